@@ -1,0 +1,93 @@
+// The Python module of one build. engines/evaluator.py is its only caller.
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <cstdint>
+#include <tuple>
+
+#include "cc/error.h"
+#include "cc/evaluator.h"
+
+#ifndef MUJOCO_PARITY_BUILD_FLAGS
+#define MUJOCO_PARITY_BUILD_FLAGS "unknown"
+#endif
+
+namespace mujoco_parity {
+namespace {
+
+namespace py = pybind11;
+
+using Array = py::array_t<double, py::array::c_style | py::array::forcecast>;
+using PyOp = std::tuple<int, std::string, std::optional<Array>>;
+
+std::shared_ptr<Model> CopyModel(const py::function& lookup) {
+  return std::make_shared<Model>(
+      [&](const std::string& name) -> std::optional<std::vector<double>> {
+        const auto array = lookup(name).cast<std::optional<Array>>();
+        if (!array) return std::nullopt;
+        return std::vector<double>(array->data(),
+                                   array->data() + array->size());
+      });
+}
+
+Array ToArray(Table table, size_t states) {
+  auto* values = new std::vector<double>(std::move(table.values));
+  const py::capsule owner(values, [](void* pointer) {
+    delete static_cast<std::vector<double>*>(pointer);
+  });
+  return Array({states, table.width}, values->data(), owner);
+}
+
+py::tuple Run(Evaluator& evaluator, const std::vector<PyOp>& ops,
+              size_t states) {
+  std::vector<Op> program;
+  for (const auto& [kind, name, array] : ops) {
+    Op op{static_cast<Op::Kind>(kind), name};
+    if (op.kind == Op::kSet) {
+      if (!array || !array->ndim() || size_t(array->shape(0)) != states) {
+        throw std::invalid_argument(name + " needs one row a state");
+      }
+      op.values = array->data();
+      op.width = states ? array->size() / states : 0;
+    }
+    program.push_back(op);
+  }
+
+  Results results;
+  {
+    const py::gil_scoped_release release;
+    results = evaluator.Run(program, states);
+  }
+  py::list arrays;
+  for (Table& table : results.tables) {
+    arrays.append(ToArray(std::move(table), states));
+  }
+  return py::make_tuple(arrays, results.errors);
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_core, module) {
+  module.attr("itemsize") = sizeof(mjtNum);
+  module.attr("version") = mj_versionString();
+  module.attr("header_version") = mjVERSION_HEADER;
+  module.attr("compiler") = __VERSION__;
+  module.attr("flags") = MUJOCO_PARITY_BUILD_FLAGS;
+  py::register_local_exception<EngineError>(module, "EngineError",
+                                            PyExc_RuntimeError);
+
+  // module_local: every build in the process has classes of these names
+  py::class_<Model, std::shared_ptr<Model>>(module, "Model", py::module_local())
+      .def(py::init(&CopyModel))
+      .def_static("borrow", [](std::uintptr_t address) {
+        return std::make_shared<Model>(*reinterpret_cast<mjModel*>(address));
+      });
+  py::class_<Evaluator>(module, "Evaluator", py::module_local())
+      .def(py::init<std::shared_ptr<Model>>(),
+           py::call_guard<py::gil_scoped_release>())
+      .def("size", &Evaluator::Size)
+      .def("run", &Run);
+}
+
+}  // namespace mujoco_parity

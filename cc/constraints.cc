@@ -1,0 +1,158 @@
+#include "cc/constraints.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "cc/error.h"
+#include "cc/version.h"
+
+namespace mujoco_parity {
+namespace {
+
+using Values = std::vector<double>;
+
+constexpr int kColumnD = 4, kColumnAref = 6, kColumnForce = 7;
+
+void ReadContacts(const mjData* d, Values& out) {
+  auto add = [&](const auto& part) {
+    out.insert(out.end(), std::begin(part), std::end(part));
+  };
+  for (int i = 0; i < d->ncon; ++i) {
+    const mjContact& c = d->contact[i];
+    out.insert(out.end(),
+               {1.0 * c.geom1, 1.0 * c.geom2, 1.0 * c.dim, c.dist,
+                c.includemargin});
+    add(c.pos);
+    add(c.frame);
+    add(c.friction);
+    add(c.solref);
+    add(c.solimp);
+    add(FrictionSolref(c));
+  }
+}
+
+bool IsContact(const mjModel* m, const double* row) {
+  auto is_geom = [&](double id) { return id >= 0 && id < m->ngeom; };
+  const double dim = row[2];
+  return is_geom(row[0]) && is_geom(row[1]) &&
+         (dim == 1 || dim == 3 || dim == 4 || dim == 6) &&
+         std::all_of(row, row + kContactColumns,
+                     [](double value) { return std::isfinite(value); });
+}
+
+void WriteContacts(const mjModel* m, mjData* d, const double* table,
+                   size_t count) {
+  d->ncon = 0;
+  for (const double* row = table; row < table + count; row += kContactColumns) {
+    if (!IsContact(m, row)) continue;
+    const double* next = row;
+    auto take = [&](auto& part) {
+      for (mjtNum& value : part) value = *next++;
+    };
+    mjContact c{};
+    c.geom1 = *next++;
+    c.geom2 = *next++;
+    c.dim = *next++;
+    c.dist = *next++;
+    c.includemargin = *next++;
+    take(c.pos);
+    take(c.frame);
+    take(c.friction);
+    take(c.solref);
+    take(c.solimp);
+    CompleteContact(&c, next);
+    c.exclude = c.dist >= c.includemargin;
+    c.efc_address = -1;
+    Guard([&] { mj_addContact(m, d, &c); });
+  }
+}
+
+// Calls visit(row, key). A key is the type, the id and the place in the block.
+template <typename Visit>
+void EachRow(const mjData* d, Visit visit) {
+  int place = 0;
+  for (int i = 0; i < d->nefc; ++i) {
+    const bool same = i && d->efc_type[i] == d->efc_type[i - 1] &&
+                      d->efc_id[i] == d->efc_id[i - 1];
+    place = same ? place + 1 : 0;
+    visit(i, (d->efc_type[i] * 0x1p24 + d->efc_id[i]) * 0x1p20 + place);
+  }
+}
+
+void ReadRows(const mjData* d, Values& out) {
+  EachRow(d, [&](int i, double key) {
+    out.insert(out.end(),
+               {key, d->efc_pos[i], d->efc_margin[i], d->efc_frictionloss[i],
+                d->efc_D[i], d->efc_vel[i], d->efc_aref[i], d->efc_force[i]});
+  });
+}
+
+Field RowColumn(mjData* d, int column) {
+  auto write = [=](const double* table, size_t count) {
+    EachRow(d, [&](int i, double key) {
+      // NaN compares false, so the padding sorts last
+      size_t low = 0, high = count / kRowColumns;
+      while (low < high) {
+        const size_t middle = (low + high) / 2;
+        if (table[middle * kRowColumns] < key) {
+          low = middle + 1;
+        } else {
+          high = middle;
+        }
+      }
+      const double* row = table + low * kRowColumns;
+      if (row >= table + count || row[0] != key) return;
+      const double value = row[column];
+      if (!std::isfinite(value)) return;
+      if (column == kColumnAref) d->efc_aref[i] = value;
+      if (column == kColumnForce) d->efc_force[i] = value;
+      if (column == kColumnD && value > 0) {
+        d->efc_D[i] = value;
+        d->efc_R[i] = 1 / value;
+      }
+    });
+  };
+  return {0, nullptr, write};
+}
+
+void ReadGradient(const mjModel* m, mjData* d, Values& out) {
+  std::vector<mjtNum> residual(d->nefc), inertial(m->nv);
+  mjtNum cost = 0;
+  Guard([&] {
+    mj_mulJacVec(m, d, residual.data(), d->qacc);
+    mju_subFrom(residual.data(), d->efc_aref, d->nefc);
+    UpdateConstraints(m, d, residual.data(), &cost);
+    mj_mulM(m, d, inertial.data(), d->qacc);
+  });
+  for (int i = 0; i < m->nv; ++i) {
+    inertial[i] -= d->qfrc_smooth[i];
+    cost += inertial[i] * (d->qacc[i] - d->qacc_smooth[i]) / 2;
+  }
+  out.push_back(cost);
+  for (int i = 0; i < m->nv; ++i) {
+    out.push_back(inertial[i] - d->qfrc_constraint[i]);
+  }
+}
+
+}  // namespace
+
+std::optional<Field> ConstraintField(const mjModel* m, mjData* d,
+                                     const std::string& name) {
+  if (name == "contact") {
+    return Field{0, [=](Values& out) { ReadContacts(d, out); },
+                 [=](const double* table, size_t count) {
+                   WriteContacts(m, d, table, count - count % kContactColumns);
+                 }};
+  }
+  if (name == "efc") return Field{0, [=](Values& out) { ReadRows(d, out); }};
+  if (name == "efc_D") return RowColumn(d, kColumnD);
+  if (name == "efc_aref") return RowColumn(d, kColumnAref);
+  if (name == "efc_force") return RowColumn(d, kColumnForce);
+  if (name == "gradient") {
+    return Field{static_cast<size_t>(m->nv) + 1,
+                 [=](Values& out) { ReadGradient(m, d, out); }};
+  }
+  return std::nullopt;
+}
+
+}  // namespace mujoco_parity

@@ -1,0 +1,25 @@
+// Contacts and constraint rows as tables. The columns are those of
+// engines/batch.py; a table may end in rows of NaN.
+#ifndef CC_CONSTRAINTS_H_
+#define CC_CONSTRAINTS_H_
+
+#include "cc/fields.h"
+
+namespace mujoco_parity {
+
+inline constexpr int kContactColumns = 31;
+inline constexpr int kRowColumns = 8;
+
+//   contact     writing replaces all contacts
+//   efc         read only; a row's first column is its key
+//   efc_D, efc_aref, efc_force
+//               write only; each takes its column of an `efc` table that is
+//               sorted by key, for the rows that have the same key
+//   gradient    read only; the solver's cost at qacc, then its gradient.
+//               Reading updates efc_force and qfrc_constraint.
+std::optional<Field> ConstraintField(const mjModel* m, mjData* d,
+                                     const std::string& name);
+
+}  // namespace mujoco_parity
+
+#endif  // CC_CONSTRAINTS_H_

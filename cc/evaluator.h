@@ -1,0 +1,59 @@
+// Runs one short program of engine calls, reads and writes for many states.
+#ifndef CC_EVALUATOR_H_
+#define CC_EVALUATOR_H_
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "cc/model.h"
+
+namespace mujoco_parity {
+
+struct Op {
+  enum Kind {
+    kCall,   // the engine function mj_<name>
+    kGet,    // read a field of fields.h
+    kSet,    // write one from `values`, which has `width` values a state
+    kRound,  // round one to float32
+  };
+  Kind kind;
+  std::string name;
+  const double* values = nullptr;
+  size_t width = 0;
+};
+
+// One row a state, padded with NaN.
+struct Table {
+  std::vector<double> values;
+  size_t width = 0;
+};
+
+struct Results {
+  std::vector<Table> tables;  // one for each kGet, in order
+  // MuJoCo's message, by state. What such a state had yet to read is NaN.
+  std::map<size_t, std::string> errors;
+};
+
+// Owns one mjData, so use one Evaluator a thread.
+class Evaluator {
+ public:
+  explicit Evaluator(std::shared_ptr<const Model> model);
+
+  // Field::size of a field, if this build has it.
+  std::optional<size_t> Size(const std::string& field) const;
+
+  // Runs `program` once for each state. mjData carries over from one state to
+  // the next, so a program that does not write the state is a rollout.
+  // Throws std::invalid_argument if the program itself is wrong.
+  Results Run(const std::vector<Op>& program, size_t states);
+
+ private:
+  std::shared_ptr<const Model> model_;
+  std::unique_ptr<mjData, void (*)(mjData*)> data_;
+};
+
+}  // namespace mujoco_parity
+
+#endif  // CC_EVALUATOR_H_
