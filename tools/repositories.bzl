@@ -1,0 +1,124 @@
+"""Repository rules for the Python interpreter and for installed packages."""
+
+_LOAD = 'load("@rules_python//python:py_library.bzl", "py_library")\n'
+
+# The folder is one runfile, where its files would be some 10,000 symlinks for
+# each test. Bazel does not look inside a folder for changes, so lock.txt, which
+# determines the contents, is an input too.
+_PACKAGES = """
+py_library(
+    name = "packages",
+    data = ["lock.txt", "site-packages"],
+    imports = ["site-packages"],
+    visibility = ["//visibility:public"],
+)
+"""
+
+_PYTHON = attr.label(default = "@host_python//:python.json")
+
+def _run(rctx, argv, hint = "", **kwargs):
+    result = rctx.execute(argv, timeout = 3600, **kwargs)
+    if result.return_code:
+        fail(result.stdout + result.stderr + hint)
+    return result.stdout
+
+def _host_python_impl(rctx):
+    probe = rctx.path(Label(":probe_python.py"))
+    rctx.watch(probe)
+    python = json.decode(_run(
+        rctx,
+        [rctx.getenv("MUJOCO_PARITY_PYTHON") or "python3", "-I", probe],
+        hint = "Name another interpreter in MUJOCO_PARITY_PYTHON, or use ./bazelw.",
+    ))
+    executable = rctx.path(python["executable"])
+    rctx.watch(executable)
+    if not python["pip_python"]:
+        _run(rctx, [executable, "-I", "-m", "venv", "installer"])
+        python["pip_python"] = str(rctx.path("installer/bin/python"))
+
+    # An empty virtual environment hides what the host has installed.
+    rctx.symlink(executable, "venv/bin/python")
+    rctx.file(
+        "venv/pyvenv.cfg",
+        "home = {}\ninclude-system-site-packages = false\n".format(executable.dirname),
+        executable = False,
+    )
+    rctx.symlink(python["include"], "include")
+    rctx.file("python.json", json.encode(python), executable = False)
+    rctx.template(
+        "BUILD.bazel",
+        Label(":host_python.BUILD"),
+        {"%{executable}": str(executable)},
+        executable = False,
+    )
+
+host_python = repository_rule(
+    implementation = _host_python_impl,
+    doc = "A toolchain and headers from $MUJOCO_PARITY_PYTHON, or else python3.",
+    configure = True,
+)
+
+def _python_packages_impl(rctx):
+    python = json.decode(rctx.read(rctx.attr._python))
+    extra = rctx.read(rctx.attr.build_file) if rctx.attr.build_file else ""
+    lock = "# Python {}\n{}".format(python["version"], rctx.read(rctx.attr.lock))
+    rctx.file("lock.txt", lock, executable = False)
+
+    rctx.report_progress("Installing " + rctx.attr.lock.name)
+    _run(rctx, [python["pip_python"], "-I", "-m", "pip", "install"] + [
+        "--no-compile",
+        "--no-deps",
+        "--only-binary=:all:",
+        "--quiet",
+        "--require-hashes",
+        "--requirement=lock.txt",
+        "--target=site-packages",
+    ])
+
+    if rctx.attr.byte_compile:
+        # A sandboxed test cannot save bytecode, and would compile jax anew on
+        # every run. A file that fails here fails again if anything imports it.
+        rctx.report_progress("Byte-compiling " + rctx.attr.lock.name)
+        rctx.execute([python["executable"], "-I", "-m", "compileall"] + [
+            "--invalidation-mode=unchecked-hash",
+            "--workers=0",
+            "-qq",
+            "-x",
+            r"/(examples|tests)/|_test\.py$",
+            "site-packages",
+        ], timeout = 3600)
+
+    rctx.file("BUILD.bazel", _LOAD + extra + _PACKAGES, executable = False)
+
+python_packages = repository_rule(
+    implementation = _python_packages_impl,
+    doc = "Installs a lock file with pip, as the py_library `:packages`.",
+    attrs = {
+        "build_file": attr.label(doc = "More targets, over site-packages/."),
+        "byte_compile": attr.bool(default = True),
+        "lock": attr.label(mandatory = True),
+        "_python": _PYTHON,
+    },
+)
+
+def _conda_program_impl(rctx):
+    python = json.decode(rctx.read(rctx.attr._python))
+    rattler = rctx.path(rctx.attr._rattler).dirname.get_child("site-packages")
+    _run(
+        rctx,
+        [python["executable"], rctx.path(Label(":conda_install.py")), rctx.path("prefix"), rctx.attr.spec],
+        environment = {"PYTHONPATH": str(rattler)},
+    )
+    rctx.symlink("prefix/bin/" + rctx.attr.program, rctx.attr.program)
+    rctx.file("BUILD.bazel", "exports_files({})\n".format([rctx.attr.program]), executable = False)
+
+conda_program = repository_rule(
+    implementation = _conda_program_impl,
+    doc = "Installs one program from conda-forge.",
+    attrs = {
+        "program": attr.string(mandatory = True),
+        "spec": attr.string(mandatory = True),
+        "_python": _PYTHON,
+        "_rattler": attr.label(default = "@pypi_conda//:lock.txt"),
+    },
+)

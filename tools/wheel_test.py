@@ -1,0 +1,44 @@
+"""Tests the wheel that //python:wheel builds."""
+
+import glob
+import subprocess
+import sys
+import zipfile
+
+from absl.testing import absltest
+
+_LOAD = """
+import sys
+sys.path.insert(0, sys.argv[1])
+import mujoco
+from mujoco_parity._native.f32 import _core as f32
+from mujoco_parity._native.f64 import _core as f64
+from mujoco_parity._native.host import _core as host
+assert all(core.__file__.startswith(sys.argv[1]) for core in (f32, f64, host))
+"""
+
+
+class WheelTest(absltest.TestCase):
+  def setUp(self):
+    super().setUp()
+    (self.path,) = glob.glob('python/wheel/*.whl')
+    self.wheel = self.enter_context(zipfile.ZipFile(self.path))
+
+  def test_tag_names_this_python(self):
+    python = f'cp3{sys.version_info.minor}'
+    self.assertIn(f'-{python}-{python}-manylinux_2_', self.path)
+
+  def test_holds_the_licenses(self):
+    self.assertContainsSubset(
+      ['LICENSE', 'LICENSE.libccd', 'LICENSE.mujoco', 'LICENSE.pybind11'],
+      [name.rpartition('/licenses/')[2] for name in self.wheel.namelist()],
+    )
+
+  def test_native_builds_load_outside_bazel(self):
+    folder = self.create_tempdir().full_path
+    self.wheel.extractall(folder)
+    subprocess.run([sys.executable, '-c', _LOAD, folder], check=True)
+
+
+if __name__ == '__main__':
+  absltest.main()
