@@ -145,6 +145,12 @@ std::optional<Field> ConstraintField(const mjModel* m, mjData* d,
                  }};
   }
   if (name == "efc") return Field{0, [=](Values& out) { ReadRows(d, out); }};
+  if (name == "efc_KBIP") {
+    return Field{0, [=](Values& out) {
+                   out.insert(out.end(), d->efc_KBIP,
+                              d->efc_KBIP + 4 * d->nefc);
+                 }};
+  }
   if (name == "efc_D") return RowColumn(d, kColumnD);
   if (name == "efc_aref") return RowColumn(d, kColumnAref);
   if (name == "efc_force") return RowColumn(d, kColumnForce);

@@ -12,6 +12,7 @@ inline constexpr int kRowColumns = 8;
 
 //   contact     writing replaces all contacts
 //   efc         read only; a row's first column is its key
+//   efc_KBIP    read only
 //   efc_D, efc_aref, efc_force
 //               write only; each takes its column of an `efc` table that is
 //               sorted by key, for the rows that have the same key
