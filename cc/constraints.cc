@@ -19,9 +19,8 @@ void ReadContacts(const mjData* d, Values& out) {
   };
   for (int i = 0; i < d->ncon; ++i) {
     const mjContact& c = d->contact[i];
-    out.insert(out.end(),
-               {1.0 * c.geom1, 1.0 * c.geom2, 1.0 * c.dim, c.dist,
-                c.includemargin});
+    out.insert(out.end(), {1.0 * c.geom1, 1.0 * c.geom2, 1.0 * c.dim, c.dist,
+                           c.includemargin});
     add(c.pos);
     add(c.frame);
     add(c.friction);

@@ -14,32 +14,19 @@ namespace {
 using Function = void (*)(const mjModel*, mjData*);
 
 Function FindFunction(const std::string& name) {
-#define CALL(name) {#name, mj_##name}
+#define CALL(name)   \
+  {                  \
+    #name, mj_##name \
+  }
   static const std::map<std::string, Function> functions = {
-      CALL(resetData),
-      CALL(kinematics),
-      CALL(comPos),
-      CALL(camlight),
-      {"flex", MakeFlexes},
-      CALL(tendon),
-      CALL(transmission),
-      {"makeM", MakeMass},
-      CALL(factorM),
-      CALL(collision),
-      CALL(makeConstraint),
-      {"island", MakeIslands},
-      CALL(projectConstraint),
-      CALL(fwdVelocity),
-      CALL(fwdActuation),
-      CALL(fwdAcceleration),
-      CALL(fwdConstraint),
-      CALL(sensorPos),
-      CALL(sensorVel),
-      CALL(sensorAcc),
-      {"Euler", Euler},
-      {"implicit", Implicit},
-      CALL(forward),
-      {"step", Step},
+      CALL(resetData),         CALL(kinematics),     CALL(comPos),
+      CALL(camlight),          {"flex", MakeFlexes}, CALL(tendon),
+      CALL(transmission),      {"makeM", MakeMass},  CALL(factorM),
+      CALL(collision),         CALL(makeConstraint), {"island", MakeIslands},
+      CALL(projectConstraint), CALL(fwdVelocity),    CALL(fwdActuation),
+      CALL(fwdAcceleration),   CALL(fwdConstraint),  CALL(sensorPos),
+      CALL(sensorVel),         CALL(sensorAcc),      {"Euler", Euler},
+      {"implicit", Implicit},  CALL(forward),        {"step", Step},
   };
 #undef CALL
   const auto found = functions.find(name);

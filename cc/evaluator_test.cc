@@ -32,10 +32,8 @@ TEST(Model, RefusesAFieldOfTheWrongLength) {
 
 TEST(Evaluator, EvaluatesEachState) {
   const double force[] = {0, 4};
-  const Results results =
-      Evaluator(Slider()).Run({Set("qfrc_applied", force), Call("forward"),
-                               Get("qacc"), Get("M")},
-                              2);
+  const Results results = Evaluator(Slider()).Run(
+      {Set("qfrc_applied", force), Call("forward"), Get("qacc"), Get("M")}, 2);
   EXPECT_NEAR(results.tables[0].values[0], -9.81, 40 * kEpsilon);
   EXPECT_NEAR(results.tables[0].values[1], -7.81, 40 * kEpsilon);
   EXPECT_EQ(results.tables[1].values, (std::vector<double>{2, 2}));
@@ -43,8 +41,8 @@ TEST(Evaluator, EvaluatesEachState) {
 
 TEST(Evaluator, RollsOutWhereTheStateIsNotWritten) {
   const double qvel[] = {1, NAN, 0};
-  const Results results =
-      Evaluator(Slider()).Run({Set("qvel", qvel), Call("step"), Get("qvel")}, 3);
+  const Results results = Evaluator(Slider()).Run(
+      {Set("qvel", qvel), Call("step"), Get("qvel")}, 3);
   EXPECT_NEAR(results.tables[0].values[1], 1 - 2 * 0.0981, 8 * kEpsilon);
   EXPECT_NEAR(results.tables[0].values[2], -0.0981, 8 * kEpsilon);
 }
@@ -88,7 +86,8 @@ TEST(Evaluator, GradientVanishesOnlyAtTheSolution) {
           .Run({Set("qpos", qpos), Call("forward"), Get("gradient"),
                 Set("qacc", qacc), Get("gradient")},
                1);
-  const auto &best = results.tables[0].values, &other = results.tables[1].values;
+  const auto &best = results.tables[0].values,
+             &other = results.tables[1].values;
   EXPECT_LT(best[0], other[0]);
   EXPECT_LT(std::abs(best[1]), 100 * kEpsilon * std::abs(other[1]));
 }

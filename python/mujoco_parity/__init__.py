@@ -1,0 +1,38 @@
+"""Finds where, and why, a MuJoCo backend differs from CPU MuJoCo.
+
+The names in `__all__` are the whole public interface; every module is private.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from mujoco_parity._version import __version__
+from mujoco_parity.errors import InputError
+
+if TYPE_CHECKING:
+  from mujoco_parity.api import assert_parity, check
+  from mujoco_parity.inputs.recorder import Recorder
+  from mujoco_parity.report.envelope import Report
+
+__all__ = [
+  'InputError',
+  'Recorder',
+  'Report',
+  '__version__',
+  'assert_parity',
+  'check',
+]
+
+# imported on first use, so that --help need not wait for MuJoCo
+_MODULES = {
+  'Recorder': 'inputs.recorder',
+  'Report': 'report.envelope',
+  'assert_parity': 'api',
+  'check': 'api',
+}
+
+
+def __getattr__(name: str) -> Any:
+  if name not in _MODULES:
+    raise AttributeError(f'module {__name__!r} has no attribute {name!r}')
+  return getattr(importlib.import_module(f'{__name__}.{_MODULES[name]}'), name)

@@ -1,0 +1,6 @@
+"""Runs the command line."""
+
+from mujoco_parity.cli import main
+
+if __name__ == '__main__':
+  main.main()

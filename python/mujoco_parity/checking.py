@@ -1,0 +1,172 @@
+"""One check from end to end: inputs, comparison, diagnosis."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import mujoco
+
+from mujoco_parity import errors, files, progress
+from mujoco_parity.compare import comparison as comparison_lib
+from mujoco_parity.compare import levels, results, sampling
+from mujoco_parity.diagnose import accepted, causes, variants
+from mujoco_parity.engines import backend, evaluator, native, registry
+from mujoco_parity.inputs import models, overrides, user
+from mujoco_parity.inputs import states as states_lib
+
+_MOST_STEPS = 10_000_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+  """The options of `check`, which documents them."""
+
+  levels: Sequence[int] = (1, 2, 3)
+  steps: int | None = None
+  keyframe: int | str | None = None
+  seed: int = 0
+  device: str | None = None
+  states: Any = None
+  ctrl: Any = None
+  policy: Callable[[mujoco.MjModel, mujoco.MjData], Any] | None = None
+  override: Sequence[str] = ()
+  backend_model: models.Source | None = None
+  nconmax: int | None = None
+  njmax: int | None = None
+  tolerance: str = 'measured'
+  shadow: str = 'auto'
+  accept: files.PathLike | None = None
+
+  def __post_init__(self) -> None:
+    for level in self.levels or ['']:
+      if level not in (1, 2, 3):
+        raise errors.unknown('level', level, '123')
+    for name, valid in (
+      ('tolerance', ('measured', 'table')),
+      ('shadow', ('auto', 'native', 'emulated')),
+    ):
+      if getattr(self, name) not in valid:
+        raise errors.unknown(name, getattr(self, name), valid)
+    for name in ('steps', 'nconmax', 'njmax'):
+      value = getattr(self, name)
+      if value is not None and not 1 <= value <= _MOST_STEPS:
+        raise errors.InputError(
+          f'{name} must be from 1 to {_MOST_STEPS}, not {value}'
+        )
+    if self.seed < 0:
+      raise errors.InputError(f'seed must be 0 or more, not {self.seed}')
+    given = [
+      n for n in ('states', 'ctrl', 'policy') if getattr(self, n) is not None
+    ]
+    if len(given) > 1:
+      raise errors.InputError(f'give only one of {" and ".join(given)}')
+    if self.shadow == 'native' and not native.version():
+      raise errors.InputError(native.MISSING)
+    if self.accept is not None:
+      accepted.read(self.accept)
+
+
+class Job:
+  """One model under one request, for any number of backends."""
+
+  def __init__(self, source: models.Source, request: Request) -> None:
+    self.request = request
+    self.label = models.label(source)
+    shared = [o for o in request.override if not o.startswith('backend.')]
+    self._extra = {
+      name.removeprefix('backend.'): text
+      for name, text in map(overrides.split, request.override)
+      if name.startswith('backend.')
+    }
+    self.mjm = self.variant = overrides.apply(models.load(source), shared)
+    if request.backend_model is not None:
+      self.variant = overrides.apply(models.load(request.backend_model), shared)
+      models.require_same_elements(self.mjm, self.variant)
+    self.reference = evaluator.installed(self.mjm)
+    self._sample: sampling.Sample | None = None
+
+  def sample(self) -> sampling.Sample:
+    """Returns the states to judge."""
+    if self._sample is None:
+      with progress.task('running the reference'), models.quiet():
+        self._sample = self._choose_states()
+    return self._sample
+
+  def _choose_states(self) -> sampling.Sample:
+    mjm, request = self.mjm, self.request
+    start = states_lib.initial(mjm, request.keyframe)
+    if not mjm.nv:
+      raise errors.InconclusiveError(
+        'the model has no joints, so nothing moves'
+      )
+    count = request.steps or sampling.DEFAULT_STATES
+    if request.states is not None:
+      states = user.states(mjm, request.states, start).take(
+        slice(request.steps)
+      )
+      return sampling.Sample(states, user.consecutive(mjm, states))
+    if request.ctrl is not None:
+      plan = user.controls(mjm, request.ctrl, start).take(slice(request.steps))
+      return sampling.follow(self.reference, plan)
+    if request.policy is not None:
+      return sampling.follow(
+        self.reference, user.run_policy(mjm, request.policy, start, count)
+      )
+    if request.keyframe is not None:
+      return sampling.drive(mjm, self.reference, start, count, request.seed)
+    return sampling.default(mjm, self.reference, count, request.seed)
+
+  def setup(self, name: str, states: states_lib.States) -> comparison_lib.Setup:
+    """Returns how to compare a backend, with room for these states."""
+    request = self.request
+    with progress.task(f'importing {name}'):
+      valid = registry.find(name).EXTRA
+    for option in self._extra.keys() - valid:
+      raise errors.unknown(f'option of {name}', option, valid)
+    options = backend.Options(
+      sampling.peak(self.reference, states),
+      request.device,
+      request.nconmax,
+      request.njmax,
+      self._extra,
+    )
+    measured = request.tolerance == 'measured'
+    return comparison_lib.Setup(
+      self.mjm, self.variant, name, options, measured, request.shadow
+    )
+
+  def check(self, name: str) -> results.Result:
+    """Returns the diagnosed result for one backend."""
+    registry.require(name)
+    try:
+      with models.quiet():
+        sample = self.sample()
+        comparison = comparison_lib.Comparison(self.setup(name, sample.states))
+        result = levels.run(comparison, sample, self.request.levels, self.label)
+        result = self._diagnosed(comparison, result)
+    except errors.InconclusiveError as error:
+      return results.Result(
+        self.label, name, results.INCONCLUSIVE, reason=str(error)
+      )
+    if self.request.accept is not None:
+      result = accepted.apply(accepted.read(self.request.accept), result)
+    return result
+
+  def _diagnosed(
+    self, comparison: comparison_lib.Comparison, result: results.Result
+  ) -> results.Result:
+    findings, differences = result.findings, ()
+    notes = [note] if (note := registry.untested_version()) else []
+    if self.variant is not self.mjm:
+      findings = variants.root_causes(comparison, findings)
+      differences = variants.differences(self.mjm, self.variant)
+      if differences and not findings:
+        notes.append(
+          'the two models differ, but no output shows it in these states'
+        )
+    result = dataclasses.replace(
+      result, model_differences=differences, notes=result.notes + tuple(notes)
+    )
+    return result.with_findings(
+      tuple(causes.explain(comparison, f) for f in findings)
+    )

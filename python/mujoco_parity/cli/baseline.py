@@ -1,0 +1,36 @@
+"""Records a native float32 trajectory, or verifies it bit for bit."""
+
+from absl import flags
+
+from mujoco_parity import errors
+from mujoco_parity.cli import common
+
+USAGE = 'MODEL --file=FILE.npz [--update] [flags]'
+
+_UNUSED = 'backend levels device states backend_model nconmax njmax tolerance shadow accept'
+
+
+def define(values: flags.FlagValues) -> None:
+  flags.DEFINE_string('file', None, 'The baseline.', flag_values=values)
+  flags.DEFINE_bool('update', False, 'Write it anew.', flag_values=values)
+  common.define_request(values, without=_UNUSED.split())
+
+
+def run(values: flags.FlagValues, arguments: list[str]) -> int:
+  model = common.one_model(arguments)
+  if values.file is None:
+    raise errors.InputError('give --file')
+  from mujoco_parity import checking
+  from mujoco_parity.diagnose import baseline
+
+  job = checking.Job(model, common.request(values))
+  if values.update:
+    plan = job.sample()
+    baseline.record(
+      values.file, job.mjm, plan.states.take(slice(plan.trajectory))
+    )
+    print(errors.printable(f'wrote {values.file}: {plan.trajectory} steps'))
+    return 0
+  same, lines = baseline.verify(values.file, job.mjm)
+  print('\n'.join(map(errors.printable, lines)))
+  return common.EXIT_CODES['match' if same else 'differs']

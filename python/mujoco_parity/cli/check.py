@@ -1,0 +1,42 @@
+"""Compares backends with CPU MuJoCo, and names the stage, element and cause."""
+
+from absl import flags
+
+from mujoco_parity import errors, files
+from mujoco_parity.cli import common
+
+USAGE = 'MODEL... [flags]    (MJCF, URDF, .mjb, or a folder of them)'
+
+
+def define(values: flags.FlagValues) -> None:
+  common.define_request(values)
+  common.define_outputs(values)
+  text = 'Write a first file for --accept, with every finding, for review.'
+  flags.DEFINE_string('write_accept', None, text, flag_values=values)
+
+
+def run(values: flags.FlagValues, arguments: list[str]) -> int:
+  if not arguments:
+    raise errors.InputError('give at least one model')
+  from mujoco_parity import api, checking, isolation
+  from mujoco_parity.diagnose import accepted
+  from mujoco_parity.inputs import models
+
+  request = common.request(values, 'write_accept')
+  backends = api.backend_names(values.backend)
+  if values.write_accept:
+    accepted.require_new(values.write_accept)
+  sources = models.expand(arguments)
+  if len(sources) == 1:
+    job = checking.Job(sources[0], request)
+    found = [job.check(name) for name in backends]
+  else:
+    found = isolation.check_each(sources, backends, request)
+
+  if values.write_accept:
+    files.write_text(values.write_accept, accepted.draft(found))
+  code = common.finish(values, found)
+  trouble = {result.extra.get('error') for result in found}
+  if isolation.OUR_BUG in trouble:
+    return common.OUR_BUG
+  return common.BAD_INPUT if isolation.BAD_INPUT in trouble else code

@@ -1,0 +1,130 @@
+"""Flags and output that the commands share."""
+
+import logging
+import sys
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any
+
+from absl import flags
+
+from mujoco_parity import errors, files, progress
+
+if TYPE_CHECKING:
+  from mujoco_parity import checking
+  from mujoco_parity.compare import results
+
+EXIT_CODES = {'match': 0, 'differs': 1, 'inconclusive': 3}
+BAD_INPUT, OUR_BUG = 2, 4
+
+_TEXT, _NUMBER = flags.DEFINE_string, flags.DEFINE_integer
+
+# the fields of checking.Request
+# fmt: off
+_REQUEST: dict[str, tuple[Any, Any, str]] = {
+  'levels': (flags.DEFINE_list, '1,2,3',
+             '1 is the forward pass, 2 single steps, 3 a rollout.'),
+  'steps': (_NUMBER, None,
+            'How many states to judge: 200, or all that are given.'),
+  'keyframe': (_TEXT, None, 'Start from the keyframe of this name or index.'),
+  'seed': (_NUMBER, 0, 'Of the generated states and controls.'),
+  'device': (_TEXT, None, 'cpu or cuda:N. Default: a GPU, if there is one.'),
+  'states': (_TEXT, None, 'Your own states: .npz or CSV.'),
+  'ctrl': (_TEXT, None, 'Your own controls, a row a step: CSV, .npy or .npz.'),
+  'override': (flags.DEFINE_multi_string, [],
+               'NAME=VALUE for both sides, such as opt.iterations=100 or '
+               'flag.nativeccd=disable; backend.NAME for an option that only '
+               'the backend has. Repeatable.'),
+  'backend_model': (_TEXT, None, 'A variant of the model for the backend.'),
+  'nconmax': (_NUMBER, None, "MJWarp's contacts a world; else twice the peak."),
+  'njmax': (_NUMBER, None, "MJWarp's rows a world; else twice the peak."),
+  'tolerance': (_TEXT, 'measured', 'measured, from the shadows, or table.'),
+  'shadow': (_TEXT, 'auto', 'auto, native or emulated.'),
+  'accept': (_TEXT, None, 'A file of accepted differences.'),
+}
+# fmt: on
+_OUTPUTS = {
+  'json': 'Write the report as JSON.',
+  'html': 'Write the report as one self-contained page.',
+  'junit': 'Write the report as JUnit XML.',
+}
+
+
+def define_request(
+  values: flags.FlagValues, without: Collection[str] = ()
+) -> None:
+  """Defines --backend and the flags that `request` reads."""
+  if 'backend' not in without:
+    text = 'warp, mjx, mjx64, native32, newton, steel, pinocchio or trace:FILE.'
+    flags.DEFINE_list('backend', 'warp', text, flag_values=values)
+  for name, (define, default, text) in _REQUEST.items():
+    if name not in without:
+      define(name, default, text, flag_values=values)
+
+
+def define_outputs(
+  values: flags.FlagValues, without: Collection[str] = ()
+) -> None:
+  for name, text in _OUTPUTS.items():
+    if name not in without:
+      flags.DEFINE_string(name, None, text, flag_values=values)
+
+
+def request(values: flags.FlagValues, *outputs: str) -> 'checking.Request':
+  """Returns the request, having checked that every output can be written."""
+  from mujoco_parity import checking
+
+  for name in (*_OUTPUTS, *outputs):
+    if name in values and values[name].value is not None:
+      files.require_writable(values[name].value)
+  given = {name: values[name].value for name in _REQUEST if name in values}
+  if 'levels' in given:
+    given['levels'] = [int(n) if n.isdecimal() else n for n in given['levels']]
+  return checking.Request(**given)
+
+
+def one_model(arguments: Sequence[str]) -> str:
+  if len(arguments) != 1:
+    raise errors.InputError(f'give one model, not {len(arguments)}')
+  return arguments[0]
+
+
+def finish(
+  values: flags.FlagValues,
+  found: Sequence['results.Result'],
+  text: str | None = None,
+) -> int:
+  """Writes the reports, prints `text` or the usual report, returns the code."""
+  from mujoco_parity.engines import registry
+  from mujoco_parity.report import envelope, junit
+
+  report = envelope.Report(registry.versions(), tuple(found))
+  writers = {'json': report.to_json, 'junit': lambda: junit.render(found)}
+  try:
+    for name, render in writers.items():
+      if name in values and values[name].value is not None:
+        files.write_text(values[name].value, render())
+  finally:
+    _print(str(report) if text is None else text)
+  return EXIT_CODES[report.verdict]
+
+
+def _print(text: str) -> None:
+  encoding = sys.stdout.encoding or 'utf-8'
+  try:
+    print(
+      text.encode(encoding, 'backslashreplace').decode(encoding), flush=True
+    )
+  except BrokenPipeError:
+    sys.stdout = None  # the reader has left; the exit code still stands
+
+
+def complain(text: str) -> None:
+  print(f'mujoco-parity: {errors.printable(text)}', file=sys.stderr, flush=True)
+
+
+def show_progress() -> None:
+  handler = logging.StreamHandler()
+  handler.setFormatter(logging.Formatter('... %(message)s'))
+  progress.LOGGER.addHandler(handler)
+  progress.LOGGER.setLevel(logging.INFO)
+  progress.LOGGER.propagate = False

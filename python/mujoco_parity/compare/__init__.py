@@ -1,0 +1,1 @@
+"""Judges a backend against the reference, stage by stage."""

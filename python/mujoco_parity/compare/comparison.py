@@ -1,0 +1,107 @@
+"""Levels 1 and 2: streams states through a backend and the judge."""
+
+import dataclasses
+import functools
+
+import mujoco
+
+from mujoco_parity import progress
+from mujoco_parity.compare import judge, tally
+from mujoco_parity.engines import backend, batch, layouts, registry, threads
+from mujoco_parity.inputs.states import States
+from mujoco_parity.noise import shadows
+
+_CHUNK_BYTES = 256 << 20  # for one call of the backend
+_MOST_WORLDS = 8192
+_TASK_BYTES = 16 << 20  # for one thread's share of it
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Setup:
+  """Everything but the states that decides what a comparison finds."""
+
+  mjm: mujoco.MjModel
+  variant: mujoco.MjModel  # what the backend runs
+  backend: str
+  options: backend.Options
+  measured: bool = True
+  shadow: str = 'auto'
+  chunk: int | None = None  # states in a call of the backend; None fits memory
+
+
+class Comparison:
+  """A backend and its judge, ready for any states."""
+
+  def __init__(
+    self, setup: Setup, engine: backend.Backend | None = None
+  ) -> None:
+    self.setup = setup
+    if engine is None:
+      with progress.task(f'loading {setup.backend}'):
+        engine = registry.find(setup.backend)(setup.variant, setup.options)
+    self.backend = engine
+    shadow = shadows.Shadows(setup.mjm, setup.options.peak, setup.shadow)
+    self.judge = judge.Judge(setup.mjm, shadow, setup.measured)
+    self._twin = engine.twin(setup.mjm)
+
+  def evaluate(self, states: States, step: bool) -> batch.Batch:
+    """Returns the backend's results in the layout of the reference's model."""
+    results = self.backend.evaluate(states, step)
+    if 'M' in results:
+      results['M'] = layouts.convert_mass(
+        results['M'], self.setup.variant, self.setup.mjm
+      )
+    return results
+
+  def run(self, states: States, step: bool) -> tally.Tally:
+    """Judges the forward pass in each state, and one step if asked."""
+    total = tally.Tally(self.setup.mjm, states)
+    chunk, share = self._sizes()
+    name = self.setup.backend
+    with progress.task(f'compiling {name} for this model, once') as task:
+      for rows in threads.slices(len(states), chunk):
+        some = states.take(rows)
+        results = self.evaluate(some, step)
+        task.text = f'judging {name}: {rows.start} of {len(states)} states done'
+        twin = self._twin.evaluate(some, step) if self._twin else None
+        size = min(share, -(-len(some) // threads.count()))
+        parts = threads.slices(len(some), size)
+        work = functools.partial(self._judge, some, results, twin)
+        for part, judgement in zip(
+          parts, threads.run(work, parts), strict=True
+        ):
+          total.add(
+            slice(rows.start + part.start, rows.start + part.stop), judgement
+          )
+    return total
+
+  def _judge(
+    self,
+    states: States,
+    results: batch.Batch,
+    twin: batch.Batch | None,
+    rows: slice,
+  ) -> judge.Judgement:
+    judgement = self.judge(states.take(rows), batch.take(results, rows))
+    if twin is None:
+      return judgement
+    # where even the twin differs, the cause is the age of the native source
+    aged = self.judge(states.take(rows), batch.take(twin, rows)).scores
+    scores = {
+      name: score.without(~(aged[name].worst <= 1)) if name in aged else score
+      for name, score in judgement.scores.items()
+    }
+    return dataclasses.replace(judgement, scores=scores)
+
+  def _sizes(self) -> tuple[int, int]:
+    """Returns the states in a call of the backend, and in a thread's task."""
+    mjm, peak = self.setup.mjm, self.setup.options.peak
+    rows, contacts = max(4 * peak.rows, 64), max(4 * peak.contacts, 16)
+    fixed = 60 * mjm.nbody + 16 * (mjm.ngeom + mjm.nsite)
+    fixed += mjm.nv * (mjm.nu + mjm.ntendon + 30) + mjm.nC
+    world = 4 * (
+      2 * fixed + 3 * mjm.nv**2 + rows * (mjm.nv + 20) + 200 * contacts
+    )
+    judged = 8 * (fixed + 8 * peak.rows + 31 * peak.contacts)
+    chunk = min(max(_CHUNK_BYTES // world, 1), _MOST_WORLDS)
+    return self.setup.chunk or chunk, max(_TASK_BYTES // 2 // judged, 1)

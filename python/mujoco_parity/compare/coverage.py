@@ -1,0 +1,115 @@
+"""What of a model the judged states exercised, and what they never did."""
+
+import mujoco
+import numpy as np
+
+from mujoco_parity.compare import elements
+from mujoco_parity.engines import batch
+from mujoco_parity.inputs import states as states_lib
+
+_ROW = mujoco.mjtConstraint
+_DISABLE = mujoco.mjtDisableBit
+_JOINT_LIMIT, _TENDON_LIMIT = (
+  int(_ROW.mjCNSTR_LIMIT_JOINT),
+  int(_ROW.mjCNSTR_LIMIT_TENDON),
+)
+_PAIR = batch.CONTACT_ROWS[0]
+
+Seen = dict[str, np.ndarray]
+
+
+def _active(
+  mjm: mujoco.MjModel, results: batch.Batch
+) -> tuple[np.ndarray, ...]:
+  """Returns the state and the row code of each contact and active limit."""
+  contacts = results['contact']
+  touching = contacts[:, :, batch.DIST] < contacts[:, :, batch.MARGIN]
+  state, slot = np.nonzero(touching & (contacts[:, :, :2] >= 0).all(axis=2))
+  pairs = elements.pair_code(mjm, contacts[state, slot, :2])
+  codes = elements.row_code(np.full(len(pairs), _PAIR), pairs)
+  if 'efc' not in results:
+    return state, codes
+  kind, ids, _ = batch.split_keys(np.nan_to_num(results['efc'][:, :, 0]))
+  limit = (kind == _JOINT_LIMIT) | (kind == _TENDON_LIMIT)
+  return (
+    np.concatenate([state, np.nonzero(limit)[0]]),
+    np.concatenate([codes, elements.row_code(kind[limit], ids[limit])]),
+  )
+
+
+def active_by_state(
+  mjm: mujoco.MjModel, results: batch.Batch
+) -> list[set[int]]:
+  found: list[set[int]] = [set() for _ in results['contact']]
+  for state, code in zip(
+    *(a.tolist() for a in _active(mjm, results)), strict=True
+  ):
+    found[state].add(code)
+  return found
+
+
+def seen(
+  mjm: mujoco.MjModel, states: states_lib.States, reference: batch.Batch
+) -> Seen:
+  """Returns the indices or codes of what some states exercise, by kind."""
+  force = reference.get('actuator_force', np.zeros((1, 0)))
+  return {
+    'dof': np.flatnonzero(states['qvel'].any(axis=0)),
+    'actuator': np.flatnonzero(np.nan_to_num(force).any(axis=0)),
+    'row': np.unique(_active(mjm, reference)[1]),
+  }
+
+
+def missed(
+  mjm: mujoco.MjModel, parts: list[Seen]
+) -> dict[str, tuple[int, np.ndarray, str]]:
+  """Returns by heading: how many there are, those never exercised, their kind."""
+  found = {
+    kind: np.concatenate([part[kind] for part in parts]) for kind in parts[0]
+  }
+
+  def rows(kind: int, ids: np.ndarray, flag: int) -> np.ndarray:
+    off = mjm.opt.disableflags & (flag | int(_DISABLE.mjDSBL_CONSTRAINT))
+    return elements.row_code(np.full(len(ids), kind), ids)[: 0 if off else None]
+
+  limit, contact = int(_DISABLE.mjDSBL_LIMIT), int(_DISABLE.mjDSBL_CONTACT)
+  limits = np.concatenate([
+    rows(_JOINT_LIMIT, np.flatnonzero(mjm.jnt_limited), limit),
+    rows(_TENDON_LIMIT, np.flatnonzero(mjm.tendon_limited), limit),
+  ])  # fmt: skip
+  actuators = np.arange(elements.count(mjm, 'actuator', 0))
+  possible = {
+    'joints': (np.arange(mjm.njnt), mjm.dof_jntid[found['dof']], 'joint'),
+    'limits': (limits, found['row'], 'row'),
+    'actuators': (actuators, found['actuator'], 'actuator'),
+    'geom pairs': (
+      rows(_PAIR, _possible_pairs(mjm), contact),
+      found['row'],
+      'row',
+    ),
+  }
+  return {
+    heading: (len(every), np.setdiff1d(every, done), kind)
+    for heading, (every, done, kind) in possible.items()
+  }
+
+
+def _possible_pairs(mjm: mujoco.MjModel) -> np.ndarray:
+  """Returns the code of each geom pair that MuJoCo's filters let through."""
+  geoms = np.flatnonzero(mjm.geom_contype | mjm.geom_conaffinity)
+  one, two = geoms[np.array(np.triu_indices(len(geoms), 1))]
+  kind, affinity = mjm.geom_contype, mjm.geom_conaffinity
+  can = (kind[one] & affinity[two] | kind[two] & affinity[one]) != 0
+
+  bodies = mjm.geom_bodyid[[one, two]]
+  welds = mjm.body_weldid[bodies]
+  can &= welds[0] != welds[1]
+  if not mjm.opt.disableflags & _DISABLE.mjDSBL_FILTERPARENT:
+    parents = mjm.body_weldid[mjm.body_parentid[welds]]
+    can &= ~((parents == welds[::-1]).any(axis=0) & welds.all(axis=0))
+  signature = (bodies.min(axis=0) << 16) + bodies.max(axis=0)
+  can &= ~np.isin(signature, mjm.exclude_signature)
+
+  listed = np.column_stack([mjm.pair_geom1, mjm.pair_geom2])
+  pairs = np.concatenate([np.column_stack([one, two])[can], listed])
+  return np.unique(elements.pair_code(mjm, pairs))

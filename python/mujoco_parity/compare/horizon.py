@@ -1,0 +1,143 @@
+"""Level 3: open-loop rollouts, and whether a divergence is chaos or a fault."""
+
+import dataclasses
+
+import numpy as np
+
+from mujoco_parity import progress
+from mujoco_parity.compare import comparison as comparison_lib
+from mujoco_parity.compare import judge, results, sampling, scores, tally
+from mujoco_parity.engines import batch, pipeline
+from mujoco_parity.inputs.states import States
+from mujoco_parity.noise import rollouts, table
+
+THRESHOLD = 1e-3  # in qpos: a millimetre or a milliradian
+
+# a wrong suspicion costs only time, since levels 1 and 2 then clear it
+_SUSPECT = 10
+_PASSED_DOWN = 256
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+  rollout: results.Rollout
+  tracks: dict[str, States]
+  findings: list[results.Finding]
+  overflow: int  # bits
+  stable: bool  # whether the reference got to the end
+
+
+def run(comparison: comparison_lib.Comparison, plan: States) -> Outcome | None:
+  """Rolls out the reference, the shadow and the backend from plan's first row.
+
+  Returns None if the reference cannot take even one step.
+  """
+  setup, judging = comparison.setup, comparison.judge
+  reference = pipeline.rollout(judging.reference, plan)
+  steps = sampling.stable_steps(reference)
+  if not steps:
+    return None
+  stable = steps == len(plan)
+  plan, reference = plan.take(slice(steps)), batch.take(reference, slice(steps))
+  kind, shadow = rollouts.shadow(setup.mjm, judging.shadows, plan, reference)
+  with progress.task(f'rolling out {steps} steps on {setup.backend}'):
+    theirs = comparison.backend.rollout(plan)
+  overflow = theirs.get('overflow', np.zeros(steps, int))
+
+  def away(run: batch.Batch, name: str = 'qpos') -> np.ndarray:
+    return rollouts.distance(run[name], reference[name])
+
+  suspect = np.zeros(steps, bool)
+  for name in ('qpos', 'qvel'):
+    floor = table.EPSILON * np.abs(reference[name]).max(axis=1)
+    band = np.maximum.accumulate(np.maximum(away(shadow, name), floor))
+    suspect |= away(theirs, name) > _SUSPECT * band
+  # what follows an overflow says nothing about the physics
+  suspect &= np.cumsum(overflow) == 0
+
+  runs = {'reference': reference, 'backend': theirs, 'shadow': shadow}
+  tracks = {name: sampling.visited(plan, run) for name, run in runs.items()}
+  first = int(suspect.argmax()) if suspect.any() else None
+  findings = []
+  if first is not None:
+    findings = _pass_down(comparison, tracks['backend'], theirs, first)
+  horizon = _horizon(away(theirs))
+  outcome = 'agrees' if horizon == steps else 'chaos'
+  rollout = results.Rollout(
+    outcome='fault' if findings else outcome,
+    threshold=THRESHOLD,
+    reference_horizon=steps,
+    backend_horizon=horizon,
+    shadow_horizon=_horizon(away(shadow)),
+    shadow=kind,
+    backend_distance=float(away(theirs)[-1]),
+    shadow_distance=float(away(shadow)[-1]),
+    suspect_step=first,
+  )
+  return Outcome(
+    rollout, tracks, findings, int(np.bitwise_or.reduce(overflow)), stable
+  )
+
+
+def _horizon(distance: np.ndarray) -> int:
+  over = distance > THRESHOLD
+  return int(over.argmax()) if over.any() else len(over)
+
+
+def _pass_down(
+  comparison: comparison_lib.Comparison,
+  visited: States,
+  after: batch.Batch,
+  suspect: int,
+) -> list[results.Finding]:
+  """Judges the steps that the backend took, around the suspect one and all over."""
+  count = len(visited)
+  around = np.arange(max(suspect + 1 - _PASSED_DOWN // 2, 0), suspect + 1)
+  spaced = np.linspace(0, count - 1, min(count, _PASSED_DOWN // 2)).astype(int)
+  steps = np.union1d(around, spaced)
+  sound = np.all(
+    [np.isfinite(p[steps]).all(axis=1) for p in visited.parts.values()], 0
+  )
+  steps = steps[sound]
+  states = visited.take(steps)
+
+  judged = comparison.run(states, step=True)
+  findings = judged.findings()
+  if not findings and pipeline.can_stage(comparison.setup.mjm):
+    findings = _memory(comparison, judged, after['qvel'][steps])
+  return [
+    dataclasses.replace(f, level=3, state=int(steps[f.state])) for f in findings
+  ]
+
+
+def _memory(
+  comparison: comparison_lib.Comparison, judged: tally.Tally, rolled: np.ndarray
+) -> list[results.Finding]:
+  """Finds steps that differ in a rollout from the same steps on fresh data."""
+  mjm, states = comparison.setup.mjm, judged.states
+  fresh, again = (
+    comparison.evaluate(states, True)['step.qvel'] for _ in range(2)
+  )
+  # on a GPU two runs may stop their solvers at different points
+  change = np.abs(fresh - states['qvel']).max(axis=1, keepdims=True)
+  tolerance = table.VELOCITY.around(fresh) + table.SOLVER.relative * change
+  tolerance += mjm.opt.timestep * table.SOLVER.absolute
+  tolerance += table.SAFETY * scores.spread(again, fresh)
+  with np.errstate(invalid='ignore'):
+    error = scores.difference(rolled, fresh) / np.nan_to_num(tolerance, nan=1)
+  state, dof = np.nonzero(error > 1)
+  failures = scores.failures(
+    state=state,
+    element=dof,
+    error=error[state, dof],
+    reference=fresh[state, dof],
+    value=rolled[state, dof],
+  )
+  notes = judged.notes
+  unsure = notes['ambiguous'] | notes['unstable'] | (notes['overflow'] > 0)
+  score = scores.Score(error.max(axis=1), failures).without(unsure)
+  total = tally.Tally(mjm, states)
+  total.add(
+    slice(0, len(states)), judge.Judgement({'rollout.qvel': score}, {}, {})
+  )
+  return total.findings()

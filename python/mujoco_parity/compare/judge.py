@@ -1,0 +1,249 @@
+"""Judges a backend's results for a few states, on one thread."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+
+import mujoco
+import numpy as np
+
+from mujoco_parity.compare import (
+  contacts,
+  coverage,
+  dense,
+  fields,
+  rows,
+  scores,
+  solves,
+)
+from mujoco_parity.engines import batch, evaluator, layouts, pipeline
+from mujoco_parity.inputs import states as states_lib
+from mujoco_parity.noise import bounds, shadows, table
+
+# every state gets the first samples; only one that still fails gets the rest
+_FIRST_SAMPLES = 2
+_MOST_SAMPLES = 24
+
+_BEFORE_CONTACTS = ('kinematics', 'mass')
+_DIVERGED = 1e10  # mjMAXVAL
+
+
+@dataclasses.dataclass(frozen=True)
+class Judgement:
+  """Scores by field, and what else was seen; arrays have a row a state."""
+
+  scores: dict[str, scores.Score]
+  notes: batch.Batch
+  seen: coverage.Seen
+
+
+def complete(mjm: mujoco.MjModel, results: batch.Batch) -> batch.Batch:
+  """Returns a backend's results in float64, with every form of each pose."""
+  given = {
+    name: values.astype(float) if values.dtype.kind == 'f' else values
+    for name, values in results.items()
+  }
+  for prefix in ('', 'geom_', 'site_'):
+    quat, mat = f'{prefix}xquat', f'{prefix}xmat'
+    if quat in given and mat not in given:
+      given[mat] = layouts.matrices(given[quat])
+    elif mat in given and quat not in given:
+      given[quat] = layouts.quaternions(given[mat])
+  if solves.has_solves(given):
+    given['qacc_smooth.residual'] = solves.smooth_residual(mjm, given)
+  return given
+
+
+class Judge:
+  """Holds the reference and its shadows for one model. Threads may share it."""
+
+  def __init__(
+    self, mjm: mujoco.MjModel, shadow: shadows.Shadows, measured: bool
+  ) -> None:
+    self.mjm = mjm
+    self.reference = evaluator.installed(mjm)
+    self.shadows = shadow
+    self._measured = measured
+    self._staged = pipeline.can_stage(mjm)
+
+  def __call__(
+    self, states: states_lib.States, results: batch.Batch
+  ) -> Judgement:
+    with np.errstate(all='ignore'):
+      return self._judge(states, complete(self.mjm, results))
+
+  def _judge(self, states: states_lib.States, given: batch.Batch) -> Judgement:
+    mjm, count = self.mjm, len(states)
+    state = {name: part.astype(float) for name, part in states.parts.items()}
+    step = 'step.qpos' in given
+    reference = pipeline.staged(self.reference, mjm, state, given, step)
+    if 'qacc_smooth.residual' in given:
+      reference['qacc_smooth.residual'] = np.zeros((count, mjm.nv))
+
+    listed = self._dense(state, reference, given)
+    others: dict[str, scores.Comparison] = {}
+    if 'contact' in given:
+      pairs = contacts.Contacts(
+        mjm, reference, given['contact'], self._measured
+      )
+      others['contact'] = pairs
+    if 'efc' in given and 'efc' in reference:
+      others['efc'] = matched = rows.Rows(mjm, reference, given, self._measured)
+    comparisons: list[scores.Comparison] = [*listed.values(), *others.values()]
+    jitter = shadows.Jitter(mjm, state, given)
+
+    def sample(index: int, some: np.ndarray) -> batch.Batch:
+      moved = jitter.sample(index, some if len(some) < count else slice(None))
+      return pipeline.staged(self.shadows.emulator(index), mjm, *moved, step)
+
+    everyone = np.arange(count)
+    for index in range(_FIRST_SAMPLES):
+      results = sample(index, everyone)
+      for comparison in comparisons:
+        comparison.widen(results, everyone)
+    native = self._native(listed, state, given, step)
+    self._allow_for_stopping(listed, reference, given)
+    _sample_failing(comparisons, sample)
+
+    notes = {'native': native, 'ambiguous': np.zeros(count, bool)}
+    if 'contact' in others:
+      notes['ambiguous'] = np.isin(everyone, pairs.state[pairs.ambiguous()])
+    uneven = matched.uneven if 'efc' in others else np.zeros(count, bool)
+    notes['overflow'] = given.get('overflow', np.zeros(count, int))
+    notes['unstable'] = _unstable(reference)
+    if solves.has_solves(given):
+      notes |= solves.measures(mjm, reference, given)
+    found = {k: v for each in comparisons for k, v in each.judged().items()}
+    found = self._root_causes(found, notes, given, uneven)
+    return Judgement(found, notes, coverage.seen(mjm, states, reference))
+
+  def _dense(
+    self,
+    state: Mapping[str, np.ndarray],
+    reference: batch.Batch,
+    given: batch.Batch,
+  ) -> dict[str, dense.Dense]:
+    terms = bounds.Terms(self.mjm, state, reference)
+    result = {}
+    for field in fields.FIELDS:
+      ours, theirs = dense.read(field, reference), dense.read(field, given)
+      if ours is not None and theirs is not None and ours.shape == theirs.shape:
+        # without conditioning, errors pile up from stage to stage
+        fine = self._measured and (
+          self._staged or field.stage in _BEFORE_CONTACTS
+        )
+        result[field.name] = dense.Dense(
+          self.mjm, field, ours, theirs, terms, fine
+        )
+    return result
+
+  def _native(
+    self,
+    listed: Mapping[str, dense.Dense],
+    state: Mapping[str, np.ndarray],
+    given: batch.Batch,
+    step: bool,
+  ) -> np.ndarray:
+    """Returns the states whose solver stage the native build shadows."""
+    shadowed = {}
+    if self.shadows.native:
+      single, double = (
+        pipeline.staged(engine, self.mjm, state, given, step, collide=False)
+        for engine in self.shadows.native
+      )
+      shadowed = {k: each.witness(single, double) for k, each in listed.items()}
+    return shadowed.get('qacc', np.zeros(len(state['time']), bool))
+
+  def _conditions_step(self, given: batch.Batch) -> bool:
+    return (
+      self._staged
+      and solves.has_solves(given)
+      and bool(pipeline.integrator(self.mjm))
+    )
+
+  def _allow_for_stopping(
+    self,
+    listed: Mapping[str, dense.Dense],
+    reference: batch.Batch,
+    given: batch.Batch,
+  ) -> None:
+    """Allows for a solver that ends near the optimum and not on it."""
+    mjm, timestep = self.mjm, self.mjm.opt.timestep
+    if 'theirs.gradient' in reference:
+      distance = solves.distance(mjm, reference, given)
+      listed['qacc'].excuse(distance)
+      listed['qfrc_constraint'].excuse(distance)
+    if 'step.qvel' not in listed:
+      return
+
+    # the most that a solver's stopping may move the next velocity
+    constrained = np.maximum(reference['nefc'], reference['step.nefc']) > 0
+    slack = timestep * table.SOLVER.around(reference['qacc']) * constrained
+    if self._conditions_step(given):
+      # MJWarp integrates M qacc and MuJoCo the sum of the forces; the two
+      # differ by what the solver left unbalanced
+      imbalance = solves.imbalance(mjm, given)
+      moved = pipeline.response(self.reference, given['M'], imbalance)
+      moved = bounds.pooled_by(np.abs(moved), mjm.dof_treeid)
+      slack = np.fmin(2 * timestep * moved, slack)
+    listed['step.qvel'].loosen(slack)
+    listed['step.qpos'].loosen(timestep * slack.max(axis=1, keepdims=True))
+
+  def _root_causes(
+    self,
+    found: dict[str, scores.Score],
+    notes: batch.Batch,
+    given: batch.Batch,
+    uneven: np.ndarray,
+  ) -> dict[str, scores.Score]:
+    """Leaves each field unjudged in the states where its inputs were wrong."""
+    nothing = np.zeros_like(uneven)
+    poisoned, failed, result = nothing, {}, {}
+    for field in fields.FIELDS:
+      if field.name not in found:
+        continue
+      score, late = found[field.name], fields.STAGES.index(field.stage)
+      skip = poisoned | np.any(
+        [nothing, *(failed.get(n, nothing) for n in field.follows)], 0
+      )
+      if late >= fields.STAGES.index('collision'):
+        skip |= notes['overflow'] > 0
+      if late >= fields.STAGES.index('solver'):
+        skip |= uneven | given.get('foreign', nothing)
+      whole = field.stage == 'integrator' and not self._conditions_step(given)
+      if whole or not (
+        self._staged or field.stage in _BEFORE_CONTACTS + ('collision',)
+      ):
+        earlier = [v for k, v in failed.items() if k != 'sensordata']
+        skip |= np.any([nothing, *earlier], 0)
+        skip |= notes['ambiguous'] & (late > fields.STAGES.index('collision'))
+      if late >= fields.STAGES.index('smooth'):
+        skip |= notes['unstable']
+      failed[field.name] = (score.worst > 1) & ~skip
+      poisoned = poisoned | (failed[field.name] & (score.worst == np.inf))
+      result[field.name] = score.without(skip)
+    return result
+
+
+def _sample_failing(
+  comparisons: list[scores.Comparison],
+  sample: Callable[[int, np.ndarray], batch.Batch],
+) -> None:
+  """Widens each comparison in the states where it fails, while any does."""
+  for index in range(_FIRST_SAMPLES, _MOST_SAMPLES):
+    masks = [comparison.failing() for comparison in comparisons]
+    failing = [
+      (c, m) for c, m in zip(comparisons, masks, strict=True) if m.any()
+    ]
+    if not failing:
+      return
+    comparisons = [comparison for comparison, _ in failing]
+    some = np.flatnonzero(np.any(masks, axis=0))
+    results = sample(index, some)
+    for comparison, mask in failing:
+      comparison.widen(batch.take(results, mask[some]), some[mask[some]])
+
+
+def _unstable(reference: batch.Batch) -> np.ndarray:
+  warned = np.nan_to_num(reference['warning']).any(axis=1)
+  sound = (np.abs(reference['qacc']) < _DIVERGED).all(axis=1)
+  return reference['failed'] | warned | ~sound

@@ -1,0 +1,161 @@
+"""The frozen results of a comparison. Their fields are those of the JSON."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from mujoco_parity.compare.elements import Element
+from mujoco_parity.inputs.states import States
+
+MATCH, DIFFERS, INCONCLUSIVE = 'match', 'differs', 'inconclusive'
+
+
+def _private(default: Any = None) -> Any:
+  """A field for our own later use, which is not written to reports."""
+  return dataclasses.field(default=default, repr=False, compare=False)
+
+
+@dataclasses.dataclass(frozen=True)
+class Cause:
+  id: str
+  evidence: str
+  remedy: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Finding:
+  """One field that is out of tolerance, shown at its worst element and state.
+
+  Attributes:
+    level: 1 for the forward pass, 2 for a step, 3 if only a rollout found it.
+    stage: where the difference arises.
+    field: which output differs.
+    element: where in the model.
+    component: which of the element's numbers, if it has several.
+    state: the index of the state; at level 3, the step.
+    failing_states: in how many states the field fails.
+    reference: MuJoCo's value, given the backend's inputs to the stage.
+    value: the backend's.
+    error: their difference over the tolerance.
+    elements: the largest difference in each element that fails.
+    effect: how far apart the engines' next velocities are, in that state.
+    measures: residuals and costs, for findings in a solve.
+    cause: what an experiment confirmed, if any did.
+    accepted: the user's reason for accepting it, if they did.
+  """
+
+  level: int
+  stage: str
+  field: str
+  element: str
+  component: str | None
+  state: int
+  failing_states: int
+  reference: float
+  value: float
+  error: float
+  elements: Mapping[str, float] = dataclasses.field(default_factory=dict)
+  effect: float | None = None
+  measures: Mapping[str, float] = dataclasses.field(default_factory=dict)
+  cause: Cause | None = None
+  accepted: str | None = None
+
+  _locus: Element | None = _private()
+  _group: int = _private(0)  # the kind of geom pair or of constraint
+  _failing: np.ndarray | None = _private()  # the index of each failing state
+  _samples: States | None = _private()  # some of those; the first is `state`
+
+
+@dataclasses.dataclass(frozen=True)
+class Stage:
+  """How one stage fared."""
+
+  name: str
+  states: int  # in how many it was judged
+  error: float  # the largest, over the tolerance
+
+
+@dataclasses.dataclass(frozen=True)
+class Rollout:
+  """Level 3. A horizon is the number of steps within `threshold` in qpos."""
+
+  outcome: str  # agrees, chaos or fault
+  threshold: float
+  reference_horizon: int  # steps for which the reference is stable
+  backend_horizon: int
+  shadow_horizon: int
+  shadow: str  # native or emulated
+  backend_distance: float  # from the reference, at the end
+  shadow_distance: float
+  suspect_step: int | None  # where the backend outran the shadow
+
+
+@dataclasses.dataclass(frozen=True)
+class Unexercised:
+  total: int
+  missed: int
+  names: tuple[str, ...]  # the first of them
+
+
+@dataclasses.dataclass(frozen=True)
+class Coverage:
+  not_compared: tuple[str, ...] = ()
+  ambiguous_states: int = 0  # with a geom pair that rounding can change
+  never_exercised: Mapping[str, Unexercised] = dataclasses.field(
+    default_factory=dict
+  )
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Detail:
+  """What the HTML page draws. Arrays have a row a state, or a row a step.
+
+  Attributes:
+    mjm: the reference's model.
+    states: the judged states.
+    errors: each stage's largest error in each state; NaN if not judged.
+    ambiguous: which states have an ambiguous geom pair.
+    tracks: `reference`, `backend` and `shadow`: the states of level 3.
+    contacts: `reference` and `backend`: contact tables along their tracks.
+  """
+
+  mjm: mujoco.MjModel
+  states: States
+  errors: Mapping[str, np.ndarray]
+  ambiguous: np.ndarray
+  tracks: Mapping[str, States] = dataclasses.field(default_factory=dict)
+  contacts: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+  """One model on one backend."""
+
+  model: str
+  backend: str
+  verdict: str
+  states: int = 0
+  native_share: float = 0.0
+  findings: tuple[Finding, ...] = ()
+  reason: str | None = None  # why it is, or would be, inconclusive
+  cause: Cause | None = None  # of that
+  device: str | None = None
+  tolerance: str | None = None
+  stages: tuple[Stage, ...] = ()
+  rollout: Rollout | None = None
+  coverage: Coverage = Coverage()
+  model_differences: tuple[str, ...] = ()
+  notes: tuple[str, ...] = ()
+  extra: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+  _detail: Detail | None = _private()
+
+  def with_findings(self, findings: tuple[Finding, ...]) -> 'Result':
+    """Returns the result with other findings, and the verdict that follows."""
+    verdict = INCONCLUSIVE if self.reason else MATCH
+    if any(finding.accepted is None for finding in findings):
+      verdict = DIFFERS
+    return dataclasses.replace(self, findings=findings, verdict=verdict)

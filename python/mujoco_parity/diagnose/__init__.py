@@ -1,0 +1,1 @@
+"""Experiments that confirm the cause of a finding; reduction."""

@@ -1,0 +1,1 @@
+"""The engines: states in, a batch of named arrays out."""

@@ -1,0 +1,133 @@
+"""The layout of what every engine returns.
+
+A batch maps a field's name to an array of one row a state. Fields have the
+names and layouts of mjData, flattened, except that `ten_J` and
+`actuator_moment` are dense. The state after a step is `step.qpos` and so on.
+`contact` and `efc` are tables of shape (states, most rows, columns), padded
+with NaN. cc/constraints.cc has the same columns.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import mujoco
+import numpy as np
+
+Batch = dict[str, np.ndarray]
+
+CONTACT = {
+  'geom': slice(0, 2),
+  'dim': slice(2, 3),
+  'dist': slice(3, 4),
+  'includemargin': slice(4, 5),
+  'pos': slice(5, 8),
+  'frame': slice(8, 17),
+  'friction': slice(17, 22),
+  'solref': slice(22, 24),
+  'solimp': slice(24, 29),
+  'solreffriction': slice(29, 31),
+}
+DIM, DIST, MARGIN = 2, 3, 4
+ROW = ('key', 'pos', 'margin', 'frictionloss', 'D', 'vel', 'aref', 'force')
+TABLES = {'contact': 31, 'efc': len(ROW), 'efc_KBIP': 4}
+
+CONTACT_ROWS = (
+  int(mujoco.mjtConstraint.mjCNSTR_CONTACT_FRICTIONLESS),
+  int(mujoco.mjtConstraint.mjCNSTR_CONTACT_PYRAMIDAL),
+  int(mujoco.mjtConstraint.mjCNSTR_CONTACT_ELLIPTIC),
+)
+STEPPED = ('time', 'qpos', 'qvel', 'act', 'history', 'plastic')
+
+
+def take(batch: Mapping[str, np.ndarray], rows: slice | np.ndarray) -> Batch:
+  return {name: values[rows] for name, values in batch.items()}
+
+
+def join(batches: Sequence[Batch]) -> Batch:
+  """Concatenates batches, padding their tables to one length."""
+  joined = {}
+  for name in batches[0]:
+    parts = [batch[name] for batch in batches]
+    if name in TABLES:
+      parts = [pad(part, max(p.shape[1] for p in parts)) for part in parts]
+    joined[name] = np.concatenate(parts)
+  return joined
+
+
+def pad(table: np.ndarray, rows: int) -> np.ndarray:
+  extra = ((0, 0), (0, rows - table.shape[1]), (0, 0))
+  return np.pad(table, extra, constant_values=np.nan)
+
+
+def counts(table: np.ndarray) -> np.ndarray:
+  """Returns the number of rows that each state has in a table."""
+  return np.count_nonzero(~np.isnan(table[:, :, 0]), axis=1)
+
+
+def places(groups: np.ndarray) -> np.ndarray:
+  """Numbers each run of equal values from 0."""
+  index = np.arange(len(groups))
+  first = np.ones(len(groups), bool)
+  first[1:] = groups[1:] != groups[:-1]
+  return index - np.maximum.accumulate(index * first)
+
+
+def row_keys(kind: np.ndarray, ids: np.ndarray) -> np.ndarray:
+  """Returns the key of each constraint's first row; the next rows count up.
+
+  The id of a contact's rows is the contact's row in its state's table.
+  """
+  return (kind.astype(np.int64) << 44) + (ids.astype(np.int64) << 20)
+
+
+def split_keys(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+  """Returns each row's constraint type, id and place in its constraint."""
+  keys = keys.astype(np.int64)
+  return keys >> 44, keys >> 20 & 0xFFFFFF, keys & 0xFFFFF
+
+
+def contact_table(
+  states: int, state: np.ndarray, columns: Mapping[str, np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+  """Returns the table of a flat list of contacts, and the row of each."""
+  order = np.argsort(state, kind='stable')
+  row = np.empty_like(order)
+  row[order] = places(state[order])
+  flat = np.empty((len(state), TABLES['contact']), columns['dist'].dtype)
+  for name, part in CONTACT.items():
+    flat[:, part] = columns[name].reshape(len(state), part.stop - part.start)
+  return _table(states, state, row, flat), row
+
+
+def row_table(
+  states: int,
+  state: np.ndarray,
+  keys: np.ndarray,
+  columns: Mapping[str, np.ndarray],
+) -> np.ndarray:
+  """Returns the table, sorted by key, of a flat list of constraint rows."""
+  # 15 bits are left for the state, which chunks stay under
+  order = np.argsort((state.astype(np.int64) << 48) + keys, kind='stable')
+  state, keys = state[order], keys[order]
+  keys = keys + places((state.astype(np.int64) << 48) + keys)
+  flat = np.column_stack([keys] + [columns[name][order] for name in ROW[1:]])
+  return _table(states, state, places(state), flat.astype(float, copy=False))
+
+
+def _table(
+  states: int, state: np.ndarray, row: np.ndarray, flat: np.ndarray
+) -> np.ndarray:
+  shape = (states, row.max(initial=-1) + 1, flat.shape[1])
+  table = np.full(shape, np.nan, flat.dtype)
+  table[state, row] = flat
+  return table
+
+
+def expand(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, ...]:
+  """Returns the range that each index of the given ranges is in, and it."""
+  owner = np.repeat(np.arange(len(starts)), lengths)
+  return owner, starts[owner] + places(owner)
+
+
+def sort_rows(table: np.ndarray) -> np.ndarray:
+  order = np.argsort(table[:, :, 0], axis=1)
+  return np.take_along_axis(table, order[:, :, None], axis=1)

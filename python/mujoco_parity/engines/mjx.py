@@ -1,0 +1,195 @@
+"""MJX's JAX implementation, in float32 or float64."""
+
+import contextlib
+import functools
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+# by default JAX takes most of the GPU, which MJWarp may need in the same run
+os.environ.setdefault('XLA_PYTHON_CLIENT_PREALLOCATE', 'false')
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from mujoco_parity import errors, files
+from mujoco_parity.engines import backend, batch, console, pipeline, poison
+from mujoco_parity.inputs import models
+from mujoco_parity.inputs import states as states_lib
+
+with console.captured():  # it prints if Warp is not installed
+  from mujoco import mjx
+
+  from mujoco_parity.engines import mjx_data
+
+# JAX compiles for each shape, so states and steps are padded to these
+_WORLDS = {'cpu': 16, 'gpu': 256}
+_STEPS = 32
+
+
+@functools.cache
+def _initialize() -> None:
+  logging.getLogger('jax._src.xla_bridge').setLevel(logging.ERROR)
+  if not jax.config.jax_compilation_cache_dir:
+    jax.config.update('jax_compilation_cache_dir', files.cache_folder('jax'))
+
+
+def _devices() -> dict[str, Any]:
+  _initialize()
+  found = {'cpu': jax.devices('cpu')[0]}
+  gpus = [device for device in jax.devices() if device.platform == 'gpu']
+  return found | {f'cuda:{i}': device for i, device in enumerate(gpus)}
+
+
+def _load(d: mjx.Data, parts: Mapping[str, jax.Array]) -> mjx.Data:
+  changes = {}
+  for name, values in parts.items():
+    now = mjx_data.get(d, name)
+    changes[mjx_data.path(d, name)] = values.reshape(now.shape).astype(
+      now.dtype
+    )
+  return d.tree_replace(changes)
+
+
+@functools.partial(jax.jit, static_argnames=('step', 'together'))
+def _evaluate(
+  m: mjx.Model,
+  fresh: mjx.Data,
+  parts: Mapping[str, jax.Array],
+  masks: Mapping[str, jax.Array],
+  step: bool,
+  together: bool,
+) -> dict[str, Any]:
+  poisoned = _load(fresh, {
+    name: jnp.where(mask, jnp.nan, mjx_data.get(fresh, name).ravel())
+    for name, mask in masks.items()
+  })  # fmt: skip
+
+  def world(state: Mapping[str, jax.Array]) -> dict[str, Any]:
+    before = _load(poisoned, state)
+    d = (mjx.step if together else mjx.forward)(m, before)
+    result = mjx_data.collect(d, before.qvel)
+    if step and not together:
+      d = mjx.step(m, _load(fresh, state))
+    stepped = [name for name in batch.STEPPED if step and name in state]
+    result['next'] = {f'step.{n}': getattr(d, n).ravel() for n in stepped}
+    return result
+
+  return jax.vmap(world)(parts)
+
+
+@jax.jit
+def _scan(
+  m: mjx.Model, d: mjx.Data, driving: Mapping[str, jax.Array]
+) -> tuple[mjx.Data, dict[str, jax.Array]]:
+  def step(
+    before: mjx.Data, inputs: Mapping[str, jax.Array]
+  ) -> tuple[mjx.Data, dict[str, jax.Array]]:
+    after = mjx.step(m, _load(before, inputs))
+    # under x64 a step widens some integers, which a carry may not do
+    after = jax.tree.map(lambda a, b: a.astype(b.dtype), after, before)
+    names = [n for n in states_lib.EVOLVING if mjx_data.path(after, n)]
+    return after, {name: getattr(after, name).ravel() for name in names}
+
+  return jax.lax.scan(step, d, driving, length=_STEPS)
+
+
+def _padded(
+  states: states_lib.States, size: int
+) -> Iterator[Mapping[str, np.ndarray]]:
+  for start in range(0, len(states), size):
+    yield states.take(
+      np.arange(start, start + size).clip(max=len(states) - 1)
+    ).parts
+
+
+def _joined(parts: list[Any], count: int) -> Any:
+  return jax.tree.map(lambda *x: np.concatenate(x)[:count], *parts)
+
+
+class Backend(backend.Backend):
+  """MJX under vmap, with JAX's own default precision of matrix products."""
+
+  EXTRA = ('matmul_precision',)
+  _X64 = False
+
+  def __init__(self, mjm: mujoco.MjModel, options: backend.Options) -> None:
+    super().__init__(mjm, options)
+    self._device = backend.pick_device(options.device, _devices())
+    self.device = self._device.device_kind
+    self._worlds = _WORLDS[self._device.platform]
+    with self._running():
+      self._m = mjx.put_model(mjm, device=self._device, impl='jax')
+      self._d = mjx.make_data(mjm, device=self._device, impl='jax')
+    self._poison = poison.Poison({
+      name: np.ones(mjx_data.get(self._d, name).size, bool)
+      for name in mjx_data.outputs(self._d)
+    })  # fmt: skip
+
+  @classmethod
+  def devices(cls) -> dict[str, str]:
+    return {alias: device.device_kind for alias, device in _devices().items()}
+
+  @contextlib.contextmanager
+  def _running(self) -> Iterator[None]:
+    """Selects the device and the precision."""
+    precision = self.options.extra.get(
+      'matmul_precision', jax.config.jax_default_matmul_precision
+    )
+    try:
+      with (
+        models.quiet(),
+        jax.enable_x64(self._X64),
+        jax.default_device(self._device),
+        jax.default_matmul_precision(precision),
+      ):
+        yield
+    except (ValueError, RuntimeError, IndexError, TypeError) as error:
+      message = f'MJX refuses the model: {errors.one_line(error)}'
+      raise errors.InconclusiveError(message) from error
+
+  def _known(self, states: states_lib.States) -> states_lib.States:
+    names = [name for name in states.parts if mjx_data.path(self._d, name)]
+    return states_lib.States(states.only(names))
+
+  def evaluate(self, states: states_lib.States, step: bool) -> batch.Batch:
+    together = step and pipeline.integrator(self.mjm) is not None
+    states = self._known(states)
+
+    def run(masks: batch.Batch) -> tuple[batch.Batch, dict[str, Any]]:
+      with self._running():
+        raw = _joined(
+          [
+            _evaluate(self._m, self._d, parts, masks, step, together)
+            for parts in _padded(states, self._worlds)
+          ],
+          len(states),
+        )
+      return raw['dense'], raw
+
+    _, raw = self._poison.run(run)
+    forward = mjx_data.forward_batch(self.mjm, self._d, raw, dict(states.parts))
+    return forward | raw['next']
+
+  def rollout(self, states: states_lib.States) -> batch.Batch:
+    states = self._known(states)
+    parts = []
+    with self._running():
+      d = _load(
+        self._d, {k: jnp.asarray(v[0]) for k, v in states.parts.items()}
+      )
+      d = jax.tree.map(lambda x: jax.device_put(np.asarray(x), self._device), d)
+      for rows in _padded(states, _STEPS):
+        driving = {k: v for k, v in rows.items() if k in states_lib.DRIVING}
+        d, part = _scan(self._m, d, driving)
+        parts.append({k: v for k, v in part.items() if k in states.parts})
+      return _joined(parts, len(states))
+
+
+class Backend64(Backend):
+  """MJX in float64: what still differs is the algorithm, not rounding."""
+
+  _X64 = True

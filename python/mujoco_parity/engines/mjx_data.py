@@ -1,0 +1,114 @@
+"""Turns MJX's Data into a batch."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from mujoco import mjx
+
+from mujoco_parity.engines import batch, layouts, pipeline
+
+_ROW = mujoco.mjtConstraint
+_EQ = mujoco.mjtEq
+_ROW_FIELDS = ('pos', 'margin', 'frictionloss', 'D', 'aref', 'force')
+
+
+def path(d: mjx.Data, name: str) -> str | None:
+  """Returns where Data keeps a field, for tree_replace."""
+  for prefix, owner in (('', d), ('_impl.', d._impl)):
+    if name in type(owner).__dataclass_fields__:
+      return prefix + name
+  return None
+
+
+def get(d: mjx.Data, name: str) -> jax.Array:
+  return getattr(d._impl if path(d, name) != name else d, name)
+
+
+def outputs(d: mjx.Data) -> list[str]:
+  return [n for n in pipeline.FIELDS if path(d, n) and get(d, n).size]
+
+
+def collect(d: mjx.Data, qvel: jax.Array) -> dict[str, Any]:
+  """Returns one world's forward pass. Runs under jit."""
+  jacobian = d._impl.efc_J
+  return {
+    'dense': {name: get(d, name).ravel() for name in outputs(d)},
+    'solver_niter': d._impl.solver_niter.reshape(-1)[:1],
+    'contact': {
+      n: jnp.asarray(getattr(d._impl.contact, n)) for n in batch.CONTACT
+    },
+    'efc': {
+      **{name: get(d, f'efc_{name}') for name in _ROW_FIELDS},
+      # not a matrix product, which a GPU may round to TF32
+      'vel': (jacobian * qvel).sum(axis=1),
+      'used': (jacobian != 0).any(axis=1),
+    },
+  }
+
+
+def forward_batch(
+  mjm: mujoco.MjModel, d: mjx.Data, raw: dict[str, Any], state: batch.Batch
+) -> batch.Batch:
+  """Converts what `collect` gave for many worlds; `d` has the static parts."""
+  count = len(state['time'])
+  result = {**raw['dense'], 'solver_niter': raw['solver_niter']}
+  if 'M' in result and get(d, 'M').ndim == 2:
+    row, column = layouts.mass_entries(mjm)
+    result['M'] = result['M'][:, row * mjm.nv + column]
+
+  # every slot is always there; a NaN counts as touching, so that it is seen
+  contact = raw['contact']
+  touching = ~(contact['dist'] >= contact['includemargin'])
+  world, slot = np.nonzero(touching)
+  columns = {name: values[world, slot] for name, values in contact.items()}
+  result['contact'], places = batch.contact_table(count, world, columns)
+  place_of_slot = np.zeros(touching.shape, int)
+  place_of_slot[world, slot] = places
+
+  kind = np.asarray(d._impl.efc_type, int)
+  ids = np.tile(_row_ids(mjm, d), (count, 1))
+  active = raw['efc']['used'].copy()
+  of_contact = np.isin(kind, batch.CONTACT_ROWS)
+  for rows, source in (
+    (of_contact, touching),
+    (kind == int(_ROW.mjCNSTR_EQUALITY), state.get('eq_active')),
+  ):
+    if rows.any() and source is not None:
+      active[:, rows] = source[:, ids[0, rows]]
+  ids[:, of_contact] = place_of_slot[:, ids[0, of_contact]]
+  world, row = np.nonzero(active)
+  keys = batch.row_keys(kind[row], ids[world, row])
+  columns = {name: values[world, row] for name, values in raw['efc'].items()}
+  result['efc'] = batch.row_table(count, world, keys, columns)
+  return result
+
+
+def _row_ids(mjm: mujoco.MjModel, d: mjx.Data) -> np.ndarray:
+  """Returns what each row constrains, from the order in which MJX makes them."""
+  kind = np.asarray(d._impl.efc_type, int)
+  ball = mjm.jnt_type == int(mujoco.mjtJoint.mjJNT_BALL)
+  limited = mjm.jnt_limited.astype(bool)
+  sizes = (_EQ.mjEQ_CONNECT, 3), (_EQ.mjEQ_WELD, 6), (_EQ.mjEQ_JOINT, 1)
+  order = {
+    _ROW.mjCNSTR_EQUALITY: [
+      np.repeat(np.flatnonzero(mjm.eq_type == int(eq)), rows)
+      for eq, rows in (*sizes, (_EQ.mjEQ_TENDON, 1))
+    ],
+    _ROW.mjCNSTR_FRICTION_DOF: [np.flatnonzero(mjm.dof_frictionloss > 0)],
+    _ROW.mjCNSTR_FRICTION_TENDON: [np.flatnonzero(mjm.tendon_frictionloss > 0)],
+    _ROW.mjCNSTR_LIMIT_JOINT: [
+      np.flatnonzero(limited & ball),
+      np.flatnonzero(limited & ~ball),
+    ],
+    _ROW.mjCNSTR_LIMIT_TENDON: [np.flatnonzero(mjm.tendon_limited)],
+  }
+  ids = np.zeros(len(kind), int)
+  for row_type, parts in order.items():
+    if (rows := kind == int(row_type)).any():
+      ids[rows] = np.concatenate(parts)
+  rows = np.flatnonzero(np.isin(kind, batch.CONTACT_ROWS))
+  ids[rows] = np.searchsorted(d._impl.contact.efc_address, rows, 'right') - 1
+  return ids

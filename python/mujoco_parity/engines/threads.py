@@ -1,0 +1,32 @@
+"""Spreads work that releases the GIL over the cores."""
+
+import concurrent.futures
+import os
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+_In = TypeVar('_In')
+_Out = TypeVar('_Out')
+
+
+def count() -> int:
+  """Returns $MUJOCO_PARITY_THREADS, or else the cores this process may use."""
+  given = os.environ.get('MUJOCO_PARITY_THREADS', '')
+  if given.isdecimal() and int(given):
+    return int(given)
+  if hasattr(os, 'sched_getaffinity'):
+    return len(os.sched_getaffinity(0))
+  return os.cpu_count() or 1
+
+
+def run(function: Callable[[_In], _Out], items: Iterable[_In]) -> list[_Out]:
+  """Returns the results in order. An interrupt drops what has not begun."""
+  pool = concurrent.futures.ThreadPoolExecutor(count())
+  try:
+    return list(pool.map(function, items))
+  finally:
+    pool.shutdown(cancel_futures=True)
+
+
+def slices(total: int, size: int) -> list[slice]:
+  return [slice(i, min(i + size, total)) for i in range(0, total, size)]

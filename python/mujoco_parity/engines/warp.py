@@ -1,0 +1,247 @@
+"""MJWarp, on CUDA or on the CPU."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import mujoco
+import mujoco_warp as mjw
+import numpy as np
+import warp as wp
+
+from mujoco_parity import errors, files
+from mujoco_parity.engines import (
+  backend,
+  batch,
+  console,
+  pipeline,
+  poison,
+  warp_data,
+)
+from mujoco_parity.inputs import models
+from mujoco_parity.inputs import states as states_lib
+
+# by the name of an OverflowType and, for versions that only print, the message
+_OVERFLOWS = (
+  ('NEFC', 'nefc overflow', backend.ROWS),
+  ('NJMAX_NNZ', 'njmax_nnz overflow', backend.ROWS),
+  ('BROADPHASE', 'broadphase overflow', backend.CONTACTS),
+  ('NARROWPHASE', 'increase naconmax', backend.CONTACTS),
+  ('CCD', 'CCD overflow', backend.CONTACTS),
+  ('HFIELD', 'height field collision overflow', backend.HEIGHT_FIELD),
+  ('CONTACT_MATCH', 'contact match overflow', backend.BUFFER),
+  ('EPA_HORIZON', 'EPA horizon', backend.BUFFER),
+  ('TACTILE', 'tactile overflow', backend.BUFFER),
+)
+_MOST_DOUBLINGS = 6
+
+
+@functools.cache
+def _initialize() -> None:
+  wp.config.log_level = max(wp.config.log_level, wp.LOG_ERROR)
+  if not (wp.config.kernel_cache_dir or os.environ.get('WARP_CACHE_PATH')):
+    wp.config.kernel_cache_dir = files.cache_folder('warp')
+  with console.captured(descriptor=2):  # it warns where there is no driver
+    wp.init()
+
+
+def find_device(name: str | None) -> Any:
+  _initialize()
+  return backend.pick_device(name, {d.alias: d for d in wp.get_devices()})
+
+
+def _capacity(given: int | None, peak: int, least: int) -> int:
+  # a power of two, since some kernels are compiled for each capacity
+  return given or max(least, 1 << (2 * peak - 1).bit_length())
+
+
+class Backend(backend.Backend):
+  """MJWarp, with one world a state."""
+
+  EXTRA = (
+    'deterministic',
+    'broadphase',
+    'contact_sensor_maxmatch',
+    'tolerance',
+  )
+
+  def __init__(self, mjm: mujoco.MjModel, options: backend.Options) -> None:
+    super().__init__(mjm, options)
+    self._device = find_device(options.device)
+    self.device = self._device.name if self._device.is_cuda else 'cpu'
+    self._nconmax = _capacity(options.nconmax, options.peak.contacts, 16)
+    self._njmax = _capacity(options.njmax, options.peak.rows, 64)
+    # versions that cannot report a full sparse Jacobian get a whole one
+    self._whole_jacobian = not hasattr(mjw, 'OverflowType')
+    with self._running():
+      self._m = mjw.put_model(mjm)
+      if hasattr(self._m.opt, 'warn_overflow'):
+        self._m.opt.warn_overflow = 0
+        self._m.opt.run_qacc_smooth = True
+      for name, text in options.extra.items():
+        self._set_option(name, text)
+      d = self._new_data(1)
+    self._poison = poison.Poison({
+      name: ~warp_data.static_columns(
+        mjm, name, warp_data.host(getattr(d, name)).size
+      )
+      for name in warp_data.outputs(d)
+    })  # fmt: skip
+
+  @classmethod
+  def devices(cls) -> dict[str, str]:
+    _initialize()
+    return {device.alias: device.name for device in wp.get_devices()}
+
+  def _set_option(self, name: str, text: str) -> None:
+    current = getattr(self._m.opt, name, None)
+    if current is None:
+      raise errors.InputError(f'this version of MJWarp has no opt.{name}')
+    try:
+      if isinstance(current, wp.array):
+        current.fill_(float(text))
+      else:
+        words = {'true': True, 'false': False}
+        value = words[text.lower()] if text.lower() in words else int(text)
+        setattr(self._m.opt, name, value)
+    except ValueError as error:
+      raise errors.InputError(f'opt.{name}={text}: {error}') from error
+
+  @contextlib.contextmanager
+  def _running(self) -> Iterator[Any]:
+    """Selects the device and keeps the engine quiet."""
+    try:
+      with wp.ScopedDevice(self._device), models.quiet():
+        with console.captured() as printed:
+          yield printed
+    except errors.InputError:
+      raise
+    except (NotImplementedError, ValueError, RuntimeError) as error:
+      message = f'MJWarp refuses the model: {errors.one_line(error)}'
+      raise errors.InconclusiveError(message) from error
+
+  def _new_data(self, worlds: int) -> mjw.Data:
+    # make_data, not put_data: that would preload the reference's answers
+    return mjw.make_data(
+      self.mjm,
+      nworld=worlds,
+      nconmax=self._nconmax,
+      njmax=self._njmax,
+      njmax_nnz=self._njmax * self.mjm.nv if self._whole_jacobian else None,
+    )
+
+  def _until_it_fits(self, run: Callable[[], batch.Batch]) -> batch.Batch:
+    """Doubles our own capacities while they overflow; the user's stay."""
+    for _ in range(_MOST_DOUBLINGS):
+      with self._running() as printed:
+        result = run()
+      for _, message, bit in _OVERFLOWS:
+        result['overflow'] |= bit * (message in printed.getvalue())
+      bits = np.bitwise_or.reduce(result['overflow'])
+      if bits & backend.CONTACTS and not self.options.nconmax:
+        self._nconmax *= 2
+      elif bits & backend.ROWS and not self.options.njmax:
+        self._njmax *= 2
+      else:
+        break
+    return result
+
+  def _overflow(self, d: mjw.Data) -> np.ndarray:
+    bits = backend.ROWS * (d.nefc.numpy() > d.njmax)
+    if max(d.nacon.numpy()[0], d.ncollision.numpy()[0]) > d.naconmax:
+      bits |= backend.CONTACTS
+    if self.options.nconmax:
+      # worlds share one pool, which a batch of this one state would overflow
+      used = np.bincount(warp_data.contact_worlds(d), minlength=d.nworld)
+      bits |= backend.CONTACTS * (used > self.options.nconmax)
+    if hasattr(d, 'overflow'):
+      bits |= _reported(d.overflow.numpy())
+    return bits
+
+  def evaluate(self, states: states_lib.States, step: bool) -> batch.Batch:
+    return self._until_it_fits(lambda: self._evaluate(states, step))
+
+  def _evaluate(self, states: states_lib.States, step: bool) -> batch.Batch:
+    # a step leaves its forward pass in Data, unless it made several; reading
+    # that pass keeps a GPU's run-to-run scatter out of the integrator's stage
+    together = step and pipeline.integrator(self.mjm) is not None
+
+    def run(masks: batch.Batch) -> tuple[batch.Batch, mjw.Data]:
+      d = self._new_data(len(states))
+      warp_data.put(d, states.parts)
+      for name, mask in masks.items():
+        array = getattr(d, name)
+        if mask.all():
+          array.fill_(np.nan)
+        elif mask.any():
+          warp_data.assign(array, np.where(mask, np.nan, warp_data.host(array)))
+      (mjw.step if together else mjw.forward)(self._m, d)
+      return {name: warp_data.host(getattr(d, name)) for name in masks}, d
+
+    dense, d = self._poison.run(run)
+    result = warp_data.forward_batch(self.mjm, d, dense)
+    result['overflow'] = self._overflow(d)
+    if step and not together:
+      d = self._new_data(len(states))
+      warp_data.put(d, states.parts)
+      mjw.step(self._m, d)
+      result['overflow'] |= self._overflow(d)
+    for name in states.only(batch.STEPPED) if step else ():
+      result[f'step.{name}'] = warp_data.host(getattr(d, name))
+    return result
+
+  def rollout(self, states: states_lib.States) -> batch.Batch:
+    return self._until_it_fits(lambda: self._rollout(states))
+
+  def _stepper(self, d: mjw.Data) -> Callable[[], None]:
+    """Returns what steps `d`: on CUDA, the replay of a captured graph."""
+    if not self._device.is_cuda:
+      return lambda: mjw.step(self._m, d)
+    mjw.step(self._m, self._new_data(d.nworld))  # loads the kernels
+    with wp.ScopedCapture() as capture:
+      mjw.step(self._m, d)
+    return lambda: wp.capture_launch(capture.graph)
+
+  def _rollout(self, states: states_lib.States) -> batch.Batch:
+    d = self._new_data(1)
+    warp_data.put(d, states.take(slice(1)).parts)
+    step = self._stepper(d)
+
+    def tape(name: str) -> wp.array:
+      like = getattr(d, name)
+      return wp.empty((len(states), *like.shape[1:]), dtype=like.dtype)
+
+    inputs = {}
+    for name, values in states.only(states_lib.DRIVING).items():
+      if hasattr(d, name) and (values != values[0]).any():
+        inputs[name] = tape(name)
+        warp_data.assign(inputs[name], values)
+    names = [*states.only(states_lib.EVOLVING), 'nefc', 'nacon', 'ncollision']
+    outputs = {n: tape(n) for n in (*names, 'overflow') if hasattr(d, n)}
+
+    for t in range(len(states)):
+      for name, array in inputs.items():
+        now = getattr(d, name)
+        wp.copy(now, array, src_offset=t * now.size, count=now.size)
+      step()
+      for name, array in outputs.items():
+        now = getattr(d, name)
+        wp.copy(array, now, dest_offset=t * now.size, count=now.size)
+
+    result = {name: warp_data.host(array) for name, array in outputs.items()}
+    contacts = np.maximum(result.pop('nacon'), result.pop('ncollision'))
+    bits = backend.CONTACTS * (contacts > d.naconmax)
+    bits |= backend.ROWS * (result.pop('nefc') > d.njmax)
+    bits |= _reported(result.get('overflow', np.zeros_like(bits)))
+    return {**result, 'overflow': bits[:, 0]}
+
+
+def _reported(flags: np.ndarray) -> np.ndarray:
+  """Translates Data.overflow to the bits of a batch."""
+  bits = np.zeros(flags.shape, int)
+  for name, _, bit in _OVERFLOWS:
+    flag = int(getattr(getattr(mjw, 'OverflowType', None), name, 0))
+    bits |= bit * (flags & flag != 0)
+  return bits

@@ -1,0 +1,1 @@
+"""A model, states and controls, from files or from a seed."""

@@ -1,0 +1,107 @@
+"""Smooth controls and scattered starting states, from a seed."""
+
+import mujoco
+import numpy as np
+
+from mujoco_parity.inputs import states as states_lib
+
+_JOINT = mujoco.mjtJoint
+
+_PERIODS = (0.3, 2.0)  # seconds
+_RAMP = 0.15  # seconds from the starting controls to the seeded ones
+_ACCELERATION = 20.0  # that an actuator without a range is driven to
+_PAST_LIMIT = 0.15  # share of joints that start just beyond a limit
+
+
+def controls(
+  mjm: mujoco.MjModel,
+  start: states_lib.States,
+  steps: int,
+  rng: np.random.Generator,
+  strength: float = 1.0,
+) -> states_lib.States:
+  """Returns `start` repeated, under controls that leave its own smoothly."""
+  plan = start.repeat(steps)
+  if not mjm.nu:
+    return plan
+  first = start['ctrl'][0]
+  center, reach = _control_range(mjm, first)
+  time = np.arange(steps)[:, None] * mjm.opt.timestep
+  wave = np.zeros((steps, mjm.nu))
+  for _ in range(2):
+    period, phase = rng.uniform(*_PERIODS, mjm.nu), rng.random(mjm.nu)
+    # a little past the range, so that clamping is exercised too
+    wave += 0.55 * np.sin(2 * np.pi * (time / period + phase))
+  ramp = strength * np.minimum(time / _RAMP, 1)
+  return plan.replace({'ctrl': first + ramp * (center + reach * wave - first)})
+
+
+def _control_range(
+  mjm: mujoco.MjModel, first: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+  """Returns the center and half-width over which to move each control."""
+  reach = np.full(mjm.nu, 0.5)
+  # an actuator such as <pid> has several controls
+  if len(mjm.actuator_acc0) == len(mjm.actuator_gainprm) == mjm.nu:
+    effect = np.abs(mjm.actuator_acc0 * mjm.actuator_gainprm[:, 0])
+    motor = (mjm.actuator_biastype == 0) & (effect > 0)
+    reach[motor] = _ACCELERATION / effect[motor]
+  low, high = mjm.actuator_ctrlrange.T
+  limited = mjm.actuator_ctrllimited.astype(bool)
+  return (
+    np.where(limited, (low + high) / 2, first),
+    np.where(limited, (high - low) / 2, reach),
+  )
+
+
+def scattered(
+  mjm: mujoco.MjModel,
+  home: states_lib.States,
+  rng: np.random.Generator,
+  spread: float,
+) -> states_lib.States:
+  """Returns a state near `home`; at spread 1 joints cover their ranges."""
+  qpos = home['qpos'][0].astype(float)
+  turn = np.zeros(mjm.nv)
+  for joint, kind in enumerate(mjm.jnt_type):
+    at, dof = mjm.jnt_qposadr[joint], mjm.jnt_dofadr[joint]
+    low, high = mjm.jnt_range[joint]
+    limited = mjm.jnt_limited[joint]
+    if kind == _JOINT.mjJNT_FREE:
+      turn[dof + 3 : dof + 6] = rng.uniform(-2, 2, 3)
+    elif kind == _JOINT.mjJNT_BALL:
+      turn[dof : dof + 3] = rng.uniform(-0.7, 0.7, 3) * (high if limited else 1)
+    elif limited:
+      share = rng.random()
+      if rng.random() < _PAST_LIMIT:
+        share = rng.choice([-0.003, 1.003])
+      turn[dof] = low + share * (high - low) - qpos[at]
+    elif kind == _JOINT.mjJNT_HINGE:
+      turn[dof] = rng.uniform(-2, 2)
+  mujoco.mj_integratePos(mjm, qpos, turn, spread)
+
+  slides = mjm.jnt_type[mjm.dof_jntid] == _JOINT.mjJNT_SLIDE
+  speed = np.where(slides, 0.2, 1.0) * max(spread, 0.1)
+  return home.replace(
+    {'qpos': [qpos], 'qvel': [speed * rng.normal(size=mjm.nv)]}
+  )
+
+
+def disturbed(
+  mjm: mujoco.MjModel, state: states_lib.States, rng: np.random.Generator
+) -> states_lib.States:
+  """Returns the state with mild applied forces and moved mocap bodies."""
+  wrench = np.hstack(
+    [np.tile(mjm.body_mass[:, None], 3), mjm.body_inertia.min(1)[:, None]]
+  )[:, [0, 1, 2, 3, 3, 3]]
+  changes = {
+    'xfrc_applied': [wrench * rng.normal(size=wrench.shape)],
+    'qfrc_applied': [mjm.dof_M0 * rng.normal(size=mjm.nv)],
+  }
+  if mjm.nmocap:
+    quat = state['mocap_quat'].reshape(-1, 4)
+    quat = quat + 0.01 * rng.normal(size=quat.shape)
+    changes['mocap_quat'] = [quat / np.linalg.norm(quat, axis=1)[:, None]]
+    shift = 0.005 * rng.normal(size=3 * mjm.nmocap)
+    changes['mocap_pos'] = [state['mocap_pos'][0] + shift]
+  return state.replace(changes)

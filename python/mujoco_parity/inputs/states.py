@@ -1,0 +1,116 @@
+"""Many integration states of one model, rounded to float32."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+import mujoco
+import numpy as np
+
+from mujoco_parity import errors
+
+# together these are mjSTATE_INTEGRATION: what a step advances, and what the
+# user sets before each step
+EVOLVING = (
+  'time',
+  'qpos',
+  'qvel',
+  'act',
+  'history',
+  'plastic',
+  'qacc_warmstart',
+  'plugin_state',
+)
+DRIVING = (
+  'ctrl',
+  'qfrc_applied',
+  'xfrc_applied',
+  'eq_active',
+  'mocap_pos',
+  'mocap_quat',
+  'userdata',
+)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class States:
+  """One float32 array, of one row a state, for each part of the state.
+
+  Rounding here makes every engine start from the very same numbers. Parts
+  that the model does not have are left out.
+  """
+
+  parts: Mapping[str, np.ndarray]
+
+  @classmethod
+  def of(cls, parts: Mapping[str, Any]) -> Self:
+    arrays = {k: np.asarray(v, np.float32) for k, v in parts.items()}
+    return cls({k: v.reshape(len(v), -1) for k, v in arrays.items()})
+
+  @classmethod
+  def from_data(cls, datas: Iterable[mujoco.MjData]) -> Self:
+    rows = [read(mjd) for mjd in datas]
+    return cls.of({name: [row[name] for row in rows] for name in rows[0]})
+
+  @classmethod
+  def join(cls, groups: Sequence['States']) -> Self:
+    names = groups[0].parts
+    return cls({k: np.concatenate([g[k] for g in groups]) for k in names})
+
+  def __len__(self) -> int:
+    return len(self.parts['time'])
+
+  def __getitem__(self, name: str) -> np.ndarray:
+    return self.parts[name]
+
+  def take(self, rows: slice | np.ndarray | list[int]) -> Self:
+    return type(self)({k: v[rows] for k, v in self.parts.items()})
+
+  def repeat(self, count: int) -> Self:
+    """Returns `count` copies of the first state."""
+    return self.take(np.zeros(count, int))
+
+  def replace(self, parts: Mapping[str, Any]) -> Self:
+    """Returns these states with some parts changed; ignores parts it lacks."""
+    known = {k: v for k, v in parts.items() if k in self.parts}
+    return self.of({**self.parts, **known})
+
+  def only(self, names: Iterable[str]) -> dict[str, np.ndarray]:
+    return {name: self.parts[name] for name in names if name in self.parts}
+
+  def to_data(self, mjm: mujoco.MjModel, row: int = 0) -> mujoco.MjData:
+    mjd = mujoco.MjData(mjm)
+    for name, values in self.parts.items():
+      if name == 'time':
+        mjd.time = values[row, 0]
+      else:
+        getattr(mjd, name).flat = values[row]
+    return mjd
+
+
+def read(mjd: mujoco.MjData) -> dict[str, np.ndarray]:
+  """Returns a flat copy of each part of the state that the model has."""
+  parts = {
+    name: np.array(getattr(mjd, name, ()), float).ravel()
+    for name in EVOLVING + DRIVING
+  }
+  return {name: values for name, values in parts.items() if values.size}
+
+
+def initial(mjm: mujoco.MjModel, keyframe: int | str | None = None) -> States:
+  """Returns a keyframe, given by name or index, or else the default state."""
+  mjd = mujoco.MjData(mjm)
+  if keyframe is not None:
+    mujoco.mj_resetDataKeyframe(mjm, mjd, _keyframe_index(mjm, keyframe))
+  return States.from_data([mjd])
+
+
+def _keyframe_index(mjm: mujoco.MjModel, keyframe: int | str) -> int:
+  names = [mjm.key(i).name for i in range(mjm.nkey)]
+  numbers = [str(i) for i in range(mjm.nkey)]
+  # a number is an index, unless it is out of range and a key has that name
+  for valid in (numbers, names):
+    if keyframe != '' and str(keyframe) in valid:
+      return valid.index(str(keyframe))
+  listed = [f'{i} ({n})' if n else str(i) for i, n in enumerate(names)]
+  raise errors.unknown('keyframe', keyframe, listed)

@@ -1,0 +1,171 @@
+"""The size of the terms that are summed into each field.
+
+A float32 sum is off by a few epsilons of its largest term, however small the
+result. These sizes are floors under the noise that the shadows measure.
+"""
+
+import functools
+from collections.abc import Mapping
+
+import mujoco
+import numpy as np
+
+from mujoco_parity.engines import batch, layouts
+from mujoco_parity.inputs import names
+
+_SENSOR = mujoco.mjtSensor
+
+
+def pooled(values: np.ndarray, width: int) -> np.ndarray:
+  """Returns the largest of each `width` neighbouring columns."""
+  if width == 1:
+    return values
+  if width > 10:
+    return values.reshape(len(values), -1, width).max(axis=2)
+  # faster than max(axis) over a short axis
+  return functools.reduce(
+    np.maximum, (values[:, i::width] for i in range(width))
+  )
+
+
+def pooled_by(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+  """Gives each column the largest value in its run of equal `groups`."""
+  first = batch.places(groups) == 0
+  largest = np.maximum.reduceat(values, np.flatnonzero(first), axis=1)
+  return largest[:, np.cumsum(first) - 1]
+
+
+class Terms:
+  """Each method gives a size that broadcasts to (states, elements)."""
+
+  def __init__(
+    self,
+    mjm: mujoco.MjModel,
+    state: Mapping[str, np.ndarray],
+    reference: batch.Batch,
+  ) -> None:
+    self._mjm = mjm
+    self._state = state
+    self._ref = reference
+
+  def none(self, kind: str) -> float:
+    return 0.0
+
+  def one(self, kind: str) -> float:
+    return 1.0
+
+  @functools.cached_property
+  def _reach(self) -> np.ndarray:
+    """The largest coordinate in each body's tree."""
+    sizes = (pooled(np.abs(self._ref[name]), 3) for name in ('xpos', 'xipos'))
+    return pooled_by(np.maximum(*sizes), self._mjm.body_rootid)
+
+  def reach(self, kind: str) -> np.ndarray:
+    owners = names.bodies(self._mjm, kind)
+    if owners is None:
+      return self._reach.max(axis=1, keepdims=True)
+    return self._reach[:, owners]
+
+  def motion_axis(self, kind: str) -> np.ndarray:
+    return np.maximum(self._reach[:, self._mjm.dof_bodyid], 1)
+
+  def moment(self, kind: str) -> np.ndarray:
+    return self._reach * self._mjm.body_mass
+
+  def mass(self, kind: str) -> np.ndarray:
+    """The recipe's parallel-axis terms on the diagonal, sqrt(ii * jj) off it."""
+    mjm, count = self._mjm, len(self._ref['cinert'])
+    crb = np.abs(self._ref['cinert']).reshape(count, -1, 10).T.copy()
+    for body in range(mjm.nbody - 1, 0, -1):
+      crb[:, mjm.body_parentid[body]] += crb[:, body]
+    xx, yy, zz, xy, xz, yz, hx, hy, hz, mass = crb[:, mjm.dof_bodyid]
+    a, b, c, x, y, z = np.abs(self._ref['cdof']).reshape(count, -1, 6).T
+    cross = xy * a * b + xz * a * c + yz * b * c
+    cross += hx * (b * z + c * y) + hy * (a * z + c * x) + hz * (a * y + b * x)
+    diagonal = xx * a * a + yy * b * b + zz * c * c + 2 * cross
+    diagonal += mass * (x * x + y * y + z * z) + mjm.dof_armature[:, None]
+    root = np.sqrt(diagonal.T)
+    row, column = layouts.mass_entries(mjm)
+    return root[:, row] * root[:, column]
+
+  def actuator(self, kind: str) -> np.ndarray | float:
+    """The recipe's bound for stiff affine actuators."""
+    mjm, ref = self._mjm, self._ref
+    if (
+      not len(mjm.actuator_gainprm) == mjm.nu == ref['actuator_force'].shape[1]
+    ):
+      return 0.0
+    low, high = mjm.actuator_ctrlrange.T
+    ctrl = self._state['ctrl']
+    ctrl = np.where(mjm.actuator_ctrllimited, ctrl.clip(low, high), ctrl)
+    stateful = mjm.actuator_actnum > 0
+    if stateful.any():
+      last = (mjm.actuator_actadr + mjm.actuator_actnum - 1)[stateful]
+      ctrl[:, stateful] = self._state['act'][:, last]
+
+    def terms(prm: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+      length = np.abs(prm[:, 1] * ref['actuator_length'])
+      velocity = np.abs(prm[:, 2] * ref['actuator_velocity'])
+      return np.abs(prm[:, 0]) + (kinds == 1) * (length + velocity)
+
+    # of the types of gain and bias, 0 is fixed or none, and 1 is affine
+    gain, bias = mjm.actuator_gaintype, mjm.actuator_biastype
+    size = terms(mjm.actuator_gainprm, gain) * np.abs(ctrl)
+    size += terms(mjm.actuator_biasprm, bias) * (bias == 1)
+    return size * ((gain <= 1) & (bias <= 1))
+
+  def joint_actuator(self, kind: str) -> np.ndarray | float:
+    if 'actuator_moment' not in self._ref:
+      return 0.0
+    force = np.maximum(self.actuator(kind), np.abs(self._ref['actuator_force']))
+    moment = np.abs(self._ref['actuator_moment']).reshape(*force.shape, -1)
+    return np.einsum('sa,sad->sd', force, moment)
+
+  def _inertial(self, acceleration: np.ndarray) -> np.ndarray:
+    """The backward error of a Cholesky solve, within each tree."""
+    mjm = self._mjm
+    root = np.sqrt(np.abs(self._ref['M'][:, mjm.M_rowadr + mjm.M_rownnz - 1]))
+    return root * pooled_by(root * np.abs(acceleration), mjm.dof_treeid)
+
+  def smooth_force(self, kind: str) -> np.ndarray:
+    return self._inertial(self._ref['qacc_smooth'])
+
+  def acceleration(self, kind: str) -> np.ndarray:
+    """The solver walks from its warm start or from the smooth acceleration."""
+    ref, start = self._ref, self._state['qacc_warmstart']
+    sizes = np.abs([ref['qacc'], ref['qacc_smooth'], start])
+    return sizes.max(axis=0)
+
+  def constraint_force(self, kind: str) -> np.ndarray:
+    return self._inertial(self.acceleration(kind))
+
+  def velocity(self, kind: str) -> np.ndarray:
+    change = self._mjm.opt.timestep * self.acceleration(kind)
+    return np.maximum(np.abs(self._state['qvel']), change)
+
+  def position(self, kind: str) -> np.ndarray:
+    mjm = self._mjm
+    size = np.abs(self._state['qpos']).astype(float)
+    for joint in np.flatnonzero(
+      mjm.jnt_type <= int(mujoco.mjtJoint.mjJNT_BALL)
+    ):
+      free = mjm.jnt_type[joint] == int(mujoco.mjtJoint.mjJNT_FREE)
+      size[:, mjm.jnt_qposadr[joint] + 3 * free :][:, :4] = 1
+    return size
+
+  def sensor(self, kind: str) -> np.ndarray:
+    """A sensor's largest component; far more where it runs a search."""
+    mjm = self._mjm
+    owner = np.repeat(np.arange(mjm.nsensor), mjm.sensor_dim)
+    size = pooled_by(np.abs(self._ref['sensordata']), owner)
+    searches = (
+      'RANGEFINDER',
+      'GEOMDIST',
+      'GEOMNORMAL',
+      'GEOMFROMTO',
+      'TACTILE',
+    )
+    types = [int(getattr(_SENSOR, f'mjSENS_{name}')) for name in searches]
+    return np.where(
+      np.isin(mjm.sensor_type[owner], types), 32 * (size + 1), size
+    )

@@ -1,0 +1,145 @@
+"""Runs that show how far float32 moves each stage, given the same inputs."""
+
+import copy
+import functools
+import zlib
+from collections.abc import Mapping
+
+import mujoco
+import numpy as np
+
+from mujoco_parity import errors
+from mujoco_parity.engines import (
+  backend,
+  batch,
+  evaluator,
+  layouts,
+  native,
+  pipeline,
+)
+from mujoco_parity.inputs import models
+from mujoco_parity.noise import bounds, table
+
+# fields whose components are rounded as a vector, by its length
+_VECTORS = {
+  'pos': 3,
+  'xipos': 3,
+  'xanchor': 3,
+  'xaxis': 3,
+  'com': 3,
+  'cdof': 3,
+  'xpos': 3,
+}
+_ROTATIONS = ('xquat', 'xmat')
+_MOVED_STATE = ('qpos', 'qvel', 'act', 'ctrl', 'qacc_warmstart')
+# the convex collider stops within its tolerance; every other sample tries one
+_CCD_FACTORS = (1.0, 10.0, 1.0, 0.1)
+
+
+def rounded(mjm: mujoco.MjModel) -> mujoco.MjModel:
+  """Returns the model as a float32 engine holds it."""
+  result = copy.copy(mjm)
+  for name, value in models.parameters(mjm).items():
+    if np.asarray(value).dtype == float:
+      with np.errstate(over='ignore'):
+        models.put(result, name, np.float32(value))
+  return result
+
+
+@functools.lru_cache(4096)
+def _pattern(name: str, sample: int, width: int) -> np.ndarray:
+  """The same for every state, so results do not depend on the chunking."""
+  rng = np.random.default_rng([zlib.crc32(name.encode()), sample])
+  return table.EPSILON * rng.uniform(-1, 1, width)
+
+
+class Jitter:
+  """Copies of every stage's inputs, each moved by up to one float32 step."""
+
+  def __init__(
+    self,
+    mjm: mujoco.MjModel,
+    state: Mapping[str, np.ndarray],
+    given: batch.Batch,
+  ) -> None:
+    self._state, self._given = state, given
+    self._sizes: dict[str, np.ndarray | float] = {
+      name: np.abs(state[name]) for name in _MOVED_STATE if name in state
+    }
+    for name, values in given.items():
+      if name in pipeline.FIELDS or name.endswith(_ROTATIONS):
+        self._sizes[name] = _size(name, values)
+    if 'M' in given:
+      # factorizing adds errors of this size, which a solve then amplifies
+      root = np.sqrt(np.abs(given['M'][:, mjm.M_rowadr + mjm.M_rownnz - 1]))
+      row, column = layouts.mass_entries(mjm)
+      self._sizes['M'] = root[:, row] * root[:, column]
+    if 'contact' in given:
+      self._sizes['contact'] = _contact_sizes(given['contact'])
+    if 'efc' in given:
+      self._sizes['efc'] = np.abs(given['efc'])
+      self._sizes['efc'][:, :, 0] = 0
+
+  def sample(
+    self, sample: int, rows: slice | np.ndarray
+  ) -> tuple[batch.Batch, batch.Batch]:
+    """Returns the moved state and the moved results of the backend."""
+
+    def moved(name: str, values: np.ndarray) -> np.ndarray:
+      size = self._sizes.get(name)
+      if size is None:
+        return values[rows]
+      pattern = _pattern(name, sample, values[0].size).reshape(values.shape[1:])
+      return values[rows] + pattern * (
+        size if isinstance(size, float) else size[rows]
+      )
+
+    state = {k: moved(k, v) for k, v in self._state.items()}
+    return state, {k: moved(k, v) for k, v in self._given.items()}
+
+
+def _size(name: str, values: np.ndarray) -> np.ndarray | float:
+  if name.endswith(_ROTATIONS):
+    return 1.0
+  width = _VECTORS.get(name.split('_')[-1], 1)
+  size = bounds.pooled(np.abs(values), width)
+  return np.repeat(size, width, axis=1) if width > 1 else size
+
+
+def _contact_sizes(contacts: np.ndarray) -> np.ndarray:
+  sizes = np.abs(contacts)
+  sizes[:, :, : batch.DIST] = sizes[:, :, batch.MARGIN] = 0
+  position = sizes[:, :, batch.CONTACT['pos']]
+  position[:] = position.max(axis=2, keepdims=True)
+  sizes[:, :, batch.CONTACT['frame']] = 1
+  return sizes
+
+
+class Shadows:
+  """The engines that shadow one model."""
+
+  def __init__(
+    self, mjm: mujoco.MjModel, peak: backend.Peak, mode: str
+  ) -> None:
+    self._rounded = rounded(mjm)
+    self._emulators: dict[float, evaluator.Engine] = {}
+    # the float32 build and its float64 twin
+    self.native: tuple[evaluator.Engine, evaluator.Engine] | None = None
+    if mode == 'native' or (mode == 'auto' and native.version()):
+      try:
+        self.native = (
+          native.engine('f32', mjm, peak),
+          native.engine('f64', mjm, peak),
+        )
+      except errors.InconclusiveError:
+        if mode == 'native':
+          raise
+
+  def emulator(self, sample: int = 0) -> evaluator.Engine:
+    """Returns the installed MuJoCo on the rounded model."""
+    factor = _CCD_FACTORS[sample % len(_CCD_FACTORS)]
+    if factor not in self._emulators:
+      mjm = self._rounded if factor == 1 else copy.copy(self._rounded)
+      mjm.opt.ccd_tolerance *= factor
+      self._emulators[factor] = evaluator.installed(mjm)
+    return self._emulators[factor]

@@ -1,0 +1,1 @@
+"""Writers for the terminal, JSON, JUnit and HTML."""

@@ -1,0 +1,55 @@
+"""The report as JUnit XML: a suite a result, and a case a stage."""
+
+from collections.abc import Sequence
+from xml.etree import ElementTree
+
+from mujoco_parity import errors
+from mujoco_parity.compare import fields, results
+from mujoco_parity.report import terminal
+
+
+def render(found: Sequence[results.Result]) -> str:
+  root = ElementTree.Element('testsuites', name='mujoco-parity')
+  root.extend(map(_suite, found))
+  _count(root)
+  ElementTree.indent(root)
+  return ElementTree.tostring(root, 'unicode', xml_declaration=True) + '\n'
+
+
+def _suite(result: results.Result) -> ElementTree.Element:
+  # XML cannot hold control characters, even escaped
+  name = errors.printable(f'{result.model} on {result.backend}')
+  suite = ElementTree.Element('testsuite', name=name)
+
+  def case(title: str) -> ElementTree.Element:
+    return ElementTree.SubElement(suite, 'testcase', name=title, classname=name)
+
+  run = {stage.name for stage in result.stages} | {
+    f.stage for f in result.findings
+  }
+  run |= {'rollout'} if result.rollout else set()
+  for stage in filter(run.__contains__, fields.STAGES):
+    element = case(stage)
+    open_ = [
+      f for f in result.findings if f.stage == stage and f.accepted is None
+    ]
+    lines = [
+      errors.printable(t) for f in open_ for t in terminal.finding_lines(f)
+    ]
+    if lines:
+      failure = ElementTree.SubElement(element, 'failure', message=lines[0])
+      failure.text = '\n'.join(lines)
+  if result.reason:
+    message = errors.printable(result.reason)
+    ElementTree.SubElement(case('conclusive'), 'error', message=message)
+  elif not run:
+    case(result.verdict)
+  ElementTree.SubElement(suite, 'system-out').text = terminal.render([result])
+  _count(suite)
+  return suite
+
+
+def _count(element: ElementTree.Element) -> None:
+  tags = {'tests': 'testcase', 'failures': 'failure', 'errors': 'error'}
+  for attribute, tag in tags.items():
+    element.set(attribute, str(len(list(element.iter(tag)))))

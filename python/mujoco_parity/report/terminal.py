@@ -1,0 +1,178 @@
+"""The report as plain text."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from mujoco_parity import errors
+from mujoco_parity.compare import fields, results
+
+_MOST_FINDINGS = 12
+_MOST_NAMES = 4
+_OUTCOMES = {
+  'agrees': 'ok',
+  'chaos': 'ok, the runs part by chaos',
+  'fault': 'the runs part by a finding',
+}
+
+
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
+  """Returns rows with their columns aligned."""
+  widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+  return ['  '.join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def render(found: Sequence[results.Result]) -> str:
+  """Returns each result; for many models, only what is wrong, then a table."""
+  models = list(dict.fromkeys(result.model for result in found))
+  brief = len(models) > 1
+  shown = [
+    r for r in found if not brief or r.verdict != results.MATCH or r.notes
+  ]
+  blocks = [list(_result(result, brief)) for result in shown]
+  if len(found) > 1:
+    backends = list(dict.fromkeys(result.backend for result in found))
+    cells = {(r.model, r.backend): _summary(r) for r in found}
+    rows = [[m, *(cells.get((m, b), '') for b in backends)] for m in models]
+    blocks.append(table([['model', *backends], *rows]))
+  return '\n\n'.join(
+    '\n'.join(map(errors.printable, block)) for block in blocks
+  )
+
+
+def _summary(result: results.Result) -> str:
+  stages = dict.fromkeys(f.stage for f in result.findings if f.accepted is None)
+  return result.verdict + (f' ({", ".join(stages)})' if stages else '')
+
+
+def _result(result: results.Result, brief: bool) -> Iterator[str]:
+  device = f' ({result.device})' if result.device else ''
+  yield f'{result.verdict}: {result.model} on {result.backend}{device}'
+  if result.reason:
+    yield f'  {result.reason}'
+  if result.cause:
+    yield from _cause(result.cause, '  ')
+  if result.stages and not brief:
+    yield f'  {result.states} states, {result.tolerance} tolerance, {_shadow(result)}'
+    yield ''
+    yield from (f'  {line}' for line in table(list(_stages(result))))
+
+  ordered = sorted(
+    result.findings, key=lambda finding: finding.accepted is not None
+  )
+  for finding in ordered[:_MOST_FINDINGS]:
+    yield ''
+    yield from (f'  {line}' for line in finding_lines(finding))
+  if (more := len(ordered) - _MOST_FINDINGS) > 0:
+    yield f'  and {more} more findings, which --json lists'
+
+  closing = [f'note: {note}' for note in result.notes]
+  if result.model_differences:
+    closing.append(
+      f'the models differ in {_some(result.model_differences, "; ")}'
+    )
+  if result.stages and not brief:
+    closing += _coverage(result.coverage)
+  yield from [''] * bool(closing) + [f'  {line}' for line in closing]
+
+
+def _shadow(result: results.Result) -> str:
+  if not result.native_share:
+    return 'emulated shadow'
+  rest = '' if result.native_share == 1 else ', emulated in the rest'
+  return (
+    f'native float32 shadow in {math.floor(100 * result.native_share)}%{rest}'
+  )
+
+
+def _stages(result: results.Result) -> Iterator[tuple[str, str, str]]:
+  judged = {stage.name: stage for stage in result.stages}
+  for name in fields.STAGES[:-1]:
+    if stage := judged.get(name):
+      accepted = [
+        f.accepted is not None for f in result.findings if f.stage == name
+      ]
+      word = (
+        'ok' if not accepted else 'accepted' if all(accepted) else 'DIFFERS'
+      )
+      some = f', in {stage.states} states' * (stage.states < result.states)
+      size = f'{stage.error:.2g} of tolerance{some}'
+      yield (
+        name,
+        word,
+        size if accepted or stage.error <= 1 else 'follows from above',
+      )
+  if rollout := result.rollout:
+    word, _, why = _OUTCOMES[rollout.outcome].partition(', ')
+    yield (
+      'rollout',
+      word if rollout.outcome != 'fault' else 'drifts',
+      f'within {rollout.threshold:g} for {rollout.backend_horizon} of '
+      f'{rollout.reference_horizon} steps, {rollout.shadow} shadow for '
+      f'{rollout.shadow_horizon}' + f'; {why}' * bool(why),
+    )
+
+
+def finding_lines(finding: results.Finding) -> Iterator[str]:
+  """Describes one finding."""
+  component = f', {finding.component}' if finding.component else ''
+  mark = '' if finding.accepted is None else ' (accepted)'
+  yield f'{finding.stage}: {finding.field} of {finding.element}{component}{mark}'
+  if finding.accepted is not None:
+    yield f'  {finding.accepted}'
+    return
+  place = 'step' if finding.level == 3 else 'state'
+  size = f', {finding.error:.3g} times the tolerance' * math.isfinite(
+    finding.error
+  )
+  yield f'  reference {finding.reference:.8g}, backend {finding.value:.8g}{size}'
+  effect = ''
+  if finding.effect is not None:
+    effect = f', where the next qvel is off by {finding.effect:.2g}'
+  plural = 's' * (finding.failing_states != 1)
+  yield f'  in {finding.failing_states} {place}{plural}; worst in {place} {finding.state}{effect}'
+  if others := [name for name in finding.elements if name != finding.element]:
+    yield f'  also in {_some(others)}'
+  if finding.stage == 'solver' and (text := _solve(finding)):
+    yield f'  {text}'
+  if finding.cause:
+    yield from _cause(finding.cause, '  ')
+  else:
+    yield '  cause: unexplained'
+
+
+def _solve(finding: results.Finding) -> str | None:
+  """Reads the float64 cost and gradient of the backend's solution."""
+  measures = finding.measures
+  cost, best = measures.get('backend_cost'), measures.get('reference_cost')
+  if cost is None or best is None or not math.isfinite(finding.error):
+    return None
+  # a solver that stopped early sees the imbalance that we see
+  if cost < best:
+    verdict = 'the reference stopped earlier'
+  elif measures['backend_imbalance'] > measures['backend_gradient'] / 10:
+    verdict = 'the backend stopped early'
+  else:
+    verdict = 'the backend solved another problem'
+  return f'float64 cost {cost:.8g} against {best:.8g}: {verdict}'
+
+
+def _cause(cause: results.Cause, indent: str) -> Iterator[str]:
+  yield f'{indent}cause: {cause.id}: {cause.evidence}'
+  yield f'{indent}remedy: {cause.remedy}'
+
+
+def _coverage(coverage: results.Coverage) -> Iterator[str]:
+  if coverage.not_compared:
+    yield f'not compared: {_some(coverage.not_compared)}'
+  never = [
+    f'{each.missed} of {each.total} {heading}'
+    for heading, each in coverage.never_exercised.items()
+    if each.missed
+  ]
+  if never:
+    yield f'never exercised: {", ".join(never)}'
+
+
+def _some(names: Sequence[str], separator: str = ', ') -> str:
+  more = len(names) - _MOST_NAMES
+  return separator.join(names[:_MOST_NAMES]) + f' and {more} more' * (more > 0)
