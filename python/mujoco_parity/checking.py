@@ -9,7 +9,7 @@ import mujoco
 from mujoco_parity import errors, files, progress
 from mujoco_parity.compare import comparison as comparison_lib
 from mujoco_parity.compare import levels, results, sampling
-from mujoco_parity.diagnose import accepted, causes, variants
+from mujoco_parity.diagnose import accepted, causes, replay, variants
 from mujoco_parity.engines import backend, evaluator, native, registry
 from mujoco_parity.inputs import models, overrides, user
 from mujoco_parity.inputs import states as states_lib
@@ -36,6 +36,7 @@ class Request:
   tolerance: str = 'measured'
   shadow: str = 'auto'
   accept: files.PathLike | None = None
+  replay: bool = False  # whether to keep what the HTML page draws
 
   def __post_init__(self) -> None:
     for level in self.levels or ['']:
@@ -144,6 +145,8 @@ class Job:
         comparison = comparison_lib.Comparison(self.setup(name, sample.states))
         result = levels.run(comparison, sample, self.request.levels, self.label)
         result = self._diagnosed(comparison, result)
+        if self.request.replay:
+          result = replay.attach(result, comparison.evaluate)
     except errors.InconclusiveError as error:
       return results.Result(
         self.label, name, results.INCONCLUSIVE, reason=str(error)

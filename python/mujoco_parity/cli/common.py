@@ -79,7 +79,8 @@ def request(values: flags.FlagValues, *outputs: str) -> 'checking.Request':
   given = {name: values[name].value for name in _REQUEST if name in values}
   if 'levels' in given:
     given['levels'] = [int(n) if n.isdecimal() else n for n in given['levels']]
-  return checking.Request(**given)
+  replay = 'html' in values and values.html is not None
+  return checking.Request(**given, replay=replay)
 
 
 def one_model(arguments: Sequence[str]) -> str:
@@ -95,10 +96,14 @@ def finish(
 ) -> int:
   """Writes the reports, prints `text` or the usual report, returns the code."""
   from mujoco_parity.engines import registry
-  from mujoco_parity.report import envelope, junit
+  from mujoco_parity.report import envelope, html, junit
 
   report = envelope.Report(registry.versions(), tuple(found))
-  writers = {'json': report.to_json, 'junit': lambda: junit.render(found)}
+  writers = {
+    'json': report.to_json,
+    'junit': lambda: junit.render(found),
+    'html': lambda: html.render(report),
+  }
   try:
     for name, render in writers.items():
       if name in values and values[name].value is not None:

@@ -21,7 +21,7 @@ from absl import flags
 from mujoco_parity import _version, errors
 from mujoco_parity.cli import common
 
-_COMMANDS = ('check', 'baseline', 'info')
+_COMMANDS = ('check', 'reduce', 'determinism', 'sweep', 'baseline', 'info')
 _HELP = ('-h', '--help', '--helpshort', '--helpfull')
 
 

@@ -119,7 +119,7 @@ class Detail:
     errors: each stage's largest error in each state; NaN if not judged.
     ambiguous: which states have an ambiguous geom pair.
     tracks: `reference`, `backend` and `shadow`: the states of level 3.
-    contacts: `reference` and `backend`: contact tables along their tracks.
+    replay: what diagnose.replay adds, if a page was asked for.
   """
 
   mjm: mujoco.MjModel
@@ -127,7 +127,7 @@ class Detail:
   errors: Mapping[str, np.ndarray]
   ambiguous: np.ndarray
   tracks: Mapping[str, States] = dataclasses.field(default_factory=dict)
-  contacts: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+  replay: Any = None
 
 
 @dataclasses.dataclass(frozen=True)

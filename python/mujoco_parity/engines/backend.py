@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
 
 import mujoco
+import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity.engines import batch
@@ -33,6 +34,26 @@ class Options:
   nconmax: int | None = None  # the user's capacities, which never grow
   njmax: int | None = None
   extra: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+
+class Run(abc.ABC):
+  """Worlds that keep their data from step to step, as in training."""
+
+  @abc.abstractmethod
+  def write(self, parts: Mapping[str, np.ndarray]) -> None:
+    """Sets parts of the state, from arrays with a row a world."""
+
+  @abc.abstractmethod
+  def step(self, count: int = 1) -> None:
+    """Steps every world, and waits for the device to finish."""
+
+  @abc.abstractmethod
+  def read(self) -> batch.Batch:
+    """Returns the evolving parts; also `overflow` and `nefc`, if known."""
+
+  def memory(self) -> int | None:
+    """Returns the bytes that the worlds' data takes, if known."""
+    return None
 
 
 class Backend(abc.ABC):
@@ -72,6 +93,10 @@ class Backend(abc.ABC):
     Returns:
       The evolving parts of the state after each step.
     """
+
+  @abc.abstractmethod
+  def start(self, states: states_lib.States) -> Run:
+    """Returns a run with a world in each state."""
 
   def twin(self, mjm: mujoco.MjModel) -> 'Backend | None':
     """Returns a backend on `mjm` whose differences are not this one's."""

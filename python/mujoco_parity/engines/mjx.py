@@ -81,6 +81,14 @@ def _evaluate(
   return jax.vmap(world)(parts)
 
 
+def _step(m: mjx.Model, d: mjx.Data) -> mjx.Data:
+  # under x64 a step widens some integers, and the next would compile again
+  return jax.tree.map(lambda a, b: a.astype(b.dtype), mjx.step(m, d), d)
+
+
+_step_worlds = jax.jit(jax.vmap(_step, in_axes=(None, 0)))
+
+
 @jax.jit
 def _scan(
   m: mjx.Model, d: mjx.Data, driving: Mapping[str, jax.Array]
@@ -88,9 +96,7 @@ def _scan(
   def step(
     before: mjx.Data, inputs: Mapping[str, jax.Array]
   ) -> tuple[mjx.Data, dict[str, jax.Array]]:
-    after = mjx.step(m, _load(before, inputs))
-    # under x64 a step widens some integers, which a carry may not do
-    after = jax.tree.map(lambda a, b: a.astype(b.dtype), after, before)
+    after = _step(m, _load(before, inputs))
     names = [n for n in states_lib.EVOLVING if mjx_data.path(after, n)]
     return after, {name: getattr(after, name).ravel() for name in names}
 
@@ -187,6 +193,42 @@ class Backend(backend.Backend):
         d, part = _scan(self._m, d, driving)
         parts.append({k: v for k, v in part.items() if k in states.parts})
       return _joined(parts, len(states))
+
+  def start(self, states: states_lib.States) -> backend.Run:
+    return _Run(self, states)
+
+
+class _Run(backend.Run):
+  """A batched Data, stepped by one jitted call."""
+
+  def __init__(self, owner: Backend, states: states_lib.States) -> None:
+    self._owner = owner
+    self._names = list(owner._known(states).only(states_lib.EVOLVING))
+    with owner._running():
+      self._d = jax.tree.map(
+        lambda x: jnp.broadcast_to(x, (len(states), *jnp.shape(x))), owner._d
+      )
+    self.write(states.parts)
+
+  def write(self, parts: Mapping[str, np.ndarray]) -> None:
+    known = {k: v for k, v in parts.items() if mjx_data.path(self._d, k)}
+    with self._owner._running():
+      self._d = _load(self._d, {k: jnp.asarray(v) for k, v in known.items()})
+
+  def step(self, count: int = 1) -> None:
+    with self._owner._running():
+      for _ in range(count):
+        self._d = _step_worlds(self._owner._m, self._d)
+      jax.block_until_ready(self._d)
+
+  def read(self) -> batch.Batch:
+    arrays = {name: np.asarray(getattr(self._d, name)) for name in self._names}
+    return {
+      name: values.reshape(len(values), -1) for name, values in arrays.items()
+    }
+
+  def memory(self) -> int:
+    return sum(leaf.nbytes for leaf in jax.tree.leaves(self._d))
 
 
 class Backend64(Backend):

@@ -1,10 +1,11 @@
 """Our own builds of MuJoCo, in float32 and in float64."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import mujoco
+import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity.engines import backend, batch, evaluator, legacy, pipeline
@@ -59,12 +60,41 @@ class Backend(backend.Backend):
     result = pipeline.whole(self._engine, states, step)
     # the solver's table is looked up by key
     result['efc'] = batch.sort_rows(result['efc'])
-    result['overflow'] = backend.BUFFER * (result.pop('warning')[:, 1] > 0)
-    del result['failed']
-    return result
+    return _with_overflow(result)
 
   def rollout(self, states: states_lib.States) -> batch.Batch:
-    result = pipeline.rollout(self._engine, states)
-    result['overflow'] = backend.BUFFER * (result.pop('warning')[:, 1] > 0)
-    del result['failed']
-    return result
+    return _with_overflow(pipeline.rollout(self._engine, states))
+
+  def start(self, states: states_lib.States) -> backend.Run:
+    return _Run(self._engine, states)
+
+
+class _Run(backend.Run):
+  """Worlds take turns on one mjData, which the state fully determines."""
+
+  def __init__(
+    self, engine: evaluator.Engine, states: states_lib.States
+  ) -> None:
+    self._engine = engine
+    self._parts = dict(states.parts)
+    self._last: batch.Batch = {}
+
+  def write(self, parts: Mapping[str, np.ndarray]) -> None:
+    self._parts.update(parts)
+
+  def step(self, count: int = 1) -> None:
+    program = evaluator.sets(self._parts) + evaluator.calls(*['step'] * count)
+    program += evaluator.gets(*states_lib.EVOLVING, 'nefc', 'warning')
+    result = _with_overflow(self._engine.run(program, len(self._parts['time'])))
+    self._last = {name: result.pop(name) for name in ('nefc', 'overflow')}
+    self._parts.update(result)
+
+  def read(self) -> batch.Batch:
+    names = self._parts.keys() & states_lib.EVOLVING
+    return {name: self._parts[name] for name in names} | self._last
+
+
+def _with_overflow(result: batch.Batch) -> batch.Batch:
+  result['overflow'] = backend.BUFFER * (result.pop('warning')[:, 1] > 0)
+  del result['failed']
+  return result

@@ -27,8 +27,19 @@ _BACKENDS = {
   'mjx': _Entry('mjx', 'Backend', 'mujoco.mjx', 'mujoco-mjx', True),
   'mjx64': _Entry('mjx', 'Backend64', 'mujoco.mjx', 'mujoco-mjx', True),
   'native32': _Entry('native'),
+  'newton': _Entry('newton', 'MujocoBackend', 'newton', 'newton'),
+  'steel': _Entry('newton', 'SteelBackend', 'newton', 'newton'),
+  'pinocchio': _Entry('pinocchio', 'Backend', 'pinocchio', 'pin'),
 }
-_DISTRIBUTIONS = ('mujoco-warp', 'mujoco-mjx', 'warp-lang', 'jax', 'numpy')
+_DISTRIBUTIONS = (
+  'mujoco-warp',
+  'mujoco-mjx',
+  'warp-lang',
+  'jax',
+  'newton',
+  'pin',
+  'numpy',
+)
 
 
 def versions() -> dict[str, str]:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import mujoco
@@ -195,6 +195,9 @@ class Backend(backend.Backend):
   def rollout(self, states: states_lib.States) -> batch.Batch:
     return self._until_it_fits(lambda: self._rollout(states))
 
+  def start(self, states: states_lib.States) -> backend.Run:
+    return _Run(self, states)
+
   def _stepper(self, d: mjw.Data) -> Callable[[], None]:
     """Returns what steps `d`: on CUDA, the replay of a captured graph."""
     if not self._device.is_cuda:
@@ -236,6 +239,39 @@ class Backend(backend.Backend):
     bits |= backend.ROWS * (result.pop('nefc') > d.njmax)
     bits |= _reported(result.get('overflow', np.zeros_like(bits)))
     return {**result, 'overflow': bits[:, 0]}
+
+
+class _Run(backend.Run):
+  """One Data, stepped by graph replay on CUDA."""
+
+  def __init__(self, owner: Backend, states: states_lib.States) -> None:
+    self._owner = owner
+    self._names = [*states.only(states_lib.EVOLVING), 'nefc']
+    with owner._running():
+      self._d = owner._new_data(len(states))
+      warp_data.put(self._d, states.parts)
+      self._step = owner._stepper(self._d)
+
+  def write(self, parts: Mapping[str, np.ndarray]) -> None:
+    warp_data.put(self._d, parts)
+
+  def step(self, count: int = 1) -> None:
+    with self._owner._running():
+      for _ in range(count):
+        self._step()
+      wp.synchronize_device()
+
+  def read(self) -> batch.Batch:
+    d = self._d
+    result = {
+      n: warp_data.host(getattr(d, n)) for n in self._names if hasattr(d, n)
+    }
+    return {**result, 'overflow': self._owner._overflow(d)}
+
+  def memory(self) -> int:
+    parts = (self._d, self._d.contact, self._d.efc)
+    arrays = (value for part in parts for value in vars(part).values())
+    return sum(each.capacity for each in arrays if isinstance(each, wp.array))
 
 
 def _reported(flags: np.ndarray) -> np.ndarray:

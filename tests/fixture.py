@@ -1,0 +1,62 @@
+"""What the tests share: models, planted faults and the command line."""
+
+import contextlib
+import copy
+import dataclasses
+import io
+import pathlib
+
+import mujoco
+
+import mujoco_parity
+from mujoco_parity.cli import main
+
+ROOT = pathlib.Path(__file__).parent.parent
+CASES = ROOT / 'tests' / 'cases'
+EXAMPLES = ROOT / 'examples' / 'models'
+
+
+def example(name):
+  return mujoco.MjModel.from_xml_path(str(EXAMPLES / f'{name}.xml'))
+
+
+def case(name):
+  return str(CASES / f'{name}.xml')
+
+
+def variant(mjm, field, index=(), scale=1.0, shift=0.0):
+  """Returns a copy with one parameter changed, and its constants redone."""
+  mjm = copy.copy(mjm)
+  if field == 'opt.timestep':
+    mjm.opt.timestep = mjm.opt.timestep * scale + shift
+    return mjm
+  owner, _, name = field.rpartition('.')
+  values = getattr(mjm.opt if owner else mjm, name)
+  values[index] = values[index] * scale + shift
+  mujoco.mj_setConst(mjm, mujoco.MjData(mjm))
+  return mjm
+
+
+def check(model, **options):
+  """Returns the one result of a check."""
+  (result,) = mujoco_parity.check(model, **options).results
+  return result
+
+
+def stages(result):
+  return list(dict.fromkeys(finding.stage for finding in result.findings))
+
+
+@dataclasses.dataclass
+class Exit:
+  code: int
+  out: str
+  err: str
+
+
+def cli(*arguments):
+  """Runs the command line in this process."""
+  out, err = io.StringIO(), io.StringIO()
+  with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+    code = main.run([str(each) for each in arguments])
+  return Exit(code, out.getvalue(), err.getvalue())
