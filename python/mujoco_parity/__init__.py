@@ -4,13 +4,14 @@ The names in `__all__` are the whole public interface; every module is private.
 """
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import Any, TYPE_CHECKING
 
 from mujoco_parity._version import __version__
 from mujoco_parity.errors import InputError
 
 if TYPE_CHECKING:
-  from mujoco_parity.api import assert_parity, check
+  from mujoco_parity.api import assert_parity
+  from mujoco_parity.api import check
   from mujoco_parity.inputs.recorder import Recorder
   from mujoco_parity.report.envelope import Report
 

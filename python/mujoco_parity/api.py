@@ -5,7 +5,9 @@ from typing import Any
 
 import mujoco
 
-from mujoco_parity import checking, errors, files
+from mujoco_parity import checking
+from mujoco_parity import errors
+from mujoco_parity import files
 from mujoco_parity.compare import results
 from mujoco_parity.engines import registry
 from mujoco_parity.inputs import models
@@ -31,6 +33,7 @@ def check(
   tolerance: str = 'measured',
   shadow: str = 'auto',
   accept: files.PathLike | None = None,
+  save_trace: files.PathLike | None = None,
 ) -> envelope.Report:
   """Compares backends with CPU MuJoCo on one model.
 
@@ -53,6 +56,7 @@ def check(
     tolerance: 'measured' from the float32 shadows, or the fixed 'table'.
     shadow: 'auto', 'native' or 'emulated'.
     accept: a file of accepted differences.
+    save_trace: where to write the backend's outputs, for 'trace:FILE'.
 
   Returns:
     The report, with one result for each backend.
@@ -77,7 +81,10 @@ def check(
     tolerance=tolerance,
     shadow=shadow,
     accept=accept,
+    save_trace=save_trace,
   )
+  if save_trace is not None and len(names) > 1:
+    raise errors.InputError('save_trace takes one backend')
   job = checking.Job(model, request)
   return envelope.Report(registry.versions(), tuple(map(job.check, names)))
 

@@ -1,20 +1,34 @@
 """One check from end to end: inputs, comparison, diagnosis."""
 
-import dataclasses
 from collections.abc import Callable, Sequence
+import dataclasses
 from typing import Any
 
 import mujoco
 
-from mujoco_parity import errors, files, progress
+from mujoco_parity import errors
+from mujoco_parity import files
+from mujoco_parity import progress
 from mujoco_parity.compare import comparison as comparison_lib
-from mujoco_parity.compare import levels, results, sampling
-from mujoco_parity.diagnose import accepted, causes, replay, variants
-from mujoco_parity.engines import backend, evaluator, native, registry
-from mujoco_parity.inputs import models, overrides, user
+from mujoco_parity.compare import levels
+from mujoco_parity.compare import results
+from mujoco_parity.compare import sampling
+from mujoco_parity.diagnose import accepted
+from mujoco_parity.diagnose import causes
+from mujoco_parity.diagnose import replay
+from mujoco_parity.diagnose import tracing
+from mujoco_parity.diagnose import variants
+from mujoco_parity.engines import backend
+from mujoco_parity.engines import evaluator
+from mujoco_parity.engines import native
+from mujoco_parity.engines import registry
+from mujoco_parity.engines import trace
+from mujoco_parity.inputs import models
+from mujoco_parity.inputs import overrides
 from mujoco_parity.inputs import states as states_lib
+from mujoco_parity.inputs import user
 
-_MOST_STEPS = 10_000_000
+_MOST_STEPS = 1_000_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +50,7 @@ class Request:
   tolerance: str = 'measured'
   shadow: str = 'auto'
   accept: files.PathLike | None = None
+  save_trace: files.PathLike | None = None
   replay: bool = False  # whether to keep what the HTML page draws
 
   def __post_init__(self) -> None:
@@ -110,9 +125,8 @@ class Job:
       plan = user.controls(mjm, request.ctrl, start).take(slice(request.steps))
       return sampling.follow(self.reference, plan)
     if request.policy is not None:
-      return sampling.follow(
-        self.reference, user.run_policy(mjm, request.policy, start, count)
-      )
+      states = user.run_policy(mjm, request.policy, start, count)
+      return sampling.Sample(states, user.consecutive(mjm, states))
     if request.keyframe is not None:
       return sampling.drive(mjm, self.reference, start, count, request.seed)
     return sampling.default(mjm, self.reference, count, request.seed)
@@ -121,7 +135,7 @@ class Job:
     """Returns how to compare a backend, with room for these states."""
     request = self.request
     with progress.task(f'importing {name}'):
-      valid = registry.find(name).EXTRA
+      valid = () if name.startswith(trace.PREFIX) else registry.find(name).EXTRA
     for option in self._extra.keys() - valid:
       raise errors.unknown(f'option of {name}', option, valid)
     options = backend.Options(
@@ -141,12 +155,8 @@ class Job:
     registry.require(name)
     try:
       with models.quiet():
-        sample = self.sample()
-        comparison = comparison_lib.Comparison(self.setup(name, sample.states))
-        result = levels.run(comparison, sample, self.request.levels, self.label)
-        result = self._diagnosed(comparison, result)
-        if self.request.replay:
-          result = replay.attach(result, comparison.evaluate)
+        recorded = name.startswith(trace.PREFIX)
+        result = self._check_trace(name) if recorded else self._check_live(name)
     except errors.InconclusiveError as error:
       return results.Result(
         self.label, name, results.INCONCLUSIVE, reason=str(error)
@@ -154,6 +164,40 @@ class Job:
     if self.request.accept is not None:
       result = accepted.apply(accepted.read(self.request.accept), result)
     return result
+
+  def _check_live(self, name: str) -> results.Result:
+    sample, path = self.sample(), self.request.save_trace
+    comparison = comparison_lib.Comparison(self.setup(name, sample.states))
+    tape, wanted = trace.Tape(), self.request.levels
+    if path is not None:
+      # a trace holds every state, even if only level 3 was asked for
+      comparison.tape, wanted = tape, (1, *wanted)
+    result = levels.run(comparison, sample, wanted, self.label)
+    comparison.tape = None
+    result = self._diagnosed(comparison, result)
+    if path is not None:
+      tracing.save(path, tape, comparison, result)
+    return result
+
+  def _check_trace(self, name: str) -> results.Result:
+    request = self.request
+    if request.save_trace is not None:
+      raise errors.InputError('a trace cannot be saved as a trace')
+    recorded = trace.Trace(name.removeprefix(trace.PREFIX), self.mjm)
+    count = min(recorded.count, request.steps or recorded.count)
+    states = recorded.states.take(slice(count))
+    setup = self.setup(name, states)
+    engine = trace.Backend(self.mjm, setup.options, recorded)
+    comparison = comparison_lib.Comparison(setup, engine)
+    sample = sampling.Sample(states, min(recorded.steps, count))
+    result = levels.run(comparison, sample, request.levels, self.label)
+    choosers = (request.states, request.ctrl, request.policy, request.keyframe)
+    if any(each is not None for each in choosers):
+      note = 'the states are those of the trace, not those asked for'
+      result = dataclasses.replace(result, notes=(*result.notes, note))
+    return tracing.with_recorded_causes(
+      recorded.header, self._diagnosed(comparison, result)
+    )
 
   def _diagnosed(
     self, comparison: comparison_lib.Comparison, result: results.Result
@@ -170,6 +214,8 @@ class Job:
     result = dataclasses.replace(
       result, model_differences=differences, notes=result.notes + tuple(notes)
     )
-    return result.with_findings(
-      tuple(causes.explain(comparison, f) for f in findings)
-    )
+    explained = tuple(causes.explain(comparison, f) for f in findings)
+    result = result.with_findings(explained)
+    if self.request.replay:
+      result = replay.attach(result, comparison.evaluate)
+    return result

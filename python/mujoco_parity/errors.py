@@ -1,7 +1,7 @@
 """The ways a run can end without a comparison."""
 
-import difflib
 from collections.abc import Iterable
+import difflib
 
 
 class InputError(ValueError):

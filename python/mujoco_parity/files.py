@@ -1,11 +1,11 @@
 """Atomic writes, and the folder for compiled kernels."""
 
+from collections.abc import Iterator
 import contextlib
 import os
 import pathlib
 import secrets
 import tempfile
-from collections.abc import Iterator
 from typing import BinaryIO
 
 from mujoco_parity import errors

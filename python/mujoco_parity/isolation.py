@@ -1,13 +1,15 @@
 """Checks many models in a worker process, so that a crash loses only one."""
 
+from collections.abc import Sequence
 import concurrent.futures
 import functools
 import multiprocessing
 import signal
 import traceback
-from collections.abc import Sequence
 
-from mujoco_parity import checking, errors, progress
+from mujoco_parity import checking
+from mujoco_parity import errors
+from mujoco_parity import progress
 from mujoco_parity.compare import results
 from mujoco_parity.inputs import models
 

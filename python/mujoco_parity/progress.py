@@ -1,11 +1,11 @@
 """Says what a slow step is doing. Quick steps stay silent."""
 
+from collections.abc import Iterator
 import contextlib
 import dataclasses
 import logging
 import threading
 import time
-from collections.abc import Iterator
 
 LOGGER = logging.getLogger('mujoco_parity')
 

@@ -1,8 +1,11 @@
 """Compares backends with CPU MuJoCo, and names the stage, element and cause."""
 
+import dataclasses
+
 from absl import flags
 
-from mujoco_parity import errors, files
+from mujoco_parity import errors
+from mujoco_parity import files
 from mujoco_parity.cli import common
 
 USAGE = 'MODEL... [flags]    (MJCF, URDF, .mjb, or a folder of them)'
@@ -11,6 +14,8 @@ USAGE = 'MODEL... [flags]    (MJCF, URDF, .mjb, or a folder of them)'
 def define(values: flags.FlagValues) -> None:
   common.define_request(values)
   common.define_outputs(values)
+  text = "Write the backend's outputs to an .npz, for --backend=trace:FILE."
+  flags.DEFINE_string('save_trace', None, text, flag_values=values)
   text = 'Write a first file for --accept, with every finding, for review.'
   flags.DEFINE_string('write_accept', None, text, flag_values=values)
 
@@ -18,15 +23,20 @@ def define(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues, arguments: list[str]) -> int:
   if not arguments:
     raise errors.InputError('give at least one model')
-  from mujoco_parity import api, checking, isolation
+  from mujoco_parity import api
+  from mujoco_parity import checking
+  from mujoco_parity import isolation
   from mujoco_parity.diagnose import accepted
   from mujoco_parity.inputs import models
 
-  request = common.request(values, 'write_accept')
+  request = common.request(values, 'write_accept', 'save_trace')
+  request = dataclasses.replace(request, save_trace=values.save_trace)
   backends = api.backend_names(values.backend)
   if values.write_accept:
     accepted.require_new(values.write_accept)
   sources = models.expand(arguments)
+  if values.save_trace and len(sources) * len(backends) > 1:
+    raise errors.InputError('--save_trace takes one model and one backend')
   if len(sources) == 1:
     job = checking.Job(sources[0], request)
     found = [job.check(name) for name in backends]

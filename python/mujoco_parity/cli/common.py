@@ -1,13 +1,15 @@
 """Flags and output that the commands share."""
 
+from collections.abc import Collection, Sequence
 import logging
 import sys
-from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, TYPE_CHECKING
 
 from absl import flags
 
-from mujoco_parity import errors, files, progress
+from mujoco_parity import errors
+from mujoco_parity import files
+from mujoco_parity import progress
 
 if TYPE_CHECKING:
   from mujoco_parity import checking
@@ -96,7 +98,9 @@ def finish(
 ) -> int:
   """Writes the reports, prints `text` or the usual report, returns the code."""
   from mujoco_parity.engines import registry
-  from mujoco_parity.report import envelope, html, junit
+  from mujoco_parity.report import envelope
+  from mujoco_parity.report import html
+  from mujoco_parity.report import junit
 
   report = envelope.Report(registry.versions(), tuple(found))
   writers = {

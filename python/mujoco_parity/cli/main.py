@@ -5,6 +5,7 @@ A command is a module with a docstring, `USAGE`, `define(values)` and
 --help is quick.
 """
 
+from collections.abc import Sequence
 import importlib
 import logging
 import os
@@ -12,13 +13,13 @@ import re
 import sys
 import textwrap
 import traceback
-from collections.abc import Sequence
 from types import ModuleType
 from typing import NoReturn
 
 from absl import flags
 
-from mujoco_parity import _version, errors
+from mujoco_parity import _version
+from mujoco_parity import errors
 from mujoco_parity.cli import common
 
 _COMMANDS = ('check', 'reduce', 'determinism', 'sweep', 'baseline', 'info')

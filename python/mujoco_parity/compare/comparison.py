@@ -6,8 +6,14 @@ import functools
 import mujoco
 
 from mujoco_parity import progress
-from mujoco_parity.compare import judge, tally
-from mujoco_parity.engines import backend, batch, layouts, registry, threads
+from mujoco_parity.compare import judge
+from mujoco_parity.compare import tally
+from mujoco_parity.engines import backend
+from mujoco_parity.engines import batch
+from mujoco_parity.engines import layouts
+from mujoco_parity.engines import registry
+from mujoco_parity.engines import threads
+from mujoco_parity.engines import trace
 from mujoco_parity.inputs.states import States
 from mujoco_parity.noise import shadows
 
@@ -42,15 +48,24 @@ class Comparison:
     self.backend = engine
     shadow = shadows.Shadows(setup.mjm, setup.options.peak, setup.shadow)
     self.judge = judge.Judge(setup.mjm, shadow, setup.measured)
+    self.tape: trace.Tape | None = None  # records the backend, while it is set
     self._twin = engine.twin(setup.mjm)
 
   def evaluate(self, states: States, step: bool) -> batch.Batch:
     """Returns the backend's results in the layout of the reference's model."""
     results = self.backend.evaluate(states, step)
-    if 'M' in results:
+    if 'M' in results and self.backend.LIVE:
       results['M'] = layouts.convert_mass(
         results['M'], self.setup.variant, self.setup.mjm
       )
+    if self.tape:
+      self.tape.add(states, results)
+    return results
+
+  def rollout(self, states: States) -> batch.Batch:
+    results = self.backend.rollout(states)
+    if self.tape:
+      self.tape.rollout = results
     return results
 
   def run(self, states: States, step: bool) -> tally.Tally:

@@ -3,9 +3,12 @@
 import mujoco
 import numpy as np
 
-from mujoco_parity.compare import elements, fields, scores
+from mujoco_parity.compare import elements
+from mujoco_parity.compare import fields
+from mujoco_parity.compare import scores
 from mujoco_parity.engines import batch
-from mujoco_parity.noise import collision, table
+from mujoco_parity.noise import collision
+from mujoco_parity.noise import table
 
 _COLUMNS = {**batch.CONTACT, 'normal': slice(8, 11), 'frame': slice(11, 14)}
 _GEOMETRY = ('dist', 'normal', 'pos', 'frame')
@@ -175,15 +178,22 @@ class Contacts:
     )
     # in units of half a contact
     errors = {'count': 2.0 * off.clip(0)}
-    spoiled = off > 0
     for name in _GEOMETRY + _PARAMETERS:
       noise = table.SAFETY * self._noise.get(name, 0)
-      error = self._differences[name] / np.maximum(self._floor[name], noise)
-      if name in _GEOMETRY:
-        # one fault shows in all of these; blame the first
-        error[spoiled & (error < np.inf) & (name != 'dist')] = 0
-        spoiled = spoiled | (error > 1)
-      errors[name] = error
+      errors[name] = self._differences[name] / np.maximum(
+        self._floor[name], noise
+      )
+
+    # one fault of a collider shows in all of these; blame the one that leads
+    def drop(name: str, where: np.ndarray) -> np.ndarray:
+      errors[name][where & (errors[name] < np.inf)] = 0
+      return where | (errors[name] > 1)
+
+    turned = (errors['normal'] > np.maximum(errors['dist'], 1)) & (off <= 0)
+    spoiled = (off > 0) | (errors['dist'] > 1) & ~turned
+    drop('dist', turned)
+    for name in _GEOMETRY[1:]:
+      spoiled = drop(name, spoiled)
     return errors
 
   def failing(self) -> np.ndarray:

@@ -3,9 +3,12 @@
 import mujoco
 import numpy as np
 
-from mujoco_parity.compare import elements, fields, scores
+from mujoco_parity.compare import elements
+from mujoco_parity.compare import fields
+from mujoco_parity.compare import scores
 from mujoco_parity.engines import batch
-from mujoco_parity.noise import bounds, table
+from mujoco_parity.noise import bounds
+from mujoco_parity.noise import table
 
 # float32 flushes numbers below this to zero, and MuJoCo clamps at 1e-15
 _TINY = 1e-14

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from mujoco_parity.engines import batch, layouts
+from mujoco_parity.engines import batch
+from mujoco_parity.engines import layouts
 from mujoco_parity.inputs import names
 
 _ROW = mujoco.mjtConstraint

@@ -1,7 +1,7 @@
 """The stages, and every field that is compared."""
 
-import dataclasses
 from collections.abc import Callable
+import dataclasses
 
 import numpy as np
 
@@ -101,11 +101,12 @@ FIELDS = (
   _F('actuation', 'qfrc_actuator', 'dof', _FORCE, 8, _T.joint_actuator,
      ('actuator_force',)),
 
-  _F('passive', 'qfrc_passive', 'dof', _FORCE, 16, follows=('ten_velocity',)),
+  _F('passive', 'qfrc_passive', 'dof', _FORCE, 16, _T.passive,
+     ('ten_velocity',)),
 
-  _F('bias', 'qfrc_bias', 'dof', _FORCE),
+  _F('bias', 'qfrc_bias', 'dof', _FORCE, 8, _T.weight),
 
-  _F('smooth', 'qfrc_smooth', 'dof', _FORCE),
+  _F('smooth', 'qfrc_smooth', 'dof', _FORCE, 8, _T.applied),
   _F('smooth', 'qacc_smooth', 'dof', table.ACCELERATION, follows=_SMOOTH[:1]),
   _F('smooth', 'qacc_smooth.residual', 'dof', _FORCE, 32, _T.smooth_force,
      _SMOOTH[:2]),

@@ -6,10 +6,17 @@ import numpy as np
 
 from mujoco_parity import progress
 from mujoco_parity.compare import comparison as comparison_lib
-from mujoco_parity.compare import judge, results, sampling, scores, tally
-from mujoco_parity.engines import batch, pipeline
+from mujoco_parity.compare import judge
+from mujoco_parity.compare import results
+from mujoco_parity.compare import sampling
+from mujoco_parity.compare import scores
+from mujoco_parity.compare import tally
+from mujoco_parity.engines import backend
+from mujoco_parity.engines import batch
+from mujoco_parity.engines import pipeline
 from mujoco_parity.inputs.states import States
-from mujoco_parity.noise import rollouts, table
+from mujoco_parity.noise import rollouts
+from mujoco_parity.noise import table
 
 THRESHOLD = 1e-3  # in qpos: a millimetre or a milliradian
 
@@ -41,7 +48,7 @@ def run(comparison: comparison_lib.Comparison, plan: States) -> Outcome | None:
   plan, reference = plan.take(slice(steps)), batch.take(reference, slice(steps))
   kind, shadow = rollouts.shadow(setup.mjm, judging.shadows, plan, reference)
   with progress.task(f'rolling out {steps} steps on {setup.backend}'):
-    theirs = comparison.backend.rollout(plan)
+    theirs = comparison.rollout(plan)
   overflow = theirs.get('overflow', np.zeros(steps, int))
 
   def away(run: batch.Batch, name: str = 'qpos') -> np.ndarray:
@@ -58,17 +65,22 @@ def run(comparison: comparison_lib.Comparison, plan: States) -> Outcome | None:
   runs = {'reference': reference, 'backend': theirs, 'shadow': shadow}
   tracks = {name: sampling.visited(plan, run) for name, run in runs.items()}
   first = int(suspect.argmax()) if suspect.any() else None
-  findings = []
-  if first is not None:
-    findings = _pass_down(comparison, tracks['backend'], theirs, first)
-  horizon = _horizon(away(theirs))
-  outcome = 'agrees' if horizon == steps else 'chaos'
+  horizon, shadow_horizon = _horizon(away(theirs)), _horizon(away(shadow))
+  findings, outcome = [], 'agrees' if horizon == steps else 'chaos'
+  try:
+    if first is not None:
+      findings, foreign = _pass_down(
+        comparison, tracks['backend'], theirs, first
+      )
+      outcome = 'another model' if foreign and horizon < steps else outcome
+  except backend.NotRecordedError:
+    outcome = 'unjudged' if horizon < shadow_horizon else outcome
   rollout = results.Rollout(
     outcome='fault' if findings else outcome,
     threshold=THRESHOLD,
     reference_horizon=steps,
     backend_horizon=horizon,
-    shadow_horizon=_horizon(away(shadow)),
+    shadow_horizon=shadow_horizon,
     shadow=kind,
     backend_distance=float(away(theirs)[-1]),
     shadow_distance=float(away(shadow)[-1]),
@@ -89,25 +101,24 @@ def _pass_down(
   visited: States,
   after: batch.Batch,
   suspect: int,
-) -> list[results.Finding]:
-  """Judges the steps that the backend took, around the suspect one and all over."""
+) -> tuple[list[results.Finding], bool]:
+  """Judges the backend's own steps; also tells if any was in a foreign model."""
   count = len(visited)
   around = np.arange(max(suspect + 1 - _PASSED_DOWN // 2, 0), suspect + 1)
   spaced = np.linspace(0, count - 1, min(count, _PASSED_DOWN // 2)).astype(int)
   steps = np.union1d(around, spaced)
-  sound = np.all(
-    [np.isfinite(p[steps]).all(axis=1) for p in visited.parts.values()], 0
-  )
-  steps = steps[sound]
+  steps = steps[visited.finite()[steps]]
   states = visited.take(steps)
 
   judged = comparison.run(states, step=True)
   findings = judged.findings()
-  if not findings and pipeline.can_stage(comparison.setup.mjm):
+  stateless = pipeline.can_stage(comparison.setup.mjm)
+  if not findings and stateless and judged.judged['step.qvel']:
     findings = _memory(comparison, judged, after['qvel'][steps])
-  return [
+  findings = [
     dataclasses.replace(f, level=3, state=int(steps[f.state])) for f in findings
   ]
+  return findings, bool(judged.notes['foreign'].any())
 
 
 def _memory(
@@ -134,7 +145,8 @@ def _memory(
     value=rolled[state, dof],
   )
   notes = judged.notes
-  unsure = notes['ambiguous'] | notes['unstable'] | (notes['overflow'] > 0)
+  unsure = notes['ambiguous'] | notes['unstable'] | notes['foreign']
+  unsure |= notes['overflow'] > 0
   score = scores.Score(error.max(axis=1), failures).without(unsure)
   total = tally.Tally(mjm, states)
   total.add(

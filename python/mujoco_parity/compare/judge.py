@@ -1,29 +1,33 @@
 """Judges a backend's results for a few states, on one thread."""
 
-import dataclasses
 from collections.abc import Callable, Mapping
+import dataclasses
 
 import mujoco
 import numpy as np
 
-from mujoco_parity.compare import (
-  contacts,
-  coverage,
-  dense,
-  fields,
-  rows,
-  scores,
-  solves,
-)
-from mujoco_parity.engines import batch, evaluator, layouts, pipeline
+from mujoco_parity.compare import contacts
+from mujoco_parity.compare import coverage
+from mujoco_parity.compare import dense
+from mujoco_parity.compare import fields
+from mujoco_parity.compare import rows
+from mujoco_parity.compare import scores
+from mujoco_parity.compare import solves
+from mujoco_parity.engines import batch
+from mujoco_parity.engines import evaluator
+from mujoco_parity.engines import layouts
+from mujoco_parity.engines import pipeline
 from mujoco_parity.inputs import states as states_lib
-from mujoco_parity.noise import bounds, shadows, table
+from mujoco_parity.noise import bounds
+from mujoco_parity.noise import shadows
+from mujoco_parity.noise import table
 
 # every state gets the first samples; only one that still fails gets the rest
 _FIRST_SAMPLES = 2
 _MOST_SAMPLES = 24
 
 _BEFORE_CONTACTS = ('kinematics', 'mass')
+_UNCONDITIONED = 256  # epsilons of a tree's largest acceleration
 _DIVERGED = 1e10  # mjMAXVAL
 
 
@@ -48,6 +52,14 @@ def complete(mjm: mujoco.MjModel, results: batch.Batch) -> batch.Batch:
       given[mat] = layouts.matrices(given[quat])
     elif mat in given and quat not in given:
       given[quat] = layouts.quaternions(given[mat])
+  if (
+    'actuator_force' in given
+    and len(mjm.actuator_forcerange) == given['actuator_force'].shape[1]
+  ):
+    # a force at its limit in float32 must be at its limit in float64 too
+    force = given['actuator_force']
+    for limit in mjm.actuator_forcerange.T:
+      np.copyto(force, limit, where=force == np.float32(limit))
   if solves.has_solves(given):
     given['qacc_smooth.residual'] = solves.smooth_residual(mjm, given)
   return given
@@ -109,6 +121,7 @@ class Judge:
       notes['ambiguous'] = np.isin(everyone, pairs.state[pairs.ambiguous()])
     uneven = matched.uneven if 'efc' in others else np.zeros(count, bool)
     notes['overflow'] = given.get('overflow', np.zeros(count, int))
+    notes['foreign'] = given.get('foreign', np.zeros(count, bool))
     notes['unstable'] = _unstable(reference)
     if solves.has_solves(given):
       notes |= solves.measures(mjm, reference, given)
@@ -185,6 +198,10 @@ class Judge:
       moved = pipeline.response(self.reference, given['M'], imbalance)
       moved = bounds.pooled_by(np.abs(moved), mjm.dof_treeid)
       slack = np.fmin(2 * timestep * moved, slack)
+    else:
+      # the forward passes inside such a step are out of the shadows' reach
+      largest = bounds.pooled_by(np.abs(reference['qacc']), mjm.dof_treeid)
+      slack += timestep * _UNCONDITIONED * table.EPSILON * largest
     listed['step.qvel'].loosen(slack)
     listed['step.qpos'].loosen(timestep * slack.max(axis=1, keepdims=True))
 
@@ -208,7 +225,7 @@ class Judge:
       if late >= fields.STAGES.index('collision'):
         skip |= notes['overflow'] > 0
       if late >= fields.STAGES.index('solver'):
-        skip |= uneven | given.get('foreign', nothing)
+        skip |= uneven | notes['foreign']
       whole = field.stage == 'integrator' and not self._conditions_step(given)
       if whole or not (
         self._staged or field.stage in _BEFORE_CONTACTS + ('collision',)

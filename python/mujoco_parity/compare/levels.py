@@ -5,16 +5,16 @@ from collections.abc import Collection
 import numpy as np
 
 from mujoco_parity.compare import comparison as comparison_lib
-from mujoco_parity.compare import (
-  coverage,
-  elements,
-  fields,
-  horizon,
-  results,
-  sampling,
-  tally,
-)
-from mujoco_parity.engines import backend, native, pipeline
+from mujoco_parity.compare import coverage
+from mujoco_parity.compare import elements
+from mujoco_parity.compare import fields
+from mujoco_parity.compare import horizon
+from mujoco_parity.compare import results
+from mujoco_parity.compare import sampling
+from mujoco_parity.compare import tally
+from mujoco_parity.engines import backend
+from mujoco_parity.engines import native
+from mujoco_parity.engines import pipeline
 
 _MOST_NAMES = 200
 
@@ -29,7 +29,7 @@ def run(
   setup = comparison.setup
   # a rollout of one step is level 2
   rolls = 3 in levels and sample.trajectory > 1
-  step = 2 in levels or 3 in levels and (not rolls or 1 not in levels)
+  step = max(levels) > 1
   states = sample.states
   if set(levels) == {3}:
     # a rollout alone would pass a backend that computes nothing else
@@ -61,6 +61,10 @@ def run(
   if rolls and not (reason or outcome and outcome.stable):
     at = outcome.rollout.reference_horizon if outcome else 0
     reason = f'the reference is unstable at step {at} of the rollout'
+  if not reason and outcome and outcome.rollout.outcome == 'unjudged':
+    reason = (
+      'the rollout parts before its shadow, and the trace lacks its states'
+    )
   if not (reason or any(total.judged.values())):
     reason = 'nothing could be judged'
 
@@ -99,7 +103,9 @@ def _overflow(
   if bits & (backend.CONTACTS | backend.ROWS):
     full = {'nconmax': backend.CONTACTS, 'njmax': backend.ROWS}
     listed = [
-      f'{k}={getattr(options, k)}' for k, bit in full.items() if bits & bit
+      f'{k}={getattr(options, k)}'
+      for k, bit in full.items()
+      if bits & bit and getattr(options, k)
     ]
     nconmax = 2 * max(
       peak.contacts, (options.nconmax or 0) * bool(bits & backend.CONTACTS), 1
@@ -107,10 +113,13 @@ def _overflow(
     njmax = 2 * max(
       peak.rows, (options.njmax or 0) * bool(bits & backend.ROWS), 1
     )
-    return f'a buffer overflowed: {", ".join(listed)}', results.Cause(
-      'overflow',
-      f'the backend reported the overflow; {needs}',
-      f'use nconmax={nconmax} and njmax={njmax}, or more',
+    return (
+      f'a buffer overflowed: {", ".join(listed) or "contacts or rows"}',
+      results.Cause(
+        'overflow',
+        f'the backend reported the overflow; {needs}',
+        f'use nconmax={nconmax} and njmax={njmax}, or more',
+      ),
     )
   if bits & backend.HEIGHT_FIELD:
     return 'the height-field collider overflowed', results.Cause(

@@ -1,7 +1,7 @@
 """The frozen results of a comparison. Their fields are those of the JSON."""
 
-import dataclasses
 from collections.abc import Mapping
+import dataclasses
 from typing import Any
 
 import mujoco
@@ -82,7 +82,7 @@ class Stage:
 class Rollout:
   """Level 3. A horizon is the number of steps within `threshold` in qpos."""
 
-  outcome: str  # agrees, chaos or fault
+  outcome: str  # agrees, chaos, fault, another model or unjudged
   threshold: float
   reference_horizon: int  # steps for which the reference is stable
   backend_horizon: int

@@ -3,7 +3,9 @@
 import mujoco
 import numpy as np
 
-from mujoco_parity.compare import elements, fields, scores
+from mujoco_parity.compare import elements
+from mujoco_parity.compare import fields
+from mujoco_parity.compare import scores
 from mujoco_parity.engines import batch
 from mujoco_parity.noise import table
 

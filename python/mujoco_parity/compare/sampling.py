@@ -7,7 +7,11 @@ import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity.compare import coverage
-from mujoco_parity.engines import backend, batch, evaluator, pipeline, threads
+from mujoco_parity.engines import backend
+from mujoco_parity.engines import batch
+from mujoco_parity.engines import evaluator
+from mujoco_parity.engines import pipeline
+from mujoco_parity.engines import threads
 from mujoco_parity.inputs import seeded
 from mujoco_parity.inputs import states as states_lib
 from mujoco_parity.inputs.states import States

@@ -3,7 +3,8 @@
 import mujoco
 import numpy as np
 
-from mujoco_parity.engines import batch, layouts
+from mujoco_parity.engines import batch
+from mujoco_parity.engines import layouts
 from mujoco_parity.noise import table
 
 _NEEDED = ('M', 'qacc', 'qacc_smooth', 'qfrc_smooth', 'qfrc_constraint')
@@ -68,8 +69,9 @@ def measures(
     / (largest(given['qfrc_smooth']) + 1e-14),
     'backend_imbalance': largest(imbalance(mjm, given)),
     'reference_iterations': reference['solver_niter'][:, 0],
-    'backend_iterations': given['solver_niter'][:, 0],
   }
+  if 'solver_niter' in given:
+    result['backend_iterations'] = given['solver_niter'][:, 0]
   for side, name in (('ours', 'reference'), ('theirs', 'backend')):
     if (gradient := reference.get(f'{side}.gradient')) is not None:
       result[f'{name}_cost'] = gradient[:, 0]

@@ -1,11 +1,16 @@
 """Adds up the judgements of many states, and turns them into findings."""
 
 import collections
+from collections.abc import Collection
 
 import mujoco
 import numpy as np
 
-from mujoco_parity.compare import coverage, elements, fields, judge, results
+from mujoco_parity.compare import coverage
+from mujoco_parity.compare import elements
+from mujoco_parity.compare import fields
+from mujoco_parity.compare import judge
+from mujoco_parity.compare import results
 from mujoco_parity.engines import batch
 from mujoco_parity.inputs import names
 from mujoco_parity.inputs.states import States
@@ -73,7 +78,7 @@ class Tally:
     moved = self._moved_bodies(failures)
     found = []
     for field in fields.FIELDS:
-      if field.name in failures:
+      if field.name in failures and not _repeats(field, failures):
         own = self._own(field, failures[field.name], moved)
         groups = self._groups(field.kind, own['element'])
         found += [
@@ -158,6 +163,12 @@ class Tally:
       _failing=states,
       _samples=self.states.take(states[spaced.astype(int)]),
     )
+
+
+def _repeats(field: fields.Field, failed: Collection[str]) -> bool:
+  """Whether a field is one more view of a failed solve, in its other states."""
+  stage = [n for n in field.follows if fields.BY_NAME[n].stage == field.stage]
+  return field.stage in ('smooth', 'solver') and any(n in failed for n in stage)
 
 
 def _gaps(failures: np.ndarray) -> np.ndarray:

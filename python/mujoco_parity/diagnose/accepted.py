@@ -1,16 +1,18 @@
 """The user's list of accepted differences: a TOML file, described in the docs."""
 
+from collections.abc import Sequence
 import dataclasses
 import json
 import math
 import os
 import re
 import tomllib
-from collections.abc import Sequence
 from typing import Any
 
-from mujoco_parity import errors, files
-from mujoco_parity.compare import fields, results
+from mujoco_parity import errors
+from mujoco_parity import files
+from mujoco_parity.compare import fields
+from mujoco_parity.compare import results
 
 VERSION = 1
 

@@ -1,18 +1,19 @@
 """Reruns a finding's states with one thing changed."""
 
-import dataclasses
 from collections.abc import Callable, Mapping
+import dataclasses
 
 import mujoco
 import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity.compare import comparison as comparison_lib
-from mujoco_parity.compare import results, tally
+from mujoco_parity.compare import results
+from mujoco_parity.compare import tally
 from mujoco_parity.engines import pipeline
 from mujoco_parity.inputs import overrides
 
-Edit = Callable[[mujoco.MjModel], None]
+Edit = Callable[[mujoco.MjModel], object]
 
 # fields that one fault of a collider moves among
 _GEOMETRY = ('count', 'dist', 'normal', 'pos', 'frame')
@@ -63,6 +64,7 @@ class Lab:
   def vanishes(
     self,
     *both: str,
+    edit: Edit | None = None,
     reference: Edit | None = None,
     backend: str | None = None,
     extra: Mapping[str, str] | None = None,
@@ -71,26 +73,30 @@ class Lab:
 
     Args:
       *both: overrides for both sides.
+      edit: a change to both models.
       reference: a change to the reference's model alone.
       backend: another backend to use.
       extra: options of the backend alone.
     """
     setup = self.setup
-    mjm = overrides.apply(setup.mjm, both)
-    if reference:
-      reference(mjm)
+    mjm, variant = (
+      overrides.apply(m, both) for m in (setup.mjm, setup.variant)
+    )
+    for change, model in ((edit, mjm), (edit, variant), (reference, mjm)):
+      if change:
+        change(model)
     options = dataclasses.replace(
       setup.options, extra={**setup.options.extra, **(extra or {})}
     )
     changed = dataclasses.replace(
       setup,
       mjm=mjm,
-      variant=overrides.apply(setup.variant, both),
+      variant=variant,
       backend=backend or setup.backend,
       options=options,
     )
     self.judged_last = False
-    same_backend = not (both or backend or extra)
+    same_backend = not (both or edit or backend or extra)
     if not (same_backend or self.comparison.backend.LIVE):
       return False
     try:

@@ -8,8 +8,10 @@ import mujoco
 import numpy as np
 
 from mujoco_parity.compare import comparison as comparison_lib
-from mujoco_parity.compare import fields, results
-from mujoco_parity.inputs import models, names
+from mujoco_parity.compare import fields
+from mujoco_parity.compare import results
+from mujoco_parity.inputs import models
+from mujoco_parity.inputs import names
 
 # what the compiler works out from the poses, transmissions and inertias
 _DERIVED = (
@@ -17,19 +19,20 @@ _DERIVED = (
   r'|stat.meaninertia|tendon_lengthspring|actuator_lengthrange|eq_data'
   r'|dof_length'
 )
-# parameters by the stage that reads them first, if a later one does too
-_FIRST_READ = {
+# parameters that several stages read, by the stage that they belong to
+_OWNED = {
   'kinematics': r'(body|geom|site|jnt|cam)_(pos|quat|axis)|qpos0',
-  'tendons': r'actuator_(gear|cranklength)|wrap_prm|geom_size',
+  'tendons': r'actuator_(gear|cranklength)|wrap_prm',
   'mass': r'body_(mass|inertia|ipos|iquat)|.*_armature',
   'actuation': r'actuator_(\w+prm|\w+range|\w+limited)',
-  'passive': r'.*_(damping|stiffness)(poly)?|opt.(density|viscosity|wind|gravity)'
+  'passive': r'.*_(damping|stiffness)(poly)?|opt.(density|viscosity|wind)'
   r'|geom_fluid|body_gravcomp',
   'bias': r'opt.gravity',
   'collision': r'(geom|pair)_(size|rbound|aabb|margin|gap|friction|sol\w+)',
   'constraints': r'.*_sol(ref|imp).*|.*_(range|margin|frictionloss)|eq_data'
-  r'|opt.(impratio|cone|timestep)',
+  r'|opt.(impratio|cone)',
   'solver': r'opt.(\w*iterations|\w*tolerance|solver)',
+  'integrator': r'opt.timestep',
 }
 _COSMETIC = re.compile(
   r'name|path|key_|bvh_|tex|mat_|light_|skin|map|[BDM]_|.*(rgba|_user|group)$'
@@ -38,12 +41,17 @@ _KINDS = {'jnt': 'joint', 'cam': 'camera', 'eq': 'equality'}
 _MOST_LISTED = 50
 
 
+def is_physical(parameter: str) -> bool:
+  """Whether a parameter is more than a name, a colour or an index table."""
+  return not _COSMETIC.match(parameter)
+
+
 def _changed(mjm: mujoco.MjModel, variant: mujoco.MjModel) -> list[str]:
   theirs = models.parameters(variant)
   return [
     name
     for name, ours in models.parameters(mjm).items()
-    if not _COSMETIC.match(name) and not np.array_equal(ours, theirs[name])
+    if is_physical(name) and not np.array_equal(ours, theirs[name])
   ]
 
 
@@ -74,11 +82,11 @@ def _describe(mjm: mujoco.MjModel, variant: mujoco.MjModel, name: str) -> str:
 def root_causes(
   comparison: comparison_lib.Comparison, findings: tuple[results.Finding, ...]
 ) -> tuple[results.Finding, ...]:
-  """Drops a finding if an earlier one's parameters are all that is behind it.
+  """Drops a finding if another stage's parameters are all that is behind it.
 
   Damping, say, is read by the passive forces and again by the integrator. The
-  later finding is dropped only if it goes away once the reference has the
-  variant's values of what the earlier stage was blamed for.
+  integrator's finding is dropped only if it goes away once the reference has
+  the variant's values of what the other stage is blamed for.
 
   Args:
     comparison: with a variant.
@@ -89,14 +97,14 @@ def root_causes(
   """
   setup = comparison.setup
   changed = _changed(setup.mjm, setup.variant)
-  kept: list[results.Finding] = []
-  for finding in findings:
-    earlier = {each.stage for each in kept} - {finding.stage}
-    patterns = [_FIRST_READ[stage] for stage in earlier & _FIRST_READ.keys()]
-    patterns += [_DERIVED] * bool(earlier & set(fields.STAGES[:3]))
+  kept = list(findings)
+  for finding in reversed(findings):
+    others = {each.stage for each in kept} - {finding.stage}
+    patterns = [_OWNED[stage] for stage in others & _OWNED.keys()]
+    patterns += [_DERIVED] * bool(others & set(fields.STAGES[:3]))
     blamed = [n for n in changed if any(re.fullmatch(p, n) for p in patterns)]
-    if not (blamed and _follows(comparison, finding, blamed)):
-      kept.append(finding)
+    if blamed and _follows(comparison, finding, blamed):
+      kept = [each for each in kept if each is not finding]
   return tuple(kept)
 
 
@@ -112,6 +120,5 @@ def _follows(
   setup = dataclasses.replace(comparison.setup, mjm=mjm)
   again = comparison_lib.Comparison(setup, comparison.backend)
   judged = again.run(finding._samples, step=finding.stage == 'integrator')
-  return finding.stage != 'rollout' and all(
-    other.stage != finding.stage for other in judged.findings()
-  )
+  left = [other.stage for other in judged.findings()]
+  return finding.stage not in (*left, 'rollout')

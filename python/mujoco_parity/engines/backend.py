@@ -1,8 +1,8 @@
 """What an engine under test must offer."""
 
 import abc
-import dataclasses
 from collections.abc import Mapping
+import dataclasses
 from typing import NamedTuple, TypeVar
 
 import mujoco
@@ -16,6 +16,10 @@ _Device = TypeVar('_Device')
 
 # bits of a batch's `overflow`
 CONTACTS, ROWS, HEIGHT_FIELD, BUFFER = 1, 2, 4, 8
+
+
+class NotRecordedError(errors.InconclusiveError):
+  """A recording was asked for states that it does not hold."""
 
 
 class Peak(NamedTuple):

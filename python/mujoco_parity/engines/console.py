@@ -1,12 +1,12 @@
 """Captures what compiled code prints."""
 
+from collections.abc import Iterator
 import contextlib
 import ctypes
 import io
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
 
 
 @contextlib.contextmanager

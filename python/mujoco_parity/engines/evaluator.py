@@ -1,16 +1,21 @@
 """A CPU MuJoCo that runs short programs: the installed one, or our builds."""
 
+from collections.abc import Callable, Mapping, Sequence
 import functools
 import importlib
-from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
 import mujoco
 import numpy as np
 
-from mujoco_parity.engines import batch, python_evaluator
-from mujoco_parity.engines.python_evaluator import CALL, GET, ROUND, SET, Op
+from mujoco_parity.engines import batch
+from mujoco_parity.engines import python_evaluator
+from mujoco_parity.engines.python_evaluator import CALL
+from mujoco_parity.engines.python_evaluator import GET
+from mujoco_parity.engines.python_evaluator import Op
+from mujoco_parity.engines.python_evaluator import ROUND
+from mujoco_parity.engines.python_evaluator import SET
 
 
 def calls(*names: str) -> list[Op]:

@@ -1,10 +1,10 @@
 """MJX's JAX implementation, in float32 or float64."""
 
+from collections.abc import Iterator, Mapping
 import contextlib
 import functools
 import logging
 import os
-from collections.abc import Iterator, Mapping
 from typing import Any
 
 # by default JAX takes most of the GPU, which MJWarp may need in the same run
@@ -15,8 +15,13 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from mujoco_parity import errors, files
-from mujoco_parity.engines import backend, batch, console, pipeline, poison
+from mujoco_parity import errors
+from mujoco_parity import files
+from mujoco_parity.engines import backend
+from mujoco_parity.engines import batch
+from mujoco_parity.engines import console
+from mujoco_parity.engines import pipeline
+from mujoco_parity.engines import poison
 from mujoco_parity.inputs import models
 from mujoco_parity.inputs import states as states_lib
 

@@ -5,10 +5,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import mujoco
-import numpy as np
 from mujoco import mjx
+import numpy as np
 
-from mujoco_parity.engines import batch, layouts, pipeline
+from mujoco_parity.engines import batch
+from mujoco_parity.engines import layouts
+from mujoco_parity.engines import pipeline
 
 _ROW = mujoco.mjtConstraint
 _EQ = mujoco.mjtEq

@@ -1,14 +1,18 @@
 """Our own builds of MuJoCo, in float32 and in float64."""
 
-import functools
 from collections.abc import Callable, Mapping
+import functools
 from typing import Any
 
 import mujoco
 import numpy as np
 
 from mujoco_parity import errors
-from mujoco_parity.engines import backend, batch, evaluator, legacy, pipeline
+from mujoco_parity.engines import backend
+from mujoco_parity.engines import batch
+from mujoco_parity.engines import evaluator
+from mujoco_parity.engines import legacy
+from mujoco_parity.engines import pipeline
 from mujoco_parity.inputs import models
 from mujoco_parity.inputs import states as states_lib
 

@@ -5,8 +5,12 @@ from collections.abc import Mapping
 import mujoco
 import numpy as np
 
-from mujoco_parity.engines import batch, evaluator
-from mujoco_parity.engines.evaluator import Op, calls, gets, sets
+from mujoco_parity.engines import batch
+from mujoco_parity.engines import evaluator
+from mujoco_parity.engines.evaluator import calls
+from mujoco_parity.engines.evaluator import gets
+from mujoco_parity.engines.evaluator import Op
+from mujoco_parity.engines.evaluator import sets
 from mujoco_parity.inputs import states as states_lib
 
 _INTEGRATOR = mujoco.mjtIntegrator

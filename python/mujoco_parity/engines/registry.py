@@ -8,8 +8,12 @@ from typing import NamedTuple
 
 import mujoco
 
-from mujoco_parity import _version, errors
-from mujoco_parity.engines import backend, evaluator, native
+from mujoco_parity import _version
+from mujoco_parity import errors
+from mujoco_parity.engines import backend
+from mujoco_parity.engines import evaluator
+from mujoco_parity.engines import native
+from mujoco_parity.engines import trace
 
 OLDEST, NEWEST = (3, 10, 0), (4, 2, 0)
 
@@ -55,14 +59,14 @@ def versions() -> dict[str, str]:
 
 def require(name: str) -> None:
   """Raises InputError unless the backend can run here."""
-  if name not in _BACKENDS:
-    raise errors.unknown('backend', name, _BACKENDS)
+  if name not in _BACKENDS and not name.startswith(trace.PREFIX):
+    raise errors.unknown('backend', name, [*_BACKENDS, f'{trace.PREFIX}FILE'])
   if _numbers(mujoco.__version__) < OLDEST:
     raise errors.InputError(
       f'MuJoCo {mujoco.__version__} is too old; versions '
       f'{_text(OLDEST)} to {_text(NEWEST)} are supported'
     )
-  entry = _BACKENDS[name]
+  entry = _BACKENDS.get(name, _Entry('trace'))
   if name == 'native32' and not native.version():
     raise errors.InputError(native.MISSING)
   if not (entry.imports and entry.package):
@@ -92,6 +96,10 @@ def untested_version() -> str | None:
 def find(name: str) -> type[backend.Backend]:
   """Imports a backend, which takes seconds, and returns its class."""
   require(name)
+  if name not in _BACKENDS:
+    raise errors.InputError(
+      'a trace cannot be run again; only `check` takes one'
+    )
   entry = _BACKENDS[name]
   try:
     module = importlib.import_module(f'mujoco_parity.engines.{entry.module}')

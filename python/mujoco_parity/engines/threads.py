@@ -1,8 +1,8 @@
 """Spreads work that releases the GIL over the cores."""
 
+from collections.abc import Callable, Iterable
 import concurrent.futures
 import os
-from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 _In = TypeVar('_In')

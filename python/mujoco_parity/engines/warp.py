@@ -1,9 +1,10 @@
 """MJWarp, on CUDA or on the CPU."""
 
+from collections.abc import Callable, Iterator, Mapping
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterator, Mapping
+import sys
 from typing import Any
 
 import mujoco
@@ -11,15 +12,14 @@ import mujoco_warp as mjw
 import numpy as np
 import warp as wp
 
-from mujoco_parity import errors, files
-from mujoco_parity.engines import (
-  backend,
-  batch,
-  console,
-  pipeline,
-  poison,
-  warp_data,
-)
+from mujoco_parity import errors
+from mujoco_parity import files
+from mujoco_parity.engines import backend
+from mujoco_parity.engines import batch
+from mujoco_parity.engines import console
+from mujoco_parity.engines import pipeline
+from mujoco_parity.engines import poison
+from mujoco_parity.engines import warp_data
 from mujoco_parity.inputs import models
 from mujoco_parity.inputs import states as states_lib
 
@@ -50,6 +50,25 @@ def _initialize() -> None:
 def find_device(name: str | None) -> Any:
   _initialize()
   return backend.pick_device(name, {d.alias: d for d in wp.get_devices()})
+
+
+@contextlib.contextmanager
+def _own_colliders() -> Iterator[None]:
+  """Empties the process-wide list of colliders that 3.10.0 only ever adds to.
+
+  After one model with nativeccd disabled, every later one would get its box-box
+  contacts twice.
+  """
+  module = sys.modules['mujoco_warp._src.collision_primitive']
+  names = ('_PRIMITIVE_COLLISION_TYPES', '_PRIMITIVE_COLLISION_FUNC')
+  saved = {
+    name: getattr(module, name) for name in names if hasattr(module, name)
+  }
+  vars(module).update({name: [] for name in saved})
+  try:
+    yield
+  finally:
+    vars(module).update(saved)
 
 
 def _capacity(given: int | None, peak: int, least: int) -> int:
@@ -113,7 +132,7 @@ class Backend(backend.Backend):
   def _running(self) -> Iterator[Any]:
     """Selects the device and keeps the engine quiet."""
     try:
-      with wp.ScopedDevice(self._device), models.quiet():
+      with wp.ScopedDevice(self._device), models.quiet(), _own_colliders():
         with console.captured() as printed:
           yield printed
     except errors.InputError:

@@ -7,7 +7,9 @@ import mujoco_warp as mjw
 import numpy as np
 import warp as wp
 
-from mujoco_parity.engines import batch, layouts, pipeline
+from mujoco_parity.engines import batch
+from mujoco_parity.engines import layouts
+from mujoco_parity.engines import pipeline
 
 _CONSTRAINT = 1  # of ContactType; other slots serve distance sensors only
 _QUATERNIONS = {'geom_xmat': 'geom_xquat', 'site_xmat': 'site_xquat'}

@@ -1,18 +1,19 @@
 """Loads a model, and reads its parameters by name."""
 
+from collections.abc import Iterator, Sequence
 import contextlib
 import copy
 import os
 import pathlib
 import re
-import warnings
-from collections.abc import Iterator, Sequence
 from typing import Any
+import warnings
 
 import mujoco
 import numpy as np
 
-from mujoco_parity import errors, files
+from mujoco_parity import errors
+from mujoco_parity import files
 
 Source = files.PathLike | mujoco.MjModel | mujoco.MjSpec
 

@@ -1,8 +1,8 @@
 """Applies NAME=VALUE changes to a compiled model."""
 
+from collections.abc import Iterable
 import copy
 import re
-from collections.abc import Iterable
 from typing import Any
 
 import mujoco

@@ -1,7 +1,7 @@
 """Many integration states of one model, rounded to float32."""
 
-import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
+import dataclasses
 from typing import Any, Self
 
 import mujoco
@@ -74,6 +74,12 @@ class States:
     """Returns these states with some parts changed; ignores parts it lacks."""
     known = {k: v for k, v in parts.items() if k in self.parts}
     return self.of({**self.parts, **known})
+
+  def finite(self) -> np.ndarray:
+    """Returns which states hold only finite numbers."""
+    return np.all(
+      [np.isfinite(v).all(axis=1) for v in self.parts.values()], axis=0
+    )
 
   def only(self, names: Iterable[str]) -> dict[str, np.ndarray]:
     return {name: self.parts[name] for name in names if name in self.parts}

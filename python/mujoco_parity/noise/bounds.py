@@ -4,13 +4,14 @@ A float32 sum is off by a few epsilons of its largest term, however small the
 result. These sizes are floors under the noise that the shadows measure.
 """
 
-import functools
 from collections.abc import Mapping
+import functools
 
 import mujoco
 import numpy as np
 
-from mujoco_parity.engines import batch, layouts
+from mujoco_parity.engines import batch
+from mujoco_parity.engines import layouts
 from mujoco_parity.inputs import names
 
 _SENSOR = mujoco.mjtSensor
@@ -84,7 +85,9 @@ class Terms:
     cross += hx * (b * z + c * y) + hy * (a * z + c * x) + hz * (a * y + b * x)
     diagonal = xx * a * a + yy * b * b + zz * c * c + 2 * cross
     diagonal += mass * (x * x + y * y + z * z) + mjm.dof_armature[:, None]
-    root = np.sqrt(diagonal.T)
+    # MuJoCo takes a simple body's entries from the model, so that no shadow
+    # sees the rounding of its inertia
+    root = np.sqrt(diagonal.T * np.where(mjm.dof_simplenum, 8, 1))
     row, column = layouts.mass_entries(mjm)
     return root[:, row] * root[:, column]
 
@@ -120,6 +123,21 @@ class Terms:
     force = np.maximum(self.actuator(kind), np.abs(self._ref['actuator_force']))
     moment = np.abs(self._ref['actuator_moment']).reshape(*force.shape, -1)
     return np.einsum('sa,sad->sd', force, moment)
+
+  def passive(self, kind: str) -> np.ndarray:
+    """A ball or free joint's force is rotated as a whole."""
+    return pooled_by(np.abs(self._ref['qfrc_passive']), self._mjm.dof_jntid)
+
+  def weight(self, kind: str) -> np.ndarray:
+    """A torque of gravity, where the lever is only the rounding of a pose."""
+    mjm = self._mjm
+    weight = mjm.body_subtreemass * np.abs(mjm.opt.gravity).max()
+    return (weight * self._reach / 4)[:, mjm.dof_bodyid]
+
+  def applied(self, kind: str) -> np.ndarray:
+    parts = ('qfrc_passive', 'qfrc_bias', 'qfrc_smooth')
+    largest = np.abs([self._ref[name] for name in parts]).max(axis=0)
+    return pooled_by(largest, self._mjm.dof_jntid)
 
   def _inertial(self, acceleration: np.ndarray) -> np.ndarray:
     """The backward error of a Cholesky solve, within each tree."""

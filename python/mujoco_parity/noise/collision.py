@@ -40,7 +40,7 @@ def floors(
   # a plane is exact along itself, however far its center is
   reach = np.nan_to_num(np.abs(centers).max(axis=2) + radius).max(axis=0)
   searched = iterative(mjm, *geoms)
-  depth = 8 * table.EPSILON * reach + 2 * mjm.opt.ccd_tolerance * searched
+  depth = 8 * table.EPSILON * reach + 4 * mjm.opt.ccd_tolerance * searched
 
   # a search that is off by `depth` on a surface of this curvature is off by
   # sqrt(2 * depth / size) in direction

@@ -3,9 +3,13 @@
 import mujoco
 import numpy as np
 
-from mujoco_parity.engines import batch, evaluator, pipeline
+from mujoco_parity.engines import batch
+from mujoco_parity.engines import evaluator
+from mujoco_parity.engines import pipeline
 from mujoco_parity.inputs import states as states_lib
-from mujoco_parity.noise import bounds, shadows, table
+from mujoco_parity.noise import bounds
+from mujoco_parity.noise import shadows
+from mujoco_parity.noise import table
 
 
 def distance(one: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -1,24 +1,23 @@
 """Runs that show how far float32 moves each stage, given the same inputs."""
 
+from collections.abc import Mapping
 import copy
 import functools
 import zlib
-from collections.abc import Mapping
 
 import mujoco
 import numpy as np
 
 from mujoco_parity import errors
-from mujoco_parity.engines import (
-  backend,
-  batch,
-  evaluator,
-  layouts,
-  native,
-  pipeline,
-)
+from mujoco_parity.engines import backend
+from mujoco_parity.engines import batch
+from mujoco_parity.engines import evaluator
+from mujoco_parity.engines import layouts
+from mujoco_parity.engines import native
+from mujoco_parity.engines import pipeline
 from mujoco_parity.inputs import models
-from mujoco_parity.noise import bounds, table
+from mujoco_parity.noise import bounds
+from mujoco_parity.noise import table
 
 # fields whose components are rounded as a vector, by its length
 _VECTORS = {
@@ -31,6 +30,8 @@ _VECTORS = {
   'xpos': 3,
 }
 _ROTATIONS = ('xquat', 'xmat')
+# an implicit integrator asks whether a force is exactly at its limit
+_EXACT = ('actuator_force',)
 _MOVED_STATE = ('qpos', 'qvel', 'act', 'ctrl', 'qacc_warmstart')
 # the convex collider stops within its tolerance; every other sample tries one
 _CCD_FACTORS = (1.0, 10.0, 1.0, 0.1)
@@ -43,6 +44,7 @@ def rounded(mjm: mujoco.MjModel) -> mujoco.MjModel:
     if np.asarray(value).dtype == float:
       with np.errstate(over='ignore'):
         models.put(result, name, np.float32(value))
+  result.actuator_forcerange = mjm.actuator_forcerange  # see _EXACT
   return result
 
 
@@ -67,7 +69,9 @@ class Jitter:
       name: np.abs(state[name]) for name in _MOVED_STATE if name in state
     }
     for name, values in given.items():
-      if name in pipeline.FIELDS or name.endswith(_ROTATIONS):
+      if name not in _EXACT and (
+        name in pipeline.FIELDS or name.endswith(_ROTATIONS)
+      ):
         self._sizes[name] = _size(name, values)
     if 'M' in given:
       # factorizing adds errors of this size, which a solve then amplifies

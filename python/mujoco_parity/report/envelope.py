@@ -1,9 +1,9 @@
 """The report: results in a versioned envelope, as objects and as JSON."""
 
+from collections.abc import Mapping
 import dataclasses
 import json
 import math
-from collections.abc import Mapping
 from typing import Any
 
 from mujoco_parity.compare import results as results_lib

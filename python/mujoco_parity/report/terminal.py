@@ -1,17 +1,20 @@
 """The report as plain text."""
 
-import math
 from collections.abc import Iterator, Sequence
+import math
 
 from mujoco_parity import errors
-from mujoco_parity.compare import fields, results
+from mujoco_parity.compare import fields
+from mujoco_parity.compare import results
 
 _MOST_FINDINGS = 12
 _MOST_NAMES = 4
 _OUTCOMES = {
-  'agrees': 'ok',
-  'chaos': 'ok, the runs part by chaos',
-  'fault': 'the runs part by a finding',
+  'agrees': ('ok', ''),
+  'chaos': ('ok', '; chaos, not a fault'),
+  'fault': ('drifts', '; see the findings'),
+  'another model': ('drifts', '; its contacts and limits are another model'),
+  'unjudged': ('drifts', ''),
 }
 
 
@@ -102,13 +105,13 @@ def _stages(result: results.Result) -> Iterator[tuple[str, str, str]]:
         size if accepted or stage.error <= 1 else 'follows from above',
       )
   if rollout := result.rollout:
-    word, _, why = _OUTCOMES[rollout.outcome].partition(', ')
+    word, why = _OUTCOMES[rollout.outcome]
     yield (
       'rollout',
-      word if rollout.outcome != 'fault' else 'drifts',
+      word,
       f'within {rollout.threshold:g} for {rollout.backend_horizon} of '
       f'{rollout.reference_horizon} steps, {rollout.shadow} shadow for '
-      f'{rollout.shadow_horizon}' + f'; {why}' * bool(why),
+      f'{rollout.shadow_horizon}{why}',
     )
 
 

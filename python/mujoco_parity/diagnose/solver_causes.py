@@ -1,0 +1,121 @@
+"""Known causes of a difference in the constraints and their solution."""
+
+import mujoco
+import numpy as np
+
+from mujoco_parity.compare import solves
+from mujoco_parity.compare.results import Cause
+from mujoco_parity.diagnose.experiments import Lab
+from mujoco_parity.inputs import models
+
+_DISABLE = mujoco.mjtDisableBit
+_SMALL_FRICTION = 0.05
+
+
+def _more_iterations(lab: Lab) -> tuple[str, str]:
+  opt = lab.mjm.opt
+  return (
+    f'opt.iterations={max(100, 10 * opt.iterations)}',
+    f'opt.ls_iterations={max(50, 10 * opt.ls_iterations)}',
+  )
+
+
+def warm_start(lab: Lab) -> Cause | None:
+  opt = lab.mjm.opt
+  if (
+    opt.disableflags & _DISABLE.mjDSBL_WARMSTART or lab.setup.backend != 'warp'
+  ):
+    return None
+  # only a solver that is cut short can care where it started
+  if lab.finding.measures.get('backend_iterations', 0) < opt.iterations:
+    return None
+  if not lab.vanishes('flag.warmstart=disable'):
+    return None
+  return Cause(
+    'warm_start',
+    'it goes away with the warm start disabled: MJWarp always starts from '
+    'qacc_warmstart, MuJoCo from the cheaper of that and qacc_smooth, and both '
+    f'stop at the iteration limit of {opt.iterations}',
+    'raise opt.iterations, or disable the warmstart flag',
+  )
+
+
+def iteration_limit(lab: Lab) -> Cause | None:
+  iterations, searches = _more_iterations(lab)
+  opt = lab.mjm.opt
+  tried = (
+    ('line_search_limit', [searches], f'ls_iterations={opt.ls_iterations}'),
+    ('iteration_limit', [iterations], f'iterations={opt.iterations}'),
+    ('iteration_limit', [iterations, searches], 'its iteration limits'),
+  )
+  if not lab.vanishes(iterations, searches):
+    return None
+  name, changes, limit = next(
+    each for each in tried if len(each[1]) == 2 or lab.vanishes(*each[1])
+  )
+  return Cause(
+    name,
+    f'it goes away with {" and ".join(changes)}: the solver stops at {limit}, '
+    'before it converges',
+    f'set {" and ".join(changes)}, or accept that an unconverged solve differs',
+  )
+
+
+def tolerance_clamp(lab: Lab) -> Cause | None:
+  tolerance = lab.mjm.opt.tolerance
+  if lab.setup.backend != 'warp' or tolerance >= solves.FLOAT32_TOLERANCE:
+    return None
+  if not lab.vanishes(extra={'tolerance': repr(tolerance)}):
+    return None
+  return Cause(
+    'tolerance_clamp',
+    f'it goes away when MJWarp keeps opt.tolerance={tolerance:g}, which '
+    f'put_model raises to {solves.FLOAT32_TOLERANCE:g}',
+    f'after put_model, call m.opt.tolerance.fill_({tolerance:g})',
+  )
+
+
+def small_friction(lab: Lab) -> Cause | None:
+  mjm = lab.mjm
+  contact = lab.states.to_data(mjm)
+  mujoco.mj_fwdPosition(mjm, contact)
+  friction = contact.contact.friction[contact.contact.dim > 1, 0]
+  if not len(friction):
+    return None
+  pyramidal = mjm.opt.cone == mujoco.mjtCone.mjCONE_PYRAMIDAL
+  other = 'elliptic' if pyramidal else 'pyramidal'
+  if not lab.vanishes(f'opt.cone={other}'):
+    return None
+  if pyramidal and friction.min() < _SMALL_FRICTION:
+    return Cause(
+      'small_friction',
+      f'it goes away with the elliptic cone: at friction {friction.min():g} the '
+      "pyramid's edges are too near one another, and too stiff, for float32",
+      'use cone="elliptic", or condim="1" for a frictionless contact',
+    )
+  return Cause(
+    'cone', f'it goes away with the {other} cone', f'use cone="{other}"'
+  )
+
+
+def _make_impedance_rise(mjm: mujoco.MjModel) -> bool:
+  """Returns whether any solimp fell with depth."""
+  fell = False
+  for name, solimp in models.parameters(mjm).items():
+    if 'solimp' in name and solimp.ndim == 2:
+      fell |= bool((solimp[:, 0] > solimp[:, 1]).any())
+      solimp[:, 0] = np.minimum(solimp[:, 0], solimp[:, 1])
+  return fell
+
+
+def falling_impedance(lab: Lab) -> Cause | None:
+  if not _make_impedance_rise(models.load(lab.mjm)):
+    return None
+  if not lab.vanishes(edit=_make_impedance_rise):
+    return None
+  return Cause(
+    'falling_impedance',
+    "it goes away once no solimp's first number is above its second: MuJoCo "
+    'lets the impedance fall with depth, and the backend does not',
+    'give solimp a first number that is at most its second',
+  )

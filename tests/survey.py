@@ -1,0 +1,79 @@
+"""Measures false alarms and missed faults on real robots; see docs/results.md."""
+
+import collections
+
+from absl import app
+from absl import flags
+import numpy as np
+
+from mujoco_parity.inputs import models
+from tests import faults
+from tests import fixture
+from tests import robots
+
+_BACKEND = flags.DEFINE_string('backend', 'warp', 'The backend.')
+_SEEDS = flags.DEFINE_integer('seeds', 3, 'Runs a robot.')
+_SHADOW = flags.DEFINE_string('shadow', 'auto', 'As for check.')
+_FAULTS = flags.DEFINE_bool('faults', False, 'Plant faults in the robots.')
+
+
+def _check(mjm, **options):
+  return fixture.check(
+    mjm, backend=_BACKEND.value, shadow=_SHADOW.value, **options
+  )
+
+
+def _unchanged(name, mjm):
+  found = [_check(mjm, seed=seed) for seed in range(_SEEDS.value)]
+  verdicts = collections.Counter(result.verdict for result in found)
+  share = min(result.native_share for result in found)
+  print(
+    f'{name}: {dict(verdicts)}, least native_share {share:.2f}, {found[0].device}'
+  )
+  for seed, result in enumerate(found):
+    if result.reason:
+      print(f'  seed {seed}: {result.reason}')
+    for f in result.findings:
+      print(
+        f'  seed {seed}: {f.field} of {f.element} in {f.failing_states} states, '
+        f'{f.reference:.7g} and {f.value:.7g}, error {f.error:.3g}, '
+        f'effect {f.effect:.2g}: {f.cause.id if f.cause else "unexplained"}'
+      )
+
+
+def _planted(name, mjm, score):
+  contacts = faults.touching(mjm)
+  for seed in range(_SEEDS.value):
+    rng = np.random.default_rng(seed)
+    for kind, stage in faults.STAGES.items():
+      if (variant := faults.plant(mjm, kind, rng, contacts)) is None:
+        continue
+      result = _check(mjm, backend_model=variant, seed=seed, levels=(1, 2))
+      blamed = fixture.stages(result)
+      score[kind][blamed == [stage]] += 1
+      if blamed != [stage]:
+        fields = [
+          (f.field, f.element, f'{f.error:.3g}') for f in result.findings
+        ]
+        print(
+          f'{name}, seed {seed}: {result.model_differences[0]} gave {fields}'
+        )
+
+
+def main(arguments):
+  score = collections.defaultdict(collections.Counter)
+  for name in arguments[1:] or robots.NAMES:
+    with models.quiet():
+      mjm = robots.spec(name).compile()
+    if _FAULTS.value:
+      _planted(name, mjm, score)
+    else:
+      _unchanged(name, mjm)
+  if score:
+    score['all'] = sum(score.values(), collections.Counter())
+  for kind, count in score.items():
+    print(f'{kind}: {count[True]} of {count.total()} at the right stage alone')
+
+
+if __name__ == '__main__':
+  app.run(main)
