@@ -1,0 +1,36 @@
+"""Says whether a backend repeats bit for bit, and what making it do so costs."""
+
+from absl import flags
+
+from mujoco_parity.cli import common
+from mujoco_parity.cli import timed
+
+USAGE = 'MODEL [flags]'
+
+_UNUSED = ('levels', 'backend_model', 'tolerance', 'shadow', 'accept')
+
+
+def define(values: flags.FlagValues) -> None:
+  timed.define(values, _UNUSED, 'How many steps to take: 500, or all given.')
+  flags.DEFINE_integer(
+    'worlds',
+    4,
+    'Identical worlds in each of the two runs.',
+    lower_bound=1,
+    upper_bound=timed.MOST_WORLDS,
+    flag_values=values,
+  )
+
+
+def run(values: flags.FlagValues, arguments: list[str]) -> int:
+  model = common.one_model(arguments)
+  from mujoco_parity import checking
+  from mujoco_parity import repeating
+  from mujoco_parity.report import determinism
+
+  job = checking.Job(model, common.request(values))
+  found = [
+    repeating.check(job, name, values.worlds, values.rounds)
+    for name in timed.backends(values)
+  ]
+  return common.finish(values, found, determinism.render(found))

@@ -1,0 +1,54 @@
+"""Times a model under several settings, and measures the error of each."""
+
+import math
+
+from absl import flags
+
+from mujoco_parity import errors
+from mujoco_parity.cli import common
+from mujoco_parity.cli import timed
+
+USAGE = 'MODEL --vary=NAME=VALUE,VALUE... [flags]'
+
+_UNUSED = ('levels', 'seed', 'backend_model', 'accept')
+
+
+def define(values: flags.FlagValues) -> None:
+  text = (
+    'NAME=VALUE,VALUE... with the names of --override; the value "default" '
+    'leaves the option alone. Repeat it for every combination.'
+  )
+  flags.DEFINE_multi_string('vary', [], text, flag_values=values)
+  text = 'Simulated seconds over which the errors are measured.'
+  flags.DEFINE_float('duration', 1.0, text, flag_values=values)
+  text = 'The numbers of worlds to time: 1,64,1024 on a GPU, else 1,8.'
+  flags.DEFINE_list('worlds', None, text, flag_values=values)
+  timed.define(values, _UNUSED, 'How many states the parity column judges: 32.')
+
+
+def _worlds(words: list[str] | None) -> list[int] | None:
+  if words is None:
+    return None
+  if not words or not all(
+    word.isdecimal() and 1 <= int(word) <= timed.MOST_WORLDS for word in words
+  ):
+    raise errors.InputError(
+      f'--worlds takes numbers from 1 to {timed.MOST_WORLDS}, such as 1,64'
+    )
+  return [int(word) for word in words]
+
+
+def run(values: flags.FlagValues, arguments: list[str]) -> int:
+  model, worlds = common.one_model(arguments), _worlds(values.worlds)
+  if not 0 < values.duration < math.inf:
+    raise errors.InputError(f'duration must be positive, not {values.duration}')
+  from mujoco_parity import checking
+  from mujoco_parity import sweeping
+  from mujoco_parity.report import sweep
+
+  job = checking.Job(model, common.request(values))
+  backends = timed.backends(values)
+  found = sweeping.sweep(
+    job, backends, values.vary, values.duration, worlds, values.rounds
+  )
+  return common.finish(values, sweep.illustrated(found), sweep.render(found))

@@ -1,0 +1,261 @@
+"""Two of Newton's solvers: SolverMuJoCo, which wraps MJWarp, and SolverSteel."""
+
+import abc
+from collections.abc import Callable, Iterator
+import contextlib
+import importlib.metadata
+from typing import Any
+
+import mujoco
+import newton
+import numpy as np
+import warp as wp
+
+from mujoco_parity import errors
+from mujoco_parity.engines import backend
+from mujoco_parity.engines import batch
+from mujoco_parity.engines import console
+from mujoco_parity.engines import evaluator
+from mujoco_parity.engines import newton_model
+from mujoco_parity.engines import newton_run
+from mujoco_parity.engines import newton_state
+from mujoco_parity.engines import pipeline
+from mujoco_parity.engines import stepping
+from mujoco_parity.engines import tree
+from mujoco_parity.engines import warp as warp_backend
+from mujoco_parity.inputs import models
+from mujoco_parity.inputs import states as states_lib
+
+_MOST_DOUBLINGS = 4
+# Newton's own 0.1 m would give hand-sized bodies rows with all their neighbors
+_CONTACT_GAP = 0.01
+_MUJOCO = '4.1'  # the MuJoCo packages that SolverMuJoCo of Newton 1.9 runs on
+
+
+class _Backend(backend.Backend):
+  """What the two solvers share. Each call builds a model of as many worlds."""
+
+  _NAME: str
+  _SOLVER: str
+
+  def __init__(self, mjm: mujoco.MjModel, options: backend.Options) -> None:
+    super().__init__(mjm, options)
+    self._device = warp_backend.find_device(options.device)
+    self.device = self._device.name if self._device.is_cuda else 'cpu'
+    word = options.extra.get('deterministic', 'false').lower()
+    if word not in ('true', 'false'):
+      raise errors.unknown('backend.deterministic', word, ('true', 'false'))
+    modes = wp.DeterministicMode
+    self._mode = modes.RUN_TO_RUN if word == 'true' else modes.NOT_GUARANTEED
+    newton_model.refuse(self._NAME, mjm)
+    self._tree = tree.Tree(mjm)
+    self._frames = newton_state.Frames(mjm)
+    self._forces = newton_state.Forces(mjm)
+    self._room = 1  # multiplies our own capacities
+    with self._running():
+      self._class = getattr(newton.solvers, self._SOLVER)
+      self._world = newton_model.build(
+        mjm, self._tree, self._class, self._gap()
+      )
+
+  @classmethod
+  def devices(cls) -> dict[str, str]:
+    return warp_backend.Backend.devices()
+
+  def _gap(self) -> float | None:
+    return None
+
+  @abc.abstractmethod
+  def _solver(self, model: newton.Model) -> newton_run.Solver:
+    """Returns a solver for the model."""
+
+  @abc.abstractmethod
+  def _foreign(self, states: states_lib.States) -> np.ndarray:
+    """Returns the states in which a step is by design not MuJoCo's."""
+
+  @contextlib.contextmanager
+  def _running(self) -> Iterator[None]:
+    try:
+      with wp.ScopedDevice(self._device), models.quiet(), console.captured():
+        yield
+    except errors.InputError:
+      raise
+    except (NotImplementedError, ValueError, RuntimeError) as error:
+      message = f'{self._SOLVER} refuses the model: {errors.one_line(error)}'
+      raise errors.InconclusiveError(message) from error
+
+  def _until_it_fits(self, run: Callable[[], batch.Batch]) -> batch.Batch:
+    result = run()
+    for _ in range(_MOST_DOUBLINGS):
+      given = self.options.nconmax or self.options.njmax
+      if given or not result['overflow'].any():
+        break
+      self._room *= 2
+      result = run()
+    return result
+
+  def start(self, states: states_lib.States) -> newton_run.Run:
+    with self._running():
+      builder = newton.ModelBuilder(gravity=wp.vec3(*tree.gravity(self.mjm)))
+      self._class.register_custom_attributes(builder)
+      builder.replicate(self._world, len(states))
+      # it would raise small inertias, and MuJoCo has checked them
+      model = builder.finalize(skip_validation_inertia=True)
+      solver = self._solver(model)
+    return newton_run.Run(
+      self.mjm, solver, self._frames, self._forces, self._running, states
+    )
+
+  def evaluate(self, states: states_lib.States, step: bool) -> batch.Batch:
+    def once() -> batch.Batch:
+      run = self.start(states)
+      result = self._tree.poses(run.links(), self._forces(states.parts))
+      if step:
+        run.step()
+      after = run.read()
+      for name in ('qpos', 'qvel') * step:
+        result[f'step.{name}'] = after[name]
+      return {**result, 'overflow': after['overflow']}
+
+    return {**self._until_it_fits(once), 'foreign': self._foreign(states)}
+
+  def rollout(self, states: states_lib.States) -> batch.Batch:
+    return self._until_it_fits(lambda: stepping.rollout(self, states))
+
+
+class MujocoBackend(_Backend):
+  """SolverMuJoCo, with MJWarp's own colliders."""
+
+  EXTRA = ('deterministic',)
+  _NAME, _SOLVER = 'newton', 'SolverMuJoCo'
+
+  def __init__(self, mjm: mujoco.MjModel, options: backend.Options) -> None:
+    self.devices()
+    super().__init__(mjm, options)
+
+  @classmethod
+  def devices(cls) -> dict[str, str]:
+    version = importlib.metadata.version('newton')
+    if version.startswith('1.9.') and not mujoco.__version__.startswith(
+      f'{_MUJOCO}.'
+    ):
+      raise errors.InputError(
+        f'SolverMuJoCo of newton {version} needs the {_MUJOCO}.0 MuJoCo '
+        f'packages, and these are {mujoco.__version__}; in another environment '
+        f'run: pip install newton mujoco=={_MUJOCO}.0 mujoco-warp=={_MUJOCO}.0'
+      )
+    return super().devices()
+
+  def _solver(self, model: newton.Model) -> newton_run.Solver:
+    opt, options, peak = self.mjm.opt, self.options, self.options.peak
+    names = (
+      'iterations ls_iterations ccd_iterations solver integrator cone jacobian '
+      'impratio tolerance ls_tolerance ccd_tolerance noslip_iterations'
+    )
+    solver = self._class(
+      model,
+      separate_worlds=True,
+      nconmax=options.nconmax or self._room * max(2 * peak.contacts, 16),
+      njmax=options.njmax or self._room * max(2 * peak.rows, 64),
+      enable_multiccd=tree.enabled(self.mjm, 'MULTICCD'),
+      deterministic=self._mode,
+      **{name: getattr(opt, name) for name in names.split()},
+    )
+    # Newton has no argument for most flags, such as eulerdamp and refsafe
+    solver.mjw_model.opt.disableflags |= opt.disableflags
+
+    def overflow() -> np.ndarray:
+      return warp_backend._reported(solver.mjw_data.overflow.numpy())
+
+    return newton_run.Solver(model, solver, overflow)
+
+  def _foreign(self, states: states_lib.States) -> np.ndarray:
+    # forces that are handed over are constant within a step
+    integrator, kinds = self.mjm.opt.integrator, mujoco.mjtIntegrator
+    held = self._forces.damped and integrator != kinds.mjINT_EULER
+    if integrator == kinds.mjINT_RK4:
+      held = not self._forces.steady(states.parts)
+    return np.full(len(states), held)
+
+
+class SteelBackend(_Backend):
+  """SolverSteel, with Newton's collision pipeline."""
+
+  EXTRA = (
+    'deterministic',
+    'joint_limit_activation_gap',
+    'iterations',
+    'contact_gap',
+  )
+  _NAME, _SOLVER = 'steel', 'SolverSteel'
+
+  def __init__(self, mjm: mujoco.MjModel, options: backend.Options) -> None:
+    self._numbers: dict[str, Any] = {
+      name: _number(name, text, int if name == 'iterations' else float)
+      for name, text in options.extra.items()
+      if name != 'deterministic'
+    }
+    self._contact_gap = self._numbers.pop('contact_gap', _CONTACT_GAP)
+    super().__init__(mjm, options)
+    self._reference = evaluator.installed(mjm)
+
+  def _gap(self) -> float:
+    return self._contact_gap
+
+  def _solver(self, model: newton.Model) -> newton_run.Solver:
+    mjm, options = self.mjm, self.options
+    # Steel also has rows for what is within the gap and does not touch
+    contacts = self._room * max(4 * options.peak.contacts, 32)
+    contacts = options.nconmax or contacts
+    limits = int(newton_model.limited(mjm).sum())
+    rows = options.njmax or 3 * contacts
+    alone = np.bincount(mjm.dof_treeid)[mjm.dof_treeid] == 6
+    alone &= mjm.jnt_type[mjm.dof_jntid] == mujoco.mjtJoint.mjJNT_FREE
+    loose = alone.all() and len(self._tree.links) == mjm.njnt
+    collider = None
+    if model.shape_contact_pair_count:
+      collider = newton.CollisionPipeline(
+        model,
+        rigid_contact_max=contacts * model.world_count,
+        deterministic=self._mode,
+      )
+    jointed = rows * bool(collider and not loose) + 2 * limits + mjm.nv
+    solver = self._class(
+      model,
+      enable_joint_limits=bool(limits),
+      enable_joint_friction=bool(newton_model.friction(mjm).any()),
+      free_body_constraint_max=rows,
+      articulation_constraint_max=options.njmax or (None if loose else jointed),
+      warn_constraint_overflow=False,
+      deterministic=self._mode,
+      **self._numbers,
+    )
+
+    def overflow() -> np.ndarray:
+      flags = solver.constraint_overflow.numpy()
+      return (backend.CONTACTS | backend.ROWS) * (flags[:-1] | flags[-1])
+
+    return newton_run.Solver(model, solver, overflow, collider)
+
+  def _foreign(self, states: states_lib.States) -> np.ndarray:
+    mjm = self.mjm
+    # Steel's rows also stop what would touch by the end of the step
+    program = evaluator.sets(states.parts) + evaluator.calls('step')
+    program += evaluator.gets('nefc', 'qpos')
+    stepped = self._reference.run(program, len(states))
+    after = states.replace({'qpos': stepped['qpos']})
+    rows = pipeline.constraints(self._reference, after, 'nefc')['nefc']
+    foreign = (stepped['nefc'] + rows)[:, 0] > 0
+    euler = mjm.opt.integrator == mujoco.mjtIntegrator.mjINT_EULER
+    damps = tree.enabled(mjm, 'EULERDAMP') or not mjm.dof_damping.any()
+    return foreign | (not (euler and damps))
+
+
+def _number(name: str, text: str, kind: type) -> float:
+  least = int(kind is int)
+  with contextlib.suppress(ValueError):
+    if (value := kind(text)) >= least:
+      return value
+  raise errors.InputError(
+    f'backend.{name}={text}: expected a {"whole " * least}number, {least} or more'
+  )

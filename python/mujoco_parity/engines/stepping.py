@@ -1,0 +1,28 @@
+"""Rolls a run out, for engines that have no faster way."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mujoco_parity.engines import backend
+from mujoco_parity.engines import batch
+from mujoco_parity.inputs import states as states_lib
+
+
+def follow(
+  run: backend.Run, plan: states_lib.States, worlds: int = 1
+) -> Iterator[batch.Batch]:
+  """Steps every world under each row's driving parts, and reads the run."""
+  driving = plan.only(states_lib.DRIVING)
+  changing = {k: v for k, v in driving.items() if (v != v[0]).any()}
+  for step in range(len(plan)):
+    if changing:
+      run.write({k: np.tile(v[step], (worlds, 1)) for k, v in changing.items()})
+    run.step()
+    # on a CPU, what is read may be a view of the engine's own memory
+    yield {name: values.copy() for name, values in run.read().items()}
+
+
+def rollout(engine: backend.Backend, plan: states_lib.States) -> batch.Batch:
+  """Runs Backend.rollout through Backend.start."""
+  return batch.join(list(follow(engine.start(plan.take(slice(1))), plan)))
