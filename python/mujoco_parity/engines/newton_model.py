@@ -210,7 +210,7 @@ def _add_shape(
       condim=mjm.geom_condim[geom],
       geom_priority=mjm.geom_priority[geom],
       geom_solimp=mjm.geom_solimp[geom],
-      geom_solmix=mjm.geom_solmix[geom],
+      geom_solmix=getattr(mjm, 'geom_solmix', np.ones(mjm.ngeom))[geom],
       solref=mjm.geom_solref[geom],
       solref_mode=_RAW_SOLREF,
     ),
