@@ -1,0 +1,142 @@
+"""Geoms as triangles, few enough for a browser to redraw at every frame."""
+
+import itertools
+
+import mujoco
+import numpy as np
+
+_GEOM = mujoco.mjtGeom
+_ROUND = (_GEOM.mjGEOM_SPHERE, _GEOM.mjGEOM_ELLIPSOID, _GEOM.mjGEOM_CAPSULE)
+_FEWEST = 24  # triangles that a geom may always have
+_MOST_CELLS = 256  # along a side of a height field
+
+Shape = tuple[np.ndarray, np.ndarray]  # vertices and triangles
+
+
+def is_ground(mjm: mujoco.MjModel, geom: int) -> bool:
+  """Whether the page makes the triangles itself, for the part in view."""
+  return _GEOM(mjm.geom_type[geom]) in (_GEOM.mjGEOM_PLANE, _GEOM.mjGEOM_HFIELD)
+
+
+def heights(mjm: mujoco.MjModel, field: int) -> np.ndarray:
+  """Returns a height field in metres, resampled if it is large."""
+  rows, columns = mjm.hfield_nrow[field], mjm.hfield_ncol[field]
+  start = mjm.hfield_adr[field]
+  data = mjm.hfield_data[start : start + rows * columns].reshape(rows, columns)
+  picks = (
+    np.linspace(0, n - 1, min(n, _MOST_CELLS)).round().astype(int)
+    for n in data.shape
+  )
+  return data[np.ix_(*picks)] * mjm.hfield_size[field, 2]
+
+
+def solids(
+  mjm: mujoco.MjModel, geoms: np.ndarray, triangles: int
+) -> dict[int, Shape]:
+  """Returns each geom's shape, with about that many triangles in all."""
+  ids = [int(geom) for geom in geoms if not is_ground(mjm, geom)]
+  share = triangles / max(len(ids), 1)
+  sides = int(np.clip(np.sqrt(share) // 4 * 4, 4, 16 if len(ids) > 8 else 32))
+  shapes = {geom: _shape(mjm, geom, sides) for geom in ids}
+
+  # meshes share what is left by their size, and pass on what they do not need
+  meshes = {g: _size(shapes[g][0]) for g in ids if _mesh(mjm, g) is not None}
+  left = triangles - sum(len(shapes[g][1]) for g in ids if g not in meshes)
+  weight = sum(meshes.values())
+  for geom in sorted(meshes, key=lambda g: len(shapes[g][1]) / meshes[g]):
+    most = max(left * meshes[geom] / max(weight, meshes[geom]), _FEWEST)
+    shapes[geom] = _simplified(*shapes[geom], most)
+    left -= len(shapes[geom][1])
+    weight -= meshes[geom]
+  return shapes
+
+
+def _size(vertices: np.ndarray) -> float:
+  return float(np.linalg.norm(np.ptp(vertices, axis=0))) or 1e-9
+
+
+def _mesh(mjm: mujoco.MjModel, geom: int) -> int | None:
+  # a primitive that was fitted to a mesh keeps the mesh's id
+  meshed = _GEOM(mjm.geom_type[geom]) in (_GEOM.mjGEOM_MESH, _GEOM.mjGEOM_SDF)
+  index = int(mjm.geom_dataid[geom])
+  return index if meshed and index >= 0 else None
+
+
+def _shape(mjm: mujoco.MjModel, geom: int, sides: int) -> Shape:
+  kind, size = _GEOM(mjm.geom_type[geom]), mjm.geom_size[geom]
+  if (mesh := _mesh(mjm, geom)) is not None:
+    vertices = mjm.mesh_vert[mjm.mesh_vertadr[mesh] :][: mjm.mesh_vertnum[mesh]]
+    faces = mjm.mesh_face[mjm.mesh_faceadr[mesh] :][: mjm.mesh_facenum[mesh]]
+    return vertices.astype(float), faces
+  if kind == _GEOM.mjGEOM_CYLINDER:
+    # the rim is there twice, which keeps its edge sharp
+    radii = size[0] * np.array([0, 1, 1, 1, 1, 0])
+    return _revolved(radii, size[1] * np.repeat([-1, 1], 3), sides)
+  if kind not in _ROUND:
+    return _box(size)
+  angles = np.linspace(-np.pi / 2, np.pi / 2, sides // 2 + 1)
+  if kind == _GEOM.mjGEOM_CAPSULE:
+    angles = np.insert(angles, sides // 4, 0)
+    ends = size[1] * np.repeat([-1, 1], len(angles) // 2)
+    return _revolved(
+      size[0] * np.cos(angles), size[0] * np.sin(angles) + ends, sides
+    )
+  vertices, faces = _revolved(np.cos(angles), np.sin(angles), sides)
+  return vertices * (size[0] if kind == _GEOM.mjGEOM_SPHERE else size), faces
+
+
+def _revolved(radii: np.ndarray, levels: np.ndarray, sides: int) -> Shape:
+  turn = np.linspace(0, 2 * np.pi, sides, endpoint=False)
+  x, y = np.outer(radii, np.cos(turn)), np.outer(radii, np.sin(turn))
+  vertices = np.column_stack([x.ravel(), y.ravel(), np.repeat(levels, sides)])
+  ring = np.arange(len(vertices)).reshape(-1, sides)
+  step = np.roll(ring, -1, axis=1)
+  corners = np.stack([ring[:-1], step[:-1], step[1:], ring[1:]], axis=-1)
+  return vertices, _halved(corners.reshape(-1, 4))
+
+
+def _box(size: np.ndarray) -> Shape:
+  """Gives each side its own corners, so that it is shaded flat."""
+  square = np.array([(-1, -1, 1), (1, -1, 1), (1, 1, 1), (-1, 1, 1)])
+  sides = [
+    np.roll(square[::sign] * (1, 1, sign), axis, axis=1)
+    for axis, sign in itertools.product(range(3), (1, -1))
+  ]
+  return np.concatenate(sides) * size, _halved(np.arange(24).reshape(6, 4))
+
+
+def _halved(quads: np.ndarray) -> np.ndarray:
+  return np.concatenate([quads[:, [0, 1, 2]], quads[:, [0, 2, 3]]])
+
+
+def _simplified(vertices: np.ndarray, faces: np.ndarray, most: float) -> Shape:
+  """Merges vertices on the finest grid that leaves at most so many faces."""
+  shape = vertices, faces
+  cells = 2 * np.sqrt(most)
+  while len(shape[1]) > most and cells > 1.5:
+    coarser = _merged(vertices, faces, cells)
+    if not len(coarser[1]):
+      break
+    shape = coarser
+    cells *= np.clip(np.sqrt(most / len(shape[1])), 0.6, 0.92)
+  return shape
+
+
+def _merged(vertices: np.ndarray, faces: np.ndarray, cells: float) -> Shape:
+  low, span = vertices.min(axis=0), np.ptp(vertices, axis=0) + 1e-12
+  # two cells or more each way, so that a thin part keeps its thickness
+  counts = np.maximum(np.round(cells * span / span.max()), 2).astype(int)
+  cell = np.minimum(((vertices - low) / span * counts).astype(int), counts - 1)
+  _, group = np.unique(
+    np.ravel_multi_index(cell.T, counts), return_inverse=True
+  )
+  # the vertex furthest out stands for its cell, since the mean would shrink
+  reach = np.linalg.norm((vertices - low) / span - 0.5, axis=1)
+  order = np.lexsort((-reach, group))
+  kept = order[np.searchsorted(group[order], np.arange(group.max() + 1))]
+
+  faces = group[faces]
+  faces = faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]
+  _, first = np.unique(np.sort(faces, axis=1), axis=0, return_index=True)
+  used, faces = np.unique(faces[first], return_inverse=True)
+  return vertices[kept[used]], faces.reshape(-1, 3)
