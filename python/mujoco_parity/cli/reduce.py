@@ -1,0 +1,52 @@
+"""Shrinks a model around one finding, and writes a script and a bug report."""
+
+from absl import flags
+
+from mujoco_parity import errors
+from mujoco_parity.cli import common
+
+USAGE = 'MODEL --out=FILE.xml [flags]    (MJCF or URDF)'
+
+_INTERRUPTED = 130
+
+
+def define(values: flags.FlagValues) -> None:
+  text = 'The reduced model. FILE.py and FILE.md are written beside it.'
+  flags.DEFINE_string('out', None, text, flag_values=values)
+  text = (
+    'Which finding of check to keep: its place from 1, or its stage, field or '
+    'element. Default: the first.'
+  )
+  flags.DEFINE_string('finding', None, text, flag_values=values)
+  text = 'Replace every name, and keep the path of the model out of all files.'
+  flags.DEFINE_bool('anonymize', False, text, flag_values=values)
+  text = 'Seconds after which to settle for the smallest model so far.'
+  flags.DEFINE_float('budget', 480, text, flag_values=values)
+  common.define_request(values)
+  common.define_outputs(values)
+
+
+def run(values: flags.FlagValues, arguments: list[str]) -> int:
+  model = common.one_model(arguments)
+  if not values.out:
+    raise errors.InputError('give --out=FILE.xml for the reduced model')
+  from mujoco_parity import api
+  from mujoco_parity import reducing
+  from mujoco_parity.report import reduction
+
+  backends = api.backend_names(values.backend)
+  if len(backends) != 1:
+    raise errors.InputError(f'give one backend, not {len(backends)}')
+  reports = [values[name].value for name in ('json', 'html', 'junit')]
+  result = reducing.reduce(
+    model,
+    backends[0],
+    common.request(values),
+    reducing.Outputs(values.out, reports=tuple(filter(None, reports))),
+    values.finding,
+    values.anonymize,
+    values.budget,
+  )
+  code = common.finish(values, [result], reduction.summary(result))
+  stopped = result.extra.get('reduction', {}).get('stopped')
+  return _INTERRUPTED if stopped == 'interrupted' else code

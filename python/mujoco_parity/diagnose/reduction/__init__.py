@@ -1,0 +1,1 @@
+"""Shrinks a model while it still shows one finding."""

@@ -1,0 +1,287 @@
+"""`reduce` from the command line, and the script that it writes."""
+
+import contextlib
+import io
+import json
+import os
+import pathlib
+import runpy
+import shlex
+import subprocess
+import sys
+import tempfile
+from unittest import mock
+from xml.sax import saxutils
+
+from absl.testing import absltest
+from absl.testing import parameterized
+import mujoco
+import numpy as np
+
+from mujoco_parity import files
+from mujoco_parity.compare import elements
+from mujoco_parity.compare import fields
+from mujoco_parity.compare import results
+from mujoco_parity.diagnose.reduction import passes
+from mujoco_parity.engines import registry
+from mujoco_parity.report import script
+from tests import fixture
+from tests import grafts
+
+_ONE_STATE = '--keyframe=0', '--steps=1'
+_HOSTILE = 'a"b\'```\n# <img> $x {y}\x1b'
+# an extra body; the tile's pair differs in every supported version
+_TILES = """
+<mujoco model="secret">
+  <worldbody>
+    <geom name=%s type="box" size="0.1 0.1 0.03" pos="0 0 -0.03"/>
+    <body name="secret_spare" pos="1 0 0"><geom size="0.1"/></body>
+    <body name="secret_tile"><freejoint/><geom type="box" size="0.1 0.1 0.03"/></body>
+  </worldbody>
+  <keyframe><key qpos="0 0 0.0295 0.9238795 0 0 0.3826834"/></keyframe>
+</mujoco>
+""" % saxutils.quoteattr(_HOSTILE)  # noqa: UP031
+# has an element of each kind, an active limit and a contact
+_EVERYTHING = """
+<mujoco>
+  <worldbody>
+    <geom type="plane" size="1 1 1"/><site name="post" pos="0.3 0.1 0.4"/>
+    <body pos="0 0 0.1" euler="5 10 15">
+      <joint name="lift" type="slide" range="0 1" stiffness="3"/>
+      <joint name="turn" axis="0 1 0" pos="0.02 0 0"/>
+      <geom size="0.1" pos="0.01 0.02 0"/>
+      <site name="eye" pos="0.1 0 0"/><camera pos="0 0 1"/>
+    </body>
+  </worldbody>
+  <tendon><spatial name="cord"><site site="post"/><site site="eye"/></spatial></tendon>
+  <actuator><general tendon="cord" dyntype="filter"/></actuator>
+  <sensor><jointpos joint="lift"/><framequat objtype="site" objname="eye"/></sensor>
+  <keyframe><key qpos="-0.01 0.1" qvel="0.2 0.5" act="0.3" ctrl="1"/></keyframe>
+</mujoco>
+"""
+_ROW = mujoco.mjtConstraint
+
+
+def _identity(finding):
+  return [finding[key] for key in ('stage', 'field', 'element')]
+
+
+class _Folder(parameterized.TestCase):
+  def setUp(self):
+    super().setUp()
+    self.folder = pathlib.Path(
+      self.enter_context(tempfile.TemporaryDirectory())
+    )
+    self.enter_context(contextlib.chdir(self.folder))
+
+  def write(self, text, name='model.xml'):
+    (self.folder / name).write_text(text)
+    return name
+
+  def result(self, *arguments, code=1):
+    done = fixture.cli(*arguments, '--json=result.json')
+    self.assertEqual(done.code, code, done.out + done.err)
+    return json.loads((self.folder / 'result.json').read_text())['results'][0]
+
+  def reduce(self, *arguments, code=1):
+    """Reduces a model, and checks the outcome by the command in its report."""
+    result = self.result('reduce', *arguments, '--out=out.xml', code=code)
+    figures = result['extra']['reduction']
+    again = self.result(*shlex.split(figures['command'])[1:])
+    self.assertIn(
+      _identity(result['findings'][0]), list(map(_identity, again['findings']))
+    )
+    return result['findings'][0], figures
+
+
+class ReduceTest(_Folder):
+  def test_humanoid_on_a_height_field(self):
+    model = self.write(grafts.humanoid_on_terrain())
+    finding, figures = self.reduce(
+      model, '--finding=contact.dist', '--levels=1'
+    )
+    self.assertEqual(figures['stopped'], 'finished')
+    mjm = mujoco.MjModel.from_xml_path('out.xml')
+    self.assertEqual((mjm.ngeom, mjm.nbody, mjm.nu), (2, 2, 0))
+    self.assertGreater(mjm.geom_margin.sum(), 0)
+
+    # our package cannot be imported there
+    (self.folder / 'absent').mkdir()
+    self.write('raise ImportError', 'absent/mujoco_parity.py')
+    environment = {
+      'WARP_CACHE_PATH': files.cache_folder('warp'),
+      **os.environ,
+      'PYTHONPATH': os.pathsep.join([str(self.folder / 'absent'), *sys.path]),
+    }
+    done = subprocess.run(
+      [sys.executable, self.folder / 'out.py'],
+      cwd='/',
+      env=environment,
+      capture_output=True,
+      text=True,
+    )
+    self.assertEqual(done.returncode, 1, done.stderr)
+    self.assertIn(finding['element'], done.stdout)
+    self.assertRegex(done.stdout, r'difference 0\.00\d+, tolerance')
+
+  def test_names_stay_text_and_the_element_stays(self):
+    model = self.write(_TILES)
+    (first,) = self.result('check', model, *_ONE_STATE)['findings']
+    finding, figures = self.reduce(model, *_ONE_STATE)
+    self.assertEqual(_identity(finding), _identity(first))
+    self.assertEqual(finding['element'], f'geoms {_HOSTILE}|#2 of secret_tile')
+    self.assertEqual((figures['after']['body'], figures['script_exit']), (1, 1))
+    fence, outside = None, []
+    for line in (self.folder / 'out.md').read_text().splitlines():
+      ticks = len(line) - len(line.lstrip('`'))
+      if fence is None and ticks >= 3:
+        fence = ticks
+      elif fence is None:
+        outside.append(line)
+      elif ticks >= fence:
+        fence = None
+    self.assertIsNone(fence)
+    self.assertNotIn('img', ''.join(outside))
+
+  def test_anonymize(self):
+    model = self.write(_TILES, 'secret.xml')
+    finding, _ = self.reduce(model, *_ONE_STATE, '--anonymize')
+    self.assertEqual(finding['element'], 'geoms geom1|geom3')
+    for name in ('out.xml', 'out.py', 'out.md', 'result.json'):
+      self.assertNotRegex((self.folder / name).read_text(), 'secret|img')
+
+  def test_budget_and_interrupt_leave_a_result(self):
+    model = self.write(_TILES)
+    _, figures = self.reduce(model, *_ONE_STATE, '--budget=0.001')
+    self.assertEqual((figures['stopped'], figures['trials']), ('budget', 1))
+    with mock.patch.object(passes, 'shrink', side_effect=KeyboardInterrupt):
+      _, figures = self.reduce(model, *_ONE_STATE, code=130)
+    self.assertEqual(figures['stopped'], 'interrupted')
+    self.assertIn('interrupted', (self.folder / 'out.md').read_text())
+
+  def test_backend_model_and_override(self):
+    model = self.write(_EVERYTHING)
+    variant = self.write(_EVERYTHING.replace('"3"', '"30"'), 'variant.xml')
+    finding, figures = self.reduce(
+      model,
+      *_ONE_STATE,
+      f'--backend_model={variant}',
+      '--override=opt.iterations=7',
+    )
+    self.assertEqual(
+      _identity(finding), ['passive', 'qfrc_passive', 'dof lift']
+    )
+    self.assertEqual(
+      sum(figures['after'].values()) - figures['after']['geom'], 2
+    )
+    self.assertEqual(figures['script_exit'], 1)
+    self.assertIn(
+      'stiffness="30"', (self.folder / 'out.backend.xml').read_text()
+    )
+
+  def test_state_that_a_keyframe_cannot_hold(self):
+    # the accelerometer is within its cutoff, but for the applied force
+    text = """
+      <mujoco>
+        <worldbody><body><joint type="slide"/><geom size="0.1"/><site name="s"/>
+        </body></worldbody>
+        <sensor><accelerometer name="imu" site="s" cutoff="%d"/></sensor>
+      </mujoco>"""
+    model, variant = self.write(text % 90), self.write(text % 20, 'variant.xml')
+    np.savez('states.npz', qfrc_applied=[[210.0]])
+    finding, figures = self.reduce(
+      model, '--states=states.npz', f'--backend_model={variant}'
+    )
+    self.assertEqual(finding['element'], 'sensor imu')
+    self.assertEqual(figures['beyond_keyframe'], ['qfrc_applied'])
+    self.assertEqual(figures['script_exit'], 1)
+
+  def test_nothing_to_reduce(self):
+    done = fixture.cli(
+      'reduce', self.write(_EVERYTHING), *_ONE_STATE, '--out=out.xml'
+    )
+    self.assertEqual(done.code, 0)
+    self.assertIn('nothing to reduce', done.out)
+    self.assertEqual(os.listdir(), ['model.xml'])
+
+  @parameterized.parameters(
+    ('main.xml', 'give --out'),
+    ('main.xml --out=main.xml', 'it is an input'),
+    ('main.xml --out=./model.xml', 'it is an input'),
+    ('main.xml --out=link.xml', 'it is an input'),
+    ('main.xml --out=out.xml --json=main.xml', 'it is an input'),
+    ('main.xml --out=out.xml --json=out.md', 'the same file'),
+    ('main.xml --out=train.xml', 'reduce did not write it'),
+    ('main.xml --out=out.txt', 'must end in .xml'),
+    ('main.xml --out=no/out.xml', 'no folder'),
+    ('main.xml --out=out.xml --budget=0', 'budget'),
+    ('main.xml --out=out.xml --backend=warp,mjx', 'one backend'),
+    ('main.xml --out=out.xml --steps=1 --finding=bias', r'1 \(collision'),
+    ('model.mjb --out=out.xml', 'give its MJCF'),
+  )
+  def test_bad_input_changes_no_file(self, arguments, message):
+    self.write(_TILES)
+    self.write('<mujoco><include file="model.xml"/></mujoco>', 'main.xml')
+    self.write('print()', 'train.py')
+    os.symlink('model.xml', 'link.xml')
+    before = {path: path.read_bytes() for path in self.folder.iterdir()}
+    done = fixture.cli('reduce', *arguments.split())
+    self.assertEqual(done.code, 2, done.out + done.err)
+    self.assertRegex(done.err, message)
+    self.assertEqual({p: p.read_bytes() for p in self.folder.iterdir()}, before)
+
+
+class ScriptTest(_Folder):
+  def findings(self, mjm):
+    """Yields a finding, of 0.001, for each field that the model has."""
+    rows = [
+      elements.row_code(np.array(int(kind)), np.array(index))
+      for kind, index in (
+        (_ROW.mjCNSTR_LIMIT_JOINT, 0),
+        (_ROW.mjCNSTR_CONTACT_PYRAMIDAL, 1),
+      )
+    ]
+    first = dict.fromkeys(
+      'tendon actuator activation camera clock'.split(), [0]
+    )
+    indices = {**first, 'row': rows, 'vertex': [], 'slot': []}
+    for field in fields.FIELDS[:-1]:
+      for index in map(int, indices.get(field.kind, [1])):
+        locus = elements.describe(mjm, field.kind, index)
+        yield results.Finding(
+          *(field.level, field.stage, field.name, locus.text, None, 0, 1),
+          reference=0,
+          value=0.01,
+          error=100,
+          _locus=locus,
+          _group=index >> 48,
+        )
+
+  @parameterized.parameters('warp', 'mjx')
+  def test_reads_every_field_alike_on_both_engines(self, backend):
+    registry.find(backend).devices()  # which sets up the kernel cache
+    mjm = mujoco.MjModel.from_xml_path(self.write(_EVERYTHING))
+    ran = {}
+    for finding in self.findings(mjm):
+      with self.subTest(field=finding.field, element=finding.element):
+        text = script.render(
+          mjm, finding, backend, ['model.xml'], script.Options()
+        )
+        code = runpy.run_path(self.write(text, 'out.py'))
+        if (step := finding.stage == 'integrator') not in ran:
+          with contextlib.redirect_stdout(io.StringIO()):
+            ran[step] = [
+              code[run](mjm, code['initial'](mjm))
+              for run in ('run_mujoco', 'run_backend')
+            ]
+        ours, theirs = (code['read'](mjm, get) for get in ran[step])
+        self.assertGreater(ours.size, 0)
+        np.testing.assert_allclose(theirs, ours, rtol=1e-3, atol=1e-4)
+        if finding.field.endswith('count'):
+          self.assertGreater(ours.item(), 0)
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+      self.assertEqual(code['main'](), 0, printed.getvalue())
+
+
+if __name__ == '__main__':
+  absltest.main()
