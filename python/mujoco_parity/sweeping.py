@@ -222,7 +222,7 @@ def _scores(row: _Row) -> list[float] | None:
 
 
 def unbeaten(scores: Sequence[Sequence[float] | None]) -> list[bool]:
-  """Returns which rows have no rival that is lower in some score, higher in none."""
+  """Returns which rows have no rival lower in one score and higher in none."""
   table = np.array([each for each in scores if each is not None])
   return [
     each is not None

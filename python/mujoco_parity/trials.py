@@ -1,4 +1,4 @@
-"""What `determinism` and `sweep` share: one trajectory, and backends' options."""
+"""What `determinism` and `sweep` share: a trajectory, and backends' options."""
 
 from collections.abc import Iterable, Mapping, Sequence
 

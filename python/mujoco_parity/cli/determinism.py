@@ -1,4 +1,4 @@
-"""Says whether a backend repeats bit for bit, and what making it do so costs."""
+"""Says whether a backend repeats bit for bit, and what it costs to make it."""
 
 from absl import flags
 
@@ -11,6 +11,7 @@ _UNUSED = ('levels', 'backend_model', 'tolerance', 'shadow', 'accept')
 
 
 def define(values: flags.FlagValues) -> None:
+  """Defines the command's flags."""
   timed.define(values, _UNUSED, 'How many steps to take: 500, or all given.')
   flags.DEFINE_integer(
     'worlds',
@@ -23,6 +24,7 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues, arguments: list[str]) -> int:
+  """Runs the command, and returns the exit code."""
   model = common.one_model(arguments)
   from mujoco_parity import checking
   from mujoco_parity import repeating

@@ -14,6 +14,7 @@ _UNUSED = ('levels', 'seed', 'backend_model', 'accept')
 
 
 def define(values: flags.FlagValues) -> None:
+  """Defines the command's flags."""
   text = (
     'NAME=VALUE,VALUE... with the names of --override; the value "default" '
     'leaves the option alone. Repeat it for every combination.'
@@ -39,6 +40,7 @@ def _worlds(words: list[str] | None) -> list[int] | None:
 
 
 def run(values: flags.FlagValues, arguments: list[str]) -> int:
+  """Runs the command, and returns the exit code."""
   model, worlds = common.one_model(arguments), _worlds(values.worlds)
   if not 0 < values.duration < math.inf:
     raise errors.InputError(f'duration must be positive, not {values.duration}')

@@ -14,9 +14,7 @@ def define(
   values: flags.FlagValues, unused: Collection[str], steps: str
 ) -> None:
   """Defines the shared flags but for `unused`; `steps` is that flag's help."""
-  text = (
-    'warp, mjx, mjx64, native32, newton, steel, pinocchio, or mujoco itself.'
-  )
+  text = 'warp, mjx, mjx64, native32, newton, steel, pinocchio or mujoco.'
   flags.DEFINE_list('backend', 'warp', text, flag_values=values)
   flags.DEFINE_integer('steps', None, steps, flag_values=values)
   common.define_request(values, ('backend', 'steps', *unused))
@@ -33,6 +31,5 @@ def backends(values: flags.FlagValues) -> list[str]:
   if not names:
     raise errors.InputError('no backend was given')
   for name in names:
-    if not installed.find(name).LIVE:
-      raise errors.InputError(f'{name} is a recording, and cannot be run again')
+    installed.find(name).devices()  # fails if the packages do not fit
   return names

@@ -23,6 +23,8 @@ _JOINT = mujoco.mjtJoint
 
 @dataclasses.dataclass(frozen=True)
 class Spread:
+  """Of one error over bodies or contacts."""
+
   median: float
   worst: float
 

@@ -1,4 +1,4 @@
-"""Runs the same inputs twice, and as identical worlds, and compares the bits."""
+"""Runs the same inputs twice, and as equal worlds, and compares the bits."""
 
 import dataclasses
 
@@ -74,15 +74,15 @@ def repeat(engine: backend.Backend, plan: States, worlds: int) -> Outcome:
           first.setdefault(name, step)
       history.append(batch.take(now, np.array([0, ghost])))
 
-  one, other = (
+  tracks = [
     sampling.visited(plan, batch.take(batch.join(history), slice(i, None, 2)))
     for i in range(2)
-  )
+  ]
   finding, reordered = None, False
   if fallback:
     at = fallback.state
     finding, reordered = parting.locate(
-      engine.mjm, engine.evaluate, one.take([at]), at
+      engine.mjm, engine.evaluate, tracks[0].take([at]), at
     )
   scatter = {
     name: Scatter(
@@ -96,7 +96,7 @@ def repeat(engine: backend.Backend, plan: States, worlds: int) -> Outcome:
     finding or fallback,
     reordered,
     reason,
-    (one, other),
+    (tracks[0], tracks[1]),
   )
 
 

@@ -1,4 +1,4 @@
-"""Two of Newton's solvers: SolverMuJoCo, which wraps MJWarp, and SolverSteel."""
+"""Two of Newton's solvers: SolverMuJoCo, over MJWarp, and SolverSteel."""
 
 import abc
 from collections.abc import Callable, Iterator
@@ -29,6 +29,8 @@ from mujoco_parity.inputs import states as states_lib
 _MOST_DOUBLINGS = 4
 # Newton's own 0.1 m would give hand-sized bodies rows with all their neighbors
 _CONTACT_GAP = 0.01
+# radians a step below which Steel's first-order quaternions are MuJoCo's
+_SMALL_TURN = 0.01
 _MUJOCO = '4.1'  # the MuJoCo packages that SolverMuJoCo of Newton 1.9 runs on
 
 
@@ -209,9 +211,8 @@ class SteelBackend(_Backend):
     contacts = options.nconmax or contacts
     limits = int(newton_model.limited(mjm).sum())
     rows = options.njmax or 3 * contacts
-    alone = np.bincount(mjm.dof_treeid)[mjm.dof_treeid] == 6
-    alone &= mjm.jnt_type[mjm.dof_jntid] == mujoco.mjtJoint.mjJNT_FREE
-    loose = alone.all() and len(self._tree.links) == mjm.njnt
+    loose = _loose(mjm).all()
+    model.steel.rigid_body_angular_damping.zero_()  # MuJoCo has none
     collider = None
     if model.shape_contact_pair_count:
       collider = newton.CollisionPipeline(
@@ -248,7 +249,32 @@ class SteelBackend(_Backend):
     foreign = (stepped['nefc'] + rows)[:, 0] > 0
     euler = mjm.opt.integrator == mujoco.mjtIntegrator.mjINT_EULER
     damps = tree.enabled(mjm, 'EULERDAMP') or not mjm.dof_damping.any()
+    foreign |= _turns_otherwise(mjm, states['qvel'])
     return foreign | (not (euler and damps))
+
+
+def _loose(mjm: mujoco.MjModel) -> np.ndarray:
+  """Returns which joints are free and carry a single body."""
+  free = mjm.jnt_type == mujoco.mjtJoint.mjJNT_FREE
+  return (
+    free & (np.bincount(mjm.body_rootid)[mjm.body_rootid] == 1)[mjm.jnt_bodyid]
+  )
+
+
+def _turns_otherwise(mjm: mujoco.MjModel, qvel: np.ndarray) -> np.ndarray:
+  """Returns the states with a spin that Steel integrates in its own way."""
+  found = np.zeros(len(qvel), bool)
+  loose = _loose(mjm)
+  for joint in np.flatnonzero(~newton_model.scalar(mjm)):
+    free = bool(mjm.jnt_type[joint] == mujoco.mjtJoint.mjJNT_FREE)
+    body, dof = mjm.jnt_bodyid[joint], mjm.jnt_dofadr[joint] + 3 * free
+    turn = np.linalg.norm(qvel[:, dof : dof + 3], axis=1) * mjm.opt.timestep
+    # it stabilizes a loose body's gyroscopic force, and steps a free body's
+    # center of mass where MuJoCo steps its origin
+    gyroscopic = loose[joint] and np.ptp(mjm.body_inertia[body]) > 0
+    off_center = free and mjm.body_ipos[body].any()
+    found |= turn > (0 if gyroscopic or off_center else _SMALL_TURN)
+  return found
 
 
 def _number(name: str, text: str, kind: type) -> float:
@@ -256,6 +282,5 @@ def _number(name: str, text: str, kind: type) -> float:
   with contextlib.suppress(ValueError):
     if (value := kind(text)) >= least:
       return value
-  raise errors.InputError(
-    f'backend.{name}={text}: expected a {"whole " * least}number, {least} or more'
-  )
+  wanted = f'a {"whole " * least}number, {least} or more'
+  raise errors.InputError(f'backend.{name}={text}: expected {wanted}')

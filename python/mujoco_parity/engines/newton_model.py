@@ -35,10 +35,12 @@ def colliding(mjm: mujoco.MjModel) -> np.ndarray:
 
 
 def limited(mjm: mujoco.MjModel) -> np.ndarray:
+  """Returns which joints have limits that act."""
   return (mjm.jnt_limited != 0) & tree.enabled(mjm, 'CONSTRAINT', 'LIMIT')
 
 
 def friction(mjm: mujoco.MjModel) -> np.ndarray:
+  """Returns each dof's friction loss, if that acts."""
   return mjm.dof_frictionloss * tree.enabled(mjm, 'CONSTRAINT', 'FRICTIONLOSS')
 
 

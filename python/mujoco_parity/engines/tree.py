@@ -1,4 +1,4 @@
-"""The compiled model as a tree with one joint a link, as other engines want it."""
+"""The compiled model as other engines want it: a tree with a joint a link."""
 
 import dataclasses
 
@@ -109,6 +109,7 @@ def refuse(engine: str, mjm: mujoco.MjModel, more: dict[str, object]) -> None:
 
 
 def gravity(mjm: mujoco.MjModel) -> np.ndarray:
+  """Returns the gravity that acts."""
   return mjm.opt.gravity * enabled(mjm, 'GRAVITY')
 
 

@@ -11,6 +11,7 @@ from mujoco_parity.report import terminal
 
 
 def render(found: Sequence[results.Result]) -> str:
+  """Returns each backend's modes, and where they part."""
   return '\n\n'.join(
     '\n'.join(map(errors.printable, _result(result))) for result in found
   )
@@ -73,8 +74,8 @@ def _finding(
   )
   yield f'  {finding.reference:.9g} in one run, {finding.value:.9g} in another'
   if finding.stage == 'rollout':
-    yield '  that step did not part again on fresh data, so its stage is unknown'
+    yield '  that step did not part again on fresh data: its stage is unknown'
   if outcome.contact_order_varies:
-    yield '  the order of the contacts varies too, and with it the order of sums'
+    yield '  the order of the contacts varies too, and with it that of sums'
   if finding.cause:
     yield f'  {finding.cause.evidence}: {finding.cause.remedy}'

@@ -17,6 +17,7 @@ def milliseconds(seconds: float, first: float | None) -> str:
 
 
 def mebibytes(size: int | None, first: int | None = None) -> str:
+  """Returns a size, and its ratio to another if there is one."""
   return NONE if size is None else number(size, 2**-20) + _ratio(size, first)
 
 
