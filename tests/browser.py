@@ -100,7 +100,7 @@ class Browser:
     return reply['result'].get('value')
 
   def click(self, selector, across=0.5):
-    """Clicks with the mouse, some way across an element."""
+    """Clicks some way across an element, and returns where."""
     box = self.run(f"""{{
       const element = document.querySelector({json.dumps(selector)});
       element.scrollIntoView({{block: 'nearest'}});
@@ -110,6 +110,7 @@ class Browser:
     self.mouse('mouseMoved', x, y)
     for kind in ('mousePressed', 'mouseReleased'):
       self.mouse(kind, x, y, button='left', clickCount=1)
+    return x, y
 
   def mouse(self, kind, x, y, **options):
     self.call('Input.dispatchMouseEvent', type=kind, x=x, y=y, **options)

@@ -26,9 +26,7 @@ from mujoco_parity.report import shapes
 from tests import browser
 from tests import fixture
 
-_NAME = (
-  '</script><b class="mine">&lt;<img class=mine src=x onerror=alert(1)><!--'
-)
+_NAME = '</script><b class=mine>&lt;<img class=mine src=x onerror=alert(1)><!--'
 _SCENE = f"""
 <mujoco>
   <asset>
@@ -157,6 +155,20 @@ class PageTest(absltest.TestCase):
     self.browser.run(f'{_PLAYER}.play()')
     self.assertStartsWith(self.text('.frame'), 'step 99,')
 
+  def test_the_camera_stays_where_the_user_put_it(self):
+    self.open(_differing())
+    self.traces()
+    x, y = self.browser.click('.view')
+    self.browser.mouse('mouseWheel', x, y, deltaX=0, deltaY=300)
+    self.browser.run('new Promise((done) => setTimeout(done, 1000))')
+    eye = f'{_PLAYER}.part("view").layout.scene.camera.eye.z'
+    heights = []
+    for control in ('.scrubber', '.whole'):
+      self.browser.click(control)
+      self.traces()
+      heights.append(self.browser.run(eye))
+    self.assertGreater(heights[0], 1.1 * heights[1])
+
   def test_policy_forbids_requests(self):
     self.open(_differing())
     fetched = 'fetch("data:,x").then(() => "allowed", () => "refused")'
@@ -249,7 +261,7 @@ class DataTest(absltest.TestCase):
     side = result._detail.replay.clips[0].sides[1]
     ball = result._detail.tracks['backend']['qpos'][:, :3]
     np.testing.assert_allclose(side.pos[:, _BALL], ball)
-    self.assertEqual(set(side.count), {-1})
+    self.assertEqual(set(side.ncon), {-1})
     self.assertIn('gave no poses', _render(result))
 
   def test_without_plotly_the_text_remains(self):

@@ -37,7 +37,7 @@ class Side(NamedTuple):
   pos: np.ndarray  # (frames, geoms, 3)
   mat: np.ndarray  # (frames, geoms, 3, 3)
   contacts: np.ndarray  # (frames, most, 9): two geoms, dist, pos, normal
-  count: np.ndarray  # of contacts; -1 if the engine does not report them
+  ncon: np.ndarray  # -1 if the engine does not report contacts
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -61,6 +61,8 @@ class Clip:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Replay:
+  """What `Detail.replay` holds."""
+
   geoms: np.ndarray  # the ids of those that have poses
   clips: tuple[Clip, ...]
   own_poses: bool  # whether the backend's are its own, not MuJoCo's of its qpos
@@ -177,8 +179,8 @@ class _Camera:
       if 'contact' in found:
         chosen = self._contacts(found['contact'])
         side.contacts[rows, : chosen.shape[1]] = chosen
-        side.count[rows] = batch.counts(found['contact'])
-    return side._replace(contacts=side.contacts[:, : max(side.count.max(), 0)])
+        side.ncon[rows] = batch.counts(found['contact'])
+    return side._replace(contacts=side.contacts[:, : max(side.ncon.max(), 0)])
 
   def _contacts(self, table: np.ndarray) -> np.ndarray:
     """Keeps the contacts of the findings' geoms first, and then the deepest."""

@@ -28,6 +28,7 @@ _WRAPPED = {
 
 
 def colours(mjm: mujoco.MjModel) -> np.ndarray:
+  """Returns each geom's rgba."""
   rgba = mjm.geom_rgba.copy()
   # a geom's own colour wins, unless it is the default
   plain = (rgba == (0.5, 0.5, 0.5, 1)).all(axis=1) & (mjm.geom_matid >= 0)
@@ -36,7 +37,7 @@ def colours(mjm: mujoco.MjModel) -> np.ndarray:
 
 
 def shown(mjm: mujoco.MjModel) -> np.ndarray:
-  """Returns the geoms that the viewer shows; all of a body's, if it has none."""
+  """Returns the geoms that the viewer shows, or else all of their body's."""
   seen = (mjm.geom_group < _GROUPS) & (colours(mjm)[:, 3] > 0)
   return np.flatnonzero(seen | ~np.isin(mjm.geom_bodyid, mjm.geom_bodyid[seen]))
 

@@ -21,6 +21,8 @@ _HEAT = 3  # decades of colour on either side of the tolerance
 
 
 class Chart(NamedTuple):
+  """A figure, and the text around it."""
+
   title: str
   caption: str
   figure: dict[str, Any]  # `clip` in it names the clip that a click seeks in
@@ -33,6 +35,7 @@ def labels(result: results.Result) -> tuple[str, str]:
 
 
 def of(result: results.Result) -> Iterator[Chart]:
+  """Yields the plots that a result has data for."""
   if (detail := result._detail) is None:
     return
   judged = {
@@ -48,7 +51,8 @@ def of(result: results.Result) -> Iterator[Chart]:
 
 
 def sweep(plot: Mapping[str, Any]) -> Chart:
-  traces = []
+  """Returns the plot of a sweep's rows."""
+  traces: list[dict[str, Any]] = []
   for best, name, colour in (
     (False, 'beaten by another', _GREY),
     (True, 'nothing beats it', _BLUE),
@@ -107,7 +111,7 @@ def _starts(count: int) -> np.ndarray:
 
 
 def _worst(values: np.ndarray) -> np.ndarray:
-  """Thins a long series to the largest of each run, so that no spike is lost."""
+  """Thins a long series to the largest of each run, which keeps its spikes."""
   return np.fmax.reduceat(values, _starts(len(values)))
 
 
@@ -223,7 +227,8 @@ def _rollout(detail: results.Detail, solid: str, ghost: str) -> Chart:
     for name, track in detail.tracks.items()
   }
   traces = [_line(away['backend'], _text(ghost), _BLUE)]
-  caption = f'The largest difference in qpos from {solid}, from {least:g} up.'
+  caption = f'The largest difference in qpos from {solid}. '
+  caption += f'Less than {least:g}, and zero, is drawn at {least:g}.'
   if 'shadow' in away:
     band = np.maximum.accumulate(away['shadow'])
     traces.insert(0, _band(band, "the float32 shadow's band"))

@@ -71,8 +71,8 @@ class Mesh {
   /** The part of a plane or a height field that is in view. */
   ground(geom, pose) {
     const {centre, radius} = this.view;
-    const middle = pose.axes.map((along) => along.reduce(
-        (sum, value, axis) => sum + value * (centre[axis] - pose.pos[axis]), 0));
+    const [x, y, z] = centre.map((value, axis) => value - pose.pos[axis]);
+    const middle = pose.axes.map(([a, b, c]) => a * x + b * y + c * z);
     const shape = {vertices: [], faces: [], shades: []};
     (geom.grid ? terrain : tiles)(shape, geom, middle, 1.2 * radius);
     return shape;

@@ -22,7 +22,7 @@ const SECTIONS = [...document.querySelectorAll('.result')];
 function plot(element, player) {
   if (element.data) return;
   const {data, layout, clip} = DATA.figures[element.dataset.figure];
-  Plotly.newPlot(element, data, layout, {displayModeBar: false, responsive: true});
+  Plotly.newPlot(element, data, layout, CONFIG);
   element.on('plotly_click', ({points}) => player?.seek(clip, points.at(-1).x));
 }
 

@@ -8,7 +8,8 @@ const CONTACT_STYLES = [
   {color: '#11161c', symbol: 'circle', size: 5},
   {color: '#0a5fd6', symbol: 'diamond-open', size: 8},
 ];
-const CAMERA = {eye: {x: 0.26, y: -0.37, z: 0.19}, center: {x: 0, y: 0, z: -0.01}};
+const CONFIG = {displayModeBar: false, responsive: true};
+const EYE = {x: 0.26, y: -0.37, z: 0.19};
 const AROUND = 3;  // the cube that is drawn, in radii of what it is to show
 
 function metres(value) {
@@ -64,10 +65,9 @@ class Player {
     this.part('play').onclick = () => this.playing ? this.pause() : this.play();
     this.part('whole').onclick = () => {
       this.close = false;
-      this.revision++;
+      this.started = false;
       this.update();
     };
-    this.revision = 1;
     this.load(scene.clips[0]);
   }
 
@@ -150,9 +150,10 @@ class Player {
     const some = clip.index.length < clip.total ?
         ` (${clip.index.length} of ${clip.total} kept)` : '';
     this.part('frame').textContent = `${clip.unit} ${index}${time}${some}`;
-    const body = distance ? `, at ${scene.bodyNames[clip.furthest[frame]]}` : '';
+    const body = scene.bodyNames[clip.furthest[frame]];
+    const where = distance ? `, at ${body}` : '';
     this.part('distance').textContent =
-        `Largest distance: ${metres(distance)}${body}`;
+        `Largest distance: ${metres(distance)}${where}`;
     const counts = clip.sides.map(({count}, side) =>
         `${scene.labels[side]} ${count[frame] < 0 ? 'unknown' : count[frame]}`);
     this.part('counts').textContent = `Contacts: ${counts.join(', ')}`;
@@ -163,18 +164,21 @@ class Player {
   /** The cube that is drawn: still if the motion is small, else following. */
   view() {
     const {clip, frame, scene} = this, side = clip.sides[0];
+    const moving = scene.geoms.filter((geom) => !geom.fixed);
+    clip.boxes ??= clip.index.map((_, each) => boxOf(moving, side, each));
     if (this.close) {
       // of a pair of geoms, the smaller is where they touch
       const marked = scene.geoms.filter(
           (geom) => geom.vertices && this.finding.geoms.includes(geom.id));
       marked.sort((a, b) => a.radius - b.radius);
-      const box =
-          boxOf(this.finding.contact ? marked.slice(0, 1) : marked, side, frame);
-      const radius = Math.max(2 * box?.radius, scene.extent / 12);
-      if (box) return {centre: box.centre, radius: AROUND * radius};
+      if (this.finding.contact) marked.splice(1);
+      const box = boxOf(marked, side, frame);
+      if (box) {
+        const around = Math.min(clip.boxes[frame]?.radius ?? 0, 8 * box.radius);
+        const radius = Math.max(1.6 * box.radius, around / 3);
+        return {centre: box.centre, radius: AROUND * radius};
+      }
     }
-    const moving = scene.geoms.filter((geom) => !geom.fixed);
-    clip.boxes ??= clip.index.map((_, each) => boxOf(moving, side, each));
     const boxes = clip.boxes.filter(Boolean), box = clip.boxes[frame];
     if (!box) return {centre: [0, 0, 0], radius: AROUND * scene.extent};
     const [low, high] = [['low', Math.min], ['high', Math.max]].map(
@@ -183,7 +187,8 @@ class Player {
     const whole = boxBetween(low, high);
     const usual = boxes.map((b) => b.radius).sort((a, b) => a - b)[
         Math.floor(0.9 * boxes.length)];
-    const most = Math.max(1.5 * usual, scene.extent / 2, box.radius);
+    const room = Math.min(scene.extent / 2, 6 * usual);
+    const most = Math.max(1.5 * usual, room, box.radius);
     const radius = Math.min(whole.radius, most);
     const centre = box.centre.map((value, axis) => {
       const slack = Math.max((high[axis] - low[axis]) / 2 - radius, 0);
@@ -199,7 +204,7 @@ class Player {
       ground: {opacity: xray ? 0.55 : 1},
       markedGround: {opacity: xray ? 0.55 : 1, colorscale: SAND},
       walls: {opacity: 0.3},
-      marked: {opacity: xray ? 0.3 : 1},
+      marked: {opacity: xray ? 0.4 : 1},
       solid: {opacity: xray ? 0.22 : 1},
       ghost: {opacity: xray ? 0.05 : 0.17, color: GHOST},
     };
@@ -238,8 +243,8 @@ class Player {
     for (let n = first; n < end; n++) {
       const row = contacts.subarray(9 * n, 9 * n + 9);
       const pair = [0, 1].map((i) => this.scene.geomNames[row[i]] ?? 'flex');
-      text.push(plain(
-          `${this.scene.labels[number]}: ${pair.join('|')}, ${metres(row[2])}`));
+      const engine = this.scene.labels[number];
+      text.push(plain(`${engine}: ${pair.join('|')}, ${metres(row[2])}`));
       points.forEach((values, axis) => {
         const at = (row[3 + axis] - view.centre[axis]) / view.radius;
         values.push(at);
@@ -261,23 +266,25 @@ class Player {
   draw() {
     const view = this.view(), target = this.part('view');
     const axis = () => ({visible: false, range: [-1, 1], showspikes: false});
-    // plotly keeps the user's camera for as long as the revision stays
+    // plotly's own record of the camera lags behind a drag
+    const camera =
+        this.started && target._fullLayout?.scene?._scene?.getCamera();
+    this.started = true;
     const layout = {
       margin: {l: 0, r: 0, t: 0, b: 0},
       paper_bgcolor: '#f7f9fb',
       showlegend: false,
-      uirevision: this.revision,
       scene: {
         xaxis: axis(), yaxis: axis(), zaxis: axis(),
         aspectmode: 'cube',
         dragmode: 'turntable',
-        camera: structuredClone(CAMERA),
+        camera: camera || {eye: {...EYE}},
       },
     };
     const traces = [
-      ...this.meshes(view), ...this.contacts(view, 0), ...this.contacts(view, 1),
+      ...this.meshes(view),
+      ...[0, 1].flatMap((side) => this.contacts(view, side)),
     ];
-    return Plotly.react(
-        target, traces, layout, {displayModeBar: false, responsive: true});
+    return Plotly.react(target, traces, layout, CONFIG);
   }
 }

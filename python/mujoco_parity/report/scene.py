@@ -172,5 +172,5 @@ def _side(side: replay_lib.Side) -> dict[str, Any]:
     'axes': _packed(axes.round().transpose(1, 0, 3, 2)[kept], '<i2'),
     'contactStart': _packed(np.cumsum([0, *used.sum(axis=1)]), '<i4'),
     'contacts': _packed(side.contacts[used]),
-    'count': _packed(side.count, '<i4'),
+    'count': _packed(side.ncon, '<i4'),
   }

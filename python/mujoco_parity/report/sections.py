@@ -28,13 +28,21 @@ def _escaped(value: object) -> str:
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Markup:
+  """Returns a table that scrolls if it is too wide."""
   head = tag('tr', *(tag('th', name) for name in columns))
   body = (tag('tr', *(tag('td', cell) for cell in row)) for row in rows)
   return tag('div', tag('table', head, *body), class_='scroll')
 
 
 def badge(verdict: str) -> Markup:
+  """Returns a verdict in its colour."""
   return tag('span', verdict, class_=f'badge {verdict}')
+
+
+def _backend(result: results.Result) -> str:
+  """Names the backend, with the settings if it is a row of a sweep."""
+  settings = result.extra.get('settings', {})
+  return ' '.join([result.backend, *(f'{k}={v}' for k, v in settings.items())])
 
 
 def index(found: Sequence[results.Result]) -> Markup:
@@ -43,7 +51,7 @@ def index(found: Sequence[results.Result]) -> Markup:
     (
       badge(result.verdict),
       tag('button', result.model, class_='link', data_result=number),
-      result.backend,
+      _backend(result),
       ', '.join(dict.fromkeys(f.stage for f in result.findings)),
     )
     for number, result in enumerate(found)
@@ -53,9 +61,12 @@ def index(found: Sequence[results.Result]) -> Markup:
 
 
 def verdict(result: results.Result) -> Iterator[Markup]:
+  """Yields the heading, and what qualifies it."""
   device = f' ({result.device})' if result.device else ''
   name = os.path.basename(result.model)
-  yield tag('h1', badge(result.verdict), f' {name} on {result.backend}{device}')
+  yield tag(
+    'h1', badge(result.verdict), f' {name} on {_backend(result)}{device}'
+  )
   facts = [result.model] * (name != result.model)
   facts += [f'{result.states} states'] * bool(result.states)
   if result.tolerance:
@@ -100,6 +111,7 @@ def _folded(summary: str, items: Iterable[str]) -> Markup:
 
 
 def coverage(result: results.Result) -> Iterator[Markup]:
+  """Yields how each stage fared, and what was left out."""
   if not result.stages:
     return
   covered = result.coverage
