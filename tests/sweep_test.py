@@ -1,0 +1,181 @@
+"""`sweep`: its rows, its measures of error, and its timing."""
+
+import json
+import pathlib
+import tempfile
+from unittest import mock
+
+from absl.testing import absltest
+from absl.testing import parameterized
+import mujoco
+import numpy as np
+
+from mujoco_parity import sweeping
+from mujoco_parity.diagnose import accuracy
+from mujoco_parity.diagnose import timing
+from mujoco_parity.engines import installed
+from mujoco_parity.engines import native
+from mujoco_parity.inputs import states as states_lib
+from tests import fixture
+
+_FALL = """
+<mujoco><worldbody>
+  <body><freejoint/><geom size="0.1"/></body>
+</worldbody></mujoco>"""
+_QUICK = ('--backend=mujoco', '--worlds=1,2', '--rounds=1', '--steps=4')
+
+
+class SweepTest(parameterized.TestCase):
+  def _sweep(self, model, *flags):
+    folder = pathlib.Path(self.enter_context(tempfile.TemporaryDirectory()))
+    path = fixture.EXAMPLES / f'{model}.xml'
+    if '<' in model:
+      (path := folder / 'model.xml').write_text(model)
+    report, page = folder / 'report.json', folder / 'page.html'
+    done = fixture.cli(
+      'sweep', path, *_QUICK, *flags, f'--json={report}', f'--html={page}'
+    )
+    self.assertIn(done.code, (0, 1, 3), done.err)
+    return done, json.loads(report.read_text())['results']
+
+  def test_rows_are_every_combination(self):
+    done, rows = self._sweep(
+      'arm',
+      '--backend=native32',
+      '--duration=0.05',
+      '--vary=opt.timestep=0.001,0.0005',
+      '--vary=opt.integrator=default,implicit',
+    )
+    self.assertEqual(done.code, 0, done.out)
+    self.assertEqual(
+      [' '.join(row['extra']['settings'].values()) for row in rows],
+      ['0.001 default', '0.001 implicit', '0.0005 default', '0.0005 implicit'],
+    )
+    self.assertLen(rows[0]['extra']['table']['rows'], 4)
+    self.assertLen(rows[0]['extra']['plot']['points'], 4)
+    self.assertTrue(any(row['extra']['best'] for row in rows))
+
+  def test_free_fall_has_eulers_known_error(self):
+    _, rows = self._sweep(_FALL, '--vary=opt.timestep=0.01,0.02')
+    for row, timestep in zip(rows, (0.01, 0.02), strict=True):
+      extra = row['extra']
+      expected = 9.81 * (timestep - 0.001) / 2  # after one second
+      self.assertAlmostEqual(extra['error']['settling']['worst'], expected, 5)
+      self.assertAlmostEqual(
+        extra['world_seconds_per_second'] * extra['costs'][1]['seconds'],
+        2 * timestep,
+      )
+
+  def test_the_stack_sinks_as_mujoco_says(self):
+    _, (row,) = self._sweep('stack', '--duration=0.4')
+    mjm = fixture.example('stack')
+    mjd = mujoco.MjData(mjm)
+    mujoco.mj_step(mjm, mjd, 200)
+    mujoco.mj_forward(mjm, mjd)
+    worst = row['extra']['error']['penetration']['worst']
+    self.assertAlmostEqual(worst, -mjd.contact.dist.min(), delta=1e-6)
+    self.assertGreaterEqual(row['extra']['peak_rows'], mjd.nefc)
+
+  def test_the_chain_overshoots_as_mujoco_says(self):
+    _, (row,) = self._sweep('chain')
+    mjm = fixture.example('chain')
+    mjd, widest = states_lib.initial(mjm, 0).to_data(mjm), 0
+    for _ in range(500):
+      mujoco.mj_step(mjm, mjd)
+      widest = max(widest, np.abs(mjd.qpos[1:]).max())
+    self.assertAlmostEqual(
+      row['extra']['error']['overshoot_degrees'], np.degrees(widest) - 20
+    )
+
+  def test_an_unstable_row_is_told_and_the_others_run(self):
+    done, (stable, unstable) = self._sweep(
+      'arm',
+      '--override=opt.integrator=euler',
+      '--vary=opt.timestep=0.0002,0.01',
+    )
+    self.assertEqual(done.code, 3)
+    self.assertTrue(stable['extra']['best'])
+    self.assertFalse(unstable['extra']['best'])
+    self.assertIn('opt.timestep=0.01: the reference is unstable', done.out)
+
+  def test_a_wrong_backend_shows_in_parity_and_in_error(self):
+    class Lunar(installed.Backend):
+      def __init__(self, mjm, options):
+        super().__init__(fixture.variant(mjm, 'opt.gravity', 2, 0.5), options)
+
+      def twin(self, mjm):
+        return None
+
+    with mock.patch.object(native, 'Backend', Lunar):
+      done, (row,) = self._sweep(_FALL, '--backend=native32')
+    self.assertEqual(done.code, 1)
+    self.assertIn('differs (bias)', done.out)
+    self.assertGreater(row['extra']['error']['settling']['worst'], 2)
+
+  def test_an_option_applies_to_the_backends_that_have_it(self):
+    _, rows = self._sweep(
+      'chain',
+      '--backend=mujoco,warp',
+      '--device=cpu',
+      '--duration=0.02',
+      '--vary=backend.tolerance=1e-6,1e-4',
+    )
+    self.assertEqual([r['backend'] for r in rows], ['mujoco', 'warp', 'warp'])
+    one, two = (cost['memory'] for cost in rows[1]['extra']['costs'])
+    self.assertGreater(two, one)
+
+  @parameterized.parameters(
+    '--vary=opt.timestep',
+    '--vary=opt.timestep=0.002,',
+    '--vary=opt.timestep=0.002,-1',
+    '--vary=opt.timestep=1e-9',
+    '--vary=opt.nothing=1',
+    '--vary=backend.deterministic=true',
+    '--worlds=0',
+    '--duration=nan',
+  )
+  def test_bad_input(self, flag):
+    done = fixture.cli('sweep', fixture.EXAMPLES / 'chain.xml', *_QUICK, flag)
+    self.assertEqual(done.code, 2, done.err)
+
+
+class PartsTest(absltest.TestCase):
+  def test_unbeaten(self):
+    scores = [[1, 3], [2, 2], [2, 3], None, [1, 3]]
+    self.assertEqual(
+      sweeping.unbeaten(scores), [True, True, False, False, True]
+    )
+    self.assertEqual(sweeping.unbeaten([None]), [False])
+
+  def test_overshoot_of_a_ball_and_a_slide(self):
+    mjm = mujoco.MjModel.from_xml_string(
+      '<mujoco><worldbody><body><joint type="slide" range="-1 1"/>'
+      '<joint type="ball" range="0 60"/><geom size="1"/></body>'
+      '</worldbody></mujoco>'
+    )
+    qpos = np.array([[-1.25, 1, 0, 0, 0], [0, -(0.5**0.5), 0, 0.5**0.5, 0]])
+    np.testing.assert_allclose(accuracy.overshoot(mjm, qpos), (30, 0.25))
+
+  def test_rounds_take_turns_and_leave_out_compilation(self):
+    now, order = [0.0], []
+
+    def engine(name, *seconds):
+      left = list(seconds)
+
+      def step(count=1):
+        order.append(name)
+        now[0] += count * left.pop(0)
+
+      run = mock.Mock(step=step, read=dict)
+      return mock.Mock(start=lambda _: run)
+
+    engines = [engine('a', 100, 1, 1, 9, 2), engine('b', 50, 1, 4, 4, 4)]
+    state = states_lib.initial(fixture.example('chain'))
+    with mock.patch.object(timing.time, 'perf_counter', lambda: now[0]):
+      a, b = timing.measure(engines, state, worlds=2, rounds=3)
+    self.assertEqual(''.join(order), 'aabb' + 'ab' * 3)
+    self.assertEqual((a.seconds, a.setup_seconds, b.seconds), (2, 100, 4))
+
+
+if __name__ == '__main__':
+  absltest.main()
