@@ -98,7 +98,9 @@ def main(folder, *cases):
       text, flags = humanoid_on_terrain(), ['--finding=contact.dist']
     else:
       text = graft(case)
-      flags = [f'--backend={case.split("_")[0]}', '--keyframe=0', '--steps=1']
+      flags = [f'--backend={case.split("_")[0]}', '--keyframe=0']
+      # the NaN comes in one state of three, and not in the first on this robot
+      flags += ['--levels=1,2', f'--steps={50 if "nan" in case else 1}']
       flags.append(f'--finding={GRAFTS[case][2]}')
     model.with_suffix('.xml').write_text(text)
     flags += [f'--out={out}.xml', f'--json={out}.json']

@@ -30,10 +30,12 @@ _ARM = """
   <asset>
     <hfield name="hills" nrow="4" ncol="5" size="1 2 0.5 0.1"
       elevation="0 1 2 3 4 3 5 2 1 9 4 4 6 2 1 7 3 5 8 2"/>
-    <mesh name="rock" scale="2 1 1" vertex="0 0 0 .1 0 0 0 .1 0 0 0 .2 .01 .01 .01"/>
+    <mesh name="rock" scale="2 1 1"
+      vertex="0 0 0 .1 0 0 0 .1 0 0 0 .2 .01 .01 .01"/>
   </asset>
   <worldbody>
-    <geom name="hills" type="hfield" hfield="hills" pos="0 0 -2" euler="0 0 20"/>
+    <geom name="hills" type="hfield" hfield="hills" pos="0 0 -2"
+      euler="0 0 20"/>
     <body name="target" mocap="true" pos="1 0 0"><geom name="target"/></body>
     <frame pos="0.123456789012 0 1" euler="10 20 30" childclass="rough">
       <body name="base">

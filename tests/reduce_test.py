@@ -36,7 +36,9 @@ _TILES = """
   <worldbody>
     <geom name=%s type="box" size="0.1 0.1 0.03" pos="0 0 -0.03"/>
     <body name="secret_spare" pos="1 0 0"><geom size="0.1"/></body>
-    <body name="secret_tile"><freejoint/><geom type="box" size="0.1 0.1 0.03"/></body>
+    <body name="secret_tile">
+      <freejoint/><geom type="box" size="0.1 0.1 0.03"/>
+    </body>
   </worldbody>
   <keyframe><key qpos="0 0 0.0295 0.9238795 0 0 0.3826834"/></keyframe>
 </mujoco>
@@ -53,9 +55,13 @@ _EVERYTHING = """
       <site name="eye" pos="0.1 0 0"/><camera pos="0 0 1"/>
     </body>
   </worldbody>
-  <tendon><spatial name="cord"><site site="post"/><site site="eye"/></spatial></tendon>
+  <tendon>
+    <spatial name="cord"><site site="post"/><site site="eye"/></spatial>
+  </tendon>
   <actuator><general tendon="cord" dyntype="filter"/></actuator>
-  <sensor><jointpos joint="lift"/><framequat objtype="site" objname="eye"/></sensor>
+  <sensor>
+    <jointpos joint="lift"/><framequat objtype="site" objname="eye"/>
+  </sensor>
   <keyframe><key qpos="-0.01 0.1" qvel="0.2 0.5" act="0.3" ctrl="1"/></keyframe>
 </mujoco>
 """

@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Sequence
 import dataclasses
 import io
-import os
-import pathlib
 import runpy
 import shlex
 import time
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -29,51 +28,7 @@ from mujoco_parity.engines import registry
 from mujoco_parity.inputs import models
 from mujoco_parity.report import reduction as reduction_report
 from mujoco_parity.report import script
-
-
-@dataclasses.dataclass(frozen=True)
-class Outputs:
-  """The files of a reduction, named after the model's."""
-
-  model: str
-  reports: tuple[str, ...] = ()  # others that the caller will write
-
-  def path(self, suffix: str) -> pathlib.Path:
-    return pathlib.Path(self.model).with_suffix(suffix)
-
-  def require_safe(self, source: str, request: checking.Request) -> None:
-    """Fails unless every file can be written without harm to another."""
-    if not pathlib.Path(self.model).suffix == '.xml':
-      raise errors.InputError(f'--out must end in .xml, unlike {self.model}')
-    inputs = []
-    for each in (source, request.backend_model):
-      if isinstance(each, str):
-        inputs += [each, *_dependencies(each)]
-    inputs += [request.states, request.ctrl, request.accept]
-    inputs = [p for p in inputs if isinstance(p, str) and os.path.exists(p)]
-    suffixes = ['.xml', '.py', '.md', '.state.npz']
-    suffixes += ['.backend.xml'] * (request.backend_model is not None)
-    paths = [*map(self.path, suffixes), *map(pathlib.Path, self.reports)]
-    if len({path.resolve() for path in paths}) < len(paths):
-      raise errors.InputError('two of the outputs are the same file')
-    for path in paths:
-      files.require_writable(path)
-      if path.exists() and any(path.samefile(each) for each in inputs):
-        raise errors.InputError(f'will not write {path}: it is an input')
-    # the user named only the model, so these two may be anything
-    for path in (self.path('.py'), self.path('.md')):
-      if path.exists() and script.MARK not in path.read_text(errors='replace'):
-        raise errors.InputError(
-          f'will not write {path}: reduce did not write it; give another --out'
-        )
-
-
-def _dependencies(path: str) -> list[str]:
-  try:
-    with models.quiet():
-      return mujoco.mju_getXMLDependencies(path)
-  except (ValueError, mujoco.FatalError):
-    return []  # not MJCF
+from mujoco_parity.report.reduction_files import Outputs
 
 
 def reduce(
@@ -95,16 +50,14 @@ def reduce(
     raise errors.InputError(f'budget must be more than 0, not {budget}')
   problem_lib.require_text(source, request.backend_model)
   job = checking.Job(source, dataclasses.replace(request, replay=False))
-  outputs.require_safe(source, request)
+  paths = [source, *map(str, filter(None, [request.backend_model]))]
+  outputs.require_safe(paths, [request.states, request.ctrl, request.accept])
   if not registry.find(backend).LIVE:
     raise errors.InputError(f'reduce cannot run other models on {backend}')
 
   with models.quiet():
-    paths = [source, *filter(None, [request.backend_model])]
     problem = problem_lib.Problem(
-      [
-        (str(p), m) for p, m in zip(paths, (job.mjm, job.variant), strict=False)
-      ],
+      list(zip(paths, (job.mjm, job.variant), strict=False)),
       request.override,
       anonymize,
     )
@@ -157,7 +110,7 @@ class _Run:
   task: progress.Task = dataclasses.field(init=False)
   written: set[str] = dataclasses.field(default_factory=set)  # suffixes
 
-  def _request(self, mjm: mujoco.MjModel, variant: object) -> checking.Request:
+  def _request(self, mjm: mujoco.MjModel, variant: Any) -> checking.Request:
     """Returns what the command in the report asks of a reduced model."""
     return dataclasses.replace(
       self.request,

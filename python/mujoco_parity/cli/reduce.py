@@ -11,6 +11,7 @@ _INTERRUPTED = 130
 
 
 def define(values: flags.FlagValues) -> None:
+  """Defines the flags."""
   text = 'The reduced model. FILE.py and FILE.md are written beside it.'
   flags.DEFINE_string('out', None, text, flag_values=values)
   text = (
@@ -27,12 +28,14 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues, arguments: list[str]) -> int:
+  """Runs the command; returns the exit code."""
   model = common.one_model(arguments)
   if not values.out:
     raise errors.InputError('give --out=FILE.xml for the reduced model')
   from mujoco_parity import api
   from mujoco_parity import reducing
   from mujoco_parity.report import reduction
+  from mujoco_parity.report import reduction_files
 
   backends = api.backend_names(values.backend)
   if len(backends) != 1:
@@ -42,7 +45,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     model,
     backends[0],
     common.request(values),
-    reducing.Outputs(values.out, reports=tuple(filter(None, reports))),
+    reduction_files.Outputs(values.out, tuple(filter(None, reports))),
     values.finding,
     values.anonymize,
     values.budget,

@@ -21,6 +21,7 @@ _STOPPED = {
 
 
 def counted(sizes: Mapping[str, int]) -> str:
+  """Returns sizes as words, such as "1 body, 2 geoms"."""
   return ', '.join(
     f'{count} {kind if count == 1 else _PLURALS.get(kind, kind + "s")}'
     for kind, count in sizes.items()

@@ -95,8 +95,8 @@ def _tolerance(finding: results.Finding) -> float:
   if math.isfinite(gap) and math.isfinite(finding.error):
     # the script runs whole pipelines, in which rounding adds up
     return gap / min(finding.error, 10)
-  size = np.nan_to_num(abs(finding.reference))
-  return float(fields.BY_NAME[finding.field].tolerance.around(size))
+  size = np.nan_to_num(np.abs([finding.reference]))
+  return float(fields.BY_NAME[finding.field].tolerance.around(size)[0])
 
 
 def _reader(
@@ -136,12 +136,13 @@ def _reader(
       'span': span,
       'pattern': pattern[field.name != 'ten_J'],
     }
-  name, width, part = field.part or (field.name.removeprefix('step.'), 0, None)
+  whole = field.name.removeprefix('step.'), 0, slice(0)
+  name, width, part = field.part or whole
   if name.endswith('xmat'):
     return ['rotation'], {'name': repr(name), 'index': own[0]}
   spatial = field.kind in ('body', 'joint', 'geom', 'site', 'camera')
   width = width or _WIDTHS.get(name, 3 if spatial else 1)
-  columns = f', {part.start}:{part.stop}' if part else ''
+  columns = f', {part.start}:{part.stop}' if field.part else ''
   shaped = f'.reshape(-1, {width})' * (width > 1)
   value = f'get({name!r}){shaped}[{span}{columns}]'
   quaternion = name == 'xquat' or (

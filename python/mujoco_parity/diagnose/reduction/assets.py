@@ -54,6 +54,7 @@ def _shift(geom: Node, offset: np.ndarray) -> None:
 
 
 def vertices(node: Node) -> np.ndarray:
+  """Returns a row for each vertex of a mesh; none if a plugin makes it."""
   return tree.numbers(node, 'vertex').reshape(-1, 3)
 
 

@@ -168,8 +168,8 @@ def _free_joint(mjm: mujoco.MjModel, mjd: mujoco.MjData, body: int) -> Node:
   joint.attrib |= {
     '_id': tree.key('joint', name),
     '_kind': 'joint',
-    '_qpos': tree.text(np.float32([*mjd.xpos[body], *mjd.xquat[body]])),
-    '_qvel': tree.text(np.float32([*twist[3:], *spin])),
+    '_qpos': tree.text(np.r_[mjd.xpos[body], mjd.xquat[body]].astype('f')),
+    '_qvel': tree.text(np.r_[twist[3:], spin].astype('f')),
     '_qacc_warmstart': '0 0 0 0 0 0',
     '_qfrc_applied': '0 0 0 0 0 0',
   }

@@ -12,7 +12,7 @@ from mujoco_parity.diagnose.reduction.tree import Node
 from mujoco_parity.inputs import states as states_lib
 from mujoco_parity.inputs.states import States
 
-# a part of the state that no keyframe holds is a custom numeric with this prefix
+# of the custom numerics that hold what a keyframe cannot
 PREFIX = 'state/'
 
 _KEY = {

@@ -19,6 +19,7 @@ _MOST_STATES = 6  # to try for one that needs no more than a keyframe
 
 
 def require_text(*sources: object) -> None:
+  """Fails on a model that has no source to edit."""
   for source in sources:
     if str(source).lower().endswith('.mjb'):
       raise errors.InputError(

@@ -53,6 +53,7 @@ class Case:
 
 
 def gap(finding: results.Finding) -> float:
+  """Returns how far apart a finding's values are; a NaN is infinitely far."""
   size = abs(finding.value - finding.reference)
   return size if math.isfinite(size) else math.inf
 

@@ -35,22 +35,27 @@ def key(kind: str, name: str) -> str:
 
 
 def index(root: Node) -> dict[str, Node]:
+  """Returns every element by its id."""
   return {node.attrib['_id']: node for node in root.iter()}
 
 
 def of_kind(root: Node, *kinds: str) -> list[Node]:
+  """Returns the elements of some kinds, in the order of the text."""
   return [node for node in root.iter() if node.get('_kind') in kinds]
 
 
 def ids(nodes: Iterable[Node]) -> list[str]:
+  """Returns the id of each element."""
   return [node.attrib['_id'] for node in nodes]
 
 
 def parents(root: Node) -> dict[Node, Node]:
+  """Returns the element that holds each other one."""
   return {child: node for node in root.iter() for child in node}
 
 
 def numbers(node: Node, name: str, default: str = '') -> np.ndarray:
+  """Returns the numbers of an attribute."""
   return np.array(node.get(name, default).split(), float)
 
 

@@ -54,6 +54,7 @@ def settable(root: Node) -> list[Place]:
 
 
 def reset(root: Node, places: Collection[Place]) -> None:
+  """Returns attributes, or parts of the state, to their defaults."""
   nodes = tree.index(root)
   for owner, name in places:
     if owner in nodes and name.startswith('_'):
@@ -70,11 +71,12 @@ def _rounded(words: str, digits: int) -> str:
     return words
   if not set(words) & set('.e'):
     return words
-  numbers[np.abs(numbers) < 1e-7 * np.abs(numbers).max()] = 0
+  numbers[np.abs(numbers) < 0.1 ** (digits + 3) * np.abs(numbers).max()] = 0
   return tree.text([float(f'{number:.{digits}g}') for number in numbers])
 
 
 def roundable(root: Node, digits: int) -> list[Place]:
+  """Returns the attributes that rounding would shorten."""
   return [
     (node.attrib['_id'], name)
     for node, name in _attributes(root)
@@ -83,6 +85,7 @@ def roundable(root: Node, digits: int) -> list[Place]:
 
 
 def round_off(root: Node, places: Collection[Place], digits: int) -> None:
+  """Rounds attributes to some significant digits."""
   nodes = tree.index(root)
   for owner, name in places:
     if owner in nodes and name in nodes[owner].attrib:
