@@ -1,11 +1,11 @@
 <mujoco model="contacts">
-  <!-- A paddle sweeps two balls and a rod over a floor, with four kinds of friction. -->
+  <!-- A paddle sweeps two balls and a rod over a floor, with three kinds of friction. -->
   <option cone="elliptic" impratio="3"/>
   <worldbody>
     <geom name="floor" type="plane" size="1 1 0.1" rgba="0.6 0.65 0.7 1"/>
     <body name="paddle" pos="0 0 0.06">
       <joint name="sweep" axis="0 0 1" range="-100 100" damping="0.3" armature="0.01"/>
-      <geom name="paddle" type="sphere" pos="0.2 0 0" size="0.05" condim="1" priority="1"/>
+      <geom name="paddle" type="sphere" pos="0.2 0 0" size="0.05"/>
     </body>
     <body name="ball" pos="0.19 0.11 0.052">
       <freejoint name="ball"/>

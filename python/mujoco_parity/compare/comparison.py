@@ -6,6 +6,7 @@ import functools
 import mujoco
 
 from mujoco_parity import progress
+from mujoco_parity.compare import contacts
 from mujoco_parity.compare import judge
 from mujoco_parity.compare import tally
 from mujoco_parity.engines import backend
@@ -17,9 +18,10 @@ from mujoco_parity.engines import trace
 from mujoco_parity.inputs.states import States
 from mujoco_parity.noise import shadows
 
-_CHUNK_BYTES = 256 << 20  # for one call of the backend
+# for one call of the backend
+_HOST_BYTES, _DEVICE_BYTES = 512 << 20, 2 << 30
 _MOST_WORLDS = 8192
-_TASK_BYTES = 16 << 20  # for one thread's share of it
+_TASK_BYTES = 8 << 20  # of the results in one thread's share of it
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -106,6 +108,8 @@ class Comparison:
       name: score.without(~(aged[name].worst <= 1)) if name in aged else score
       for name, score in judgement.scores.items()
     }
+    if self.backend.own_convex_collider:
+      scores |= contacts.without_convex(self.setup.mjm, scores)
     return dataclasses.replace(judgement, scores=scores)
 
   def _sizes(self) -> tuple[int, int]:
@@ -118,5 +122,6 @@ class Comparison:
       2 * fixed + 3 * mjm.nv**2 + rows * (mjm.nv + 20) + 200 * contacts
     )
     judged = 8 * (fixed + 8 * peak.rows + 31 * peak.contacts)
-    chunk = min(max(_CHUNK_BYTES // world, 1), _MOST_WORLDS)
-    return self.setup.chunk or chunk, max(_TASK_BYTES // 2 // judged, 1)
+    room = _HOST_BYTES if self.backend.device == 'cpu' else _DEVICE_BYTES
+    chunk = min(max(room // world, 1), _MOST_WORLDS)
+    return self.setup.chunk or chunk, max(_TASK_BYTES // judged, 1)

@@ -237,6 +237,21 @@ class Contacts:
     }
 
 
+def without_convex(
+  mjm: mujoco.MjModel, found: dict[str, scores.Score]
+) -> dict[str, scores.Score]:
+  """Leaves states unjudged where a pair of the convex collider is placed wrongly."""
+  result = {}
+  for name in (f'contact.{part}' for part in ('count', *_GEOMETRY)):
+    failures = found[name].failures
+    geoms = np.divmod(failures['element'], max(mjm.ngeom, 1))
+    states = failures['state'][collision.iterative(mjm, *geoms)]
+    result[name] = found[name].without(
+      np.isin(np.arange(len(found[name].worst)), states)
+    )
+  return result
+
+
 def _frame_gaps(
   mjm: mujoco.MjModel, ours: np.ndarray, theirs: np.ndarray
 ) -> np.ndarray:

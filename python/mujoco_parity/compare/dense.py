@@ -55,7 +55,6 @@ class Dense:
     if not measured:
       self.loosen(self.table())
     self._noise = np.zeros_like(self.floor)
-    self._least = np.full(len(reference), np.inf)
 
   def _pooled(self, values: np.ndarray) -> np.ndarray:
     return bounds.pooled(values, self._width)
@@ -66,17 +65,11 @@ class Dense:
   def loosen(self, extra: np.ndarray | float) -> None:
     self.floor = self.floor + extra
 
-  def excuse(self, error: np.ndarray) -> None:
-    """Caps each state's error by another measure, if it is within the table."""
-    allowed = self.table() + self._tolerance()
-    within = (self._difference <= allowed).all(axis=1)
-    self._least = np.where(within, error, np.inf)
-
   def _tolerance(self) -> np.ndarray:
     return np.maximum(self.floor, table.SAFETY * self._noise)
 
   def _error(self) -> np.ndarray:
-    return np.fmin(self._difference / self._tolerance(), self._least[:, None])
+    return self._difference / self._tolerance()
 
   def failing(self) -> np.ndarray:
     return scores.out_of_tolerance(self._error().max(axis=1))

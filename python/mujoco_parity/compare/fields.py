@@ -78,12 +78,14 @@ FIELDS = (
   _F('kinematics', 'flexvert_xpos', 'vertex', _POSE, 12, _T.reach),
 
   _F('tendons', 'ten_length', 'tendon', _POSE, 16),
-  _F('tendons', 'ten_J', 'tendon', _POSE, 32, follows=('ten_length',)),
-  _F('tendons', 'ten_velocity', 'tendon', _VELOCITY),
+  _F('tendons', 'ten_J', 'tendon', _POSE, 32, _T.tendon_lever,
+     ('ten_length',)),
+  _F('tendons', 'ten_velocity', 'tendon', _VELOCITY, 8, _T.tendon_speed),
   _F('tendons', 'actuator_length', 'actuator', _POSE),
-  _F('tendons', 'actuator_moment', 'actuator', _POSE, 16,
-     follows=('actuator_length',)),
-  _F('tendons', 'actuator_velocity', 'actuator', _VELOCITY),
+  _F('tendons', 'actuator_moment', 'actuator', _POSE, 16, _T.actuator_lever,
+     ('actuator_length',)),
+  _F('tendons', 'actuator_velocity', 'actuator', _VELOCITY, 8,
+     _T.actuator_speed),
 
   _F('mass', 'cinert.mass', 'body', _MASS, 4,
      part=('cinert', 10, slice(9, 10))),
@@ -104,7 +106,7 @@ FIELDS = (
   _F('passive', 'qfrc_passive', 'dof', _FORCE, 16, _T.passive,
      ('ten_velocity',)),
 
-  _F('bias', 'qfrc_bias', 'dof', _FORCE, 8, _T.weight),
+  _F('bias', 'qfrc_bias', 'dof', _FORCE, 8, _T.bias),
 
   _F('smooth', 'qfrc_smooth', 'dof', _FORCE, 8, _T.applied),
   _F('smooth', 'qacc_smooth', 'dof', table.ACCELERATION, follows=_SMOOTH[:1]),
@@ -134,6 +136,9 @@ FIELDS = (
      (*_SMOOTH, *_ROWS, 'efc_frictionloss')),
   _F('solver', 'qfrc_constraint', 'dof', table.SOLVER, 16, _T.constraint_force,
      (*_SMOOTH, *_ROWS, 'efc_frictionloss', 'qacc')),
+  _F('solver', 'qfrc_constraint.given_qacc', 'dof', table.SOLVER, 16,
+     _T.constraint_force,
+     (*_SMOOTH, *_ROWS, 'efc_frictionloss', 'qacc', 'qfrc_constraint')),
 
   _F('sensors', 'sensordata', 'reading', _FORCE, 16, _T.sensor, _ROWS),
 

@@ -62,6 +62,7 @@ def complete(mjm: mujoco.MjModel, results: batch.Batch) -> batch.Batch:
       np.copyto(force, limit, where=force == np.float32(limit))
   if solves.has_solves(given):
     given['qacc_smooth.residual'] = solves.smooth_residual(mjm, given)
+    given['qfrc_constraint.given_qacc'] = given['qfrc_constraint']
   return given
 
 
@@ -91,7 +92,8 @@ class Judge:
     if 'qacc_smooth.residual' in given:
       reference['qacc_smooth.residual'] = np.zeros((count, mjm.nv))
 
-    listed = self._dense(state, reference, given)
+    terms = bounds.Terms(mjm, state, reference, given)
+    listed = self._dense(terms, reference, given)
     others: dict[str, scores.Comparison] = {}
     if 'contact' in given:
       pairs = contacts.Contacts(
@@ -99,7 +101,9 @@ class Judge:
       )
       others['contact'] = pairs
     if 'efc' in given and 'efc' in reference:
-      others['efc'] = matched = rows.Rows(mjm, reference, given, self._measured)
+      others['efc'] = matched = rows.Rows(
+        mjm, reference, given, terms, self._measured
+      )
     comparisons: list[scores.Comparison] = [*listed.values(), *others.values()]
     jitter = shadows.Jitter(mjm, state, given)
 
@@ -131,11 +135,10 @@ class Judge:
 
   def _dense(
     self,
-    state: Mapping[str, np.ndarray],
+    terms: bounds.Terms,
     reference: batch.Batch,
     given: batch.Batch,
   ) -> dict[str, dense.Dense]:
-    terms = bounds.Terms(self.mjm, state, reference)
     result = {}
     for field in fields.FIELDS:
       ours, theirs = dense.read(field, reference), dense.read(field, given)
@@ -181,10 +184,15 @@ class Judge:
   ) -> None:
     """Allows for a solver that ends near the optimum and not on it."""
     mjm, timestep = self.mjm, self.mjm.opt.timestep
-    if 'theirs.gradient' in reference:
-      distance = solves.distance(mjm, reference, given)
-      listed['qacc'].excuse(distance)
-      listed['qfrc_constraint'].excuse(distance)
+    if 'theirs.gradient' in reference and solves.has_solves(given):
+      near = solves.distance(mjm, reference, given) <= 1
+      for name in ('qacc', 'qfrc_constraint'):
+        listed[name].loosen(
+          listed[name].table() * near[:, None] * self._measured
+        )
+    if implied := listed.get('qfrc_constraint.given_qacc'):
+      # a solver updates its residuals in place, and they drift from its qacc
+      implied.loosen(implied.table() / 100)
     if 'step.qvel' not in listed:
       return
 
@@ -197,7 +205,10 @@ class Judge:
       imbalance = solves.imbalance(mjm, given)
       moved = pipeline.response(self.reference, given['M'], imbalance)
       moved = bounds.pooled_by(np.abs(moved), mjm.dof_treeid)
-      slack = np.fmin(2 * timestep * moved, slack)
+      # that is harmless only if MuJoCo's own solve left nothing
+      converged = reference['solver_niter'] < mjm.opt.iterations
+      slack = np.fmin(2 * timestep * moved, np.where(converged, np.inf, slack))
+      slack[~np.isfinite(slack)] = 0
     else:
       # the forward passes inside such a step are out of the shadows' reach
       largest = bounds.pooled_by(np.abs(reference['qacc']), mjm.dof_treeid)

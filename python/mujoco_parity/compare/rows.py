@@ -7,11 +7,16 @@ from mujoco_parity.compare import elements
 from mujoco_parity.compare import fields
 from mujoco_parity.compare import scores
 from mujoco_parity.engines import batch
+from mujoco_parity.noise import bounds
 from mujoco_parity.noise import table
 
 _NAMES = ('pos', 'vel', 'frictionloss', 'D', 'aref')
 _POS, _MARGIN = batch.ROW.index('pos'), batch.ROW.index('margin')
 _ROW = mujoco.mjtConstraint
+_MAY_BE_TENDONS = tuple(
+  int(getattr(_ROW, f'mjCNSTR_{name}'))
+  for name in ('EQUALITY', 'FRICTION_TENDON', 'LIMIT_TENDON')
+)
 _NEVER_EMPTY = (int(_ROW.mjCNSTR_LIMIT_JOINT), int(_ROW.mjCNSTR_FRICTION_DOF))
 
 
@@ -44,6 +49,7 @@ class Rows:
     mjm: mujoco.MjModel,
     reference: batch.Batch,
     given: batch.Batch,
+    terms: bounds.Terms,
     measured: bool,
   ) -> None:
     self._mjm, self._contacts = mjm, given['contact']
@@ -65,10 +71,15 @@ class Rows:
       table.EPSILON * size * [field.floor for field in listed] + 1e-14
     )
     # D is over 1 - impedance, a difference of near numbers
-    impedance = reference['efc_KBIP'][ours.where][:, 2]
+    _, damping, impedance, _ = reference['efc_KBIP'][ours.where].T
     self._floor[:, _NAMES.index('D')] /= np.fmax(
       4 * (1 - impedance), 1e-4
     ).clip(max=1)
+    state, kind = _split(ours.keys)[:2]
+    stray = 8 * table.EPSILON * terms.tendon_speed('row')[state, 0]
+    stray *= np.isin(kind, _MAY_BE_TENDONS)
+    self._floor[:, _NAMES.index('vel')] += stray
+    self._floor[:, _NAMES.index('aref')] += stray * np.abs(damping)
     if not measured:
       for column, field in enumerate(listed):
         self._floor[:, column] += field.tolerance.around(size[:, column])

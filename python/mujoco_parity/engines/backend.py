@@ -72,6 +72,8 @@ class Backend(abc.ABC):
   EXTRA: tuple[str, ...] = ()
   # whether it can run other models and options, as a recording cannot
   LIVE = True
+  # whether its contacts of convex shapes are another algorithm's by design
+  own_convex_collider = False
 
   def __init__(self, mjm: mujoco.MjModel, options: Options) -> None:
     self.mjm = mjm

@@ -38,7 +38,6 @@ def collect(d: mjx.Data, qvel: jax.Array) -> dict[str, Any]:
   jacobian = d._impl.efc_J
   return {
     'dense': {name: get(d, name).ravel() for name in outputs(d)},
-    'solver_niter': d._impl.solver_niter.reshape(-1)[:1],
     'contact': {
       n: jnp.asarray(getattr(d._impl.contact, n)) for n in batch.CONTACT
     },
@@ -56,7 +55,7 @@ def forward_batch(
 ) -> batch.Batch:
   """Converts what `collect` gave for many worlds; `d` has the static parts."""
   count = len(state['time'])
-  result = {**raw['dense'], 'solver_niter': raw['solver_niter']}
+  result = dict(raw['dense'])
   if 'M' in result and get(d, 'M').ndim == 2:
     row, column = layouts.mass_entries(mjm)
     result['M'] = result['M'][:, row * mjm.nv + column]

@@ -56,6 +56,10 @@ class Backend(backend.Backend):
   ) -> None:
     super().__init__(mjm, options)
     self._engine = engine(build, mjm, options.peak)
+    core = evaluator.extension(build)
+    self.own_convex_collider = bool(
+      core and core.header_version == legacy.HEADER_VERSION
+    )
 
   def twin(self, mjm: mujoco.MjModel) -> 'Backend':
     return Backend(mjm, self.options, 'f64')

@@ -175,6 +175,10 @@ def staged(
     program += calls('fwdConstraint') + gets(*_SOLUTION, 'solver_niter')
     if 'qacc' in given and collide:
       program += gets('ours.gradient') + use('qacc') + gets('theirs.gradient')
+      # noslip changes the forces after the solve, so they are not qacc's
+      program += gets(
+        *['theirs.qfrc_constraint'] * (not mjm.opt.noslip_iterations)
+      )
     program += use(*_SMOOTH, *_SOLUTION) + use_rows('efc_force')
     program += sets(dict.fromkeys(_CACHES, np.zeros((count, 1))))
     program += calls('sensorPos', 'sensorVel', 'sensorAcc') + gets('sensordata')
@@ -188,6 +192,8 @@ def staged(
     program += calls(last) if last else sets(state) + calls('step')
     program += gets(*_NEXT, 'step.nefc')
   result = engine.run(program + gets('warning'), count)
+  if 'theirs.qfrc_constraint' in result:
+    result['qfrc_constraint.given_qacc'] = result.pop('theirs.qfrc_constraint')
   if 'made.efc' in result:
     _keep_own_stiffness(result)
   return result

@@ -8,7 +8,7 @@ from mujoco_parity.inputs import states as states_lib
 _JOINT = mujoco.mjtJoint
 
 _PERIODS = (0.3, 2.0)  # seconds
-_RAMP = 0.15  # seconds from the starting controls to the seeded ones
+_RAMP = 0.25  # seconds from the starting controls to the seeded ones
 _ACCELERATION = 20.0  # that an actuator without a range is driven to
 _PAST_LIMIT = 0.15  # share of joints that start just beyond a limit
 
@@ -82,9 +82,24 @@ def scattered(
 
   slides = mjm.jnt_type[mjm.dof_jntid] == _JOINT.mjJNT_SLIDE
   speed = np.where(slides, 0.2, 1.0) * max(spread, 0.1)
-  return home.replace(
-    {'qpos': [qpos], 'qvel': [speed * rng.normal(size=mjm.nv)]}
+  changes = {'qpos': [qpos], 'qvel': [speed * rng.normal(size=mjm.nv)]}
+  if mjm.nu == len(mjm.actuator_trntype) > 0:
+    changes['ctrl'] = [home['ctrl'][0] + _servo_shift(mjm, turn * spread)]
+  return home.replace(changes)
+
+
+def _servo_shift(mjm: mujoco.MjModel, turn: np.ndarray) -> np.ndarray:
+  """Moves each joint servo's target with its joint, so that none starts with a jerk."""
+  gain, stiffness = mjm.actuator_gainprm[:, 0], -mjm.actuator_biasprm[:, 1]
+  servo = (
+    (mjm.actuator_trntype == 0) & (mjm.actuator_biastype == 1) & (gain != 0)
   )
+  moved = turn[mjm.jnt_dofadr[mjm.actuator_trnid[servo, 0]]]
+  shift = np.zeros(mjm.nu)
+  shift[servo] = (
+    moved * mjm.actuator_gear[servo, 0] * stiffness[servo] / gain[servo]
+  )
+  return shift
 
 
 def disturbed(

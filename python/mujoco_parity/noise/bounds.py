@@ -13,6 +13,7 @@ import numpy as np
 from mujoco_parity.engines import batch
 from mujoco_parity.engines import layouts
 from mujoco_parity.inputs import names
+from mujoco_parity.noise import table
 
 _SENSOR = mujoco.mjtSensor
 
@@ -44,10 +45,12 @@ class Terms:
     mjm: mujoco.MjModel,
     state: Mapping[str, np.ndarray],
     reference: batch.Batch,
+    given: batch.Batch,
   ) -> None:
     self._mjm = mjm
     self._state = state
     self._ref = reference
+    self._given = given
 
   def none(self, kind: str) -> float:
     return 0.0
@@ -117,22 +120,79 @@ class Terms:
     size += terms(mjm.actuator_biasprm, bias) * (bias == 1)
     return size * ((gain <= 1) & (bias <= 1))
 
+  @functools.cached_property
+  def _stray(self) -> np.ndarray | float:
+    """The largest entry of a tendon's Jacobian where MuJoCo stores none.
+
+    A dense engine has rounding there. The reference cannot be given it, so
+    what is computed from the Jacobian must allow for it.
+    """
+    mjm, jacobian = self._mjm, self._given.get('ten_J')
+    if jacobian is None:
+      return 0.0
+    pattern = mjm.ten_J_rownnz, mjm.ten_J_rowadr, mjm.ten_J_colind
+    stored = layouts.dense(np.ones((1, mjm.nJten)), *pattern, mjm.nv)[0] > 0
+    stray = np.abs(jacobian[:, ~stored]).max(axis=1, initial=0, keepdims=True)
+    return np.fmin(stray / table.EPSILON, 32 * self.reach('tendon'))
+
+  def tendon_lever(self, kind: str) -> np.ndarray:
+    mjm = self._mjm
+    spatial = mjm.wrap_type[mjm.tendon_adr] != int(mujoco.mjtWrap.mjWRAP_JOINT)
+    return self.reach(kind) * spatial / 2
+
+  def tendon_speed(self, kind: str) -> np.ndarray:
+    return self._stray * np.abs(self._state['qvel']).sum(axis=1, keepdims=True)
+
+  def _cord_gear(self) -> np.ndarray | float:
+    """The gear of each actuator whose moment is a difference of Jacobians."""
+    mjm = self._mjm
+    if len(mjm.actuator_trntype) != self._ref['actuator_force'].shape[1]:
+      return 0.0
+    joint = mjm.actuator_trntype <= int(mujoco.mjtTrn.mjTRN_JOINTINPARENT)
+    return np.abs(mjm.actuator_gear).max(axis=1) * ~joint
+
+  def actuator_lever(self, kind: str) -> np.ndarray:
+    return self._cord_gear() * self.reach(kind) / 2
+
+  def actuator_speed(self, kind: str) -> np.ndarray:
+    return self._cord_gear() * self.tendon_speed(kind)
+
   def joint_actuator(self, kind: str) -> np.ndarray | float:
     if 'actuator_moment' not in self._ref:
       return 0.0
     force = np.maximum(self.actuator(kind), np.abs(self._ref['actuator_force']))
     moment = np.abs(self._ref['actuator_moment']).reshape(*force.shape, -1)
-    return np.einsum('sa,sad->sd', force, moment)
+    stray = self._stray * self._active_tension()
+    return np.einsum('sa,sad->sd', force, moment) + stray
 
   def passive(self, kind: str) -> np.ndarray:
     """A ball or free joint's force is rotated as a whole."""
-    return pooled_by(np.abs(self._ref['qfrc_passive']), self._mjm.dof_jntid)
+    size = pooled_by(np.abs(self._ref['qfrc_passive']), self._mjm.dof_jntid)
+    return size + self._stray * self._passive_tension()
 
-  def weight(self, kind: str) -> np.ndarray:
-    """A torque of gravity, where the lever is only the rounding of a pose."""
-    mjm = self._mjm
+  def _passive_tension(self) -> np.ndarray | float:
+    mjm, ref = self._mjm, self._ref
+    if not mjm.ntendon:
+      return 0.0
+    stretch = ref['ten_length'] - mjm.tendon_lengthspring[:, 0]
+    tension = np.abs(mjm.tendon_stiffness * stretch)
+    tension += np.abs(mjm.tendon_damping * ref['ten_velocity'])
+    return tension.sum(axis=1, keepdims=True)
+
+  def _active_tension(self) -> np.ndarray | float:
+    if 'actuator_force' not in self._ref:
+      return 0.0
+    tension = np.abs(self._ref['actuator_force']) * self._cord_gear()
+    return tension.sum(axis=1, keepdims=True)
+
+  def bias(self, kind: str) -> np.ndarray:
+    """Gravity on a lever that is only rounding, and gyroscopic terms."""
+    mjm, speed = self._mjm, np.abs(self._state['qvel'])
     weight = mjm.body_subtreemass * np.abs(mjm.opt.gravity).max()
-    return (weight * self._reach / 4)[:, mjm.dof_bodyid]
+    torque = (weight * self._reach)[:, mjm.dof_bodyid]
+    return (
+      torque + self._inertial(speed) * pooled_by(speed, mjm.dof_treeid)
+    ) / 4
 
   def applied(self, kind: str) -> np.ndarray:
     parts = ('qfrc_passive', 'qfrc_bias', 'qfrc_smooth')
@@ -176,6 +236,18 @@ class Terms:
     mjm = self._mjm
     owner = np.repeat(np.arange(mjm.nsensor), mjm.sensor_dim)
     size = pooled_by(np.abs(self._ref['sensordata']), owner)
+    # a reading of zero may be a difference of the state's largest numbers
+    by_stage = np.hstack([
+      self.reach('sensor'),
+      np.abs(self._state['qvel']).max(axis=1, keepdims=True),
+      np.abs(self._ref['qacc']).max(axis=1, keepdims=True),
+    ])  # fmt: skip
+    size += by_stage[:, mjm.sensor_needstage[owner].clip(1) - 1] / 8
+    if mjm.nwrap:
+      # cords pull along differences of near points, which no shadow is given
+      wrenches = [int(_SENSOR.mjSENS_FORCE), int(_SENSOR.mjSENS_TORQUE)]
+      tension = self._passive_tension() + self._active_tension()
+      size += 16 * tension * np.isin(mjm.sensor_type[owner], wrenches)
     searches = (
       'RANGEFINDER',
       'GEOMDIST',

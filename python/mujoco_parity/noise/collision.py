@@ -37,7 +37,6 @@ def floors(
   geoms = np.array(np.divmod(pair, mjm.ngeom))
   centers = reference['geom_xpos'].reshape(-1, mjm.ngeom, 3)[state, geoms]
   radius = mjm.geom_rbound[geoms]
-  # a plane is exact along itself, however far its center is
   reach = np.nan_to_num(np.abs(centers).max(axis=2) + radius).max(axis=0)
   searched = iterative(mjm, *geoms)
   depth = 8 * table.EPSILON * reach + 4 * mjm.opt.ccd_tolerance * searched
@@ -45,10 +44,19 @@ def floors(
   # a search that is off by `depth` on a surface of this curvature is off by
   # sqrt(2 * depth / size) in direction
   size = np.where(radius > 0, radius, np.inf).min(axis=0)
-  normal = np.where(searched, np.sqrt(2 * depth / size), 32 * table.EPSILON)
+  normal = np.where(searched, np.sqrt(2 * depth / size), 4 * depth / size)
+
+  # the nearest points of two capsules slide as their axes become parallel
+  axes = reference['geom_xmat'].reshape(-1, mjm.ngeom, 9)[state, geoms][
+    ..., 2::3
+  ]
+  sine = np.linalg.norm(np.cross(*axes), axis=1).clip(1e-9)
+  slide = np.fmin(depth / sine**2, radius.max(axis=0))
+  slide *= (mjm.geom_type[geoms] == _CAPSULE).all(axis=0)
+  normal += slide * sine / size
   return {
     'dist': depth,
-    'pos': 2 * depth + size * normal,
+    'pos': 2 * depth + size * normal + slide,
     'normal': normal,
     'frame': 4 * normal,
   }

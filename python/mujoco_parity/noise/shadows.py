@@ -78,6 +78,10 @@ class Jitter:
       root = np.sqrt(np.abs(given['M'][:, mjm.M_rowadr + mjm.M_rownnz - 1]))
       row, column = layouts.mass_entries(mjm)
       self._sizes['M'] = root[:, row] * root[:, column]
+    if 'qacc' in given:
+      # a solver's sums keep the rounding of the points that it passed through
+      passed = given['qacc'], state['qacc_warmstart'], given.get('qacc_smooth')
+      self._sizes['qacc'] = np.abs([p for p in passed if p is not None]).max(0)
     if 'contact' in given:
       self._sizes['contact'] = _contact_sizes(given['contact'])
     if 'efc' in given:

@@ -70,7 +70,7 @@ def verdict(result: results.Result) -> Iterator[Markup]:
   facts = [result.model] * (name != result.model)
   facts += [f'{result.states} states'] * bool(result.states)
   if result.tolerance:
-    facts += [f'{result.tolerance} tolerance', terminal._shadow(result)]
+    facts += [f'{result.tolerance} tolerance', terminal.shadow_text(result)]
   yield tag('p', ', '.join(facts), class_='muted')
   if result.reason:
     cause = _cause(result.cause) if result.cause else ()
@@ -135,7 +135,7 @@ def coverage(result: results.Result) -> Iterator[Markup]:
       )
   rows = (
     (name, tag('span', word, class_=word.lower()), text)
-    for name, word, text in terminal._stages(result)
+    for name, word, text in terminal.stage_rows(result)
   )
   stages = table(('stage', 'verdict', 'largest error'), rows)
   yield tag('h2', 'Stages and coverage')

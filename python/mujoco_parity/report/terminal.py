@@ -55,9 +55,9 @@ def _result(result: results.Result, brief: bool) -> Iterator[str]:
   if result.cause:
     yield from _cause(result.cause, '  ')
   if result.stages and not brief:
-    yield f'  {result.states} states, {result.tolerance} tolerance, {_shadow(result)}'
+    yield f'  {result.states} states, {result.tolerance} tolerance, {shadow_text(result)}'
     yield ''
-    yield from (f'  {line}' for line in table(list(_stages(result))))
+    yield from (f'  {line}' for line in table(list(stage_rows(result))))
 
   ordered = sorted(
     result.findings, key=lambda finding: finding.accepted is not None
@@ -78,7 +78,7 @@ def _result(result: results.Result, brief: bool) -> Iterator[str]:
   yield from [''] * bool(closing) + [f'  {line}' for line in closing]
 
 
-def _shadow(result: results.Result) -> str:
+def shadow_text(result: results.Result) -> str:
   if not result.native_share:
     return 'emulated shadow'
   rest = '' if result.native_share == 1 else ', emulated in the rest'
@@ -87,7 +87,7 @@ def _shadow(result: results.Result) -> str:
   )
 
 
-def _stages(result: results.Result) -> Iterator[tuple[str, str, str]]:
+def stage_rows(result: results.Result) -> Iterator[tuple[str, str, str]]:
   judged = {stage.name: stage for stage in result.stages}
   for name in fields.STAGES[:-1]:
     if stage := judged.get(name):
