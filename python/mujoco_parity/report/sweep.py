@@ -101,9 +101,9 @@ def _parity(result: results.Result) -> str:
     return 'reference'
   if stages := dict.fromkeys(finding.stage for finding in result.findings):
     return f'{result.verdict} ({", ".join(stages)})'
-  judged = [stage.name for stage in result.stages]
-  partial = result.verdict == results.MATCH and 'integrator' not in judged
-  return result.verdict + ' (no step judged)' * partial
+  steps = sum(s.states for s in result.stages if s.name == 'integrator')
+  partial = result.verdict == results.MATCH and steps < result.states
+  return result.verdict + f' ({steps} of {result.states} steps)' * partial
 
 
 def _plot(found: Sequence[results.Result]) -> dict[str, Any]:
