@@ -109,7 +109,8 @@ class ReduceTest(_Folder):
     self.assertEqual(figures['stopped'], 'finished')
     mjm = mujoco.MjModel.from_xml_path('out.xml')
     self.assertEqual((mjm.ngeom, mjm.nbody, mjm.nu), (2, 2, 0))
-    self.assertGreater(mjm.geom_margin.sum(), 0)
+    if mujoco.mj_version() >= 4_002_000:  # older ones differ without a margin
+      self.assertGreater(mjm.geom_margin.sum(), 0)
 
     # our package cannot be imported there
     (self.folder / 'absent').mkdir()
@@ -128,7 +129,7 @@ class ReduceTest(_Folder):
     )
     self.assertEqual(done.returncode, 1, done.stderr)
     self.assertIn(finding['element'], done.stdout)
-    self.assertRegex(done.stdout, r'difference 0\.00\d+, tolerance')
+    self.assertRegex(done.stdout, r'difference 0\.\d+, tolerance')
 
   def test_names_stay_text_and_the_element_stays(self):
     model = self.write(_TILES)

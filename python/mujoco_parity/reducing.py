@@ -131,11 +131,15 @@ class _Run:
     return _compare(job, self.backend)
 
   def on_trial(self, search: search_lib.Search, accepted: bool) -> None:
-    if search.best:
-      sizes = reduction_report.counted(tree.sizes(search.best.root))
-      self.task.text = f'{search.doing}: trial {search.trials}, at {sizes}'
-      if accepted:
-        self._write(search, search.case.result, 'running')
+    if not search.best:
+      return
+    sizes = reduction_report.counted(tree.sizes(search.best.root))
+    # the tasks of a trial hide ours, so each new size is said at once
+    if not self.task.text.endswith(f'at {sizes}'):
+      progress.LOGGER.info('trial %d: %s', search.trials, sizes)
+    self.task.text = f'{search.doing}: trial {search.trials}, at {sizes}'
+    if accepted:
+      self._write(search, search.case.result, 'running')
 
   def finish(
     self, search: search_lib.Search, stopped: str, diagnose: bool

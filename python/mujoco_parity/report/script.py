@@ -136,7 +136,7 @@ def _reader(
       'span': span,
       'pattern': pattern[field.name != 'ten_J'],
     }
-  whole = field.name.removeprefix('step.'), 0, slice(0)
+  whole = field.name.removeprefix('step.').partition('.')[0], 0, slice(0)
   name, width, part = field.part or whole
   if name.endswith('xmat'):
     return ['rotation'], {'name': repr(name), 'index': own[0]}

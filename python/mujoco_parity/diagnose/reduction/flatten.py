@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 import contextlib
 import ctypes
 import pathlib
+import re
 
 import mujoco
 import numpy as np
@@ -48,6 +49,8 @@ _UNUSED_TAGS = (
   'default visual keyframe light texture material skin text tuple'.split()
 )
 _UNUSED = 'class childclass material rgba castshadow texcoord elemtexcoord'
+# 17 digits make 0.050000000000000003 of 0.05
+_LONG = re.compile(r'\d+\.\d{12,}(e[-+]\d+)?')
 # the custom numerics that a backend reads
 _READ = ('max_contact_points', 'max_geom_pairs', 'contact_sensor_maxmatch')
 
@@ -165,6 +168,8 @@ def _strip(node: Node) -> None:
   node[:], node.text, node.tail = children, None, None
   for name in _UNUSED.split():
     node.attrib.pop(name, None)
+  for name in node.attrib.keys() - tree.naming(node) - {'vertex', 'elevation'}:
+    node.set(name, _LONG.sub(lambda n: repr(float(n[0])), node.attrib[name]))
   if node.tag == 'compiler':
     kept = ('coordinate', 'autolimits')
     node.attrib = {k: v for k, v in node.items() if k in kept}

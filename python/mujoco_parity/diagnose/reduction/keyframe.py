@@ -72,6 +72,16 @@ def drop_extras(root: Node) -> None:
       clear(node, part)
 
 
+def trade_extras(root: Node, seed: int) -> None:
+  """Clears all that a keyframe cannot hold, and stirs the velocities."""
+  drop_extras(root)
+  rng = np.random.default_rng(seed)
+  for joint in tree.of_kind(root, 'joint'):
+    qvel = tree.numbers(joint, '_qvel')
+    qvel += rng.normal(size=len(qvel)) * 3 ** (seed % 3)
+    joint.set('_qvel', tree.text(qvel.astype('f')))
+
+
 def _owners(root: Node) -> Iterator[Node]:
   """Yields what may carry state, in the order of the compiled model."""
   yield root

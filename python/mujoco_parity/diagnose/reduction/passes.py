@@ -22,6 +22,7 @@ _ATTACHED = ('sensor', 'actuator', 'tendon', 'equality', 'pair', 'flex')
 _OTHERS = ('geom', 'site', 'camera', 'exclude', 'numeric')
 _DIGITS = (1, 2, 3, 5, 8)
 _FEW_VERTICES = 12
+_STIRS = 18
 
 
 def start(
@@ -55,8 +56,9 @@ def start(
 
 def shrink(search: Search, wanted: Sequence[str]) -> None:
   """Makes the case smaller until no edit does, or time runs out."""
+  _into_keyframe(search)  # while dampers and servos are there to stir
   any(search.attempt(edit) for edit in _jumps(search.case, wanted))
-  while _fewer_elements(search, wanted):
+  while _fewer_elements(search, wanted) or _into_keyframe(search):
     pass
   # new values may lead to another fault of the same field, of another size
   search.least_gap = search_lib.gap(search.case.finding) / 2
@@ -166,6 +168,17 @@ def _fewer_elements(search: Search, wanted: Sequence[str]) -> bool:
   fixed = [body for body in fixed if body.find('joint') is None]
   search.most(tree.ids(fixed), functools.partial(_dissolve, wanted=wanted))
   return search.case is not before
+
+
+def _into_keyframe(search: Search) -> bool:
+  """Looks for a state that shows the finding with a keyframe alone."""
+  if not keyframe.extras(search.case.mjm):
+    return False
+  search.doing = 'looking for a state that a keyframe can hold'
+  return search.attempt(keyframe.drop_extras) or any(
+    search.attempt(functools.partial(keyframe.trade_extras, seed=seed))
+    for seed in range(_STIRS)
+  )
 
 
 def _cut(search: Search, body: str, wanted: Sequence[str], free: bool) -> bool:

@@ -74,6 +74,12 @@ def references(node: Node) -> Iterator[tuple[str, str, list[str]]]:
       yield name, kind.replace('xbody', 'body'), names
 
 
+def naming(node: Node) -> set[str]:
+  """Returns the attributes that hold names, and not values."""
+  own = {'name', 'model', 'plugin', 'key', 'value'}
+  return own | {name for name, _, _ in references(node)}
+
+
 def needs(node: Node) -> set[str]:
   """Returns the ids that an element names, a tendon's path included."""
   parts = [node, *(child for child in node if '_kind' not in child.attrib)]

@@ -10,7 +10,6 @@ from mujoco_parity.diagnose.reduction.tree import Node
 
 Place = tuple[str, str]  # an element's id, and one of its attributes
 
-_NAMES = ('name', 'model', 'plugin', 'key', 'value')
 # without these an element does not load, or is another element
 _STRUCTURE = (
   'type objtype reftype angle size vertex face nrow ncol mass diaginertia '
@@ -23,7 +22,7 @@ _IDENTITY = {'pos': '0 0 0', 'quat': '1 0 0 0', 'axis': '0 0 1'}
 def _attributes(root: Node) -> Iterator[tuple[Node, str]]:
   """Yields the attributes that are not names."""
   for node in root.iter():
-    naming = {*_NAMES, *(name for name, _, _ in tree.references(node))}
+    naming = tree.naming(node)
     for name in node.attrib:
       ours = name.startswith('_') and name[1:] not in (*_STATE, *keyframe.WHOLE)
       if name not in naming and not ours:
