@@ -30,16 +30,16 @@ _OPTIONS = 'timestep gravity integrator iterations ls_iterations'.split()
 _OWN_LAYER = 1 << 20  # so that the case does not touch the robot's floor
 
 
-def humanoid_on_terrain():
-  """Returns the MJCF of the humanoid on a rough height field with a margin."""
+def humanoid_on_terrain(rough=False):
+  """Returns the MJCF of the humanoid on a height field with a margin."""
   spec = robots.spec('humanoid')
-  heights = np.random.default_rng(0).random(32 * 32)
+  heights = np.random.default_rng(0).random(32 * 32) * rough
   spec.add_hfield(
     name='terrain', nrow=32, ncol=32, size=[4, 4, 0.02, 0.1], userdata=heights
   )
   floor = spec.geom('floor')
   floor.type, floor.hfieldname = mujoco.mjtGeom.mjGEOM_HFIELD, 'terrain'
-  floor.pos, floor.margin = [0, 0, -0.01], 0.001
+  floor.pos, floor.margin = [0, 0, -0.01 * rough], 0.001
   return spec.to_xml()
 
 
@@ -92,10 +92,11 @@ def _cpu_seconds():
 
 
 def main(folder, *cases):
-  for case in cases or ('terrain', *GRAFTS):
+  for case in cases or ('flat', 'rough', *GRAFTS):
     model, out = (pathlib.Path(folder, case + end) for end in ('', '_small'))
-    if case == 'terrain':
-      text, flags = humanoid_on_terrain(), ['--finding=contact.dist']
+    if case in ('flat', 'rough'):
+      text = humanoid_on_terrain(case == 'rough')
+      flags = ['--finding=contact.dist']
     else:
       text = graft(case)
       flags = [f'--backend={case.split("_")[0]}', '--keyframe=0']
