@@ -4,12 +4,14 @@ import contextlib
 import copy
 import dataclasses
 import io
+import os
 import pathlib
 
 import mujoco
 
 import mujoco_parity
 from mujoco_parity.cli import main
+from mujoco_parity.report import terminal
 
 ROOT = pathlib.Path(__file__).parent.parent
 CASES = ROOT / 'tests' / 'cases'
@@ -45,6 +47,17 @@ def check(model, **options):
 
 def stages(result):
   return list(dict.fromkeys(finding.stage for finding in result.findings))
+
+
+def lines(result):
+  return terminal.render([result]).splitlines()
+
+
+class Crashing:
+  """A model that kills the process which receives it."""
+
+  def __reduce__(self):
+    return os._exit, (1,)
 
 
 @dataclasses.dataclass

@@ -6,6 +6,7 @@ from absl import app
 from absl import flags
 import numpy as np
 
+from mujoco_parity import progress
 from mujoco_parity.inputs import models
 from tests import faults
 from tests import fixture
@@ -61,6 +62,7 @@ def _planted(name, mjm, score):
 
 
 def main(arguments):
+  progress.LOGGER.propagate = False
   score = collections.defaultdict(collections.Counter)
   for name in arguments[1:] or robots.NAMES:
     with models.quiet():

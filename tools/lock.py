@@ -3,7 +3,8 @@
 Usage: ./bazelw run //tools:lock -- [--upgrade] [NAME...]
 
 A set whose .in file has the line `-c BASE.txt` is a layer: it keeps BASE's
-versions, and its lock file leaves out the packages that BASE installs.
+versions, and its lock file leaves out the packages that BASE installs. One with
+the line `# no-deps` is wanted for its data, and locked without dependencies.
 """
 
 import argparse
@@ -35,6 +36,8 @@ def _lock(uv: str, source: pathlib.Path, upgrade: bool) -> None:
   ]
   if upgrade:
     command.append('--upgrade')
+  if '# no-deps' in source.read_text().splitlines():
+    command.append('--no-deps')
   for base in _bases(source):
     pins = source.with_name(base).read_text()
     for name in re.findall(r'^([\w.-]+)==', pins, re.MULTILINE):

@@ -7,7 +7,7 @@ from absl import app
 from absl import flags
 
 from mujoco_parity.cli import common
-from mujoco_parity.diagnose import timing
+from mujoco_parity.diagnose import benchmarking
 from mujoco_parity.report import terminal
 
 _STATES = flags.DEFINE_integer(
@@ -38,10 +38,10 @@ def _speed(stack: str) -> list[list[str]]:
       'recipe/ours',
     ]
   ]
-  for name, path, share in (*timing.robots(), ('stack', stack, 16)):
+  for name, path, share in (*benchmarking.robots(), ('stack', stack, 16)):
     states = max(_STATES.value // share, 1)
-    cost = timing.ours(path, states, _DEVICE.value, _ROUNDS.value)
-    recipe = timing.recipe(
+    cost = benchmarking.ours(path, states, _DEVICE.value, _ROUNDS.value)
+    recipe = benchmarking.recipe(
       path, min(states, _RECIPE.value // share), _DEVICE.value
     )
     each = [
@@ -56,8 +56,8 @@ def _speed(stack: str) -> list[list[str]]:
 
 def _scaling() -> list[list[str]]:
   rows = [['model', 'states', 'ours', 'floor', 'peak memory over the imports']]
-  for name, path, states in timing.scaling_cases():
-    cost = timing.ours(
+  for name, path, states in benchmarking.scaling_cases():
+    cost = benchmarking.ours(
       path, states, _DEVICE.value, 1 if states > 50_000 else _ROUNDS.value
     )
     seconds = (f'{cost.total:.2f} s', f'{cost.floor:.2f} s')
@@ -69,7 +69,7 @@ def _main(arguments: list[str]) -> None:
   default = os.path.join('examples', 'models', 'stack.xml')
   stack = os.path.abspath(arguments[1] if len(arguments) > 1 else default)
   common.show_progress()
-  print(timing.machine(_DEVICE.value), file=sys.stdout, flush=True)
+  print(benchmarking.machine(_DEVICE.value), file=sys.stdout, flush=True)
   print(
     '\n'.join(terminal.table(_scaling() if _SCALING.value else _speed(stack)))
   )

@@ -147,6 +147,7 @@ class Judge:
         fine = self._measured and (
           self._staged or field.stage in _BEFORE_CONTACTS
         )
+        fine &= field.stage != 'integrator' or solves.has_solves(given)
         result[field.name] = dense.Dense(
           self.mjm, field, ours, theirs, terms, fine
         )

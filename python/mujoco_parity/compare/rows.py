@@ -90,6 +90,10 @@ class Rows:
     extra = ~ours.find(theirs.keys)[0]
     kind = _split(theirs.keys)[1]
     extra &= (theirs.values[:, 1] != 0) | np.isin(kind, _NEVER_EMPTY)
+    # rows of a contact that is not listed belong to the collision's finding
+    extra &= ~np.isin(kind, batch.CONTACT_ROWS) | _is_listed(
+      theirs.keys, given['contact']
+    )
     self._odd = np.concatenate([ours.keys[~shared], theirs.keys[extra]])
     self._odd_is_ours = np.arange(len(self._odd)) < np.count_nonzero(~shared)
     self._odd_excused = np.zeros(len(self._odd), bool)
@@ -158,6 +162,12 @@ class Rows:
       value=value[wrong],
     )
     return scores.Score(worst, found)
+
+
+def _is_listed(keys: np.ndarray, contacts: np.ndarray) -> np.ndarray:
+  state, _, ids, _ = _split(keys)
+  sound = np.isfinite(batch.pad(contacts, contacts.shape[1] + 1)).all(axis=2)
+  return sound[state, ids.clip(max=contacts.shape[1])]
 
 
 def _split(keys: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -167,7 +167,7 @@ class MujocoBackend(_Backend):
     solver.mjw_model.opt.disableflags |= opt.disableflags
 
     def overflow() -> np.ndarray:
-      return warp_backend._reported(solver.mjw_data.overflow.numpy())
+      return warp_backend.reported(solver.mjw_data.overflow.numpy())
 
     return newton_run.Solver(model, solver, overflow)
 

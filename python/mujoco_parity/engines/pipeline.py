@@ -195,7 +195,7 @@ def staged(
   if 'theirs.qfrc_constraint' in result:
     result['qfrc_constraint.given_qacc'] = result.pop('theirs.qfrc_constraint')
   if 'made.efc' in result:
-    _keep_own_stiffness(result)
+    _mend_rows(result)
   return result
 
 
@@ -204,8 +204,9 @@ def _load(state: Mapping[str, np.ndarray], reset: bool = False) -> list[Op]:
   return calls(*['resetData'] * reset) + sets(state)
 
 
-def _keep_own_stiffness(result: batch.Batch) -> None:
-  """Undoes in `efc` the one column that was overwritten before it was read."""
+def _mend_rows(result: batch.Batch) -> None:
+  """`efc` was read after D was overwritten, and before there were forces."""
   rows, column = result['efc'], batch.ROW.index('D')
   made = result.pop('made.efc').reshape(len(rows), -1, len(batch.ROW))
   rows[:, :, column] = made[:, : rows.shape[1], column]
+  rows[:, :, batch.ROW.index('force')] = np.nan

@@ -176,7 +176,7 @@ class Backend(backend.Backend):
       used = np.bincount(warp_data.contact_worlds(d), minlength=d.nworld)
       bits |= backend.CONTACTS * (used > self.options.nconmax)
     if hasattr(d, 'overflow'):
-      bits |= _reported(d.overflow.numpy())
+      bits |= reported(d.overflow.numpy())
     return bits
 
   def evaluate(self, states: states_lib.States, step: bool) -> batch.Batch:
@@ -256,7 +256,7 @@ class Backend(backend.Backend):
     contacts = np.maximum(result.pop('nacon'), result.pop('ncollision'))
     bits = backend.CONTACTS * (contacts > d.naconmax)
     bits |= backend.ROWS * (result.pop('nefc') > d.njmax)
-    bits |= _reported(result.get('overflow', np.zeros_like(bits)))
+    bits |= reported(result.get('overflow', np.zeros_like(bits)))
     return {**result, 'overflow': bits[:, 0]}
 
 
@@ -293,7 +293,7 @@ class _Run(backend.Run):
     return sum(each.capacity for each in arrays if isinstance(each, wp.array))
 
 
-def _reported(flags: np.ndarray) -> np.ndarray:
+def reported(flags: np.ndarray) -> np.ndarray:
   """Translates Data.overflow to the bits of a batch."""
   bits = np.zeros(flags.shape, int)
   for name, _, bit in _OVERFLOWS:

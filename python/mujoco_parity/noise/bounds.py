@@ -186,13 +186,17 @@ class Terms:
     return tension.sum(axis=1, keepdims=True)
 
   def bias(self, kind: str) -> np.ndarray:
-    """Gravity on a lever that is only rounding, and gyroscopic terms."""
+    """Gravity on a lever that is only rounding, and products of velocities."""
     mjm, speed = self._mjm, np.abs(self._state['qvel'])
-    weight = mjm.body_subtreemass * np.abs(mjm.opt.gravity).max()
-    torque = (weight * self._reach)[:, mjm.dof_bodyid]
-    return (
-      torque + self._inertial(speed) * pooled_by(speed, mjm.dof_treeid)
-    ) / 4
+    place = np.arange(mjm.nv) - mjm.jnt_dofadr[mjm.dof_jntid]
+    joint, types = mjm.jnt_type[mjm.dof_jntid], mujoco.mjtJoint
+    linear = (joint == int(types.mjJNT_SLIDE)) | (
+      joint == int(types.mjJNT_FREE)
+    ) & (place < 3)
+    fall = np.abs(mjm.opt.gravity).max() * self._reach[:, mjm.dof_bodyid]
+    fall += pooled_by(speed * linear, mjm.dof_treeid) ** 2
+    spin = self._inertial(speed) * pooled_by(speed, mjm.dof_treeid)
+    return (mjm.body_subtreemass[mjm.dof_bodyid] * fall + spin) / 4
 
   def applied(self, kind: str) -> np.ndarray:
     parts = ('qfrc_passive', 'qfrc_bias', 'qfrc_smooth')

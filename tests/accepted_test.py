@@ -1,0 +1,95 @@
+"""The list of accepted differences."""
+
+import pathlib
+
+from absl.testing import absltest
+from absl.testing import parameterized
+
+from tests import fixture
+
+_STACK = fixture.case('warp_box_box_twisted_stack')
+_ENTRY = """version = 1
+[[accept]]
+model = "*"
+backend = "warp"
+field = "{field}"
+elements = ["*"]
+bound = {bound}
+reason = "known"
+"""
+
+
+class AcceptedTest(parameterized.TestCase):
+  def setUp(self):
+    super().setUp()
+    self.folder = pathlib.Path(self.create_tempdir().full_path)
+    self.file = self.folder / 'accepted.toml'
+
+  def _check(self, *flags, model=_STACK):
+    return fixture.cli('check', model, '--keyframe=0', '--steps=20', *flags)
+
+  @parameterized.parameters(
+    (
+      'name="upper" type',
+      'friction="1.001" name="upper" type',
+      'contact.friction',
+    ),
+    ('pos="0 0 -0.03"', 'pos="0 0 -0.0299"', 'geom_xpos'),
+    ('0.03" pos', '0.0301" pos', 'contact.dist'),
+  )
+  def test_a_draft_accepts_the_stack_and_not_a_fault_in_it(
+    self, old, new, field
+  ):
+    self.assertEqual(self._check(f'--write_accept={self.file}').code, 1)
+    self.assertIn('box_box_collider', self.file.read_text())
+    ran = self._check(f'--accept={self.file}')
+    self.assertEqual(ran.code, 0, ran.out)
+    self.assertIn('accepted', ran.out)
+
+    variant = self.folder / 'variant.xml'
+    variant.write_text(pathlib.Path(_STACK).read_text().replace(old, new))
+    ran = self._check(f'--accept={self.file}', f'--backend_model={variant}')
+    self.assertEqual(ran.code, 1, ran.out)
+    self.assertIn(field, ran.out)
+
+  def test_a_larger_difference_fails(self):
+    self.file.write_text(_ENTRY.format(field='contact.count', bound=3))
+    ran = self._check(f'--accept={self.file}')
+    self.assertEqual(ran.code, 1)
+    self.assertIn('differs by 4, over the accepted 3', ran.out)
+
+  def test_a_stale_entry_is_reported(self):
+    self.file.write_text(_ENTRY.format(field='contact.count', bound=4))
+    ran = self._check(
+      f'--accept={self.file}', '--override=flag.nativeccd=disable'
+    )
+    self.assertEqual(ran.code, 0)
+    self.assertIn('stale accepted entry', ran.out)
+
+  def test_nan_is_never_accepted(self):
+    self.file.write_text(_ENTRY.format(field='*', bound=1e300))
+    model = fixture.case('warp_slippery_floor_nan')
+    self.assertEqual(self._check(f'--accept={self.file}', model=model).code, 1)
+
+  def test_a_draft_does_not_replace_a_reviewed_file(self):
+    self.file.write_text('version = 1')
+    self.assertEqual(self._check(f'--write_accept={self.file}').code, 2)
+    self.assertEqual(self.file.read_text(), 'version = 1')
+
+  @parameterized.parameters(
+    ('version = 2', 'reads 1'),
+    ('version = ', 'cannot read'),
+    ('version = 1\n[[accept]]\nmodel = "*"', 'needs exactly the keys'),
+    (_ENTRY.format(field='qac', bound=1), 'unknown field'),
+    (_ENTRY.format(field='qacc', bound='inf'), 'finite'),
+    (_ENTRY.format(field='qacc', bound=1).replace('known', ''), 'reason'),
+  )
+  def test_a_bad_file(self, text, expected):
+    self.file.write_text(text)
+    ran = self._check(f'--accept={self.file}')
+    self.assertEqual(ran.code, 2)
+    self.assertIn(expected, ran.err)
+
+
+if __name__ == '__main__':
+  absltest.main()

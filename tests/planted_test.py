@@ -1,0 +1,109 @@
+"""Faults planted in the backend's model must be found, once, at their stage."""
+
+from absl.testing import absltest
+from absl.testing import parameterized
+import numpy as np
+
+import mujoco_parity
+from tests import faults
+from tests import fixture
+
+
+def _plant(name, kind):
+  mjm = fixture.example(name)
+  variant = faults.plant(
+    mjm, kind, np.random.default_rng(0), faults.touching(mjm)
+  )
+  return mjm, variant
+
+
+class PlantedTest(parameterized.TestCase):
+  @parameterized.product(kind=list(faults.STAGES), shadow=['auto', 'emulated'])
+  def test_warp(self, kind, shadow):
+    mjm, variant = _plant('humanoid', kind)
+    result = fixture.check(
+      mjm, backend_model=variant, levels=(1, 2), shadow=shadow
+    )
+    self.assertEqual(result.verdict, 'differs')
+    self.assertEqual(fixture.stages(result), [faults.STAGES[kind]])
+    self.assertNotEmpty(result.model_differences)
+
+  @parameterized.parameters('gear', 'gain', 'mass', 'timestep')
+  def test_mjx(self, kind):
+    mjm, variant = _plant('arm', kind)
+    result = fixture.check(
+      mjm, backend='mjx', backend_model=variant, levels=(1, 2)
+    )
+    self.assertEqual(fixture.stages(result), [faults.STAGES[kind]])
+
+  @parameterized.parameters('radius', 'friction')
+  def test_contact_scene(self, kind):
+    mjm, variant = _plant('contacts', kind)
+    self.assertIn(
+      'collision', fixture.stages(fixture.check(mjm, backend_model=variant))
+    )
+
+  def test_two_faults_are_both_named(self):
+    mjm = fixture.example('humanoid')
+    variant = fixture.variant(
+      mjm, 'body_mass', mjm.body('left_shin').id, 1.0001
+    )
+    knee = mjm.joint('right_knee').dofadr[0]
+    variant = fixture.variant(variant, 'dof_damping', knee, 1.0001)
+    found = fixture.check(mjm, backend_model=variant).findings
+    self.assertEqual(
+      [(f.stage, f.element) for f in found],
+      [('mass', 'body left_shin'), ('passive', 'dof right_knee')],
+    )
+    self.assertBetween(found[1].value / found[1].reference, 1.00005, 1.0003)
+    self.assertBetween(found[0].effect, 1e-9, 1e-2)
+
+  def test_a_later_fault_is_not_taken_for_a_consequence(self):
+    mjm = fixture.example('humanoid')
+    variant = fixture.variant(mjm, 'body_mass', 1, 1.01)
+    variant = fixture.variant(variant, 'jnt_solref', (slice(None), 0), 1.01)
+    result = fixture.check(mjm, backend_model=variant)
+    self.assertEqual(fixture.stages(result), ['mass', 'constraints'])
+
+  def test_an_offset_is_blamed_on_its_body_and_not_on_those_below(self):
+    mjm = fixture.example('humanoid')
+    thigh = mjm.body('left_thigh').id
+    variant = fixture.variant(mjm, 'body_pos', (thigh, 0), shift=1e-4)
+    (finding,) = fixture.check(mjm, backend_model=variant).findings
+    self.assertEqual(list(finding.elements), ['body left_thigh'])
+
+  def test_the_table_misses_what_the_measured_tolerance_finds(self):
+    mjm = fixture.example('humanoid')
+    for scale, verdict in ((1.0001, 'match'), (1.01, 'differs')):
+      variant = fixture.variant(mjm, 'dof_damping', 10, scale)
+      result = fixture.check(mjm, backend_model=variant, tolerance='table')
+      self.assertEqual(result.verdict, verdict)
+
+  def test_level_3_passes_a_suspect_step_down(self):
+    mjm = fixture.example('humanoid')
+    variant = fixture.variant(mjm, 'actuator_gainprm', (0, 0), 1.01)
+    result = fixture.check(mjm, backend_model=variant, levels=(3,))
+    self.assertEqual(result.rollout.outcome, 'fault')
+    self.assertEqual(
+      [(f.level, f.stage) for f in result.findings], [(3, 'actuation')]
+    )
+
+  def test_a_difference_that_no_output_shows_is_only_listed(self):
+    mjm = fixture.example('arm')
+    result = fixture.check(
+      mjm, backend_model=fixture.variant(mjm, 'geom_friction', 0, 2)
+    )
+    self.assertEqual(result.verdict, 'match')
+    self.assertStartsWith(
+      result.model_differences[0], 'geom_friction of turret'
+    )
+
+  def test_assert_parity(self):
+    mjm, variant = _plant('arm', 'damping')
+    self.assertEqual(mujoco_parity.assert_parity(mjm).verdict, 'match')
+    with self.assertRaisesRegex(AssertionError, 'passive: qfrc_passive of dof'):
+      mujoco_parity.assert_parity(mjm, backend_model=variant)
+
+
+if __name__ == '__main__':
+  absltest.main()
