@@ -8,6 +8,7 @@
 
 #include "cc/error.h"
 #include "cc/evaluator.h"
+#include "cc/gaps.h"
 
 #ifndef MUJOCO_PARITY_BUILD_FLAGS
 #define MUJOCO_PARITY_BUILD_FLAGS "unknown"
@@ -32,15 +33,31 @@ std::shared_ptr<Model> CopyModel(const py::function& lookup) {
 }
 
 Array ToArray(Table table, size_t states) {
-  auto* values = new std::vector<double>(std::move(table.values));
-  const py::capsule owner(values, [](void* pointer) {
-    delete static_cast<std::vector<double>*>(pointer);
-  });
-  return Array({states, table.width}, values->data(), owner);
+  double* values = table.values.release();
+  const py::capsule owner(
+      values, [](void* pointer) { delete[] static_cast<double*>(pointer); });
+  return Array({states, table.width}, values, owner);
 }
 
-py::tuple Run(Evaluator& evaluator, const std::vector<PyOp>& ops,
-              size_t states) {
+Array PooledGaps(const Array& value, const std::optional<Array>& reference,
+                 size_t width, double bad) {
+  if (value.ndim() != 2 || !width || value.shape(1) % width ||
+      (reference && reference->size() != value.size())) {
+    throw std::invalid_argument("the shapes do not fit");
+  }
+  Array out({size_t(value.shape(0)), value.shape(1) / width});
+  double* to = out.mutable_data();
+  // for a small array, getting the GIL back would cost more than the loop
+  std::optional<py::gil_scoped_release> release;
+  if (value.size() > 20000) release.emplace();
+  Gaps(value.data(), reference ? reference->data() : nullptr, out.size(), width,
+       bad, to);
+  release.reset();
+  return out;
+}
+
+py::tuple Run(Evaluator& evaluator, const std::vector<PyOp>& ops, size_t states,
+              size_t threads) {
   std::vector<Op> program;
   for (const auto& [kind, name, array] : ops) {
     Op op{static_cast<Op::Kind>(kind), name};
@@ -57,7 +74,7 @@ py::tuple Run(Evaluator& evaluator, const std::vector<PyOp>& ops,
   Results results;
   {
     const py::gil_scoped_release release;
-    results = evaluator.Run(program, states);
+    results = evaluator.Run(program, states, threads);
   }
   py::list arrays;
   for (Table& table : results.tables) {
@@ -76,6 +93,8 @@ PYBIND11_MODULE(_core, module) {
   module.attr("flags") = MUJOCO_PARITY_BUILD_FLAGS;
   py::register_local_exception<EngineError>(module, "EngineError",
                                             PyExc_RuntimeError);
+
+  module.def("gaps", &PooledGaps);
 
   // module_local: every build in the process has classes of these names
   py::class_<Model, std::shared_ptr<Model>>(module, "Model", py::module_local())

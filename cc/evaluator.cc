@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <future>
 #include <stdexcept>
 
 #include "cc/error.h"
@@ -36,26 +37,42 @@ Function FindFunction(const std::string& name) {
   return found->second;
 }
 
-// Collects one field's values, state after state.
-struct Column {
-  std::vector<double> values;
-  std::vector<size_t> ends;
-  size_t width = 0;
+// Collects one field's values. Threads may write different states.
+class Column {
+ public:
+  Column(size_t width, size_t states)
+      : table_{std::unique_ptr<double[]>(new double[width * states]), width},
+        ragged_(width ? 0 : states) {}
 
-  void EndState() {
-    width = std::max(width, values.size() - (ends.empty() ? 0 : ends.back()));
-    ends.push_back(values.size());
+  // No values, from a state that failed, become NaN.
+  void Put(size_t state, const std::vector<double>& values) {
+    if (!ragged_.empty()) {
+      ragged_[state] = values;
+    } else {
+      Fill(state, values);
+    }
   }
 
   Table Padded() && {
-    if (values.size() == width * ends.size()) return {std::move(values), width};
-    Table table{std::vector<double>(width * ends.size(), NAN), width};
-    for (size_t i = 0, start = 0; i < ends.size(); start = ends[i++]) {
-      std::copy(values.begin() + start, values.begin() + ends[i],
-                table.values.begin() + i * width);
+    for (const auto& row : ragged_) {
+      table_.width = std::max(table_.width, row.size());
     }
-    return table;
+    if (!ragged_.empty()) {
+      table_.values.reset(new double[table_.width * ragged_.size()]);
+    }
+    for (size_t i = 0; i < ragged_.size(); ++i) Fill(i, ragged_[i]);
+    return std::move(table_);
   }
+
+ private:
+  void Fill(size_t state, const std::vector<double>& values) {
+    double* row = table_.values.get() + state * table_.width;
+    std::fill(std::copy(values.begin(), values.end(), row), row + table_.width,
+              NAN);
+  }
+
+  Table table_;
+  std::vector<std::vector<double>> ragged_;
 };
 
 Field CheckedField(const mjModel* m, mjData* d, const Op& op) {
@@ -72,29 +89,15 @@ Field CheckedField(const mjModel* m, mjData* d, const Op& op) {
   return *field;
 }
 
-}  // namespace
-
-Evaluator::Evaluator(std::shared_ptr<const Model> model)
-    : model_(std::move(model)), data_(nullptr, mj_deleteData) {
-  mjData* data = nullptr;
-  Guard([&] { data = mj_makeData(model_->get()); });
-  if (!data) throw EngineError("could not allocate mjData");
-  data_.reset(data);
-}
-
-std::optional<size_t> Evaluator::Size(const std::string& field) const {
-  const auto found = FindField(model_->get(), data_.get(), field);
-  if (!found) return std::nullopt;
-  return found->size;
-}
-
-Results Evaluator::Run(const std::vector<Op>& program, size_t states) {
-  const mjModel* m = model_->get();
-  mjData* d = data_.get();
-
+// Runs the program for the states [begin, end) on one mjData.
+std::map<size_t, std::string> RunStates(const mjModel* m, mjData* d,
+                                        const std::vector<Op>& program,
+                                        size_t begin, size_t end,
+                                        std::vector<Column>& columns) {
   // look every name up once
   std::vector<std::function<void(size_t)>> steps;
-  std::vector<Column> columns;
+  std::vector<double> scratch;
+  size_t read = 0;
   for (const Op& op : program) {
     if (op.kind == Op::kCall) {
       const std::function<void()> call = [=, f = FindFunction(op.name)] {
@@ -103,38 +106,76 @@ Results Evaluator::Run(const std::vector<Op>& program, size_t states) {
       steps.push_back([call](size_t) { Guard(call); });
       continue;
     }
-    const Field field = CheckedField(m, d, op);
-    if (op.kind == Op::kGet) {
-      steps.push_back([field, &columns, at = columns.size()](size_t) {
-        field.read(columns[at].values);
-      });
-      columns.emplace_back().width = field.size;
-      columns.back().values.reserve(field.size * states);
-    } else if (op.kind == Op::kSet) {
-      steps.push_back([field, &op](size_t state) {
-        field.write(op.values + state * op.width, op.width);
-      });
-    } else {
-      steps.push_back([field](size_t) {
-        std::vector<double> values;
-        field.read(values);
-        for (double& value : values) value = static_cast<float>(value);
-        field.write(values.data(), values.size());
-      });
-    }
+    steps.push_back([&, field = CheckedField(m, d, op)](size_t state) {
+      if (op.kind == Op::kSet) {
+        return field.write(op.values + state * op.width, op.width);
+      }
+      scratch.clear();
+      field.read(scratch);
+      if (op.kind == Op::kGet) return columns[read++].Put(state, scratch);
+      for (double& value : scratch) value = static_cast<float>(value);
+      field.write(scratch.data(), scratch.size());
+    });
   }
 
-  Results results;
-  for (size_t state = 0; state < states; ++state) {
+  std::map<size_t, std::string> errors;
+  for (size_t state = begin; state < end; ++state) {
+    read = 0;
     try {
       for (const auto& step : steps) step(state);
     } catch (const EngineError& error) {
-      results.errors[state] = error.what();
+      errors[state] = error.what();
+      while (read < columns.size()) columns[read++].Put(state, {});
       // the error may have left frames on mjData's stack
       Guard([=] { mj_resetData(m, d); });
     }
-    for (Column& column : columns) column.EndState();
   }
+  return errors;
+}
+
+}  // namespace
+
+Evaluator::Evaluator(std::shared_ptr<const Model> model)
+    : model_(std::move(model)) {
+  AddData();
+}
+
+void Evaluator::AddData() {
+  mjData* data = nullptr;
+  Guard([&] { data = mj_makeData(model_->get()); });
+  if (!data) throw EngineError("could not allocate mjData");
+  data_.emplace_back(data, mj_deleteData);
+}
+
+std::optional<size_t> Evaluator::Size(const std::string& field) const {
+  const auto found = FindField(model_->get(), data_[0].get(), field);
+  if (!found) return std::nullopt;
+  return found->size;
+}
+
+Results Evaluator::Run(const std::vector<Op>& program, size_t states,
+                       size_t threads) {
+  const mjModel* m = model_->get();
+  std::vector<Column> columns;
+  for (const Op& op : program) {
+    if (op.kind != Op::kGet) continue;
+    columns.emplace_back(CheckedField(m, data_[0].get(), op).size, states);
+  }
+
+  threads = std::max<size_t>(std::min(threads, states), 1);
+  while (data_.size() < threads) AddData();
+  std::vector<std::future<std::map<size_t, std::string>>> parts;
+  for (size_t i = 0; i < threads; ++i) {
+    // the first part runs on this thread, when its result is asked for
+    parts.push_back(
+        std::async(i ? std::launch::async : std::launch::deferred, [&, i] {
+          return RunStates(m, data_[i].get(), program, states * i / threads,
+                           states * (i + 1) / threads, columns);
+        }));
+  }
+
+  Results results;
+  for (auto& part : parts) results.errors.merge(part.get());
   for (Column& column : columns) {
     results.tables.push_back(std::move(column).Padded());
   }

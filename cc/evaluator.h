@@ -26,7 +26,7 @@ struct Op {
 
 // One row a state, padded with NaN.
 struct Table {
-  std::vector<double> values;
+  std::unique_ptr<double[]> values;
   size_t width = 0;
 };
 
@@ -36,7 +36,7 @@ struct Results {
   std::map<size_t, std::string> errors;
 };
 
-// Owns one mjData, so use one Evaluator a thread.
+// Owns an mjData for each of its threads. Not for two callers at once.
 class Evaluator {
  public:
   explicit Evaluator(std::shared_ptr<const Model> model);
@@ -44,14 +44,17 @@ class Evaluator {
   // Field::size of a field, if this build has it.
   std::optional<size_t> Size(const std::string& field) const;
 
-  // Runs `program` once for each state. mjData carries over from one state to
-  // the next, so a program that does not write the state is a rollout.
-  // Throws std::invalid_argument if the program itself is wrong.
-  Results Run(const std::vector<Op>& program, size_t states);
+  // Runs `program` once for each state. On one thread, mjData carries over
+  // from one state to the next, so a program that does not write the state is
+  // a rollout. Throws std::invalid_argument if the program itself is wrong.
+  Results Run(const std::vector<Op>& program, size_t states,
+              size_t threads = 1);
 
  private:
+  void AddData();
+
   std::shared_ptr<const Model> model_;
-  std::unique_ptr<mjData, void (*)(mjData*)> data_;
+  std::vector<std::unique_ptr<mjData, void (*)(mjData*)>> data_;
 };
 
 }  // namespace mujoco_parity

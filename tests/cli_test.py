@@ -27,7 +27,8 @@ _PENDULUM = """<mujoco><option {option}/><worldbody><body>
 </body></worldbody>{more}</mujoco>"""
 _URDF = """<robot name="bar"><link name="base"/><link name="bar"><inertial>
   <origin xyz="0.1 0 0"/><mass value="1"/>
-  <inertia ixx="0.1" iyy="0.1" izz="0.1" ixy="0" ixz="0" iyz="0"/></inertial></link>
+  <inertia ixx="0.1" iyy="0.1" izz="0.1" ixy="0" ixz="0" iyz="0"/>
+  </inertial></link>
   <joint name="pin" type="continuous"><parent link="base"/><child link="bar"/>
   <axis xyz="0 1 0"/></joint></robot>"""
 _TETRAHEDRON = (

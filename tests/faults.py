@@ -43,7 +43,7 @@ def _deciding(mjm, contacts, field, column):
 
 
 def plant(mjm, kind, rng, contacts):
-  """Returns a variant with the fault, or None if the model has no such thing."""
+  """Returns a variant with the fault, or None if there is no such element."""
   if kind == 'timestep':
     return fixture.variant(mjm, 'opt.timestep', scale=SCALE)
   if kind == 'gravity':

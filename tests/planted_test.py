@@ -2,11 +2,31 @@
 
 from absl.testing import absltest
 from absl.testing import parameterized
+import mujoco
 import numpy as np
 
 import mujoco_parity
 from tests import faults
 from tests import fixture
+
+_EDGY = """<mujoco><option {option}/>
+  <worldbody><geom type="plane" size="1 1 1"/>
+  <body pos="0 0 0.03"><freejoint/><geom size="0.03"/></body>
+  <body mocap="true" pos="1 0 1"><body>
+    <joint name="finger" axis="0 1 0" range="0 0.8"/>
+    <geom size="0.02" pos="0.1 0 0"/>
+  </body></body></worldbody><compiler angle="radian"/>
+  <equality><joint name="tie" joint1="finger"/></equality>
+  <keyframe><key qpos="0 0 0.03 1 0 0 0 0.8"/></keyframe></mujoco>"""
+
+
+def _edited(old, new, option='', **options):
+  """Checks a model against its text with one edit, compiled anew."""
+  text = _EDGY.format(option=option)
+  mjm, variant = map(
+    mujoco.MjModel.from_xml_string, (text, text.replace(old, new))
+  )
+  return fixture.check(mjm, backend_model=variant, **options)
 
 
 def _plant(name, kind):
@@ -97,6 +117,29 @@ class PlantedTest(parameterized.TestCase):
     self.assertStartsWith(
       result.model_differences[0], 'geom_friction of turret'
     )
+
+  def test_a_fault_that_changes_the_layout_of_m_is_blamed_once(self):
+    result = _edited('size="0.03"', 'size="0.03" pos="0 0 1e-5"', steps=30)
+    self.assertNotIn('smooth', fixture.stages(result))
+    self.assertEqual(fixture.stages(result)[0], 'kinematics')
+
+  @parameterized.parameters(
+    ('name="tie"', 'name="tie" active="false"', 'constraints'),
+    ('pos="1 0 1"', 'pos="1.00001 0 1"', 'kinematics'),
+  )
+  def test_a_variants_defaults_are_its_own(self, old, new, stage):
+    self.assertEqual(fixture.stages(_edited(old, new, steps=30)), [stage])
+
+  @parameterized.parameters('Euler', 'RK4')
+  def test_thresholds_hide_nothing(self, integrator):
+    # the finger is exactly at its limit, and the ball exactly on the floor
+    options = {'keyframe': 0, 'steps': 1}
+    same = f'integrator="{integrator}"'
+    self.assertEqual(_edited('', '', same, **options).verdict, 'match')
+    slower = _edited(same, f'{same} timestep="0.004"', same, **options)
+    self.assertEqual(fixture.stages(slower), ['integrator'])
+    other = _edited(same, 'integrator="implicit"', same, **options)
+    self.assertEqual(other.verdict == 'match', integrator == 'Euler')
 
   def test_assert_parity(self):
     mjm, variant = _plant('arm', 'damping')

@@ -19,6 +19,7 @@ from mujoco_parity.diagnose.reduction import tree
 from mujoco_parity.inputs import models
 from mujoco_parity.inputs import overrides
 from mujoco_parity.inputs import states
+from mujoco_parity.inputs import states as states_lib
 from tests import robots
 
 _ARM = """
@@ -89,7 +90,7 @@ _MAY_CHANGE = re.compile(
 
 def _forward(root):
   mjm = mujoco.MjModel.from_xml_string(keyframe.render(root))
-  mjd = keyframe.state(mjm).to_data(mjm)
+  mjd = states_lib.initial(mjm, 0).to_data(mjm)
   mujoco.mj_forward(mjm, mjd)
   return mjm, mjd
 

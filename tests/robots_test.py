@@ -8,13 +8,21 @@ from mujoco_parity.inputs import models
 from tests import fixture
 from tests import robots
 
-_ROUGH = """<mujoco><asset><hfield name="ground" nrow="9" ncol="9" size="1 1 0.1 1"/></asset>
+_ROUGH = """<mujoco>
+<asset><hfield name="ground" nrow="9" ncol="9" size="1 1 0.1 1"/></asset>
 <worldbody><geom name="ground" type="hfield" hfield="ground"/>
-<body pos="0.01 0.02 0.048"><freejoint/><geom name="slab" type="box" size="0.3 0.3 0.05"/></body>
+<body pos="0.01 0.02 0.048"><freejoint/>
+<geom name="slab" type="box" size="0.3 0.3 0.05"/></body>
 </worldbody></mujoco>"""
-_FALLING = """<mujoco><worldbody><geom type="plane" size="1 1 1" solimp="0.95 0.5 0.01"/>
-<body pos="0 0 0.045"><freejoint/><geom size="0.05" solimp="0.95 0.5 0.01"/></body>
+_FALLING = """<mujoco><worldbody>
+<geom type="plane" size="1 1 1" solimp="0.95 0.5 0.01"/>
+<body pos="0 0 0.045"><freejoint/>
+<geom size="0.05" solimp="0.95 0.5 0.01"/></body>
 </worldbody></mujoco>"""
+_MOTOR = """<mujoco><option {}/><worldbody><body>
+<joint name="pin" axis="0 1 0" damping="1"/><geom size="0.1" pos="0.2 0 0"/>
+</body></worldbody><actuator><motor joint="pin" {}/></actuator></mujoco>"""
+_RK4 = '<option integrator="RK4"/><worldbody>'
 _PID = """<mujoco><worldbody><body><joint name="pin" axis="0 1 0"/>
 <geom size="0.1" pos="0.2 0 0"/></body></worldbody>
 <actuator><pid joint="pin" kp="20" kv="1"/></actuator></mujoco>"""
@@ -44,6 +52,19 @@ class RobotsTest(parameterized.TestCase):
     more = ['opt.iterations=100', 'opt.ls_iterations=50']
     self.assertEqual(fixture.check(hand, override=more).verdict, 'match')
 
+  @parameterized.parameters(
+    ('', 'delay="0.006" nsample="5"'),
+    ('', 'delay="0.005" nsample="5" interp="linear"'),
+    ('integrator="discrete"', ''),
+  )
+  def test_delays_and_the_discrete_integrator(self, option, motor):
+    mjm = mujoco.MjModel.from_xml_string(_MOTOR.format(option, motor))
+    self.assertEqual(fixture.check(mjm).verdict, 'match')
+    if motor:
+      late = fixture.variant(mjm, 'actuator_delay', 0, shift=0.002)
+      result = fixture.check(mjm, backend_model=late)
+      self.assertEqual(fixture.stages(result), ['actuation'])
+
   def test_an_actuator_with_several_controls(self):
     mjm = mujoco.MjModel.from_xml_string(_PID)
     self.assertGreater(mjm.nu, mjm.nactuator)
@@ -69,6 +90,14 @@ class CausesTest(absltest.TestCase):
       _causes(result), {'line_search_limit', 'iteration_limit'}
     )
     self.assertNotEmpty(result.findings)
+
+  def test_rk4_passes_a_step_down_to_its_inner_passes(self):
+    # the ball touches the floor only within the step
+    text = _FALLING.replace('0.045', '0.0501').replace('<worldbody>', _RK4)
+    mjm = mujoco.MjModel.from_xml_string(text)
+    state = {'qvel': [[0, 0, -1, 0, 0, 0]]}
+    (finding,) = fixture.check(mjm, states=state).findings
+    self.assertEqual(finding.cause.id, 'inner_forward_pass')
 
   def test_a_planted_fault_gets_no_borrowed_cause(self):
     mjm = mujoco.MjModel.from_xml_path(fixture.case('warp_contact_order_only'))

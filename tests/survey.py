@@ -1,4 +1,4 @@
-"""Measures false alarms and missed faults on real robots; see docs/results.md."""
+"""Counts false alarms and missed faults on real robots."""
 
 import collections
 
@@ -29,14 +29,16 @@ def _unchanged(name, mjm):
   verdicts = collections.Counter(result.verdict for result in found)
   share = min(result.native_share for result in found)
   print(
-    f'{name}: {dict(verdicts)}, least native_share {share:.2f}, {found[0].device}'
+    f'{name}: {dict(verdicts)}, least native_share {share:.2f}, '
+    f'{found[0].device}'
   )
   for seed, result in enumerate(found):
     if result.reason:
       print(f'  seed {seed}: {result.reason}')
     for f in result.findings:
       print(
-        f'  seed {seed}: {f.field} of {f.element} in {f.failing_states} states, '
+        f'  seed {seed}: {f.field} of {f.element} '
+        f'in {f.failing_states} states, '
         f'{f.reference:.7g} and {f.value:.7g}, error {f.error:.3g}, '
         f'effect {f.effect:.2g}: {f.cause.id if f.cause else "unexplained"}'
       )

@@ -54,7 +54,7 @@ class Request:
   replay: bool = False  # whether to keep what the HTML page draws
 
   def __post_init__(self) -> None:
-    for level in self.levels or ['']:
+    for level in self.levels or [0]:
       if level not in (1, 2, 3):
         raise errors.unknown('level', level, '123')
     for name, valid in (
@@ -202,7 +202,8 @@ class Job:
   def _diagnosed(
     self, comparison: comparison_lib.Comparison, result: results.Result
   ) -> results.Result:
-    findings, differences = result.findings, ()
+    findings = result.findings
+    differences: tuple[str, ...] = ()
     notes = [note] if (note := registry.untested_version()) else []
     if self.variant is not self.mjm:
       findings = variants.root_causes(comparison, findings)

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 import dataclasses
-import io
 import runpy
 import shlex
 import time
 from typing import Any
 
 import mujoco
-import numpy as np
 
 from mujoco_parity import checking
 from mujoco_parity import errors
@@ -18,7 +16,6 @@ from mujoco_parity import progress
 from mujoco_parity.compare import comparison
 from mujoco_parity.compare import levels
 from mujoco_parity.compare import results
-from mujoco_parity.diagnose.reduction import keyframe
 from mujoco_parity.diagnose.reduction import passes
 from mujoco_parity.diagnose.reduction import problem as problem_lib
 from mujoco_parity.diagnose.reduction import search as search_lib
@@ -26,6 +23,7 @@ from mujoco_parity.diagnose.reduction import tree
 from mujoco_parity.engines import console
 from mujoco_parity.engines import registry
 from mujoco_parity.inputs import models
+from mujoco_parity.inputs import states as states_lib
 from mujoco_parity.report import reduction as reduction_report
 from mujoco_parity.report import script
 from mujoco_parity.report.reduction_files import Outputs
@@ -117,7 +115,7 @@ class _Run:
       levels=(1, 2, 3),
       keyframe=0,
       steps=1,
-      states=keyframe.extras(mjm) or None,
+      states=None,
       ctrl=None,
       policy=None,
       override=[o for o in self.request.override if o.startswith('backend.')],
@@ -169,9 +167,6 @@ class _Run:
   def _texts(self, case: search_lib.Case) -> Iterator[tuple[str, bytes]]:
     for suffix, text in zip(('.xml', '.backend.xml'), case.texts, strict=False):
       yield suffix, text.encode()
-    if extras := keyframe.extras(case.mjm):
-      np.savez(packed := io.BytesIO(), **extras)  # type: ignore[arg-type]
-      yield '.state.npz', packed.getvalue()
     if self.backend in script.BACKENDS:
       names = [self.outputs.path(s).name for s in ('.xml', '.backend.xml')]
       text = script.render(
@@ -199,11 +194,8 @@ class _Run:
       f'--backend={self.backend}',
     ]
     words += ['--keyframe=0', '--steps=1']
-    for flag, suffix in (
-      ('states', '.state.npz'),
-      ('backend_model', '.backend.xml'),
-    ):
-      words += [f'--{flag}={name(suffix)}'] * (suffix in written)
+    if '.backend.xml' in written:
+      words.append(f'--backend_model={name(".backend.xml")}')
     for flag in ('device', 'nconmax', 'njmax', 'tolerance', 'shadow'):
       if getattr(request, flag) != getattr(usual, flag):
         words.append(f'--{flag}={getattr(request, flag)}')
@@ -229,7 +221,7 @@ class _Run:
       'after': tree.sizes(case.root),
       'files': [str(self.outputs.path(s)) for s in (*contents, '.md')],
       'command': self._command(list(contents)),
-      'beyond_keyframe': list(keyframe.extras(case.mjm)),
+      'beyond_keyframe': list(states_lib.extras(case.mjm)),
       'script_exit': ran and ran[0],
     }
     # the finding that was kept comes first

@@ -7,7 +7,10 @@ from mujoco_parity.cli import common
 
 USAGE = 'MODEL --file=FILE.npz [--update] [flags]'
 
-_UNUSED = 'backend levels device states backend_model nconmax njmax tolerance shadow accept'
+_UNUSED = (
+  'backend levels device states backend_model nconmax njmax tolerance '
+  'shadow accept'
+)
 
 
 def define(values: flags.FlagValues) -> None:

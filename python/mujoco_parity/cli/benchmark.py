@@ -1,4 +1,4 @@
-"""Times `check` beside MuJoCo's parity recipe and beside the bare engine calls."""
+"""Times `check` beside MuJoCo's parity recipe and the bare engine calls."""
 
 import os
 import sys
@@ -47,10 +47,17 @@ def _speed(stack: str) -> list[list[str]]:
     each = [
       f'{1e3 * seconds / states:.3f} ms' for seconds in (cost.total, cost.floor)
     ]
-    rows.append([
-      name, str(states), f'{cost.first:.1f} s', *each, f'{cost.total / cost.floor:.2f}',
-      f'{1e3 * recipe:.1f} ms', f'{recipe * states / cost.total:.0f}',
-    ])  # fmt: skip
+    rows.append(
+      [
+        name,
+        str(states),
+        f'{cost.first:.1f} s',
+        *each,
+        f'{cost.total / cost.floor:.2f}',
+        f'{1e3 * recipe:.1f} ms',
+        f'{recipe * states / cost.total:.0f}',
+      ]
+    )
   return rows
 
 

@@ -76,9 +76,9 @@ def request(values: flags.FlagValues, *outputs: str) -> 'checking.Request':
   from mujoco_parity import checking
 
   for name in (*_OUTPUTS, *outputs):
-    if name in values and values[name].value is not None:
-      files.require_writable(values[name].value)
-  given = {name: values[name].value for name in _REQUEST if name in values}
+    if (path := getattr(values, name, None)) is not None:
+      files.require_writable(path)
+  given = {name: getattr(values, name) for name in _REQUEST if name in values}
   if 'levels' in given:
     given['levels'] = [int(n) if n.isdecimal() else n for n in given['levels']]
   replay = 'html' in values and values.html is not None
@@ -110,8 +110,8 @@ def finish(
   }
   try:
     for name, render in writers.items():
-      if name in values and values[name].value is not None:
-        files.write_text(values[name].value, render())
+      if (path := getattr(values, name, None)) is not None:
+        files.write_text(path, render())
   finally:
     _print(str(report) if text is None else text)
   return EXIT_CODES[report.verdict]

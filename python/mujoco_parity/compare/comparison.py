@@ -6,10 +6,11 @@ import functools
 import mujoco
 
 from mujoco_parity import progress
+from mujoco_parity.compare import alignment
 from mujoco_parity.compare import contacts
 from mujoco_parity.compare import judge
 from mujoco_parity.compare import tally
-from mujoco_parity.engines import backend
+from mujoco_parity.engines import backend as backend_lib
 from mujoco_parity.engines import batch
 from mujoco_parity.engines import layouts
 from mujoco_parity.engines import registry
@@ -31,7 +32,7 @@ class Setup:
   mjm: mujoco.MjModel
   variant: mujoco.MjModel  # what the backend runs
   backend: str
-  options: backend.Options
+  options: backend_lib.Options
   measured: bool = True
   shadow: str = 'auto'
   chunk: int | None = None  # states in a call of the backend; None fits memory
@@ -41,38 +42,42 @@ class Comparison:
   """A backend and its judge, ready for any states."""
 
   def __init__(
-    self, setup: Setup, engine: backend.Backend | None = None
+    self, setup: Setup, engine: backend_lib.Backend | None = None
   ) -> None:
     self.setup = setup
     if engine is None:
       with progress.task(f'loading {setup.backend}'):
         engine = registry.find(setup.backend)(setup.variant, setup.options)
     self.backend = engine
-    shadow = shadows.Shadows(setup.mjm, setup.options.peak, setup.shadow)
-    self.judge = judge.Judge(setup.mjm, shadow, setup.measured)
+    mjm = alignment.reference_model(setup.mjm, setup.variant)
+    self._defaults = alignment.VariantDefaults(
+      setup.mjm, setup.variant if engine.LIVE else setup.mjm
+    )
+    shadow = shadows.Shadows(mjm, setup.options.peak, setup.shadow)
+    self.judge = judge.Judge(mjm, shadow, setup.measured)
     self.tape: trace.Tape | None = None  # records the backend, while it is set
-    self._twin = engine.twin(setup.mjm)
+    self._twin = engine.twin(mjm)
 
   def evaluate(self, states: States, step: bool) -> batch.Batch:
     """Returns the backend's results in the layout of the reference's model."""
-    results = self.backend.evaluate(states, step)
+    results = self.backend.evaluate(self._defaults(states), step)
     if 'M' in results and self.backend.LIVE:
       results['M'] = layouts.convert_mass(
-        results['M'], self.setup.variant, self.setup.mjm
+        results['M'], self.setup.variant, self.judge.mjm
       )
     if self.tape:
       self.tape.add(states, results)
     return results
 
   def rollout(self, states: States) -> batch.Batch:
-    results = self.backend.rollout(states)
+    results = self.backend.rollout(self._defaults(states))
     if self.tape:
       self.tape.rollout = results
     return results
 
   def run(self, states: States, step: bool) -> tally.Tally:
     """Judges the forward pass in each state, and one step if asked."""
-    total = tally.Tally(self.setup.mjm, states)
+    total = tally.Tally(self.judge.mjm, states)
     chunk, share = self._sizes()
     name = self.setup.backend
     with progress.task(f'compiling {name} for this model, once') as task:
@@ -81,7 +86,7 @@ class Comparison:
         results = self.evaluate(some, step)
         task.text = f'judging {name}: {rows.start} of {len(states)} states done'
         twin = self._twin.evaluate(some, step) if self._twin else None
-        size = min(share, -(-len(some) // threads.count()))
+        size = min(share, -(-len(some) // threads.python_count()))
         parts = threads.slices(len(some), size)
         work = functools.partial(self._judge, some, results, twin)
         for part, judgement in zip(
@@ -124,4 +129,6 @@ class Comparison:
     judged = 8 * (fixed + 8 * peak.rows + 31 * peak.contacts)
     room = _HOST_BYTES if self.backend.device == 'cpu' else _DEVICE_BYTES
     chunk = min(max(room // world, 1), _MOST_WORLDS)
-    return self.setup.chunk or chunk, max(_TASK_BYTES // judged, 1)
+    return self.setup.chunk or chunk, max(
+      _TASK_BYTES * threads.each(chunk) // judged, 1
+    )

@@ -8,6 +8,7 @@ from mujoco_parity.compare import fields
 from mujoco_parity.compare import scores
 from mujoco_parity.engines import batch
 from mujoco_parity.noise import collision
+from mujoco_parity.noise import gaps
 from mujoco_parity.noise import table
 
 _COLUMNS = {**batch.CONTACT, 'normal': slice(8, 11), 'frame': slice(11, 14)}
@@ -46,7 +47,7 @@ class _Points:
   def nearest(
     self, rows: np.ndarray, keys: np.ndarray
   ) -> tuple[np.ndarray, ...]:
-    """Returns which contacts have one of ours in their pair, and the nearest."""
+    """Returns which contacts share a pair with ours, and our nearest."""
     start = np.searchsorted(self.keys, keys)
     length = np.searchsorted(self.keys, keys, 'right') - start
     owner, at = batch.expand(start, length)
@@ -106,7 +107,7 @@ class Contacts:
     sure = np.bincount(at[self._sure(points)], minlength=size)
     return sure, np.bincount(at, minlength=size)
 
-  def _match(self, other: _Points) -> tuple[np.ndarray, ...]:
+  def _match(self, other: _Points) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns pair index, reference's row and other's row, from both sides."""
     parts = []
     for one, two in ((self._ref, other), (other, self._ref)):
@@ -149,8 +150,8 @@ class Contacts:
     one, two = ours[:, _COLUMNS[name]], theirs[:, _COLUMNS[name]]
     if name == 'frame':
       return _frame_gaps(self._mjm, ours, theirs)
-    gaps = scores.difference(two, one)
-    return gaps if name in _GEOMETRY else gaps / (np.abs(one) + 1e-9)
+    sizes = gaps.difference(two, one)
+    return sizes if name in _GEOMETRY else sizes / (np.abs(one) + 1e-9)
 
   def widen(self, sample: batch.Batch, rows: np.ndarray) -> None:
     if 'contact' not in sample:
@@ -226,10 +227,10 @@ class Contacts:
     at, ours, theirs = (
       part[np.isin(self._matched[0], wrong)] for part in self._matched
     )
-    gaps = self._gaps(name, ours, theirs)
-    order = np.lexsort((-gaps.max(axis=1), at))
+    sizes = self._gaps(name, ours, theirs)
+    order = np.lexsort((-sizes.max(axis=1), at))
     best = order[batch.places(at[order]) == 0]
-    column = gaps[best].argmax(axis=1)
+    column = sizes[best].argmax(axis=1)
     return {
       'column': column,
       'reference': ours[best, _COLUMNS[name].start + column],
@@ -240,7 +241,7 @@ class Contacts:
 def without_convex(
   mjm: mujoco.MjModel, found: dict[str, scores.Score]
 ) -> dict[str, scores.Score]:
-  """Leaves states unjudged where a pair of the convex collider is placed wrongly."""
+  """Leaves states unjudged where the convex collider's contacts differ."""
   result = {}
   for name in (f'contact.{part}' for part in ('count', *_GEOMETRY)):
     failures = found[name].failures
@@ -262,11 +263,11 @@ def _frame_gaps(
   )
   tangent = ours[:, 11:14]
 
-  def gaps(other: np.ndarray) -> np.ndarray:
+  def off(other: np.ndarray) -> np.ndarray:
     sign = np.where(np.einsum('ki,ki->k', tangent, other) < 0, -1, 1)
-    return scores.difference(other * sign[:, None], tangent)
+    return gaps.difference(other * sign[:, None], tangent)
 
-  first, second = gaps(theirs[:, 11:14]), gaps(theirs[:, 14:17])
+  first, second = off(theirs[:, 11:14]), off(theirs[:, 14:17])
   turned = round_ & (second.max(axis=1) < first.max(axis=1))
   result = np.where(turned[:, None], second, first)
   elliptic = mjm.opt.cone == mujoco.mjtCone.mjCONE_ELLIPTIC

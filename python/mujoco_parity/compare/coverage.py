@@ -63,7 +63,7 @@ def seen(
 def missed(
   mjm: mujoco.MjModel, parts: list[Seen]
 ) -> dict[str, tuple[int, np.ndarray, str]]:
-  """Returns by heading: how many there are, those never exercised, their kind."""
+  """Returns by heading: the total, those never exercised, and their kind."""
   found = {
     kind: np.concatenate([part[kind] for part in parts]) for kind in parts[0]
   }

@@ -8,6 +8,7 @@ from mujoco_parity.compare import fields
 from mujoco_parity.compare import scores
 from mujoco_parity.engines import batch
 from mujoco_parity.noise import bounds
+from mujoco_parity.noise import gaps
 from mujoco_parity.noise import table
 
 # float32 flushes numbers below this to zero, and MuJoCo clamps at 1e-15
@@ -43,9 +44,9 @@ class Dense:
     self._per_element = columns // elements.count(mjm, field.kind, columns)
     # measured tolerances are by element, and the table's by number
     self._width = self._per_element if measured else 1
-    self._difference = self._pooled(scores.difference(self.value, reference))
+    self._difference = gaps.difference(self.value, reference, self._width)
 
-    self._size = self._pooled(np.nan_to_num(np.abs(reference), posinf=0))
+    self._size = gaps.size(reference, self._width)
     summed = field.terms(terms, field.kind)
     if np.ndim(summed) and np.shape(summed)[1] > 1 and not measured:
       summed = np.repeat(summed, self._per_element, axis=1)
@@ -55,9 +56,6 @@ class Dense:
     if not measured:
       self.loosen(self.table())
     self._noise = np.zeros_like(self.floor)
-
-  def _pooled(self, values: np.ndarray) -> np.ndarray:
-    return bounds.pooled(values, self._width)
 
   def table(self) -> np.ndarray:
     return self.field.tolerance.around(self._size)
@@ -77,8 +75,9 @@ class Dense:
   def widen(self, sample: batch.Batch, rows: np.ndarray) -> None:
     values = read(self.field, sample)
     if values is not None:
-      moved = self._pooled(scores.spread(values, self.reference[rows]))
-      self._noise[rows] = np.maximum(self._noise[rows], moved)
+      some = rows if len(rows) < len(self._noise) else slice(None)
+      moved = gaps.spread(values, self.reference[some], self._width)
+      self._noise[some] = np.maximum(self._noise[some], moved)
 
   def witness(self, single: batch.Batch, double: batch.Batch) -> np.ndarray:
     """Takes in the native builds; returns the states where they count.
@@ -90,8 +89,8 @@ class Dense:
     ours, twin = read(self.field, single), read(self.field, double)
     if ours is None or twin is None or twin.shape != self.reference.shape:
       return np.zeros(len(self.reference), bool)
-    noise = self._pooled(np.abs(ours - twin))
-    age = self._pooled(np.abs(twin - self.reference))
+    noise = gaps.difference(ours, twin, self._width)
+    age = gaps.difference(twin, self.reference, self._width)
     largest = noise.max(axis=1, keepdims=True)
     agrees = (age <= np.maximum(largest, self._tolerance() / table.SAFETY)).all(
       1
@@ -103,11 +102,14 @@ class Dense:
 
   def judged(self) -> dict[str, scores.Score]:
     error = self._error()
+    largest = error.max(axis=1)
+    if not (largest > 1).any():
+      return {self.field.name: scores.Score(largest, scores.NO_FAILURES)}
     state, at = np.nonzero(error > 1)
     columns = at[:, None] * self._width + np.arange(self._width)
     value = self.value[state[:, None], columns]
     reference = self.reference[state[:, None], columns]
-    worst = scores.difference(value, reference).argmax(axis=1)
+    worst = gaps.difference(value, reference).argmax(axis=1)
     element, column = np.divmod(at * self._width + worst, self._per_element)
     each = np.arange(len(state))
     found = scores.failures(
@@ -118,7 +120,7 @@ class Dense:
       reference=reference[each, worst],
       value=value[each, worst],
     )
-    return {self.field.name: scores.Score(error.max(axis=1), found)}
+    return {self.field.name: scores.Score(largest, found)}
 
 
 def _aligned(

@@ -79,7 +79,7 @@ def describe(mjm: mujoco.MjModel, kind: str, index: int) -> Element:
 
 
 def _owners(mjm: mujoco.MjModel, kind: str) -> tuple[str, np.ndarray] | None:
-  """Returns the named elements that the elements of a finer kind are part of."""
+  """Returns the named elements that those of a finer kind are part of."""
 
   def each(sizes: np.ndarray) -> np.ndarray:
     return np.repeat(np.arange(len(sizes)), sizes)

@@ -143,7 +143,7 @@ FIELDS = (
   _F('sensors', 'sensordata', 'reading', _FORCE, 16, _T.sensor, _ROWS),
 
   _F('integrator', 'step.time', 'clock', _POSE, 2),
-  _F('integrator', 'step.qvel', 'dof', _VELOCITY, 4, _T.velocity,
+  _F('integrator', 'step.qvel', 'dof', _VELOCITY, 8, _T.velocity,
      ('step.time',)),
   _F('integrator', 'step.qpos', 'coordinate', _POSE, 4, _T.position,
      ('step.time', 'step.qvel')),

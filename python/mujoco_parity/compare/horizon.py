@@ -15,6 +15,7 @@ from mujoco_parity.engines import backend
 from mujoco_parity.engines import batch
 from mujoco_parity.engines import pipeline
 from mujoco_parity.inputs.states import States
+from mujoco_parity.noise import gaps
 from mujoco_parity.noise import rollouts
 from mujoco_parity.noise import table
 
@@ -66,7 +67,8 @@ def run(comparison: comparison_lib.Comparison, plan: States) -> Outcome | None:
   tracks = {name: sampling.visited(plan, run) for name, run in runs.items()}
   first = int(suspect.argmax()) if suspect.any() else None
   horizon, shadow_horizon = _horizon(away(theirs)), _horizon(away(shadow))
-  findings, outcome = [], 'agrees' if horizon == steps else 'chaos'
+  findings: list[results.Finding] = []
+  outcome = 'agrees' if horizon == steps else 'chaos'
   try:
     if first is not None:
       findings, foreign = _pass_down(
@@ -102,7 +104,7 @@ def _pass_down(
   after: batch.Batch,
   suspect: int,
 ) -> tuple[list[results.Finding], bool]:
-  """Judges the backend's own steps; also tells if any was in a foreign model."""
+  """Judges the backend's own steps; also tells if any was foreign."""
   count = len(visited)
   around = np.arange(max(suspect + 1 - _PASSED_DOWN // 2, 0), suspect + 1)
   spaced = np.linspace(0, count - 1, min(count, _PASSED_DOWN // 2)).astype(int)
@@ -133,9 +135,9 @@ def _memory(
   change = np.abs(fresh - states['qvel']).max(axis=1, keepdims=True)
   tolerance = table.VELOCITY.around(fresh) + table.SOLVER.relative * change
   tolerance += mjm.opt.timestep * table.SOLVER.absolute
-  tolerance += table.SAFETY * scores.spread(again, fresh)
+  tolerance += table.SAFETY * gaps.spread(again, fresh)
   with np.errstate(invalid='ignore'):
-    error = scores.difference(rolled, fresh) / np.nan_to_num(tolerance, nan=1)
+    error = gaps.difference(rolled, fresh) / np.nan_to_num(tolerance, nan=1)
   state, dof = np.nonzero(error > 1)
   failures = scores.failures(
     state=state,

@@ -6,6 +6,8 @@ import dataclasses
 import mujoco
 import numpy as np
 
+from mujoco_parity.compare import alignment
+from mujoco_parity.compare import blame
 from mujoco_parity.compare import contacts
 from mujoco_parity.compare import coverage
 from mujoco_parity.compare import dense
@@ -22,11 +24,12 @@ from mujoco_parity.noise import bounds
 from mujoco_parity.noise import shadows
 from mujoco_parity.noise import table
 
-# every state gets the first samples; only one that still fails gets the rest
-_FIRST_SAMPLES = 2
+# every state gets the first sample; only one that still fails gets the rest
+_FIRST_SAMPLES = 1
 _MOST_SAMPLES = 24
 
 _BEFORE_CONTACTS = ('kinematics', 'mass')
+_TIMED = ('step.time', 'step.history', 'sensordata')  # see exact_state
 _UNCONDITIONED = 256  # epsilons of a tree's largest acceleration
 _DIVERGED = 1e10  # mjMAXVAL
 
@@ -86,14 +89,20 @@ class Judge:
 
   def _judge(self, states: states_lib.States, given: batch.Batch) -> Judgement:
     mjm, count = self.mjm, len(states)
-    state = {name: part.astype(float) for name, part in states.parts.items()}
+    state = alignment.exact_state(mjm, states)
     step = 'step.qpos' in given
     reference = pipeline.staged(self.reference, mjm, state, given, step)
-    if 'qacc_smooth.residual' in given:
+    # the discrete integrator, for one, solves with another matrix than M
+    if 'qacc_smooth.residual' in given and self._staged:
       reference['qacc_smooth.residual'] = np.zeros((count, mjm.nv))
 
     terms = bounds.Terms(mjm, state, reference, given)
     listed = self._dense(terms, reference, given)
+    for name in listed.keys() & _TIMED if 'history' in state else ():
+      moved = [
+        np.abs(state[k] - states[k]).max(axis=1) for k in ('time', 'history')
+      ]
+      listed[name].loosen(np.maximum(*moved)[:, None])
     others: dict[str, scores.Comparison] = {}
     if 'contact' in given:
       pairs = contacts.Contacts(
@@ -123,14 +132,17 @@ class Judge:
     notes = {'native': native, 'ambiguous': np.zeros(count, bool)}
     if 'contact' in others:
       notes['ambiguous'] = np.isin(everyone, pairs.state[pairs.ambiguous()])
-    uneven = matched.uneven if 'efc' in others else np.zeros(count, bool)
+    notes['uneven'] = (
+      matched.uneven if 'efc' in others else np.zeros(count, bool)
+    )
     notes['overflow'] = given.get('overflow', np.zeros(count, int))
     notes['foreign'] = given.get('foreign', np.zeros(count, bool))
     notes['unstable'] = _unstable(reference)
     if solves.has_solves(given):
       notes |= solves.measures(mjm, reference, given)
     found = {k: v for each in comparisons for k, v in each.judged().items()}
-    found = self._root_causes(found, notes, given, uneven)
+    unconditioned = self._unconditioned(given)
+    found, notes['undecided'] = blame.root_causes(found, notes, unconditioned)
     return Judgement(found, notes, coverage.seen(mjm, states, reference))
 
   def _dense(
@@ -217,40 +229,10 @@ class Judge:
     listed['step.qvel'].loosen(slack)
     listed['step.qpos'].loosen(timestep * slack.max(axis=1, keepdims=True))
 
-  def _root_causes(
-    self,
-    found: dict[str, scores.Score],
-    notes: batch.Batch,
-    given: batch.Batch,
-    uneven: np.ndarray,
-  ) -> dict[str, scores.Score]:
-    """Leaves each field unjudged in the states where its inputs were wrong."""
-    nothing = np.zeros_like(uneven)
-    poisoned, failed, result = nothing, {}, {}
-    for field in fields.FIELDS:
-      if field.name not in found:
-        continue
-      score, late = found[field.name], fields.STAGES.index(field.stage)
-      skip = poisoned | np.any(
-        [nothing, *(failed.get(n, nothing) for n in field.follows)], 0
-      )
-      if late >= fields.STAGES.index('collision'):
-        skip |= notes['overflow'] > 0
-      if late >= fields.STAGES.index('solver'):
-        skip |= uneven | notes['foreign']
-      whole = field.stage == 'integrator' and not self._conditions_step(given)
-      if whole or not (
-        self._staged or field.stage in _BEFORE_CONTACTS + ('collision',)
-      ):
-        earlier = [v for k, v in failed.items() if k != 'sensordata']
-        skip |= np.any([nothing, *earlier], 0)
-        skip |= notes['ambiguous'] & (late > fields.STAGES.index('collision'))
-      if late >= fields.STAGES.index('smooth'):
-        skip |= notes['unstable']
-      failed[field.name] = (score.worst > 1) & ~skip
-      poisoned = poisoned | (failed[field.name] & (score.worst == np.inf))
-      result[field.name] = score.without(skip)
-    return result
+  def _unconditioned(self, given: batch.Batch) -> set[str]:
+    if not self._staged:
+      return set(fields.STAGES) - {*_BEFORE_CONTACTS, 'collision'}
+    return set() if self._conditions_step(given) else {'integrator'}
 
 
 def _sample_failing(

@@ -65,6 +65,11 @@ def run(
     reason = (
       'the rollout parts before its shadow, and the trace lacks its states'
     )
+  if not (reason or findings) and total.notes['undecided'].mean() >= 0.5:
+    reason = (
+      'the engines differ, but a contact or limit is at its very threshold, '
+      'where rounding alone can do that; judge other states'
+    )
   if not (reason or any(total.judged.values())):
     reason = 'nothing could be judged'
 
@@ -179,8 +184,8 @@ def _notes(
     )
   if not pipeline.can_stage(comparison.setup.mjm):
     notes.append(
-      'this model has a feature that MuJoCo cannot run stage by stage, so forces '
-      "and accelerations are judged at the table's tolerances, and a difference "
-      'in constraint rows is blamed on the solver'
+      'this model has a feature that MuJoCo cannot run stage by stage, so '
+      "forces and accelerations are judged at the table's tolerances, and a "
+      'difference in constraint rows is blamed on the solver'
     )
   return tuple(notes)

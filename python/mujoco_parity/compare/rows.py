@@ -8,6 +8,7 @@ from mujoco_parity.compare import fields
 from mujoco_parity.compare import scores
 from mujoco_parity.engines import batch
 from mujoco_parity.noise import bounds
+from mujoco_parity.noise import gaps
 from mujoco_parity.noise import table
 
 _NAMES = ('pos', 'vel', 'frictionloss', 'D', 'aref')
@@ -63,7 +64,7 @@ class Rows:
     shared, at = theirs.find(ours.keys)
     self._value = ours.values.copy()
     self._value[shared] = theirs.values[at]
-    self._difference = scores.difference(self._value, ours.values)
+    self._difference = gaps.difference(self._value, ours.values)
 
     size = np.nan_to_num(np.abs(ours.values), posinf=0)
     listed = [fields.BY_NAME[f'efc_{name}'] for name in _NAMES]
@@ -105,7 +106,7 @@ class Rows:
     rows = rows[~sample['failed']]
     other = _Rows(sample['efc'][~sample['failed']], rows)
     found, at = self._ours.find(other.keys)
-    moved = scores.spread(other.values[found], self._ours.values[at])
+    moved = gaps.spread(other.values[found], self._ours.values[at])
     self._noise[at] = np.maximum(self._noise[at], moved)
     # a limit at its very threshold comes and goes with rounding
     flipped = other.find(self._odd)[0] != self._odd_is_ours

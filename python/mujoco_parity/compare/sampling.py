@@ -152,7 +152,7 @@ def _violation(engine: evaluator.Engine, states: States) -> np.ndarray:
 def _pick(active: list[set[int]], available: int, count: int) -> np.ndarray:
   """Picks states that add a geom pair or limit, then evenly spaced ones."""
   seen: set[int] = set()
-  new = []
+  new: list[int] = []
   for index in sorted(range(len(active)), key=lambda i: -len(active[i])):
     if not active[index] <= seen and len(new) < count * 3 // 4:
       seen |= active[index]
@@ -170,5 +170,7 @@ def peak(engine: evaluator.Engine, states: States) -> backend.Peak:
     found = pipeline.constraints(engine, states.take(rows), 'ncon', 'nefc')
     return [np.nan_to_num(found[name]).max() for name in ('ncon', 'nefc')]
 
-  sizes = threads.run(largest, threads.slices(len(states), 256))
+  sizes = threads.run(
+    largest, threads.slices(len(states), 256 * threads.each(len(states)))
+  )
   return backend.Peak(*map(int, np.max(sizes, axis=0)))

@@ -16,6 +16,7 @@ FAILURE = np.dtype([
   ('reference', float),
   ('value', float),
 ])  # fmt: skip
+NO_FAILURES = np.zeros(0, FAILURE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,23 +47,6 @@ def failures(**columns: np.ndarray | float) -> np.ndarray:
   result = np.zeros(np.size(columns['state']), FAILURE)
   for name, values in columns.items():
     result[name] = values
-  return result
-
-
-def difference(value: np.ndarray, reference: np.ndarray) -> np.ndarray:
-  """Returns |value - reference|: inf for a bad value, 0 for a bad reference."""
-  result = np.abs(value - reference)
-  if not np.isfinite(result.sum()):
-    result[~np.isfinite(reference)] = 0
-    result[~np.isfinite(value)] = np.inf
-  return result
-
-
-def spread(sample: np.ndarray, reference: np.ndarray) -> np.ndarray:
-  """Returns |sample - reference|; a shadow that failed excuses nothing."""
-  result = np.abs(sample - reference)
-  if not np.isfinite(result.sum()):
-    result[~np.isfinite(result)] = 0
   return result
 
 

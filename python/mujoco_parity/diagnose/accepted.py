@@ -1,4 +1,4 @@
-"""The user's list of accepted differences: a TOML file, described in the docs."""
+"""The user's list of accepted differences, a TOML file."""
 
 from collections.abc import Sequence
 import dataclasses
@@ -65,7 +65,8 @@ def read(path: files.PathLike) -> list[Entry]:
     ) from error
   if document.get('version') != VERSION:
     raise errors.InputError(
-      f'{path} has version {document.get("version")}; this release reads {VERSION}'
+      f'{path} has version {document.get("version")}; '
+      f'this release reads {VERSION}'
     )
   tables = document.get('accept', [])
   if document.keys() - {'version', 'accept'} or not isinstance(tables, list):
@@ -128,7 +129,8 @@ def apply(entries: Sequence[Entry], result: results.Result) -> results.Result:
       notes.append(f'{finding.field}: {problem}')
     findings.append(finding)
   notes += [
-    f'stale accepted entry: no difference in {entry.field} was found ({entry.reason})'
+    f'stale accepted entry: no difference in {entry.field} was found '
+    f'({entry.reason})'
     for entry in entries
     if entry not in used and not result.reason
   ]

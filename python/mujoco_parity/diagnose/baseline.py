@@ -24,7 +24,7 @@ from mujoco_parity.inputs.states import States
 FORMAT = archives.Format('mujoco-parity baseline', 1)
 
 _RECORDED = {'qvel': 'dof', 'qpos': 'coordinate', 'act': 'activation'}
-_UPDATE = 'if the change is meant, update the baseline (--update, or its .update target)'
+_UPDATE = 'if this is meant, use --update, or run the .update target'
 
 
 def _fingerprints(mjm: mujoco.MjModel) -> dict[str, dict[str, str]]:
@@ -53,7 +53,7 @@ def _run(mjm: mujoco.MjModel, plan: States, peak: backend.Peak) -> batch.Batch:
 
 
 def record(path: files.PathLike, mjm: mujoco.MjModel, plan: States) -> None:
-  """Writes the float32 trajectory from plan's first state, under its controls."""
+  """Writes the trajectory from plan's first state, under its controls."""
   found = sampling.peak(evaluator.installed(mjm), plan)
   peak = backend.Peak(2 * found.contacts, 2 * found.rows)
   inputs = {
@@ -118,7 +118,7 @@ def _parting(
 ) -> str | None:
   """Describes the first number whose bits differ."""
   firsts = [
-    (*at[0], name)
+    (int(at[0, 0]), int(at[0, 1]), name)
     for name in new
     if len(
       at := np.argwhere(new[name].view(np.int32) != old[name].view(np.int32))
@@ -130,6 +130,7 @@ def _parting(
   element = elements.describe(mjm, _RECORDED[name], int(index)).text
   end = np.abs(new['qpos'][-1] - old['qpos'][-1]).max()
   return (
-    f'after step {step}, {name} of {element} is {new[name][step, index]:.9g} and '
+    f'after step {step}, {name} of {element} is '
+    f'{new[name][step, index]:.9g} and '
     f'was {old[name][step, index]:.9g}; qpos ends {end:.3g} apart'
   )

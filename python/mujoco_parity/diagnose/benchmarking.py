@@ -77,32 +77,33 @@ _IMPORTS = _peak_memory()
 def _engine_time(spent: list[float]) -> Iterator[None]:
   """Adds up MJWarp's calls, and the CPU engines' as if on all threads."""
 
-  def timed(
-    call: Callable[..., Any], clock: Callable[[], float], share: int
-  ) -> Any:
+  def on_device(call: Callable[..., Any]) -> Any:
     def run(*args: Any, **kwargs: Any) -> Any:
-      start = clock()
+      start = time.perf_counter()
       result = call(*args, **kwargs)
-      spent.append((clock() - start) / share)
+      warp.wp.synchronize()
+      spent.append(time.perf_counter() - start)
       return result
 
     return run
 
-  def finished(call: Callable[..., Any]) -> Any:
-    def run(*args: Any, **kwargs: Any) -> Any:
-      result = call(*args, **kwargs)
-      warp.wp.synchronize()
+  def on_cpu(call: Callable[..., Any]) -> Any:
+    def run(engine: Any, program: Any, count: int, used: int) -> Any:
+      # this thread does one of `used` equal parts; waiting for the GIL is not
+      # in its time, and so counts against us
+      start = time.thread_time()
+      result = call(engine, program, count, used)
+      spent.append((time.thread_time() - start) * used / threads.count())
       return result
 
-    return timed(run, time.perf_counter, 1)
+    return run
 
   with contextlib.ExitStack() as stack:
     for build in filter(None, map(evaluator.extension, ('host', 'f32', 'f64'))):
-      # thread time, so that waiting for the GIL counts against us
-      run = timed(build.Evaluator.run, time.thread_time, threads.count())
+      run = on_cpu(build.Evaluator.run)
       stack.enter_context(mock.patch.object(build.Evaluator, 'run', run))
     for name in ('put_model', 'make_data', 'step'):
-      call = finished(getattr(warp.mjw, name))
+      call = on_device(getattr(warp.mjw, name))
       stack.enter_context(mock.patch.object(warp.mjw, name, call))
     yield
 

@@ -1,8 +1,9 @@
-"""The known causes of a difference, each with the experiment that confirms it."""
+"""The known causes of a difference, and the experiments that confirm them."""
 
 from collections.abc import Callable
 import dataclasses
 
+import mujoco
 import numpy as np
 
 from mujoco_parity import progress
@@ -15,6 +16,7 @@ from mujoco_parity.diagnose import experiments
 from mujoco_parity.diagnose import ignored
 from mujoco_parity.diagnose import solver_causes
 from mujoco_parity.diagnose.experiments import Lab
+from mujoco_parity.inputs.states import States
 
 _SOLVES = ('solver', 'integrator')
 
@@ -42,6 +44,36 @@ def _tf32(lab: Lab) -> Cause | None:
   )
 
 
+def _inner_pass(lab: Lab) -> Cause | None:
+  """Judges the forward passes that RK4 makes within the step."""
+  mjm = lab.mjm
+  if mjm.opt.integrator != mujoco.mjtIntegrator.mjINT_RK4:
+    return None
+  start, mjd = lab.states.to_data(mjm), lab.states.to_data(mjm)
+  inner = []
+  for share in (0.5, 0.5, 1.0):
+    mujoco.mj_forward(mjm, mjd)
+    time = share * mjm.opt.timestep
+    mjd.qpos = start.qpos
+    mujoco.mj_integratePos(mjm, mjd.qpos, mjd.qvel, time)
+    mjd.qvel, mjd.act = (
+      start.qvel + time * mjd.qacc,
+      start.act + time * mjd.act_dot,
+    )
+    inner.append(States.from_data([mjd]))
+  if not lab.comparison.backend.LIVE:
+    return None
+  found = lab.comparison.run(States.join(inner), step=False).findings()
+  if not found:
+    return None
+  return Cause(
+    'inner_forward_pass',
+    f'{found[0].field} of {found[0].element} differs in one of the further '
+    'forward passes that RK4 makes within this step',
+    f'look at the {found[0].stage} stage, not at the integrator',
+  )
+
+
 def _rounding_or_algorithm(lab: Lab) -> Cause | None:
   if lab.setup.backend != 'mjx' or not lab.comparison.backend.LIVE:
     return None
@@ -64,6 +96,7 @@ def _rounding_or_algorithm(lab: Lab) -> Cause | None:
 # in the order they are tried; the first that is confirmed is the cause
 _CAUSES: tuple[tuple[tuple[str, ...], Callable[[Lab], Cause | None]], ...] = (
   (fields.STAGES, _tf32),
+  (('integrator',), _inner_pass),
   (_SOLVES, solver_causes.warm_start),
   (_SOLVES, solver_causes.iteration_limit),
   (_SOLVES, solver_causes.tolerance_clamp),

@@ -64,7 +64,8 @@ def convex_search(lab: Lab) -> Cause | None:
     return None
   return Cause(
     'ccd_iteration_limit',
-    f'it goes away with {more}: the convex collider stops at {opt.ccd_iterations}',
+    f'it goes away with {more}: the convex collider stops at '
+    f'{opt.ccd_iterations}',
     f'set {more}',
   )
 

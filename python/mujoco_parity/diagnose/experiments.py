@@ -69,7 +69,7 @@ class Lab:
     backend: str | None = None,
     extra: Mapping[str, str] | None = None,
   ) -> bool:
-    """Whether the finding goes away, in its worst state and nine in ten others.
+    """Whether the finding goes away, in its worst state and nearly all others.
 
     Args:
       *both: overrides for both sides.
@@ -108,7 +108,10 @@ class Lab:
       return False
     self.judged_last = True
     left = self._failing(judged)[self.repeats]
-    return bool(not left[0] and left.mean() <= 0.1)
+    # what a hundredfold drop leaves is at the edge of the noise
+    after = judged.errors.get(self.finding.stage, np.full(1, np.nan))
+    dropped = after.max() * 100 <= self.finding.error < np.inf
+    return bool(not left[0] and (left.mean() <= 0.1 or dropped))
 
 
 def effect(

@@ -1,6 +1,7 @@
 """Features that a backend may accept and then ignore."""
 
 from collections.abc import Callable
+import functools
 from typing import NamedTuple
 
 import mujoco
@@ -85,11 +86,11 @@ def feature(lab: Lab) -> Cause | None:
     # a variant that lacks the feature is not ignoring it
     if not _remove(each, models.load(lab.setup.variant)):
       continue
-    if lab.vanishes(reference=lambda mjm, each=each: _remove(each, mjm)):
+    if lab.vanishes(reference=functools.partial(_remove, each)):
       return Cause(
         'ignored_feature',
-        f'the backend agrees with MuJoCo run without {each.name}, so it accepts '
-        'the model and ignores that',
+        f'the backend agrees with MuJoCo run without {each.name}, so it '
+        'accepts the model and ignores that',
         f'do without {each.name}, or use another backend',
       )
   return None

@@ -89,8 +89,8 @@ def small_friction(lab: Lab) -> Cause | None:
   if pyramidal and friction.min() < _SMALL_FRICTION:
     return Cause(
       'small_friction',
-      f'it goes away with the elliptic cone: at friction {friction.min():g} the '
-      "pyramid's edges are too near one another, and too stiff, for float32",
+      f'it goes away with the elliptic cone: at friction {friction.min():g} '
+      "the pyramid's edges are too near one another and too stiff for float32",
       'use cone="elliptic", or condim="1" for a frictionless contact',
     )
   return Cause(

@@ -1,4 +1,4 @@
-"""Saves a check as a trace, with the causes that only a live backend can show."""
+"""Saves a check as a trace, with the causes that only a live backend shows."""
 
 from collections.abc import Mapping
 import dataclasses

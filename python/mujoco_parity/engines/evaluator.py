@@ -59,7 +59,11 @@ class Engine:
     self._sizes: dict[str, int | None] = {}
 
   def run(
-    self, program: Sequence[Op], states: int, setup: Sequence[Op] = ()
+    self,
+    program: Sequence[Op],
+    states: int,
+    setup: Sequence[Op] = (),
+    threads: int = 1,
   ) -> batch.Batch:
     """Runs `setup` once and `program` for each state, on one mjData.
 
@@ -67,6 +71,7 @@ class Engine:
       program: what to do for each state.
       states: how many there are.
       setup: a program for one state, whose reads are dropped.
+      threads: more than one only if the program writes the whole state.
 
     Returns:
       What the program read, and `failed`: whether MuJoCo raised an error.
@@ -76,10 +81,10 @@ class Engine:
     except IndexError:
       evaluator = self._new()
     if setup:
-      evaluator.run(self._usable(evaluator, setup), 1)
+      evaluator.run(self._usable(evaluator, setup), 1, 1)
     program = self._usable(evaluator, program)
     bare = [(kind, name.split('.')[-1], array) for kind, name, array in program]
-    arrays, errors = evaluator.run(bare, states)
+    arrays, errors = evaluator.run(bare, states, threads)
     self._idle.append(evaluator)
 
     names = [name for kind, name, _ in program if kind == GET]

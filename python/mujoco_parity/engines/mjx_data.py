@@ -88,7 +88,7 @@ def forward_batch(
 
 
 def _row_ids(mjm: mujoco.MjModel, d: mjx.Data) -> np.ndarray:
-  """Returns what each row constrains, from the order in which MJX makes them."""
+  """Returns what each row constrains, from the order that MJX makes them in."""
   kind = np.asarray(d._impl.efc_type, int)
   ball = mjm.jnt_type == int(mujoco.mjtJoint.mjJNT_BALL)
   limited = mjm.jnt_limited.astype(bool)

@@ -1,4 +1,4 @@
-"""MuJoCo's step as programs for an Engine: whole, stage by stage, or rolled out."""
+"""MuJoCo's step as programs: whole, stage by stage, or rolled out."""
 
 from collections.abc import Mapping
 
@@ -7,6 +7,7 @@ import numpy as np
 
 from mujoco_parity.engines import batch
 from mujoco_parity.engines import evaluator
+from mujoco_parity.engines import threads
 from mujoco_parity.engines.evaluator import calls
 from mujoco_parity.engines.evaluator import gets
 from mujoco_parity.engines.evaluator import Op
@@ -52,7 +53,7 @@ _CACHES = ('flg_energypos', 'flg_energyvel', 'flg_subtreevel', 'flg_rnepost')
 
 
 def integrator(mjm: mujoco.MjModel) -> str | None:
-  """Returns the call that ends a step from one forward pass, if there is one."""
+  """Returns the call that ends a step from one forward pass, if any."""
   return _INTEGRATE.get(mjm.opt.integrator)
 
 
@@ -89,7 +90,11 @@ def constraints(
   program = sets(states.parts) + calls(
     'kinematics', 'comPos', 'flex', 'tendon', 'collision', 'makeConstraint'
   )
-  return engine.run(program + gets(*names, 'warning'), len(states))
+  return engine.run(
+    program + gets(*names, 'warning'),
+    len(states),
+    threads=threads.each(len(states)),
+  )
 
 
 def response(
@@ -191,7 +196,9 @@ def staged(
     last = integrator(mjm) if can_stage(mjm) else None
     program += calls(last) if last else sets(state) + calls('step')
     program += gets(*_NEXT, 'step.nefc')
-  result = engine.run(program + gets('warning'), count)
+  result = engine.run(
+    program + gets('warning'), count, threads=threads.each(count)
+  )
   if 'theirs.qfrc_constraint' in result:
     result['qfrc_constraint.given_qacc'] = result.pop('theirs.qfrc_constraint')
   if 'made.efc' in result:

@@ -49,9 +49,10 @@ class Evaluator:
     return None
 
   def run(
-    self, program: Sequence[Op], states: int
+    self, program: Sequence[Op], states: int, threads: int
   ) -> tuple[list[np.ndarray], dict[int, str]]:
     """Returns a NaN-padded array for each GET, and MuJoCo's errors by state."""
+    del threads  # the GIL would allow only one
     gets = [name for kind, name, _ in program if kind == GET]
     rows: list[list[np.ndarray]] = [[] for _ in range(states)]
     errors = {}

@@ -5,6 +5,10 @@ import concurrent.futures
 import os
 from typing import TypeVar
 
+# on 16 cores, judging took 1.6 times as long on 16 Python threads as on 4
+_MOST_PYTHON = 4
+_FEWEST_STATES = 16  # that are worth a thread
+
 _In = TypeVar('_In')
 _Out = TypeVar('_Out')
 
@@ -19,9 +23,19 @@ def count() -> int:
   return os.cpu_count() or 1
 
 
+def python_count() -> int:
+  """Returns how many threads run NumPy; more only fight over the GIL."""
+  return min(count(), _MOST_PYTHON)
+
+
+def each(states: int) -> int:
+  """Returns the engine's threads for some states, within one Python thread."""
+  return max(min(count() // python_count(), states // _FEWEST_STATES), 1)
+
+
 def run(function: Callable[[_In], _Out], items: Iterable[_In]) -> list[_Out]:
   """Returns the results in order. An interrupt drops what has not begun."""
-  pool = concurrent.futures.ThreadPoolExecutor(count())
+  pool = concurrent.futures.ThreadPoolExecutor(python_count())
   try:
     return list(pool.map(function, items))
   finally:

@@ -117,8 +117,8 @@ class Trace:
       elif values.size:
         if values[0].size != widths.get(name):
           raise self._error(
-            f'{group}/{name} has {values[0].size} numbers a row, and this model '
-            f'has {widths.get(name, "no such field")}'
+            f'{group}/{name} has {values[0].size} numbers a row, and this '
+            f'model has {widths.get(name, "no such field")}'
           )
         result[name] = values.reshape(rows, -1).astype(float)
     return result

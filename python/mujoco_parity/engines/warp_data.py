@@ -60,9 +60,13 @@ def forward_batch(
     pattern = mjm.ten_J_rownnz, mjm.ten_J_rowadr, mjm.ten_J_colind
     result['ten_J'] = layouts.dense(result['ten_J'], *pattern, mjm.nv)
   if 'actuator_moment' in result:
-    parts = d.moment_rownnz, d.moment_rowadr, d.moment_colind
+    pattern = (
+      host(d.moment_rownnz),
+      host(d.moment_rowadr),
+      host(d.moment_colind),
+    )
     result['actuator_moment'] = layouts.dense(
-      result['actuator_moment'], *map(host, parts), columns=mjm.nv
+      result['actuator_moment'], *pattern, mjm.nv
     )
   return result
 

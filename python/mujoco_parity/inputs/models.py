@@ -6,7 +6,7 @@ import copy
 import os
 import pathlib
 import re
-from typing import Any
+from typing import Any, TypeAlias
 import warnings
 
 import mujoco
@@ -15,7 +15,7 @@ import numpy as np
 from mujoco_parity import errors
 from mujoco_parity import files
 
-Source = files.PathLike | mujoco.MjModel | mujoco.MjSpec
+Source: TypeAlias = files.PathLike | mujoco.MjModel | mujoco.MjSpec
 
 # a broken file must still be listed, so these do not parse the XML
 _ROOT = re.compile(r'<(mujoco|robot)[\s>]')

@@ -62,25 +62,24 @@ def scattered(
 ) -> states_lib.States:
   """Returns a state near `home`; at spread 1 joints cover their ranges."""
   qpos = home['qpos'][0].astype(float)
-  turn = np.zeros(mjm.nv)
-  for joint, kind in enumerate(mjm.jnt_type):
-    at, dof = mjm.jnt_qposadr[joint], mjm.jnt_dofadr[joint]
-    low, high = mjm.jnt_range[joint]
-    limited = mjm.jnt_limited[joint]
-    if kind == _JOINT.mjJNT_FREE:
-      turn[dof + 3 : dof + 6] = rng.uniform(-2, 2, 3)
-    elif kind == _JOINT.mjJNT_BALL:
-      turn[dof : dof + 3] = rng.uniform(-0.7, 0.7, 3) * (high if limited else 1)
-    elif limited:
-      share = rng.random()
-      if rng.random() < _PAST_LIMIT:
-        share = rng.choice([-0.003, 1.003])
-      turn[dof] = low + share * (high - low) - qpos[at]
-    elif kind == _JOINT.mjJNT_HINGE:
-      turn[dof] = rng.uniform(-2, 2)
+  joint = mjm.dof_jntid
+  kind, limited = mjm.jnt_type[joint], mjm.jnt_limited[joint]
+  low, high = mjm.jnt_range[joint].T
+  free, ball, slides = (
+    kind == int(each)
+    for each in (_JOINT.mjJNT_FREE, _JOINT.mjJNT_BALL, _JOINT.mjJNT_SLIDE)
+  )
+  share, past, side = rng.random((3, mjm.nv))
+  # without a range, only angles move: a body that slid might leave the scene
+  angular = ~slides & ~(free & (np.arange(mjm.nv) < mjm.jnt_dofadr[joint] + 3))
+  turn = (2 * share - 1) * np.where(ball, 0.7 * np.where(limited, high, 1), 2)
+  share = np.where(
+    past < _PAST_LIMIT, np.where(side < 0.5, -0.003, 1.003), share
+  )
+  within = low + share * (high - low) - qpos[mjm.jnt_qposadr[joint]]
+  turn = np.where(limited & ~ball, within, turn * angular)
   mujoco.mj_integratePos(mjm, qpos, turn, spread)
 
-  slides = mjm.jnt_type[mjm.dof_jntid] == _JOINT.mjJNT_SLIDE
   speed = np.where(slides, 0.2, 1.0) * max(spread, 0.1)
   changes = {'qpos': [qpos], 'qvel': [speed * rng.normal(size=mjm.nv)]}
   if mjm.nu == len(mjm.actuator_trntype) > 0:
@@ -89,7 +88,7 @@ def scattered(
 
 
 def _servo_shift(mjm: mujoco.MjModel, turn: np.ndarray) -> np.ndarray:
-  """Moves each joint servo's target with its joint, so that none starts with a jerk."""
+  """Moves each servo's target with its joint, so that none starts to jerk."""
   gain, stiffness = mjm.actuator_gainprm[:, 0], -mjm.actuator_biasprm[:, 1]
   servo = (
     (mjm.actuator_trntype == 0) & (mjm.actuator_biastype == 1) & (gain != 0)

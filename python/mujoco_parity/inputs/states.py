@@ -32,6 +32,10 @@ DRIVING = (
 )
 
 
+# of the custom numerics in which `reduce` keeps what a keyframe cannot hold
+EXTRA_PREFIX = 'state/'
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class States:
   """One float32 array, of one row a state, for each part of the state.
@@ -108,7 +112,22 @@ def initial(mjm: mujoco.MjModel, keyframe: int | str | None = None) -> States:
   mjd = mujoco.MjData(mjm)
   if keyframe is not None:
     mujoco.mj_resetDataKeyframe(mjm, mjd, _keyframe_index(mjm, keyframe))
-  return States.from_data([mjd])
+  state = States.from_data([mjd])
+  return state if keyframe is None else state.replace(extras(mjm))
+
+
+def extras(mjm: mujoco.MjModel) -> dict[str, np.ndarray]:
+  """Returns the parts of the keyframes' state that custom numerics hold."""
+  state, found = initial(mjm), {}
+  for numeric in map(mjm.numeric, range(mjm.nnumeric)):
+    name = numeric.name.removeprefix(EXTRA_PREFIX)
+    if name != numeric.name and name in state.parts:
+      if numeric.data.size != state[name].size:
+        raise errors.InputError(
+          f'the numeric {numeric.name} needs {state[name].size} numbers'
+        )
+      found[name] = np.array([numeric.data])
+  return found
 
 
 def _keyframe_index(mjm: mujoco.MjModel, keyframe: int | str) -> int:

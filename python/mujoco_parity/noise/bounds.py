@@ -13,21 +13,10 @@ import numpy as np
 from mujoco_parity.engines import batch
 from mujoco_parity.engines import layouts
 from mujoco_parity.inputs import names
+from mujoco_parity.noise import gaps
 from mujoco_parity.noise import table
 
 _SENSOR = mujoco.mjtSensor
-
-
-def pooled(values: np.ndarray, width: int) -> np.ndarray:
-  """Returns the largest of each `width` neighbouring columns."""
-  if width == 1:
-    return values
-  if width > 10:
-    return values.reshape(len(values), -1, width).max(axis=2)
-  # faster than max(axis) over a short axis
-  return functools.reduce(
-    np.maximum, (values[:, i::width] for i in range(width))
-  )
 
 
 def pooled_by(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -61,7 +50,7 @@ class Terms:
   @functools.cached_property
   def _reach(self) -> np.ndarray:
     """The largest coordinate in each body's tree."""
-    sizes = (pooled(np.abs(self._ref[name]), 3) for name in ('xpos', 'xipos'))
+    sizes = (gaps.size(self._ref[name], 3) for name in ('xpos', 'xipos'))
     return pooled_by(np.maximum(*sizes), self._mjm.body_rootid)
 
   def reach(self, kind: str) -> np.ndarray:
@@ -77,7 +66,7 @@ class Terms:
     return self._reach * self._mjm.body_mass
 
   def mass(self, kind: str) -> np.ndarray:
-    """The recipe's parallel-axis terms on the diagonal, sqrt(ii * jj) off it."""
+    """The recipe's parallel-axis terms; sqrt(ii * jj) off the diagonal."""
     mjm, count = self._mjm, len(self._ref['cinert'])
     crb = np.abs(self._ref['cinert']).reshape(count, -1, 10).T.copy()
     for body in range(mjm.nbody - 1, 0, -1):
@@ -247,11 +236,19 @@ class Terms:
       np.abs(self._ref['qacc']).max(axis=1, keepdims=True),
     ])  # fmt: skip
     size += by_stage[:, mjm.sensor_needstage[owner].clip(1) - 1] / 8
+    # moments are summed about a far point, and then moved
+    reach, speed, _ = by_stage.T[:, :, None]
+    kind_of = mjm.sensor_type[owner]
+    force = np.abs(self._ref['qfrc_constraint']).max(axis=1, keepdims=True)
+    torques = [int(_SENSOR.mjSENS_CONTACT), int(_SENSOR.mjSENS_TORQUE)]
+    size += reach * force / 4 * np.isin(kind_of, torques)
+    spins = kind_of == int(_SENSOR.mjSENS_SUBTREEANGMOM)
+    size += reach * speed * mjm.body_subtreemass[0] / 4 * spins
     if mjm.nwrap:
       # cords pull along differences of near points, which no shadow is given
       wrenches = [int(_SENSOR.mjSENS_FORCE), int(_SENSOR.mjSENS_TORQUE)]
       tension = self._passive_tension() + self._active_tension()
-      size += 16 * tension * np.isin(mjm.sensor_type[owner], wrenches)
+      size += 16 * tension * np.isin(kind_of, wrenches)
     searches = (
       'RANGEFINDER',
       'GEOMDIST',
@@ -260,6 +257,4 @@ class Terms:
       'TACTILE',
     )
     types = [int(getattr(_SENSOR, f'mjSENS_{name}')) for name in searches]
-    return np.where(
-      np.isin(mjm.sensor_type[owner], types), 32 * (size + 1), size
-    )
+    return np.where(np.isin(kind_of, types), 32 * (size + 1), size)

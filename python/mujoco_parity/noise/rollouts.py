@@ -13,7 +13,7 @@ from mujoco_parity.noise import table
 
 
 def distance(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-  """Returns the largest difference at each step; inf where it is not a number."""
+  """Returns the largest difference at each step; inf in place of NaN."""
   with np.errstate(invalid='ignore'):
     return np.nan_to_num(
       np.abs(one - other).max(axis=1), nan=np.inf, posinf=np.inf

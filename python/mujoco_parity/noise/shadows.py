@@ -16,22 +16,22 @@ from mujoco_parity.engines import layouts
 from mujoco_parity.engines import native
 from mujoco_parity.engines import pipeline
 from mujoco_parity.inputs import models
-from mujoco_parity.noise import bounds
+from mujoco_parity.noise import gaps
 from mujoco_parity.noise import table
 
 # fields whose components are rounded as a vector, by its length
-_VECTORS = {
-  'pos': 3,
-  'xipos': 3,
-  'xanchor': 3,
-  'xaxis': 3,
-  'com': 3,
-  'cdof': 3,
-  'xpos': 3,
-}
+_VECTORS = ('xpos', 'xipos', 'xanchor', 'xaxis', 'com', 'cdof')
 _ROTATIONS = ('xquat', 'xmat')
-# an implicit integrator asks whether a force is exactly at its limit
+# An implicit integrator asks whether a force is exactly at its limit, and a
+# delay finds a sample by its exact time. Moving these would make the shadows
+# jump in ordinary states, and excuse real faults.
 _EXACT = ('actuator_force',)
+_EXACT_PARAMETERS = (
+  'actuator_forcerange',
+  'actuator_delay',
+  'sensor_delay',
+  'sensor_interval',
+)
 _MOVED_STATE = ('qpos', 'qvel', 'act', 'ctrl', 'qacc_warmstart')
 # the convex collider stops within its tolerance; every other sample tries one
 _CCD_FACTORS = (1.0, 10.0, 1.0, 0.1)
@@ -44,7 +44,8 @@ def rounded(mjm: mujoco.MjModel) -> mujoco.MjModel:
     if np.asarray(value).dtype == float:
       with np.errstate(over='ignore'):
         models.put(result, name, np.float32(value))
-  result.actuator_forcerange = mjm.actuator_forcerange  # see _EXACT
+  for name in _EXACT_PARAMETERS + ('opt.timestep',) * bool(mjm.nhistory):
+    models.put(result, name, models.get(mjm, name))
   return result
 
 
@@ -68,6 +69,8 @@ class Jitter:
     self._sizes: dict[str, np.ndarray | float] = {
       name: np.abs(state[name]) for name in _MOVED_STATE if name in state
     }
+    if 'history' in state and _interpolates(mjm):
+      self._sizes['time'] = np.abs(state['time'])
     for name, values in given.items():
       if name not in _EXACT and (
         name in pipeline.FIELDS or name.endswith(_ROTATIONS)
@@ -85,8 +88,8 @@ class Jitter:
     if 'contact' in given:
       self._sizes['contact'] = _contact_sizes(given['contact'])
     if 'efc' in given:
-      self._sizes['efc'] = np.abs(given['efc'])
-      self._sizes['efc'][:, :, 0] = 0
+      is_number = np.array(batch.ROW) != 'key'
+      self._sizes['efc'] = np.abs(given['efc']) * is_number
 
   def sample(
     self, sample: int, rows: slice | np.ndarray
@@ -106,11 +109,18 @@ class Jitter:
     return state, {k: moved(k, v) for k, v in self._given.items()}
 
 
+def _interpolates(mjm: mujoco.MjModel) -> bool:
+  """Whether a delayed value moves with the time, and does not only jump."""
+  return bool(
+    mjm.actuator_history[:, 1].any() or mjm.sensor_history[:, 1].any()
+  )
+
+
 def _size(name: str, values: np.ndarray) -> np.ndarray | float:
   if name.endswith(_ROTATIONS):
     return 1.0
-  width = _VECTORS.get(name.split('_')[-1], 1)
-  size = bounds.pooled(np.abs(values), width)
+  width = 3 if name.endswith(_VECTORS) else 1
+  size = gaps.size(values, width)
   return np.repeat(size, width, axis=1) if width > 1 else size
 
 

@@ -21,7 +21,7 @@ class Report:
 
   @property
   def verdict(self) -> str:
-    """`differs` if any result does, else `inconclusive` if any is, else `match`."""
+    """The worst of the results': `differs`, `inconclusive` or `match`."""
     verdicts = {result.verdict for result in self.results}
     order = (results_lib.DIFFERS, results_lib.INCONCLUSIVE)
     return next((v for v in order if v in verdicts), results_lib.MATCH)

@@ -37,7 +37,7 @@ def _notes(result: results.Result) -> Iterator[str]:
   if parts := figures['beyond_keyframe']:
     yield (
       f'the finding needs {" and ".join(parts)}, which a keyframe cannot hold: '
-      'the script takes it from the custom numerics, and check from --states'
+      'the script and check take it from the custom numerics'
     )
   if result.backend not in script.BACKENDS:
     yield f'there is no script for {result.backend}'

@@ -35,7 +35,7 @@ class Outputs:
       raise errors.InputError(f'--out must end in .xml, unlike {self.model}')
     inputs = [*sources, *others, *(p for s in sources for p in _parts(s))]
     inputs = [p for p in inputs if isinstance(p, str) and os.path.exists(p)]
-    suffixes = ['.xml', '.py', '.md', '.state.npz']
+    suffixes = ['.xml', '.py', '.md']
     suffixes += ['.backend.xml'] * (len(sources) > 1)
     paths = [*map(self.path, suffixes), *map(pathlib.Path, self.reports)]
     if len({path.resolve() for path in paths}) < len(paths):

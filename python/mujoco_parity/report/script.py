@@ -18,9 +18,9 @@ import numpy as np
 from mujoco_parity.compare import elements
 from mujoco_parity.compare import fields
 from mujoco_parity.compare import results
-from mujoco_parity.diagnose.reduction import keyframe
 from mujoco_parity.engines import batch
 from mujoco_parity.inputs import overrides
+from mujoco_parity.inputs import states as states_lib
 
 BACKENDS = ('warp', 'mjx', 'mjx64')
 MARK = 'Written by mujoco-parity reduce'
@@ -75,14 +75,14 @@ def render(
     'title': ascii(f'{finding.field} of {finding.element}'),
     'tolerance': f'{_tolerance(finding):.3g}',
     'call': 'step' if finding.stage == 'integrator' else 'forward',
-    'prefix': repr(keyframe.PREFIX),
+    'prefix': repr(states_lib.EXTRA_PREFIX),
   }
   # the script must not be imported in place of a module of the same name
   stem = pathlib.Path(models[0]).stem
   shadows = stem in sys.stdlib_module_names or stem in sys.modules
   shadows |= stem in ('warp', 'mujoco_warp', 'jax', 'scipy', 'trimesh')
   chosen = ['head', *['unshadow'] * shadows, f'{engine} imports', 'state']
-  chosen += ['extras'] * bool(keyframe.extras(mjm)) + ['cpu', engine]
+  chosen += ['extras'] * bool(states_lib.extras(mjm)) + ['cpu', engine]
   parts = re.split(r'^#: (.*)\n', _TEMPLATE.read_text(), flags=re.MULTILINE)
   sections = dict(zip(parts[1::2], parts[2::2], strict=True))
   text = ''.join(sections[name] for name in (*chosen, *reader, 'main'))
@@ -175,7 +175,7 @@ def _extra(options: Options) -> dict[str, str]:
 
 
 def _warp(mjm: mujoco.MjModel, options: Options) -> dict[str, Any]:
-  mjd = keyframe.state(mjm).to_data(mjm)
+  mjd = states_lib.initial(mjm, 0).to_data(mjm)
   mujoco.mj_fwdPosition(mjm, mjd)
   lines = []
   for name, text in _extra(options).items():

@@ -55,7 +55,8 @@ def _result(result: results.Result, brief: bool) -> Iterator[str]:
   if result.cause:
     yield from _cause(result.cause, '  ')
   if result.stages and not brief:
-    yield f'  {result.states} states, {result.tolerance} tolerance, {shadow_text(result)}'
+    states = _count(result.states, 'state')
+    yield f'  {states}, {result.tolerance} tolerance, {shadow_text(result)}'
     yield ''
     yield from (f'  {line}' for line in table(list(stage_rows(result))))
 
@@ -119,7 +120,8 @@ def finding_lines(finding: results.Finding) -> Iterator[str]:
   """Describes one finding."""
   component = f', {finding.component}' if finding.component else ''
   mark = '' if finding.accepted is None else ' (accepted)'
-  yield f'{finding.stage}: {finding.field} of {finding.element}{component}{mark}'
+  where = f'{finding.element}{component}'
+  yield f'{finding.stage}: {finding.field} of {where}{mark}'
   if finding.accepted is not None:
     yield f'  {finding.accepted}'
     return
@@ -127,12 +129,13 @@ def finding_lines(finding: results.Finding) -> Iterator[str]:
   size = f', {finding.error:.3g} times the tolerance' * math.isfinite(
     finding.error
   )
-  yield f'  reference {finding.reference:.8g}, backend {finding.value:.8g}{size}'
+  values = f'reference {finding.reference:.8g}, backend {finding.value:.8g}'
+  yield f'  {values}{size}'
   effect = ''
   if finding.effect is not None:
     effect = f', where the next qvel is off by {finding.effect:.2g}'
-  plural = 's' * (finding.failing_states != 1)
-  yield f'  in {finding.failing_states} {place}{plural}; worst in {place} {finding.state}{effect}'
+  count = _count(finding.failing_states, place)
+  yield f'  in {count}; worst in {place} {finding.state}{effect}'
   if others := [name for name in finding.elements if name != finding.element]:
     yield f'  also in {_some(others)}'
   if finding.stage == 'solver' and (text := _solve(finding)):
@@ -174,6 +177,10 @@ def _coverage(coverage: results.Coverage) -> Iterator[str]:
   ]
   if never:
     yield f'never exercised: {", ".join(never)}'
+
+
+def _count(number: int, noun: str) -> str:
+  return f'{number} {noun}' + 's' * (number != 1)
 
 
 def _some(names: Sequence[str], separator: str = ', ') -> str:

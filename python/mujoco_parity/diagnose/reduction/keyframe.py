@@ -12,9 +12,6 @@ from mujoco_parity.diagnose.reduction.tree import Node
 from mujoco_parity.inputs import states as states_lib
 from mujoco_parity.inputs.states import States
 
-# of the custom numerics that hold what a keyframe cannot
-PREFIX = 'state/'
-
 _KEY = {
   **{name: name for name in ('time', 'qpos', 'qvel', 'act', 'ctrl')},
   'mocap_pos': 'mpos',
@@ -105,7 +102,9 @@ def render(root: Node) -> str:
   for part in (*FORCES, *WHOLE):
     if says_something(part, words := gathered(part)):
       world = '0 0 0 0 0 0 ' * (part == 'xfrc_applied')
-      custom.append(Node('numeric', name=PREFIX + part, data=world + words))
+      custom.append(
+        Node('numeric', name=states_lib.EXTRA_PREFIX + part, data=world + words)
+      )
   key = Node('key', name='repro')
   for part, name in _KEY.items():
     if says_something(part, words := gathered(part)):
@@ -113,18 +112,3 @@ def render(root: Node) -> str:
   result.extend([custom, Node('keyframe')])
   result[-1].append(key)
   return tree.render(result)
-
-
-def extras(mjm: mujoco.MjModel) -> dict[str, np.ndarray]:
-  """Returns the parts of a rendered model's state that its keyframe lacks."""
-  numerics = (mjm.numeric(i) for i in range(mjm.nnumeric))
-  return {
-    each.name.removeprefix(PREFIX): np.array([each.data])
-    for each in numerics
-    if each.name.startswith(PREFIX)
-  }
-
-
-def state(mjm: mujoco.MjModel) -> States:
-  """Returns the whole state of a rendered model."""
-  return states_lib.initial(mjm, 0).replace(extras(mjm))

@@ -15,6 +15,7 @@ from mujoco_parity.diagnose.reduction import tree
 from mujoco_parity.diagnose.reduction import values
 from mujoco_parity.diagnose.reduction.search import Search
 from mujoco_parity.diagnose.reduction.tree import Node
+from mujoco_parity.inputs import states as states_lib
 
 # stages whose faults need no more than the element and its bodies, as a rule
 _LOCAL = ('kinematics', 'tendons', 'mass', 'collision', 'constraints')
@@ -172,7 +173,7 @@ def _fewer_elements(search: Search, wanted: Sequence[str]) -> bool:
 
 def _into_keyframe(search: Search) -> bool:
   """Looks for a state that shows the finding with a keyframe alone."""
-  if not keyframe.extras(search.case.mjm):
+  if not states_lib.extras(search.case.mjm):
     return False
   search.doing = 'looking for a state that a keyframe can hold'
   return search.attempt(keyframe.drop_extras) or any(

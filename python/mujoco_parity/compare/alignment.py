@@ -1,0 +1,96 @@
+"""Undoes differences that come only from how the engines get their inputs.
+
+Rounding a state to float32 moves it off thresholds that it sat on exactly, and
+a variant may store its mass matrix, or its defaults, differently.
+"""
+
+import copy
+import re
+
+import mujoco
+import numpy as np
+
+from mujoco_parity.engines import batch
+from mujoco_parity.inputs import models
+from mujoco_parity.inputs import states as states_lib
+from mujoco_parity.inputs.states import States
+
+_THRESHOLDS = ('jnt_range', 'jnt_margin', 'tendon_range', 'tendon_margin')
+_MASS_LAYOUT = re.compile(r'M_|map|body_simple|dof_simplenum')
+
+
+def reference_model(
+  mjm: mujoco.MjModel, variant: mujoco.MjModel
+) -> mujoco.MjModel:
+  """Returns the model on which to judge rounded states."""
+  result = _in_layout_of(variant, mjm) if variant.nC > mjm.nC else None
+  result = copy.copy(mjm) if result is None else result
+  # a joint that is exactly at its limit must still be, once rounded
+  for name in _THRESHOLDS:
+    models.put(result, name, np.float32(models.get(mjm, name)))
+  return result
+
+
+def _in_layout_of(
+  variant: mujoco.MjModel, mjm: mujoco.MjModel
+) -> mujoco.MjModel | None:
+  """Returns `mjm` with room for the entries of M that only the variant has."""
+  if (variant.M_rownnz < mjm.M_rownnz).any():
+    return None
+  result = copy.copy(variant)
+  for name, value in models.parameters(mjm).items():
+    if not _MASS_LAYOUT.match(name):
+      if np.shape(value) != np.shape(models.get(result, name)):
+        return None
+      models.put(result, name, value)
+  return result
+
+
+class VariantDefaults:
+  """Parts of the state that a model sets: equalities on or off, mocap poses."""
+
+  def __init__(self, mjm: mujoco.MjModel, variant: mujoco.MjModel) -> None:
+    names = ('eq_active', 'mocap_pos', 'mocap_quat')
+    ours, theirs = (states_lib.initial(m).only(names) for m in (mjm, variant))
+    self._changed = {
+      name: (ours[name], theirs[name])
+      for name in ours
+      if not np.array_equal(ours[name], theirs[name])
+    }
+
+  def __call__(self, states: States) -> States:
+    """Puts the variant's default wherever a state has the reference's."""
+    if not self._changed:
+      return states
+    return states.replace({
+      name: np.where(states[name] == ours, theirs, states[name])
+      for name, (ours, theirs) in self._changed.items()
+    })  # fmt: skip
+
+
+def exact_state(mjm: mujoco.MjModel, states: States) -> batch.Batch:
+  """Returns the states in float64, with a history's times back on the grid.
+
+  A delay of whole timesteps looks a sample up by a time that is exactly the
+  sample's own, and the rounded times would find its neighbour.
+  """
+  state = {name: part.astype(float) for name, part in states.parts.items()}
+  if 'history' not in state:
+    return state
+  # a buffer holds a sensor's last tick, a cursor, the times, then the values
+  is_time = np.zeros(state['history'].shape[1], bool)
+  for kind in ('actuator', 'sensor'):
+    samples = getattr(mjm, f'{kind}_history')[:, 0]
+    starts = getattr(mjm, f'{kind}_historyadr')
+    for start, count in zip(
+      starts[samples > 0], samples[samples > 0], strict=True
+    ):
+      is_time[start] = kind == 'sensor'
+      is_time[start + 2 : start + 2 + count] = True
+  for name, columns in (('time', True), ('history', is_time)):
+    steps = state[name] / mjm.opt.timestep
+    near = columns & (np.abs(steps - steps.round()) < 0.01)
+    state[name] = np.where(near, steps.round() * mjm.opt.timestep, state[name])
+  # and a sensor's tick that is due exactly now must not lose the tie
+  state['time'] += 1e-9 * mjm.opt.timestep
+  return state
