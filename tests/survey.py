@@ -4,6 +4,7 @@ import collections
 
 from absl import app
 from absl import flags
+import mujoco
 import numpy as np
 
 from mujoco_parity import progress
@@ -24,6 +25,25 @@ def _check(mjm, **options):
   )
 
 
+def _plain_contacts(mjm, finding):
+  """Lists a pair's contacts by the engines' own calls, to show they differ."""
+  import mujoco_warp as mjw
+
+  ours = finding._samples.to_data(mjm)
+  mujoco.mj_forward(mjm, ours)
+  d = mjw.put_data(mjm, ours, nconmax=512, njmax=2048)
+  mjw.forward(mjw.put_model(mjm), d)
+  mjw.get_data_into(theirs := mujoco.MjData(mjm), mjm, d)
+
+  def listed(contact):
+    pair = (np.sort(contact.geom) == finding._locus.ids).all(axis=1)
+    return np.round(
+      np.column_stack([contact.dist, contact.frame[:, :3]])[pair], 4
+    ).tolist()
+
+  return f'depths and normals {listed(ours.contact)}, {listed(theirs.contact)}'
+
+
 def _unchanged(name, mjm):
   found = [_check(mjm, seed=seed) for seed in range(_SEEDS.value)]
   verdicts = collections.Counter(result.verdict for result in found)
@@ -42,6 +62,8 @@ def _unchanged(name, mjm):
         f'{f.reference:.7g} and {f.value:.7g}, error {f.error:.3g}, '
         f'effect {f.effect:.2g}: {f.cause.id if f.cause else "unexplained"}'
       )
+      if not f.cause and f.stage == 'collision' and result.backend == 'warp':
+        print(f'    without our code: {_plain_contacts(mjm, f)}')
 
 
 def _planted(name, mjm, score):

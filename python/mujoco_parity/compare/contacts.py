@@ -80,7 +80,9 @@ class Contacts:
     self._keys = np.union1d(self._ref.keys, theirs.keys)
     self.state, self.pair = np.divmod(self._keys, max(mjm.ngeom, 1) ** 2)
 
-    self._floor = collision.floors(mjm, reference, self.state, self.pair)
+    self._floor = collision.floors(
+      mjm, reference, self.state, self.pair, self._deepest(self._ref)
+    )
     if not measured:
       for name in _GEOMETRY:
         tolerance = fields.BY_NAME[f'contact.{name}'].tolerance
@@ -98,6 +100,11 @@ class Contacts:
 
   def _at(self, keys: np.ndarray) -> np.ndarray:
     return np.searchsorted(self._keys, keys)
+
+  def _deepest(self, points: _Points) -> np.ndarray:
+    deepest = np.full(len(self._keys), np.inf)
+    np.minimum.at(deepest, self._at(points.keys), points.rows[:, batch.DIST])
+    return deepest
 
   def _sure(self, points: _Points) -> np.ndarray:
     return points.sure(self._floor['dist'][self._at(points.keys)])
@@ -123,9 +130,7 @@ class Contacts:
     # with other numbers of points, only the deepest ones should be as deep
     uneven = (self._counts(other)[1] != self._ref_count)[at]
     for points, rows in ((self._ref, ours), (other, theirs)):
-      deepest = np.full(len(self._keys), np.inf)
-      np.minimum.at(deepest, self._at(points.keys), points.rows[:, batch.DIST])
-      rows[uneven, batch.DIST] = deepest[at[uneven]]
+      rows[uneven, batch.DIST] = self._deepest(points)[at[uneven]]
     return at, ours, theirs
 
   def _distances(

@@ -30,6 +30,7 @@ def floors(
   reference: batch.Batch,
   state: np.ndarray,
   pair: np.ndarray,
+  dist: np.ndarray,
 ) -> dict[str, np.ndarray]:
   """Returns the least tolerances of some pairs, each in one state."""
   if not len(pair):
@@ -55,7 +56,8 @@ def floors(
   slide *= (mjm.geom_type[geoms] == _CAPSULE).all(axis=0)
   normal += slide * sine / size
   return {
-    'dist': depth,
+    # in float32, the search stalls at a small share of a deep overlap
+    'dist': depth + 1e-3 * searched * np.fmax(-dist, 0),
     'pos': 2 * depth + size * normal + slide,
     'normal': normal,
     'frame': 4 * normal,
