@@ -22,6 +22,9 @@ namespace py = pybind11;
 using Array = py::array_t<double, py::array::c_style | py::array::forcecast>;
 using PyOp = std::tuple<int, std::string, std::optional<Array>>;
 
+// For fewer numbers, getting the GIL back costs more than a loop over them.
+constexpr size_t kWorthTheGil = 20000;
+
 std::shared_ptr<Model> CopyModel(const py::function& lookup) {
   return std::make_shared<Model>(
       [&](const std::string& name) -> std::optional<std::vector<double>> {
@@ -47,11 +50,32 @@ Array PooledGaps(const Array& value, const std::optional<Array>& reference,
   }
   Array out({size_t(value.shape(0)), value.shape(1) / width});
   double* to = out.mutable_data();
-  // for a small array, getting the GIL back would cost more than the loop
   std::optional<py::gil_scoped_release> release;
-  if (value.size() > 20000) release.emplace();
+  if (size_t(value.size()) > kWorthTheGil) release.emplace();
   Gaps(value.data(), reference ? reference->data() : nullptr, out.size(), width,
        bad, to);
+  release.reset();
+  return out;
+}
+
+Array NudgedRows(const Array& value, const std::optional<Array>& size,
+                 const Array& pattern, const std::vector<size_t>& rows) {
+  const size_t width = pattern.size();
+  if (!value.ndim() || size_t(value.size()) != value.shape(0) * width ||
+      (size && size->size() != value.size())) {
+    throw std::invalid_argument("the shapes do not fit");
+  }
+  Array out({rows.size(), width});
+  double* to = out.mutable_data();
+  std::optional<py::gil_scoped_release> release;
+  if (rows.size() * width > kWorthTheGil) release.emplace();
+  for (const size_t row : rows) {
+    if (row >= size_t(value.shape(0))) throw std::out_of_range("no such row");
+    Nudge(value.data() + row * width,
+          size ? size->data() + row * width : nullptr, pattern.data(), width,
+          to);
+    to += width;
+  }
   release.reset();
   return out;
 }
@@ -95,6 +119,7 @@ PYBIND11_MODULE(_core, module) {
                                             PyExc_RuntimeError);
 
   module.def("gaps", &PooledGaps);
+  module.def("nudged", &NudgedRows);
 
   // module_local: every build in the process has classes of these names
   py::class_<Model, std::shared_ptr<Model>>(module, "Model", py::module_local())

@@ -140,6 +140,15 @@ TEST(Evaluator, RefusesAWrongProgram) {
                std::invalid_argument);
 }
 
+TEST(Nudge, MovesEachNumberByItsSize) {
+  const double value[] = {1, 2}, size[] = {4, 0}, pattern[] = {0.5, -0.5};
+  std::vector<double> out(2);
+  Nudge(value, size, pattern, 2, out.data());
+  EXPECT_EQ(out, (std::vector<double>{3, 2}));
+  Nudge(value, nullptr, pattern, 2, out.data());
+  EXPECT_EQ(out, (std::vector<double>{1.5, 1.5}));
+}
+
 TEST(Guard, ThrowsMujocosError) {
   EXPECT_THROW(Guard([] { mju_error("planted"); }), EngineError);
 }

@@ -1,4 +1,4 @@
-// The inner loop of comparing two batches. noise/gaps.py is the same in NumPy.
+// The inner loops of comparing batches. noise/gaps.py is the same in NumPy.
 #ifndef CC_GAPS_H_
 #define CC_GAPS_H_
 
@@ -21,6 +21,14 @@ inline void Gaps(const double* value, const double* reference, size_t count,
       largest = std::max(largest, gap);
     }
     out[run] = largest;
+  }
+}
+
+// Writes value + pattern * size for one row; a null `size` is all ones.
+inline void Nudge(const double* value, const double* size,
+                  const double* pattern, size_t width, double* out) {
+  for (size_t i = 0; i < width; ++i) {
+    out[i] = value[i] + pattern[i] * (size ? size[i] : 1);
   }
 }
 

@@ -16,6 +16,7 @@ from mujoco_parity.engines import layouts
 from mujoco_parity.engines import native
 from mujoco_parity.engines import pipeline
 from mujoco_parity.engines import python_evaluator
+from mujoco_parity.noise import gaps
 from mujoco_parity.noise import table
 from tests import fixture
 from tests import robots
@@ -120,6 +121,23 @@ class PipelineTest(parameterized.TestCase):
       np.testing.assert_allclose(
         ours[field], theirs[field], 1e-9, 1e-9, err_msg=field
       )
+
+  def test_numpy_loops_like_cpp(self):
+    values, sizes = np.random.default_rng(0).normal(size=(2, 5, 6))
+    values[0, :2], sizes[:2, 1] = (np.nan, np.inf), np.nan
+
+    def run():
+      return [
+        gaps.difference(values, sizes, 3),
+        gaps.spread(values, sizes),
+        gaps.size(values, 2),
+        gaps.nudged(values, sizes, values[4], [3, 0]),
+        gaps.nudged(values, None, values[4], [2]),
+      ]
+
+    compiled = run()
+    with mock.patch.object(evaluator, 'extension', return_value=None):
+      np.testing.assert_equal(run(), compiled)
 
   def test_rotations_convert_both_ways(self):
     quats = np.random.default_rng(0).normal(size=(200, 4))

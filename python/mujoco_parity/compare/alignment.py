@@ -51,7 +51,10 @@ class VariantDefaults:
 
   def __init__(self, mjm: mujoco.MjModel, variant: mujoco.MjModel) -> None:
     names = ('eq_active', 'mocap_pos', 'mocap_quat')
-    ours, theirs = (states_lib.initial(m).only(names) for m in (mjm, variant))
+    ours, theirs = (
+      states_lib.initial(each).only(names) if variant is not mjm else {}
+      for each in (mjm, variant)
+    )
     self._changed = {
       name: (ours[name], theirs[name])
       for name in ours

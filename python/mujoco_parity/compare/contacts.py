@@ -52,10 +52,15 @@ class _Points:
     length = np.searchsorted(self.keys, keys, 'right') - start
     owner, at = batch.expand(start, length)
     position = _COLUMNS['pos']
-    offset = self.rows[at, position] - rows[owner, position]
-    distance = np.einsum('ki,ki->k', offset, offset)
-    best = np.lexsort((distance, owner))[batch.places(owner) == 0]
-    return owner[best], self.rows[at[best]]
+    ours, theirs = (
+      np.ascontiguousarray(r[:, position]) for r in (self.rows, rows)
+    )
+    offset = ours.take(at, axis=0) - theirs.take(owner, axis=0)
+    distance = np.nan_to_num(np.einsum('ki,ki->k', offset, offset), nan=np.inf)
+    found = np.flatnonzero(length)
+    least = np.minimum.reduceat(distance, (np.cumsum(length) - length)[found])
+    ties = np.flatnonzero(distance == np.repeat(least, length[found]))
+    return found, self.rows[at[ties[batch.places(owner[ties]) == 0]]]
 
 
 class Contacts:
@@ -73,6 +78,7 @@ class Contacts:
     measured: bool,
   ) -> None:
     self._mjm = mjm
+    self.reads: tuple[str, ...] = ('contact', 'failed')
     self._count = len(value)
     everyone = np.arange(self._count)
     self._ref = _Points(mjm, reference['contact'], everyone)
@@ -95,7 +101,7 @@ class Contacts:
     self._fewest, self._most = self._counts(self._ref)
     self._ref_count = self._most.copy()
     self._their_sure, self._their_count = self._counts(theirs)
-    self._matched = self._match(theirs)
+    self._matched = self._match(theirs, np.ones(len(self._keys), bool))
     self._differences = self._distances(*self._matched)
 
   def _at(self, keys: np.ndarray) -> np.ndarray:
@@ -114,11 +120,13 @@ class Contacts:
     sure = np.bincount(at[self._sure(points)], minlength=size)
     return sure, np.bincount(at, minlength=size)
 
-  def _match(self, other: _Points) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+  def _match(
+    self, other: _Points, wanted: np.ndarray
+  ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns pair index, reference's row and other's row, from both sides."""
     parts = []
     for one, two in ((self._ref, other), (other, self._ref)):
-      sure = self._sure(one)
+      sure = self._sure(one) & wanted[self._at(one.keys)]
       rows, keys = one.rows[sure], one.keys[sure]
       found, partner = two.nearest(rows, keys)
       sides = (
@@ -131,6 +139,7 @@ class Contacts:
     uneven = (self._counts(other)[1] != self._ref_count)[at]
     for points, rows in ((self._ref, ours), (other, theirs)):
       rows[uneven, batch.DIST] = self._deepest(points)[at[uneven]]
+    theirs[:, _COLUMNS['frame']] = _nearest_tangent(self._mjm, ours, theirs)
     return at, ours, theirs
 
   def _distances(
@@ -144,19 +153,8 @@ class Contacts:
     result = {}
     for name in names:
       result[name] = np.zeros(len(self._keys))
-      np.maximum.at(
-        result[name], at, self._gaps(name, ours, theirs).max(axis=1)
-      )
+      np.maximum.at(result[name], at, _gaps(name, ours, theirs).max(axis=1))
     return result
-
-  def _gaps(
-    self, name: str, ours: np.ndarray, theirs: np.ndarray
-  ) -> np.ndarray:
-    one, two = ours[:, _COLUMNS[name]], theirs[:, _COLUMNS[name]]
-    if name == 'frame':
-      return _frame_gaps(self._mjm, ours, theirs)
-    sizes = gaps.difference(two, one)
-    return sizes if name in _GEOMETRY else sizes / (np.abs(one) + 1e-9)
 
   def widen(self, sample: batch.Batch, rows: np.ndarray) -> None:
     if 'contact' not in sample:
@@ -169,7 +167,13 @@ class Contacts:
     sure, count = self._counts(points)
     np.minimum(self._fewest, sure, out=self._fewest, where=sampled)
     np.maximum(self._most, count, out=self._most)
-    for name, moved in self._distances(*self._match(points), _GEOMETRY).items():
+    # matching is dear, and a pair that passes needs no more room
+    over = [self._error(name) > 1 for name in _GEOMETRY]
+    wanted = sampled & (over[0] | np.any(over, axis=0) & (self._off() <= 0))
+    if not wanted.any():
+      return
+    matched = self._match(points, wanted)
+    for name, moved in self._distances(*matched, _GEOMETRY).items():
       np.maximum(
         self._noise[name], moved, out=self._noise[name], where=moved < np.inf
       )
@@ -178,17 +182,21 @@ class Contacts:
     """Returns which pairs rounding can give another number of contacts."""
     return self._fewest != self._most
 
-  def _errors(self) -> dict[str, np.ndarray]:
-    off = np.maximum(
+  def _off(self) -> np.ndarray:
+    """Returns by how many contacts each pair is outside what is allowed."""
+    return np.maximum(
       self._their_sure - self._most, self._fewest - self._their_count
     )
+
+  def _error(self, name: str) -> np.ndarray:
+    noise = table.SAFETY * self._noise.get(name, 0)
+    return self._differences[name] / np.maximum(self._floor[name], noise)
+
+  def _errors(self) -> dict[str, np.ndarray]:
+    off = self._off()
     # in units of half a contact
     errors = {'count': 2.0 * off.clip(0)}
-    for name in _GEOMETRY + _PARAMETERS:
-      noise = table.SAFETY * self._noise.get(name, 0)
-      errors[name] = self._differences[name] / np.maximum(
-        self._floor[name], noise
-      )
+    errors |= {name: self._error(name) for name in _GEOMETRY + _PARAMETERS}
 
     # one fault of a collider shows in all of these; blame the one that leads
     def drop(name: str, where: np.ndarray) -> np.ndarray:
@@ -232,7 +240,7 @@ class Contacts:
     at, ours, theirs = (
       part[np.isin(self._matched[0], wrong)] for part in self._matched
     )
-    sizes = self._gaps(name, ours, theirs)
+    sizes = _gaps(name, ours, theirs)
     order = np.lexsort((-sizes.max(axis=1), at))
     best = order[batch.places(at[order]) == 0]
     column = sizes[best].argmax(axis=1)
@@ -258,23 +266,30 @@ def without_convex(
   return result
 
 
-def _frame_gaps(
+def _nearest_tangent(
   mjm: mujoco.MjModel, ours: np.ndarray, theirs: np.ndarray
 ) -> np.ndarray:
-  """Compares first tangents, up to the symmetries of the friction cone."""
+  """Returns their first tangent, up to the symmetries of the friction cone."""
   friction = ours[:, batch.CONTACT['friction']]
   round_ = (friction[:, 0] == friction[:, 1]) & (
     friction[:, 3] == friction[:, 4]
   )
-  tangent = ours[:, 11:14]
+  tangent = ours[:, _COLUMNS['frame']]
 
-  def off(other: np.ndarray) -> np.ndarray:
+  def signed(other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     sign = np.where(np.einsum('ki,ki->k', tangent, other) < 0, -1, 1)
-    return gaps.difference(other * sign[:, None], tangent)
+    other = other * sign[:, None]
+    return other, gaps.difference(other, tangent, 3)[:, 0]
 
-  first, second = off(theirs[:, 11:14]), off(theirs[:, 14:17])
-  turned = round_ & (second.max(axis=1) < first.max(axis=1))
-  result = np.where(turned[:, None], second, first)
+  first, first_off = signed(theirs[:, 11:14])
+  second, second_off = signed(theirs[:, 14:17])
+  result = np.where((round_ & (second_off < first_off))[:, None], second, first)
   elliptic = mjm.opt.cone == mujoco.mjtCone.mjCONE_ELLIPTIC
-  result[(ours[:, batch.DIM] == 1) | (round_ & elliptic)] = 0
-  return result
+  unused = (ours[:, batch.DIM] == 1) | (round_ & elliptic)
+  return np.where(unused[:, None], tangent, result)
+
+
+def _gaps(name: str, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+  one, two = ours[:, _COLUMNS[name]], theirs[:, _COLUMNS[name]]
+  sizes = gaps.difference(two, one)
+  return sizes if name in _GEOMETRY else sizes / (np.abs(one) + 1e-9)

@@ -40,12 +40,10 @@ def _active(
 def active_by_state(
   mjm: mujoco.MjModel, results: batch.Batch
 ) -> list[set[int]]:
-  found: list[set[int]] = [set() for _ in results['contact']]
-  for state, code in zip(
-    *(a.tolist() for a in _active(mjm, results)), strict=True
-  ):
-    found[state].add(code)
-  return found
+  state, codes = _active(mjm, results)
+  order = np.argsort(state, kind='stable')
+  ends = np.searchsorted(state[order], np.arange(1, len(results['contact'])))
+  return [set(each.tolist()) for each in np.split(codes[order], ends)]
 
 
 def seen(

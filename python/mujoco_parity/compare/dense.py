@@ -38,6 +38,7 @@ class Dense:
     measured: bool,
   ) -> None:
     self.field = field
+    self.reads: tuple[str, ...] = (field.part[0] if field.part else field.name,)
     self.reference = reference
     self.value = _aligned(mjm, field, value, reference)
     columns = reference.shape[1]

@@ -117,7 +117,7 @@ class Judge:
     jitter = shadows.Jitter(mjm, state, given)
 
     def sample(index: int, some: np.ndarray) -> batch.Batch:
-      moved = jitter.sample(index, some if len(some) < count else slice(None))
+      moved = jitter.sample(index, some)
       return pipeline.staged(self.shadows.emulator(index), mjm, *moved, step)
 
     everyone = np.arange(count)
@@ -251,7 +251,9 @@ def _sample_failing(
     some = np.flatnonzero(np.any(masks, axis=0))
     results = sample(index, some)
     for comparison, mask in failing:
-      comparison.widen(batch.take(results, mask[some]), some[mask[some]])
+      read = {k: results[k] for k in comparison.reads if k in results}
+      own = mask[some]
+      comparison.widen(read if own.all() else batch.take(read, own), some[own])
 
 
 def _unstable(reference: batch.Batch) -> np.ndarray:

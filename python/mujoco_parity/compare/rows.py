@@ -54,6 +54,7 @@ class Rows:
     measured: bool,
   ) -> None:
     self._mjm, self._contacts = mjm, given['contact']
+    self.reads: tuple[str, ...] = ('efc', 'failed')
     self._count = len(given['efc'])
     everyone = np.arange(self._count)
     ours, theirs = (

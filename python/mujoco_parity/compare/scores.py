@@ -33,6 +33,8 @@ class Score:
 class Comparison(Protocol):
   """Fields of a backend beside the reference's, under a widening tolerance."""
 
+  reads: tuple[str, ...]  # what `widen` needs of a sample
+
   def failing(self) -> np.ndarray:
     """Returns the states with a finite number out of tolerance."""
 

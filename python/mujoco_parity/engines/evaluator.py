@@ -83,7 +83,7 @@ class Engine:
     if setup:
       evaluator.run(self._usable(evaluator, setup), 1, 1)
     program = self._usable(evaluator, program)
-    bare = [(kind, name.split('.')[-1], array) for kind, name, array in program]
+    bare = [(kind, _bare(name), array) for kind, name, array in program]
     arrays, errors = evaluator.run(bare, states, threads)
     self._idle.append(evaluator)
 
@@ -98,16 +98,21 @@ class Engine:
     return result
 
   def _usable(self, evaluator: Any, program: Sequence[Op]) -> list[Op]:
-    def usable(kind: int, name: str, values: np.ndarray | None) -> bool:
-      name = name.split('.')[-1]
-      if kind == CALL or name == 'contact' or name.startswith('efc'):
-        return True
-      if name not in self._sizes:
-        self._sizes[name] = evaluator.size(name)
-      size = self._sizes[name]
-      return bool(size) and (values is None or values[0].size == size)
+    usable = []
+    for op in program:
+      kind, name, values = op
+      if kind != CALL and name not in self._sizes:
+        self._sizes[name] = evaluator.size(_bare(name))
+      size = self._sizes.get(name)
+      fits = size and (values is None or values.size == size * len(values))
+      if fits or kind == CALL or _bare(name).startswith(('contact', 'efc')):
+        usable.append(op)
+    return usable
 
-    return [op for op in program if usable(*op)]
+
+@functools.cache
+def _bare(name: str) -> str:
+  return name.rpartition('.')[2]
 
 
 def host() -> ModuleType | None:

@@ -6,38 +6,31 @@ import numpy as np
 from mujoco_parity.engines import batch
 
 
-def _quaternion_products() -> np.ndarray:
-  """Returns P with matrix = outer(q, q).ravel() @ P, read off MuJoCo."""
-
-  def matrix(quat: np.ndarray) -> np.ndarray:
-    result = np.empty(9)
-    mujoco.mju_quat2Mat(result, quat)
-    return result
-
-  axes = np.eye(4)
-  return np.array([
-    matrix(a) if a @ b else (matrix(a + b) - matrix(a) - matrix(b)) / 2
-    for a in axes
-    for b in axes
-  ])  # fmt: skip
-
-
-_PRODUCTS = _quaternion_products()
-
-
 def matrices(quats: np.ndarray) -> np.ndarray:
   """Converts (states, 4 * k) quaternions to (states, 9 * k) matrices."""
-  q = quats.reshape(-1, 4).astype(float)
-  outer = (q[:, :, None] * q[:, None, :]).reshape(-1, 16)
-  return (outer @ _PRODUCTS).reshape(len(quats), -1)
+  # not as a matrix product: BLAS's threads would spin on the cores we need
+  w, x, y, z = np.ascontiguousarray(quats.reshape(-1, 4).T, float)
+  ww, xx, yy, zz = w * w, x * x, y * y, z * z
+  entries = [
+    ww + xx - yy - zz, 2 * (x * y - w * z), 2 * (x * z + w * y),
+    2 * (x * y + w * z), ww - xx + yy - zz, 2 * (y * z - w * x),
+    2 * (x * z - w * y), 2 * (y * z + w * x), ww - xx - yy + zz,
+  ]  # fmt: skip
+  return np.stack(entries, axis=1).reshape(len(quats), -1)
 
 
 def quaternions(mats: np.ndarray) -> np.ndarray:
   """Converts (states, 9 * k) matrices to (states, 4 * k) quaternions."""
+  xx, xy, xz, yx, yy, yz, zx, zy, zz = mats.reshape(-1, 9).T.astype(float)
   # for a rotation this is 4 * outer(q, q); its largest row is the safest
-  outer = (mats.reshape(-1, 9) @ _PRODUCTS.T).reshape(-1, 4, 4) + np.eye(4)
-  best = np.einsum('kii->ki', outer).argmax(axis=1)
-  q = outer[np.arange(len(outer)), best]
+  outer = np.array([
+    [1 + xx + yy + zz, zy - yz, xz - zx, yx - xy],
+    [zy - yz, 1 + xx - yy - zz, xy + yx, xz + zx],
+    [xz - zx, xy + yx, 1 - xx + yy - zz, yz + zy],
+    [yx - xy, xz + zx, yz + zy, 1 - xx - yy + zz],
+  ])  # fmt: skip
+  best = np.einsum('iik->ki', outer).argmax(axis=1)
+  q = outer[best, :, np.arange(len(best))]
   return (q / np.linalg.norm(q, axis=1, keepdims=True)).reshape(len(mats), -1)
 
 

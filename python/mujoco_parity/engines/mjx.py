@@ -132,6 +132,7 @@ class Backend(backend.Backend):
     self._device = backend.pick_device(options.device, _devices())
     self.device = self._device.device_kind
     self._worlds = _WORLDS[self._device.platform]
+    self._stepping = False
     with self._running():
       self._m = mjx.put_model(mjm, device=self._device, impl='jax')
       self._d = mjx.make_data(mjm, device=self._device, impl='jax')
@@ -167,14 +168,17 @@ class Backend(backend.Backend):
     return states_lib.States(states.only(names))
 
   def evaluate(self, states: states_lib.States, step: bool) -> batch.Batch:
-    together = step and pipeline.integrator(self.mjm) is not None
+    # a step holds the forward pass, and costs less than compiling that alone
+    self._stepping |= step
+    stepping = self._stepping
+    together = stepping and pipeline.integrator(self.mjm) is not None
     states = self._known(states)
 
     def run(masks: batch.Batch) -> tuple[batch.Batch, dict[str, Any]]:
       with self._running():
         raw = _joined(
           [
-            _evaluate(self._m, self._d, parts, masks, step, together)
+            _evaluate(self._m, self._d, parts, masks, stepping, together)
             for parts in _padded(states, self._worlds)
           ],
           len(states),
@@ -183,7 +187,7 @@ class Backend(backend.Backend):
 
     _, raw = self._poison.run(run)
     forward = mjx_data.forward_batch(self.mjm, self._d, raw, dict(states.parts))
-    return forward | raw['next']
+    return forward | raw['next'] if step else forward
 
   def rollout(self, states: states_lib.States) -> batch.Batch:
     states = self._known(states)

@@ -21,6 +21,11 @@ _INTEGRATE = {
   int(_INTEGRATOR.mjINT_IMPLICITFAST): 'implicit',
 }
 
+_UNSTAGED_FLAGS = sum(
+  int(getattr(mujoco.mjtEnableBit, f'mjENBL_{name}', 0))
+  for name in ('SLEEP', 'IPC', 'SPECULATIVE', 'DIAGEXACT')
+)
+
 POSES = (
   'xpos xquat xipos xanchor xaxis geom_xpos geom_xmat site_xpos site_xmat'
 ).split()
@@ -59,13 +64,9 @@ def integrator(mjm: mujoco.MjModel) -> str | None:
 
 def can_stage(mjm: mujoco.MjModel) -> bool:
   """Whether MuJoCo's public stages add up to mj_forward for this model."""
-  flags = sum(
-    int(getattr(mujoco.mjtEnableBit, f'mjENBL_{name}', 0))
-    for name in ('SLEEP', 'IPC', 'SPECULATIVE', 'DIAGEXACT')
-  )
   return not (
     mjm.nflex
-    or mjm.opt.enableflags & flags
+    or mjm.opt.enableflags & _UNSTAGED_FLAGS
     or mjm.opt.integrator > int(_INTEGRATOR.mjINT_IMPLICITFAST)
     or getattr(mjm, 'flg_adhesion', False)
     or getattr(mjm, 'flg_surfacevel', False)

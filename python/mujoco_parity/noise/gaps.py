@@ -1,4 +1,4 @@
-"""Differences between batches: the inner loop, in C++ where it is built."""
+"""The inner loops over batches, in C++ where it is built."""
 
 import functools
 
@@ -45,3 +45,18 @@ def spread(
 def size(values: np.ndarray, width: int = 1) -> np.ndarray:
   """Returns |values|, and 0 for what is not finite."""
   return _gaps(values, None, width, 0.0)
+
+
+def nudged(
+  values: np.ndarray,
+  sizes: np.ndarray | None,
+  pattern: np.ndarray,
+  rows: list[int],
+) -> np.ndarray:
+  """Returns some rows of values + pattern * sizes; None is sizes of 1."""
+  if core := evaluator.extension('f64'):
+    return core.nudged(values, sizes, pattern, rows)
+  flat = values[rows].reshape(len(rows), len(pattern))
+  return flat + pattern * (
+    1 if sizes is None else sizes[rows].reshape(flat.shape)
+  )

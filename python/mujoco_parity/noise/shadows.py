@@ -66,7 +66,7 @@ class Jitter:
     given: batch.Batch,
   ) -> None:
     self._state, self._given = state, given
-    self._sizes: dict[str, np.ndarray | float] = {
+    self._sizes: dict[str, np.ndarray | None] = {
       name: np.abs(state[name]) for name in _MOVED_STATE if name in state
     }
     if 'history' in state and _interpolates(mjm):
@@ -92,18 +92,16 @@ class Jitter:
       self._sizes['efc'] = np.abs(given['efc']) * is_number
 
   def sample(
-    self, sample: int, rows: slice | np.ndarray
+    self, sample: int, rows: np.ndarray
   ) -> tuple[batch.Batch, batch.Batch]:
     """Returns the moved state and the moved results of the backend."""
+    listed = rows.tolist()
 
     def moved(name: str, values: np.ndarray) -> np.ndarray:
-      size = self._sizes.get(name)
-      if size is None:
+      if name not in self._sizes:
         return values[rows]
-      pattern = _pattern(name, sample, values[0].size).reshape(values.shape[1:])
-      return values[rows] + pattern * (
-        size if isinstance(size, float) else size[rows]
-      )
+      pattern = _pattern(name, sample, values[0].size)
+      return gaps.nudged(values, self._sizes[name], pattern, listed)
 
     state = {k: moved(k, v) for k, v in self._state.items()}
     return state, {k: moved(k, v) for k, v in self._given.items()}
@@ -116,9 +114,9 @@ def _interpolates(mjm: mujoco.MjModel) -> bool:
   )
 
 
-def _size(name: str, values: np.ndarray) -> np.ndarray | float:
+def _size(name: str, values: np.ndarray) -> np.ndarray | None:
   if name.endswith(_ROTATIONS):
-    return 1.0
+    return None
   width = 3 if name.endswith(_VECTORS) else 1
   size = gaps.size(values, width)
   return np.repeat(size, width, axis=1) if width > 1 else size
