@@ -4,7 +4,9 @@
   <default>
     <joint damping="0.5" armature="0.05"/>
     <geom type="capsule" contype="0" conaffinity="0" rgba="0.5 0.6 0.75 1"/>
-    <position kp="20000" kv="200"/>
+    <default class="servo">
+      <position kp="20000" kv="200"/>
+    </default>
     <default class="finger">
       <joint axis="0 1 0" range="-10 70" damping="0.02" armature="0.0005" stiffness="0.2"/>
     </default>
@@ -48,9 +50,9 @@
     </fixed>
   </tendon>
   <actuator>
-    <position name="pan" joint="pan" ctrlrange="-1.5 1.5"/>
-    <position name="lift" joint="lift" ctrlrange="-1.2 0.6"/>
-    <position name="elbow" joint="elbow" ctrlrange="-1.6 1.6"/>
+    <position name="pan" class="servo" joint="pan" ctrlrange="-1.5 1.5"/>
+    <position name="lift" class="servo" joint="lift" ctrlrange="-1.2 0.6"/>
+    <position name="elbow" class="servo" joint="elbow" ctrlrange="-1.6 1.6"/>
     <general name="cord" tendon="cord" ctrlrange="0 1" dyntype="filter" dynprm="0.03" gainprm="-30"/>
   </actuator>
   <sensor>
