@@ -22,7 +22,9 @@ from mujoco_parity.noise import shadows
 # for one call of the backend
 _HOST_BYTES, _DEVICE_BYTES = 512 << 20, 2 << 30
 _MOST_WORLDS = 8192
-_TASK_BYTES = 8 << 20  # of the results in one thread's share of it
+# of the results in one thread's share of it; at 8 MiB, the Shadow hand took a
+# quarter longer, because each share samples its own few failing states
+_TASK_BYTES = 32 << 20
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -129,6 +131,4 @@ class Comparison:
     judged = 8 * (fixed + 8 * peak.rows + 31 * peak.contacts)
     room = _HOST_BYTES if self.backend.device == 'cpu' else _DEVICE_BYTES
     chunk = min(max(room // world, 1), _MOST_WORLDS)
-    return self.setup.chunk or chunk, max(
-      _TASK_BYTES * threads.each(chunk) // judged, 1
-    )
+    return self.setup.chunk or chunk, max(_TASK_BYTES // judged, 1)
