@@ -1,0 +1,199 @@
+"""Tests for reading the user's own controls."""
+
+import copy
+import io
+import os
+import pickle
+import random
+import tempfile
+from unittest import mock
+import zipfile
+
+from absl.testing import absltest
+from absl.testing import parameterized
+import mujoco
+import numpy as np
+
+from mujoco_parity import errors
+from mujoco_parity.inputs import arrays
+from mujoco_parity.inputs import models
+from mujoco_parity.inputs import parts
+from mujoco_parity.inputs import recorder
+from mujoco_parity.inputs import states as states_lib
+from mujoco_parity.inputs import text
+from mujoco_parity.inputs import user
+from tests import inputs
+
+_CTRL = [[0.5, -1.25], [2, 0.125]]
+
+
+def _npy(array):
+  file = io.BytesIO()
+  np.save(file, array)
+  return file.getvalue()
+
+
+def _zip(content):
+  file = io.BytesIO()
+  with zipfile.ZipFile(file, 'w') as archive:
+    archive.writestr('a.npy', content)
+  return file.getvalue()
+
+
+def _declaring(shape):
+  file = io.BytesIO()
+  header = {'descr': '<f8', 'fortran_order': False, 'shape': shape}
+  np.lib.format.write_array_header_1_0(file, header)
+  return file.getvalue()
+
+
+class ArraysTest(inputs.Case):
+  def test_reads_numbers_and_text(self):
+    named = {'a': [np.nan], 'b': True, 'c': 'é', 'd': np.zeros((0, 3), int)}
+    np.testing.assert_equal(arrays.load_npz(self.file(inputs.npz(**named))), named)
+
+  @parameterized.named_parameters(
+    ('text', b'1,2', 'not an .npz'),
+    ('cut', inputs.npz(a=[1])[:-9], 'cut short'),
+    ('objects', inputs.npz(a=np.array([{}])), 'never unpickled'),
+    ('complex', inputs.npz(a=[1j]), 'type complex128'),
+    ('foreign', _zip(b'hello, world'), 'not in the .npy format'),
+    ('lying', _zip(_declaring((1000,))), 'declares 8,000 bytes and holds 0'),
+    ('huge', _zip(_declaring((10**12,))), 'limit is 4 GiB'),
+    ('huge_and_empty', _zip(_declaring((10**12, 0))), 'limit is 4 GiB'),
+  )
+  def test_refuses(self, content, message):
+    self.refuses(message, arrays.load_npz, self.file(content))
+
+  def test_refuses_what_is_no_file(self):
+    self.refuses('No such file', arrays.load_npz, f'{self.folder}/none')
+    self.refuses('directory', arrays.load_npz, self.folder)
+
+  def test_damage_is_always_an_input_error(self):
+    rng = random.Random(0)
+    samples = inputs.npz(ctrl=_CTRL), _npy(_CTRL), 'hip;génou\n1,5;"2"\n'.encode()
+    for content in map(bytearray, samples * 200):
+      for _ in range(2):
+        content[rng.randrange(len(content))] = rng.randrange(256)
+      try:
+        self.controls(bytes(content))
+      except errors.InputError as error:
+        self.assertTrue(str(error).isprintable())
+
+
+class ControlsTest(inputs.Case):
+  @parameterized.named_parameters(
+    ('bare', '0.5,-1.25\n2,0.125'),
+    ('reordered', 'génou,hip\n-1.25,0.5\n0.125,2\n'),
+    ('joints', 'HIP , Knee\r\n 0.5 , -1.25\r\n\r\n,\r\n2,0.125,\r\n'),
+    ('numbered', 'ctrl_1,ctrl[0]\n-1.25,0.5\n0.125,2'),
+    ('german', '\ufeffsep=;\nRun 3;\nhip;ctrl.génou\n0,5;-1,25\n2;0,125'),
+    ('quoted', '"hip","génou"\n"0,5","-1,25"\n"2","0,125"'),
+    ('utf16', 'hip\tgénou\n0.5\t-1.25\n2\t0.125'.encode('utf-16')),
+    ('cp1252', 'hip,génou\r0.5,-1.25\r2,0.125'.encode('cp1252')),
+    ('title', 'Walking on the knee, run 3\nhip,knee\n0.5,-1.25\n2,0.125'),
+    ('bare_title', 'Knee test run 3\n0.5,-1.25\n2,0.125'),
+    ('comments', '# by me\n# 1,2\n0.5,-1.25\n# pause\n2,0.125'),
+    ('time', 'Time (s),hip,knee,Notes\n0:01,0.5,-1.25,a;b\n0:02,2,0.125,'),
+    ('pandas', ',hip,knee\n0,0.5,-1.25\n1,2,0.125'),
+    ('pandas_array', ',0,1\n0,0.5,-1.25\n1,2,0.125'),
+    ('savetxt', '# knee hip\n# in Nm\n-1.25e+00 5.0e-01\n1.25e-01 2.0e+00'),
+    ('savetxt_commas', '# knee,hip\n-1.25 0.5\n0.125 2'),
+    ('npy', _npy(np.asfortranarray(_CTRL))),
+    ('npz', inputs.npz(ctrl=_CTRL, reward=[1, 2])),
+    ('list', _CTRL),
+  )
+  def test_reads(self, source):
+    expected = self.start.repeat(2).replace({'ctrl': _CTRL})
+    self.assert_same(self.controls(source), expected)
+
+  @parameterized.named_parameters(
+    ('empty', '', 'no rows'),
+    ('header_only', 'hip,knee\n', 'no rows'),
+    ('unknown', 'hip,nee\n1,2', "'nee'; valid: ctrl.hip, ctrl.génou"),
+    ('all_unknown', 'a,b\n1,2', "unknown column 'a'"),
+    ('unknown_in_comment', '# a,b\n1,2', "unknown column 'a'"),
+    ('unknown_in_savetxt', '# a b\n1 2', "unknown column 'a'"),
+    ('missing', 'time,hip\n1,2', 'missing columns: ctrl.génou'),
+    ('twice', 'hip,knee,HIP\n1,2,3', 'columns 1 .* and 3 .* both mean'),
+    ('nameless', 'hip,,knee\n1,2,3', 'column 2: the column has no name'),
+    ('wide', '0,1.5,2', 'line 1 .* 3 columns.* 2 controls.* time'),
+    ('short_row', 'hip,knee\n1,2\n3', 'line 3 .*column 2 .knee.* 1 columns'),
+    ('long_row', 'hip,knee\n0,5,1,5', 'decimal commas need semicolons'),
+    ('nan', 'knee,hip\n1,2\n3,nan', 'line 3 .*column 2 .ctrl.hip.: NaN'),
+    ('overflow', '1,1e39', 'column 2 .* overflows float32'),
+    ('bad_first_row', '1,oops\n3,4', "line 1 .*column 2: 'oops'"),
+    ('hole_in_first_row', ',2\n3,4', 'line 1 .*column 1: the cell is empty'),
+    ('no_value_first', 'n/a,n/a\n3,4', "'n/a'"),
+    ('error_cell', '1,2\n#N/A,4', "line 2 .*'#N/A'"),
+    ('overflowed_cell', '1,2\n####,4', "line 2 .*'####'"),
+    ('underscore', '1,2\n1_0,4', "'1_0' is not a number"),
+    ('thousands', 'hip;knee\n1.500,5;2', 'thousands separator'),
+    ('maybe_thousands', 'hip\tknee\n1,500\t2', 'could be 1500 or 1.500'),
+    ('mixed_marks', 'hip;knee\n1.500;0,5', 'could be 1500 or 1.500'),
+    ('maybe_header', '0,1\n0.5,2', 'could be a header or a row'),
+    ('escape', 'hip,\x1b[2J\n1,2', 'unknown column'),
+    ('binary', b'\x7fELF\x02\x01', 'not CSV'),
+    ('pickle', pickle.dumps(_CTRL), 'never loaded'),
+    ('no_ctrl', inputs.npz(a=_CTRL), 'no array is named ctrl; found: a'),
+    ('misspelt', inputs.npz(ctrl=_CTRL, qvell=[0]), "unknown array 'qvell'"),
+    ('transposed', np.zeros((2, 5)), 'transpose'),
+    ('ragged', [[1, 2], [3]], 'row 1 has 1 columns'),
+    ('words', [['a', 'b']], 'real numbers'),
+    ('no_rows', np.zeros((0, 2)), 'is empty'),
+    ('inf', [[0, 0], [np.inf, 0]], 'row 1, column 0.*ctrl.hip.*finite'),
+    ('times_shape', {'ctrl': _CTRL, 'times': [0]}, 'times has shape'),
+    ('times_fall', {'ctrl': _CTRL, 'times': [1, 0]}, 'rise, but row 1'),
+    ('times_long', {'ctrl': _CTRL, 'times': [0, 1e9]}, 'too many'),
+    ('replay_qpos', {'ctrl': _CTRL, 'qpos': [[0, 0]]}, 'needs 9 columns'),
+  )
+  def test_refuses(self, source, message):
+    self.refuses(message, self.controls, source)
+
+  def test_one_column(self):
+    for source in 'a\n0,5\n2', '0.5\n2', [0.5, 2]:
+      found = self.controls(source, inputs.motors('a'))
+      self.assertEqual(found['ctrl'].tolist(), [[0.5], [2]])
+    self.refuses("'oops'", self.controls, 'oops\n2', inputs.motors('a'))
+
+  def test_awkward_names(self):
+    found = self.controls('time,A,a\n3,2,1', inputs.motors('a', 'A', 'time'))
+    self.assertEqual(found['ctrl'].tolist(), [[1, 2, 3]])
+    self.refuses('could mean', self.controls, 'j,b\n1,2', inputs.motors('a', 'b'))
+    self.refuses('a header', self.controls, '2,1\n5,6', inputs.motors('1', '2'))
+    self.refuses('no actuators', self.controls, '1', inputs.motors())
+
+  def test_actuator_with_several_controls(self):
+    if not hasattr(mujoco.MjModel, 'actuator_ctrlnum'):
+      self.skipTest('this MuJoCo has no <pid>')
+    mjm = inputs.hinge('<pid name="p" joint="j" kp="1"/><motor name="m" joint="j"/>')
+    found = self.controls('m,p.vel,p.pos\n3,2,1', mjm)
+    self.assertEqual(found['ctrl'].tolist(), [[1, 2, 3]])
+
+  @parameterized.parameters(
+    ([0, 0.002], [0, 1]),
+    ([1, 1.004], [0, 0, 1, 1]),
+    ([0, 0.002, 0.008], [0, 1, 1, 1]),
+    ([0, 0.0005], [0, 1]),
+  )
+  def test_replay_holds_each_row(self, times, rows):
+    plan = self.controls(
+      inputs.npz(ctrl=_CTRL, times=np.float32(times), qpos=[inputs.QPOS])
+    )
+    self.assertEqual(plan['ctrl'].tolist(), [_CTRL[row] for row in rows])
+    self.assertEqual(plan['qpos'][0].tolist(), inputs.QPOS)
+
+  @parameterized.parameters(
+    (text, 'MOST_BYTES', 'at most'),
+    (text, 'MOST_LINES', 'at most 2 lines'),
+    (text, 'LONGEST_LINE', 'longer than'),
+    (parts, 'MOST_ROWS', 'too many'),
+    (parts, 'MOST_NUMBERS', 'too many'),
+  )
+  def test_limits(self, module, name, message):
+    with mock.patch.object(module, name, 2):
+      self.refuses(message, self.controls, '1,2\n' * 3)
+
+
+if __name__ == '__main__':
+  absltest.main()
