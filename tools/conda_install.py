@@ -1,6 +1,7 @@
 """Installs from conda-forge with py-rattler: conda_install.py PREFIX SPEC..."""
 
 import asyncio
+import os
 import sys
 
 import rattler
@@ -15,3 +16,5 @@ async def _install(prefix, specs):
 
 if __name__ == '__main__':
   asyncio.run(_install(sys.argv[1], sys.argv[2:]))
+  # rattler's threads can outlive the interpreter's teardown
+  os._exit(0)

@@ -19,7 +19,13 @@ _PYTHON = attr.label(default = "@host_python//:python.json")
 def _run(rctx, argv, hint = "", **kwargs):
     result = rctx.execute(argv, timeout = 3600, **kwargs)
     if result.return_code:
-        fail(result.stdout + result.stderr + hint)
+        fail("%s exited with %d\n%s%s%s" % (
+            argv[0],
+            result.return_code,
+            result.stdout,
+            result.stderr,
+            hint,
+        ))
     return result.stdout
 
 def _host_python_impl(rctx):
