@@ -1,5 +1,6 @@
 """Level 3: open-loop rollouts, and whether a divergence is chaos or a fault."""
 
+from collections.abc import Iterator
 import dataclasses
 
 import numpy as np
@@ -17,6 +18,7 @@ from mujoco_parity.engines import pipeline
 from mujoco_parity.inputs.states import States
 from mujoco_parity.noise import gaps
 from mujoco_parity.noise import rollouts
+from mujoco_parity.noise import shadows
 from mujoco_parity.noise import table
 
 THRESHOLD = 1e-3  # in qpos: a millimetre or a milliradian
@@ -24,6 +26,7 @@ THRESHOLD = 1e-3  # in qpos: a millimetre or a milliradian
 # a wrong suspicion costs only time, since levels 1 and 2 then clear it
 _SUSPECT = 10
 _PASSED_DOWN = 256
+_RERUNS = 24
 
 
 @dataclasses.dataclass(frozen=True)
@@ -127,17 +130,20 @@ def _memory(
   comparison: comparison_lib.Comparison, judged: tally.Tally, rolled: np.ndarray
 ) -> list[results.Finding]:
   """Finds steps that differ in a rollout from the same steps on fresh data."""
-  mjm, states = comparison.setup.mjm, judged.states
-  fresh, again = (
-    comparison.evaluate(states, True)['step.qvel'] for _ in range(2)
-  )
-  # on a GPU two runs may stop their solvers at different points
+  mjm, states, notes = comparison.setup.mjm, judged.states, judged.notes
+  unsure = notes['ambiguous'] | notes['unstable'] | notes['foreign']
+  unsure |= notes['overflow'] > 0
+  fresh = comparison.evaluate(states, True)['step.qvel']
   change = np.abs(fresh - states['qvel']).max(axis=1, keepdims=True)
-  tolerance = table.VELOCITY.around(fresh) + table.SOLVER.relative * change
-  tolerance += mjm.opt.timestep * table.SOLVER.absolute
-  tolerance += table.SAFETY * gaps.spread(again, fresh)
-  with np.errstate(invalid='ignore'):
-    error = gaps.difference(rolled, fresh) / np.nan_to_num(tolerance, nan=1)
+  floor = table.VELOCITY.around(fresh) + table.SOLVER.relative * change
+  floor += mjm.opt.timestep * table.SOLVER.absolute
+  floor = np.nan_to_num(floor, nan=1)
+  gap, scatter = gaps.difference(rolled, fresh), np.zeros_like(fresh)
+  reruns = _reruns(comparison, states)
+  while ((error := gap / (floor + table.SAFETY * scatter))[~unsure] > 1).any():
+    if (again := next(reruns, None)) is None:
+      break
+    scatter = np.maximum(scatter, gaps.spread(again, fresh))
   state, dof = np.nonzero(error > 1)
   failures = scores.failures(
     state=state,
@@ -146,12 +152,26 @@ def _memory(
     reference=fresh[state, dof],
     value=rolled[state, dof],
   )
-  notes = judged.notes
-  unsure = notes['ambiguous'] | notes['unstable'] | notes['foreign']
-  unsure |= notes['overflow'] > 0
   score = scores.Score(error.max(axis=1), failures).without(unsure)
   total = tally.Tally(mjm, states)
   total.add(
     slice(0, len(states)), judge.Judgement({'rollout.qvel': score}, {}, {})
   )
   return total.findings()
+
+
+def _reruns(
+  comparison: comparison_lib.Comparison, states: States
+) -> Iterator[np.ndarray]:
+  """Yields the backend's next qvel from states one float32 step away.
+
+  A rollout rounds in another order than single steps, as do two runs on a GPU,
+  and rounding can decide at which point a float32 solver stops.
+  """
+  jitter = shadows.Jitter(comparison.setup.mjm, states.parts, {})
+  for sample in range(_RERUNS):
+    moved, _ = jitter.sample(sample, np.arange(len(states)))
+    try:
+      yield comparison.evaluate(States.of(moved), True)['step.qvel']
+    except backend.NotRecordedError:
+      return
