@@ -1,11 +1,8 @@
 """Tests for reading the user's own controls."""
 
-import copy
 import io
-import os
 import pickle
 import random
-import tempfile
 from unittest import mock
 import zipfile
 
@@ -16,12 +13,8 @@ import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity.inputs import arrays
-from mujoco_parity.inputs import models
 from mujoco_parity.inputs import parts
-from mujoco_parity.inputs import recorder
-from mujoco_parity.inputs import states as states_lib
 from mujoco_parity.inputs import text
-from mujoco_parity.inputs import user
 from tests import inputs
 
 _CTRL = [[0.5, -1.25], [2, 0.125]]
@@ -50,7 +43,9 @@ def _declaring(shape):
 class ArraysTest(inputs.Case):
   def test_reads_numbers_and_text(self):
     named = {'a': [np.nan], 'b': True, 'c': 'é', 'd': np.zeros((0, 3), int)}
-    np.testing.assert_equal(arrays.load_npz(self.file(inputs.npz(**named))), named)
+    np.testing.assert_equal(
+      arrays.load_npz(self.file(inputs.npz(**named))), named
+    )
 
   @parameterized.named_parameters(
     ('text', b'1,2', 'not an .npz'),
@@ -71,7 +66,11 @@ class ArraysTest(inputs.Case):
 
   def test_damage_is_always_an_input_error(self):
     rng = random.Random(0)
-    samples = inputs.npz(ctrl=_CTRL), _npy(_CTRL), 'hip;génou\n1,5;"2"\n'.encode()
+    samples = (
+      inputs.npz(ctrl=_CTRL),
+      _npy(_CTRL),
+      'hip;génou\n1,5;"2"\n'.encode(),
+    )
     for content in map(bytearray, samples * 200):
       for _ in range(2):
         content[rng.randrange(len(content))] = rng.randrange(256)
@@ -159,14 +158,18 @@ class ControlsTest(inputs.Case):
   def test_awkward_names(self):
     found = self.controls('time,A,a\n3,2,1', inputs.motors('a', 'A', 'time'))
     self.assertEqual(found['ctrl'].tolist(), [[1, 2, 3]])
-    self.refuses('could mean', self.controls, 'j,b\n1,2', inputs.motors('a', 'b'))
+    self.refuses(
+      'could mean', self.controls, 'j,b\n1,2', inputs.motors('a', 'b')
+    )
     self.refuses('a header', self.controls, '2,1\n5,6', inputs.motors('1', '2'))
     self.refuses('no actuators', self.controls, '1', inputs.motors())
 
   def test_actuator_with_several_controls(self):
     if not hasattr(mujoco.MjModel, 'actuator_ctrlnum'):
       self.skipTest('this MuJoCo has no <pid>')
-    mjm = inputs.hinge('<pid name="p" joint="j" kp="1"/><motor name="m" joint="j"/>')
+    mjm = inputs.hinge(
+      '<pid name="p" joint="j" kp="1"/><motor name="m" joint="j"/>'
+    )
     found = self.controls('m,p.vel,p.pos\n3,2,1', mjm)
     self.assertEqual(found['ctrl'].tolist(), [[1, 2, 3]])
 

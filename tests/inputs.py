@@ -1,26 +1,15 @@
 """A small robot, and the helpers that the tests of user inputs share."""
 
-import copy
 import io
 import os
-import pickle
-import random
 import tempfile
-from unittest import mock
-import zipfile
 
-from absl.testing import absltest
 from absl.testing import parameterized
 import mujoco
 import numpy as np
 
 from mujoco_parity import errors
-from mujoco_parity.inputs import arrays
-from mujoco_parity.inputs import models
-from mujoco_parity.inputs import parts
-from mujoco_parity.inputs import recorder
 from mujoco_parity.inputs import states as states_lib
-from mujoco_parity.inputs import text
 from mujoco_parity.inputs import user
 
 ROBOT = """
@@ -94,5 +83,3 @@ class Case(parameterized.TestCase):
     self.assertEqual(list(found.parts), list(expected.parts))
     for name, values in expected.parts.items():
       np.testing.assert_array_equal(found[name], values, name)
-
-

@@ -1,13 +1,7 @@
 """Tests for the user's own states and policies."""
 
 import copy
-import io
 import os
-import pickle
-import random
-import tempfile
-from unittest import mock
-import zipfile
 
 from absl.testing import absltest
 from absl.testing import parameterized
@@ -15,12 +9,9 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import errors
-from mujoco_parity.inputs import arrays
 from mujoco_parity.inputs import models
-from mujoco_parity.inputs import parts
 from mujoco_parity.inputs import recorder
 from mujoco_parity.inputs import states as states_lib
-from mujoco_parity.inputs import text
 from mujoco_parity.inputs import user
 from tests import inputs
 
@@ -45,7 +36,12 @@ class StatesTest(inputs.Case):
 
   def test_qpos_alone_keeps_the_start(self):
     row = ','.join(map(str, inputs.QPOS))
-    for source in row, inputs.QPOS, [inputs.QPOS], inputs.npz(qpos=[inputs.QPOS], userdata=[[]]):
+    for source in (
+      row,
+      inputs.QPOS,
+      [inputs.QPOS],
+      inputs.npz(qpos=[inputs.QPOS], userdata=[[]]),
+    ):
       expected = self.start.replace({'qpos': [inputs.QPOS]})
       self.assert_same(self.states(source), expected)
 
@@ -68,7 +64,11 @@ class StatesTest(inputs.Case):
     ('batched', np.zeros((2, 2, 9)), 'a row for each state'),
     ('nothing', [], 'a row for each state'),
     ('only_time', {'time': [0]}, 'no part of a state'),
-    ('unknown', {'pos': [inputs.QPOS]}, "unknown array 'pos'; valid: time, qpos"),
+    (
+      'unknown',
+      {'pos': [inputs.QPOS]},
+      "unknown array 'pos'; valid: time, qpos",
+    ),
     ('absent', {'userdata': [[1]]}, 'the model has none'),
     ('rows', {'qpos': [inputs.QPOS], 'time': [0, 1]}, 'qpos has 1, time has 2'),
     ('zero_quat', [inputs.QPOS, [0] * 9], 'row 1, column 3.*root.qw.*length 0'),
@@ -80,8 +80,16 @@ class StatesTest(inputs.Case):
       f'hip,knee,{_ROOT}\n0,0,0,0,0,1,1,0,0',
       'line 2 .*column 6 .*length 1.414',
     ),
-    ('newer', inputs.npz(qpos=[inputs.QPOS], format_version=2), 'version 2.*upgrade'),
-    ('odd_version', inputs.npz(qpos=[inputs.QPOS], format_version='x'), 'whole number'),
+    (
+      'newer',
+      inputs.npz(qpos=[inputs.QPOS], format_version=2),
+      'version 2.*upgrade',
+    ),
+    (
+      'odd_version',
+      inputs.npz(qpos=[inputs.QPOS], format_version='x'),
+      'whole number',
+    ),
   )
   def test_refuses(self, source, message):
     self.refuses(message, self.states, source)

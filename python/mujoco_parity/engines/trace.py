@@ -1,4 +1,4 @@
-"""Outputs that were recorded elsewhere. docs/formats.md describes the format."""
+"""Outputs that were recorded elsewhere. docs/formats.md has the format."""
 
 from collections.abc import Mapping
 from typing import Any
