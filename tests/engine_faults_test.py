@@ -7,6 +7,7 @@ from absl.testing import absltest
 from absl.testing import parameterized
 import mujoco_warp as mjw
 import numpy as np
+import warp as wp
 
 from mujoco_parity import checking
 from mujoco_parity.compare import comparison
@@ -179,6 +180,21 @@ class EngineTest(parameterized.TestCase):
       result = fixture.check(fixture.example('arm'), steps=40)
     self.assertEqual(fixture.stages(result), ['rollout'])
     self.assertEqual(result.findings[0].level, 3)
+
+  def test_a_warp_that_cannot_compile_mjwarp_names_the_one_that_can(self):
+    @wp.kernel(module='unique')
+    def broken():
+      wp.print(undefined)  # noqa: F821
+
+    with _after_step(lambda _: wp.launch(broken, 1)):
+      result = fixture.check(fixture.example('arm'), steps=1)
+      self.assertEqual(result.verdict, 'inconclusive')
+      self.assertIn('undefined', result.reason)
+
+      minor = wp.__version__.rpartition('.')[0]
+      with mock.patch.object(wp, '__version__', '9.0.0'):
+        with self.assertRaisesRegex(ValueError, f'9.0.0.*warp-lang=={minor}'):
+          fixture.check(fixture.example('arm'), steps=1)
 
   def test_a_short_solve_is_told_from_another_problem(self):
     mjm = fixture.example('humanoid')

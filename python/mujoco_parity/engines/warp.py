@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping
 import contextlib
 import functools
+import importlib.metadata
 import os
+import re
 import sys
 from typing import Any
 
@@ -69,6 +71,20 @@ def _own_colliders() -> Iterator[None]:
     yield
   finally:
     vars(module).update(saved)
+
+
+def _blame_a_newer_warp() -> None:
+  """Raises InputError if Warp is newer than the one that MJWarp was made for.
+
+  MJWarp sets no upper bound, so pip pairs 3.10.0 with a Warp that rejects it.
+  """
+  package = importlib.metadata.distribution('mujoco-warp')
+  made_for = re.search(r'warp-lang>=(\d+\.\d+)', str(package.requires))
+  if made_for and not wp.__version__.startswith(f'{made_for[1]}.'):
+    raise errors.InputError(
+      f'warp-lang {wp.__version__} cannot compile mujoco-warp '
+      f'{package.version}; run: pip install "warp-lang=={made_for[1]}.*"'
+    )
 
 
 def _capacity(given: int | None, peak: int, least: int) -> int:
@@ -137,7 +153,12 @@ class Backend(backend.Backend):
           yield printed
     except errors.InputError:
       raise
-    except (NotImplementedError, ValueError, RuntimeError) as error:
+    except Exception as error:
+      # by name: Warp's compiler errors share no base class
+      if type(error).__name__.startswith('WarpCodegen'):
+        _blame_a_newer_warp()
+      elif not isinstance(error, ValueError | RuntimeError):
+        raise
       message = f'MJWarp refuses the model: {errors.one_line(error)}'
       raise errors.InconclusiveError(message) from error
 
