@@ -52,6 +52,11 @@ class AcceptedTest(parameterized.TestCase):
     self.assertEqual(ran.code, 1, ran.out)
     self.assertIn(field, ran.out)
 
+  def test_the_example_stack_has_no_rounding_to_accept(self):
+    result = fixture.check(fixture.example('stack'), steps=100)
+    causes = {f.cause and f.cause.id for f in result.findings}
+    self.assertEqual(causes - {'tolerance_clamp'}, {'box_box_collider'})
+
   def test_a_larger_difference_fails(self):
     self.file.write_text(_ENTRY.format(field='contact.count', bound=3))
     ran = self._check(f'--accept={self.file}')

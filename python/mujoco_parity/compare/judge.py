@@ -204,8 +204,9 @@ class Judge:
           listed[name].table() * near[:, None] * self._measured
         )
     if implied := listed.get('qfrc_constraint.given_qacc'):
-      # a solver updates its residuals in place, and they drift from its qacc
-      implied.loosen(implied.table() / 100)
+      # a solver updates its residuals in place, and they drift from its qacc;
+      # the components of one joint's force are differences of the same rows
+      implied.loosen(bounds.pooled_by(implied.table(), mjm.dof_jntid) / 100)
     if 'step.qvel' not in listed:
       return
 

@@ -10,6 +10,8 @@ from mujoco_parity.inputs import models
 
 _DISABLE = mujoco.mjtDisableBit
 _SMALL_FRICTION = 0.05
+# the other cone changes all rounding, so a marginal finding would go by luck
+_LEAST_FOR_CONE = 4
 
 
 def _more_iterations(lab: Lab) -> tuple[str, str]:
@@ -93,6 +95,8 @@ def small_friction(lab: Lab) -> Cause | None:
       "the pyramid's edges are too near one another and too stiff for float32",
       'use cone="elliptic", or condim="1" for a frictionless contact',
     )
+  if lab.finding.error < _LEAST_FOR_CONE:
+    return None
   return Cause(
     'cone', f'it goes away with the {other} cone', f'use cone="{other}"'
   )
