@@ -59,6 +59,10 @@ class Comparison:
     self.judge = judge.Judge(mjm, shadow, setup.measured)
     self.tape: trace.Tape | None = None  # records the backend, while it is set
     self._twin = engine.twin(mjm)
+    if self._twin:
+      # the native shadow would let float32's noise hide a float64 twin's age
+      plain = shadows.Shadows(mjm, setup.options.peak, 'emulated')
+      self._twin_judge = judge.Judge(mjm, plain, setup.measured)
 
   def evaluate(self, states: States, step: bool) -> batch.Batch:
     """Returns the backend's results in the layout of the reference's model."""
@@ -110,7 +114,7 @@ class Comparison:
     if twin is None:
       return judgement
     # where even the twin differs, the cause is the age of the native source
-    aged = self.judge(states.take(rows), batch.take(twin, rows)).scores
+    aged = self._twin_judge(states.take(rows), batch.take(twin, rows)).scores
     scores = {
       name: score.without(~(aged[name].worst <= 1)) if name in aged else score
       for name, score in judgement.scores.items()
