@@ -106,6 +106,10 @@ class BaselineTest(_FolderTest):
     self.assertRegex(ran.out, r'after step \d+, qvel of dof')
     self.assertIn('changed: the model, in opt.gravity', ran.out)
 
+  def test_it_has_the_steps_asked_for(self):
+    self._run('--update', '--steps=1500')
+    self.assertIn('1500 steps repeat', self._run().out)
+
   def test_one_bit_fails_it(self):
     self._run('--update')
     with np.load(self.file) as stored:

@@ -24,15 +24,18 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   if values.file is None:
     raise errors.InputError('give --file')
   from mujoco_parity import checking
+  from mujoco_parity import trials
+  from mujoco_parity.compare import sampling
   from mujoco_parity.diagnose import baseline
+  from mujoco_parity.inputs import models
 
   job = checking.Job(model, common.request(values))
   if values.update:
-    plan = job.sample()
-    baseline.record(
-      values.file, job.mjm, plan.states.take(slice(plan.trajectory))
-    )
-    print(errors.printable(f'wrote {values.file}: {plan.trajectory} steps'))
+    with models.quiet():
+      plan = trials.plan(job, job.request.steps or sampling.DEFAULT_STATES)
+      plan = sampling.follow(job.reference, plan).states
+    baseline.record(values.file, job.mjm, plan)
+    print(errors.printable(f'wrote {values.file}: {len(plan)} steps'))
     return 0
   same, lines = baseline.verify(values.file, job.mjm)
   print('\n'.join(map(errors.printable, lines)))
