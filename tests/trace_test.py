@@ -13,6 +13,13 @@ from mujoco_parity.report import envelope
 from tests import fixture
 
 _ARM = fixture.EXAMPLES / 'arm.xml'
+_TOO_STRONG = """
+<mujoco>
+  <worldbody>
+    <body><joint name="j" type="slide"/><geom size=".1" mass="1"/></body>
+  </worldbody>
+  <actuator><motor joint="j" gear="5e10" ctrlrange="-1 1"/></actuator>
+</mujoco>"""
 
 
 class _FolderTest(parameterized.TestCase):
@@ -109,6 +116,11 @@ class BaselineTest(_FolderTest):
   def test_it_has_the_steps_asked_for(self):
     self._run('--update', '--steps=1500')
     self.assertIn('1500 steps repeat', self._run().out)
+
+  def test_gentler_controls_stand_in_for_unstable_ones(self):
+    model = self.create_tempfile('strong.xml', _TOO_STRONG).full_path
+    ran = fixture.cli('baseline', model, f'--file={self.file}', '--update')
+    self.assertEqual(ran.code, 0, ran.err)
 
   def test_one_bit_fails_it(self):
     self._run('--update')

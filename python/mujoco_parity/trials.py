@@ -1,4 +1,4 @@
-"""What `determinism` and `sweep` share: a trajectory, and backends' options."""
+"""What commands that run one trajectory share, and backends' options."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -26,17 +26,36 @@ def plan(
     steps: the length of a seeded trajectory.
     strength: of seeded controls; at 0 the keyframe's are held.
   """
-  mjm, request = job.mjm, job.request
-  given = request.states is not None or request.ctrl is not None
-  if given or not mjm.nv:  # sample() says why a model without joints won't do
-    sample = job.sample()
-    return sample.states.take(slice(max(sample.trajectory, 1)))
-  keyframe = request.keyframe
-  start = states_lib.initial(
-    mjm, 0 if keyframe is None and mjm.nkey else keyframe
+  if not _is_seeded(job):
+    return _given(job)
+  rng = np.random.default_rng(job.request.seed)
+  return seeded.controls(job.mjm, _start(job), steps, rng, strength)
+
+
+def trajectory(job: checking.Job, steps: int) -> states_lib.States:
+  """Like `plan`, but the states of a stable run, as `check` would drive it."""
+  if not _is_seeded(job):
+    return _given(job)
+  seed = job.request.seed
+  return sampling.drive(job.mjm, job.reference, _start(job), steps, seed).states
+
+
+def _is_seeded(job: checking.Job) -> bool:
+  given = job.request.states is not None or job.request.ctrl is not None
+  # sample() says why a model without joints won't do
+  return not given and bool(job.mjm.nv)
+
+
+def _given(job: checking.Job) -> states_lib.States:
+  sample = job.sample()
+  return sample.states.take(slice(max(sample.trajectory, 1)))
+
+
+def _start(job: checking.Job) -> states_lib.States:
+  keyframe = job.request.keyframe
+  return states_lib.initial(
+    job.mjm, 0 if keyframe is None and job.mjm.nkey else keyframe
   )
-  rng = np.random.default_rng(request.seed)
-  return seeded.controls(mjm, start, steps, rng, strength)
 
 
 def backend_options(settings: Iterable[str]) -> dict[str, str]:

@@ -31,9 +31,9 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
 
   job = checking.Job(model, common.request(values))
   if values.update:
+    steps = job.request.steps or sampling.DEFAULT_STATES
     with models.quiet():
-      plan = trials.plan(job, job.request.steps or sampling.DEFAULT_STATES)
-      plan = sampling.follow(job.reference, plan).states
+      plan = trials.trajectory(job, steps)
     baseline.record(values.file, job.mjm, plan)
     print(errors.printable(f'wrote {values.file}: {len(plan)} steps'))
     return 0
