@@ -1,6 +1,5 @@
 """Level 3: open-loop rollouts, and whether a divergence is chaos or a fault."""
 
-from collections.abc import Iterator
 import dataclasses
 
 import numpy as np
@@ -26,7 +25,6 @@ THRESHOLD = 1e-3  # in qpos: a millimetre or a milliradian
 # a wrong suspicion costs only time, since levels 1 and 2 then clear it
 _SUSPECT = 10
 _PASSED_DOWN = 256
-_RERUNS = 24
 
 
 @dataclasses.dataclass(frozen=True)
@@ -138,12 +136,21 @@ def _memory(
   floor = table.VELOCITY.around(fresh) + table.SOLVER.relative * change
   floor += mjm.opt.timestep * table.SOLVER.absolute
   floor = np.nan_to_num(floor, nan=1)
-  gap, scatter = gaps.difference(rolled, fresh), np.zeros_like(fresh)
-  reruns = _reruns(comparison, states)
-  while ((error := gap / (floor + table.SAFETY * scatter))[~unsure] > 1).any():
-    if (again := next(reruns, None)) is None:
+  gap = gaps.difference(rolled, fresh)
+  error = gap / floor
+  # A rollout rounds in another order than single steps, as do two runs on a
+  # GPU, and rounding can decide at which point a float32 solver stops.
+  jitter = shadows.Jitter(mjm, states.parts, {})
+  for sample in range(shadows.MOST_SAMPLES):
+    if not (error[~unsure] > 1).any():
       break
-    scatter = np.maximum(scatter, gaps.spread(again, fresh))
+    moved, _ = jitter.sample(sample, np.arange(len(states)))
+    try:
+      again = comparison.evaluate(States.of(moved), True)['step.qvel']
+    except backend.NotRecordedError:
+      break
+    room = floor + table.SAFETY * gaps.spread(again, fresh)
+    error = np.minimum(error, gap / room)
   state, dof = np.nonzero(error > 1)
   failures = scores.failures(
     state=state,
@@ -158,20 +165,3 @@ def _memory(
     slice(0, len(states)), judge.Judgement({'rollout.qvel': score}, {}, {})
   )
   return total.findings()
-
-
-def _reruns(
-  comparison: comparison_lib.Comparison, states: States
-) -> Iterator[np.ndarray]:
-  """Yields the backend's next qvel from states one float32 step away.
-
-  A rollout rounds in another order than single steps, as do two runs on a GPU,
-  and rounding can decide at which point a float32 solver stops.
-  """
-  jitter = shadows.Jitter(comparison.setup.mjm, states.parts, {})
-  for sample in range(_RERUNS):
-    moved, _ = jitter.sample(sample, np.arange(len(states)))
-    try:
-      yield comparison.evaluate(States.of(moved), True)['step.qvel']
-    except backend.NotRecordedError:
-      return

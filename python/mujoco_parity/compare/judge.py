@@ -26,7 +26,6 @@ from mujoco_parity.noise import table
 
 # every state gets the first sample; only one that still fails gets the rest
 _FIRST_SAMPLES = 1
-_MOST_SAMPLES = 24
 
 _BEFORE_CONTACTS = ('kinematics', 'mass')
 _TIMED = ('step.time', 'step.history', 'sensordata')  # see exact_state
@@ -241,7 +240,7 @@ def _sample_failing(
   sample: Callable[[int, np.ndarray], batch.Batch],
 ) -> None:
   """Widens each comparison in the states where it fails, while any does."""
-  for index in range(_FIRST_SAMPLES, _MOST_SAMPLES):
+  for index in range(_FIRST_SAMPLES, shadows.MOST_SAMPLES):
     masks = [comparison.failing() for comparison in comparisons]
     failing = [
       (c, m) for c, m in zip(comparisons, masks, strict=True) if m.any()

@@ -19,6 +19,8 @@ from mujoco_parity.inputs import models
 from mujoco_parity.noise import gaps
 from mujoco_parity.noise import table
 
+MOST_SAMPLES = 24  # of a state that still fails
+
 # fields whose components are rounded as a vector, by its length
 _VECTORS = ('xpos', 'xipos', 'xanchor', 'xaxis', 'com', 'cdof')
 _ROTATIONS = ('xquat', 'xmat')
