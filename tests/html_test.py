@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import json
 import re
 import sys
@@ -26,7 +27,9 @@ from mujoco_parity.report import shapes
 from tests import browser
 from tests import fixture
 
-_NAME = '</script><b class=mine>&lt;<img class=mine src=x onerror=alert(1)><!--'
+_NAME = (
+  '</script>"\'<b class=mine>&lt;<img class=mine src=x onerror=alert(1)><!--'
+)
 _SCENE = f"""
 <mujoco>
   <asset>
@@ -112,7 +115,7 @@ class PageTest(absltest.TestCase):
 
   def test_scrubber_moves_the_scene_and_colours_what_has_parted(self):
     self.open(_differing())
-    before, picture = self.traces(), self.browser.screenshot()
+    before, picture = self.traces(), self.browser.page.screenshot()
     self.assertStartsWith(self.text('.frame'), 'step 0,')
     self.assertLessEqual(max(before['solid']['intensity']), 0.6)
     self.assertNotEmpty(before['ground']['i'])
@@ -124,7 +127,7 @@ class PageTest(absltest.TestCase):
     self.assertRegex(self.text('.distance'), r': [\d.]+ mm, at ')
     self.assertNotEqual(after['solid']['z'], before['solid']['z'])
     self.assertNotEqual(after['ghost']['z'], before['ghost']['z'])
-    self.assertNotEqual(self.browser.screenshot(), picture)
+    self.assertNotEqual(self.browser.page.screenshot(), picture)
     # the ball has parted, and the arm has not
     self.assertEqual(after['solid']['intensity'][0], 0.8)
     self.assertLessEqual(after['solid']['intensity'][-1], 0.6)
@@ -158,8 +161,8 @@ class PageTest(absltest.TestCase):
   def test_the_camera_stays_where_the_user_put_it(self):
     self.open(_differing())
     self.traces()
-    x, y = self.browser.click('.view')
-    self.browser.mouse('mouseWheel', x, y, deltaX=0, deltaY=300)
+    self.browser.click('.view')
+    self.browser.page.mouse.wheel(0, 300)
     self.browser.run('new Promise((done) => setTimeout(done, 1000))')
     eye = f'{_PLAYER}.part("view").layout.scene.camera.eye.z'
     heights = []
@@ -283,6 +286,23 @@ class DataTest(absltest.TestCase):
     for geom, (vertices, _) in solids.items():
       size = np.ptp(vertices, axis=0) / 2
       np.testing.assert_allclose(size, mjm.geom_aabb[geom, 3:], rtol=1e-5)
+
+  def test_primitives_of_any_scale_are_closed_and_face_outwards(self):
+    volumes = dict(
+      sphere=4 / 3 * np.pi,
+      ellipsoid=8 * np.pi,
+      capsule=16 / 3 * np.pi,
+      cylinder=4 * np.pi,
+      box=48,
+    )
+    for (kind, volume), scale in itertools.product(volumes.items(), (1e-5, 9)):
+      mjm = mujoco.MjModel.from_xml_string(
+        f'<mujoco><worldbody><geom type="{kind}" '
+        f'size="{scale} {2 * scale} {3 * scale}"/></worldbody></mujoco>'
+      )
+      vertices, faces = shapes.solids(mjm, np.arange(1), 20_000)[0]
+      enclosed = np.linalg.det(vertices[faces] / scale + 1).sum() / 6
+      self.assertBetween(enclosed / volume, 0.97, 1.0001, kind)
 
   def test_a_large_mesh_is_simplified_and_keeps_its_size(self):
     points = np.random.default_rng(0).normal(size=(3000, 3))

@@ -1,10 +1,10 @@
 """The page's plots, as plotly figures."""
 
 from collections.abc import Iterator, Mapping
-import html
 import math
 from typing import Any, NamedTuple
 
+import markupsafe
 import numpy as np
 
 from mujoco_parity import errors
@@ -88,7 +88,7 @@ def _positive(value: float | None) -> bool:
 
 def _text(text: str) -> str:
   """Escapes a label, since plotly reads tags in it."""
-  return html.escape(errors.printable(str(text)), quote=False)
+  return str(markupsafe.escape(errors.printable(str(text))))
 
 
 def _layout(x: str, y: str, height: int = 270) -> dict[str, Any]:

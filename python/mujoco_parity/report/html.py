@@ -7,12 +7,13 @@ from importlib import resources
 import json
 from typing import Any
 
+from markupsafe import Markup
+
 from mujoco_parity.compare import results
 from mujoco_parity.report import charts
 from mujoco_parity.report import envelope
 from mujoco_parity.report import scene as scene_lib
 from mujoco_parity.report import sections
-from mujoco_parity.report.sections import Markup
 from mujoco_parity.report.sections import tag
 
 _FRAME_BYTES = 3_500_000  # for all replays; plotly.js takes 4.7 MB more

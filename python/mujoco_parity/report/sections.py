@@ -1,30 +1,33 @@
 """The page's text: verdicts, findings, tables and coverage."""
 
 from collections.abc import Iterable, Iterator, Sequence
-import html
 import os
+
+from markupsafe import Markup
 
 from mujoco_parity import errors
 from mujoco_parity.compare import results
 from mujoco_parity.report import terminal
 
 
-class Markup(str):
-  """Text that is HTML already. Any other text is escaped by `tag`."""
-
-
 def tag(name: str, *children: object, **attributes: object) -> Markup:
-  """Returns an element. `class_` is `class`, and `data_x` is `data-x`."""
-  listed = ''.join(
-    f' {key.rstrip("_").replace("_", "-")}="{_escaped(value)}"'
+  """Returns an element, in which all that is not `Markup` is escaped.
+
+  Args:
+    name: of the element.
+    *children: its content.
+    **attributes: `class_` is `class`, and `data_x` is `data-x`.
+  """
+  listed = Markup().join(
+    Markup(' {}="{}"').format(key.rstrip('_').replace('_', '-'), _shown(value))
     for key, value in attributes.items()
   )
-  inner = ''.join(c if isinstance(c, Markup) else _escaped(c) for c in children)
-  return Markup(f'<{name}{listed}>{inner}</{name}>')
+  inner = Markup().join(map(_shown, children))
+  return Markup('<{0}{1}>{2}</{0}>').format(name, listed, inner)
 
 
-def _escaped(value: object) -> str:
-  return html.escape(errors.printable(str(value)))
+def _shown(value: object) -> str:
+  return value if isinstance(value, Markup) else errors.printable(str(value))
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Markup:

@@ -1,7 +1,5 @@
 """Geoms as triangles, few enough for a browser to redraw at every frame."""
 
-import itertools
-
 import mujoco
 import numpy as np
 
@@ -68,45 +66,28 @@ def _shape(mjm: mujoco.MjModel, geom: int, sides: int) -> Shape:
     vertices = mjm.mesh_vert[mjm.mesh_vertadr[mesh] :][: mjm.mesh_vertnum[mesh]]
     faces = mjm.mesh_face[mjm.mesh_faceadr[mesh] :][: mjm.mesh_facenum[mesh]]
     return vertices.astype(float), faces
-  if kind == _GEOM.mjGEOM_CYLINDER:
+  return _primitive(kind, size, sides)
+
+
+def _primitive(kind: mujoco.mjtGeom, size: np.ndarray, sides: int) -> Shape:
+  # it is slow to import, and only a page needs it
+  from trimesh import creation
+
+  # made at unit size and then scaled, since trimesh drops tiny triangles
+  scale = size if kind == _GEOM.mjGEOM_ELLIPSOID else size[0]
+  if kind in _ROUND:
+    # uv_sphere has no ring at its equator, and so falls short of its radius
+    length = 2 * size[1] / size[0] if kind == _GEOM.mjGEOM_CAPSULE else 0
+    mesh = creation.capsule(length, count=[sides // 2, sides])
+  elif kind == _GEOM.mjGEOM_CYLINDER:
     # the rim is there twice, which keeps its edge sharp
-    radii = size[0] * np.array([0, 1, 1, 1, 1, 0])
-    return _revolved(radii, size[1] * np.repeat([-1, 1], 3), sides)
-  if kind not in _ROUND:
-    return _box(size)
-  angles = np.linspace(-np.pi / 2, np.pi / 2, sides // 2 + 1)
-  if kind == _GEOM.mjGEOM_CAPSULE:
-    angles = np.insert(angles, sides // 4, 0)
-    ends = size[1] * np.repeat([-1, 1], len(angles) // 2)
-    return _revolved(
-      size[0] * np.cos(angles), size[0] * np.sin(angles) + ends, sides
-    )
-  vertices, faces = _revolved(np.cos(angles), np.sin(angles), sides)
-  return vertices * (size[0] if kind == _GEOM.mjGEOM_SPHERE else size), faces
-
-
-def _revolved(radii: np.ndarray, levels: np.ndarray, sides: int) -> Shape:
-  turn = np.linspace(0, 2 * np.pi, sides, endpoint=False)
-  x, y = np.outer(radii, np.cos(turn)), np.outer(radii, np.sin(turn))
-  vertices = np.column_stack([x.ravel(), y.ravel(), np.repeat(levels, sides)])
-  ring = np.arange(len(vertices)).reshape(-1, sides)
-  step = np.roll(ring, -1, axis=1)
-  corners = np.stack([ring[:-1], step[:-1], step[1:], ring[1:]], axis=-1)
-  return vertices, _halved(corners.reshape(-1, 4))
-
-
-def _box(size: np.ndarray) -> Shape:
-  """Gives each side its own corners, so that it is shaded flat."""
-  square = np.array([(-1, -1, 1), (1, -1, 1), (1, 1, 1), (-1, 1, 1)])
-  sides = [
-    np.roll(square[::sign] * (1, 1, sign), axis, axis=1)
-    for axis, sign in itertools.product(range(3), (1, -1))
-  ]
-  return np.concatenate(sides) * size, _halved(np.arange(24).reshape(6, 4))
-
-
-def _halved(quads: np.ndarray) -> np.ndarray:
-  return np.concatenate([quads[:, [0, 1, 2]], quads[:, [0, 2, 3]]])
+    outline = [(0, -1), (1, -1), (1, -1), (1, 1), (1, 1), (0, 1)]
+    mesh = creation.revolve(outline, sections=sides, process=False)
+    scale = size[[0, 0, 1]]
+  else:
+    mesh, scale = creation.box((2, 2, 2)), size
+    mesh.unmerge_vertices()  # so that each side is shaded flat
+  return np.array(mesh.vertices) * scale, np.array(mesh.faces)
 
 
 def _simplified(vertices: np.ndarray, faces: np.ndarray, most: float) -> Shape:
