@@ -1,5 +1,6 @@
 """Tests for reading the user's own controls."""
 
+import contextlib
 import io
 import pickle
 import random
@@ -131,8 +132,8 @@ class ControlsTest(inputs.Case):
     ('maybe_thousands', 'hip\tknee\n1,500\t2', 'could be 1500 or 1.500'),
     ('mixed_marks', 'hip;knee\n1.500;0,5', 'could be 1500 or 1.500'),
     ('maybe_header', '0,1\n0.5,2', 'could be a header or a row'),
-    ('escape', 'hip,\x1b[2J\n1,2', 'unknown column'),
-    ('binary', b'\x7fELF\x02\x01', 'not CSV'),
+    ('escape', 'hip,\x1b[2J\n' + '1,2\n' * 50, 'unknown column'),
+    ('binary', b'\x7fELF\x02\x01\x01' + bytes(9), 'not CSV'),
     ('pickle', pickle.dumps(_CTRL), 'never loaded'),
     ('no_ctrl', inputs.npz(a=_CTRL), 'no array is named ctrl; found: a'),
     ('misspelt', inputs.npz(ctrl=_CTRL, qvell=[0]), "unknown array 'qvell'"),
@@ -143,6 +144,7 @@ class ControlsTest(inputs.Case):
     ('inf', [[0, 0], [np.inf, 0]], 'row 1, column 0.*ctrl.hip.*finite'),
     ('times_shape', {'ctrl': _CTRL, 'times': [0]}, 'times has shape'),
     ('times_fall', {'ctrl': _CTRL, 'times': [1, 0]}, 'rise, but row 1'),
+    ('times_short', {'ctrl': _CTRL, 'times': [0, 1e-4]}, 'too little for one'),
     ('times_long', {'ctrl': _CTRL, 'times': [0, 1e9]}, 'too many'),
     ('replay_qpos', {'ctrl': _CTRL, 'qpos': [[0, 0]]}, 'needs 9 columns'),
   )
@@ -177,7 +179,8 @@ class ControlsTest(inputs.Case):
     ([0, 0.002], [0, 1]),
     ([1, 1.004], [0, 0, 1, 1]),
     ([0, 0.002, 0.008], [0, 1, 1, 1]),
-    ([0, 0.0005], [0, 1]),
+    ([0, 0.001, 0.002], [0]),
+    ([0, 0.003], [0, 0, 1]),
   )
   def test_replay_holds_each_row(self, times, rows):
     plan = self.controls(
@@ -185,6 +188,46 @@ class ControlsTest(inputs.Case):
     )
     self.assertEqual(plan['ctrl'].tolist(), [_CTRL[row] for row in rows])
     self.assertEqual(plan['qpos'][0].tolist(), inputs.QPOS)
+
+  def test_a_fast_log_keeps_its_duration(self):
+    self.mjm.opt.timestep = 0.004
+    ctrl = np.arange(2000).reshape(1000, 2)
+    plan = self.controls({'ctrl': ctrl, 'times': np.arange(1000) / 1000})
+    np.testing.assert_array_equal(plan['ctrl'], ctrl[::4])
+
+  def test_replay_gives_the_controls_that_testspeed_does(self):
+    if mujoco.mj_version() < 3_013_000:
+      self.skipTest('this testspeed only repeats rows')
+    from mujoco_warp._src import io as warp_io
+
+    rng = np.random.default_rng(0)
+    for period in (0.0005, 0.002, 0.003, 1 / 60, rng.uniform(1e-4, 0.01, 101)):
+      times = 7 + np.cumsum(np.broadcast_to(period, 101))
+      for given in (times, times[:-1], np.float32(times)):
+        content = inputs.npz(ctrl=rng.integers(99, size=(100, 2)), times=given)
+        expected = warp_io.load_trajectory(
+          io.BytesIO(content), self.mjm, mujoco.MjData(self.mjm)
+        )
+        np.testing.assert_array_equal(self.controls(content)['ctrl'], expected)
+
+  @parameterized.parameters(
+    'utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-be cp1252'.split()
+  )
+  def test_encodings(self, encoding):
+    content = '# Größe in °\r\nhip;génou\r\n' + '0,5;-1,25\r\n' * 500
+    plan = self.controls(content.encode(encoding))
+    self.assertEqual(plan['ctrl'].tolist(), _CTRL[:1] * 500)
+
+  def test_a_wrong_guess_of_the_encoding_never_gives_wrong_numbers(self):
+    for names, content, expected in (
+      (['a'], '\N{MINUS SIGN}0.5\n1\n2.25\n', [[-0.5], [1], [2.25]]),
+      (['θ1', 'φ1'], 'φ1,θ1\n1,2\n', [[2, 1]]),
+    ):
+      mjm = inputs.motors(*names)
+      with contextlib.suppress(errors.InputError):
+        self.assertEqual(self.controls(content, mjm)['ctrl'].tolist(), expected)
+      marked = self.controls(content.encode('utf-8-sig'), mjm)
+      self.assertEqual(marked['ctrl'].tolist(), expected)
 
   @parameterized.parameters(
     (text, 'MOST_BYTES', 'at most'),

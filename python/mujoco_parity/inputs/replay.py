@@ -12,6 +12,9 @@ from mujoco_parity.inputs import parts
 from mujoco_parity.inputs import states as states_lib
 from mujoco_parity.inputs.states import States
 
+# the part of a step by which testspeed lets a row begin late, and still count
+_ROUNDING = 1e-7
+
 
 def plan(
   mjm: mujoco.MjModel, named: Mapping[str, Any], start: States
@@ -35,14 +38,14 @@ def plan(
   parts.require_rows(driving, sizes)
   parts.check(mjm, first | driving)
   if 'times' in named:
-    steps = _held(named['times'], len(driving['ctrl']), mjm.opt.timestep)
-    parts.require_room(steps.sum(), sizes)
-    driving = {k: v.repeat(steps.astype(int), 0) for k, v in driving.items()}
+    times = _boundaries(named['times'], len(driving['ctrl']), mjm.opt.timestep)
+    rows = _row_of_each_step(times, mjm.opt.timestep, sizes)
+    driving = {name: values[rows] for name, values in driving.items()}
   return parts.filled(start.replace(first), driving)
 
 
-def _held(source: Any, rows: int, timestep: float) -> np.ndarray:
-  """Returns for how many steps each control holds: at least one."""
+def _boundaries(source: Any, rows: int, timestep: float) -> np.ndarray:
+  """Returns when each row begins, and when the last one ends."""
   times = parts.numeric('times', source).astype(float)
   if times.shape not in ((rows,), (rows + 1,)):
     raise errors.InputError(
@@ -58,7 +61,19 @@ def _held(source: Any, rows: int, timestep: float) -> np.ndarray:
   if len(times) == rows:
     last = times[-1] - times[-2] if rows > 1 else timestep
     times = np.append(times, times[-1] + last)
-  edges = (times - times[0]) / timestep
-  # a time that rounding put just after a step still belongs to that step
-  edges = np.append(np.ceil(edges[:-1] - 0.05), np.round(edges[-1]))
-  return np.maximum(np.diff(edges), 1)
+  return times
+
+
+def _row_of_each_step(
+  times: np.ndarray, timestep: float, sizes: dict[str, int]
+) -> np.ndarray:
+  """Returns the row that is in force when each step begins."""
+  duration = times[-1] - times[0]
+  steps = np.round(duration / timestep)
+  if not steps:
+    raise errors.InputError(
+      f'times cover {duration:g} s, too little for one step of {timestep:g} s'
+    )
+  parts.require_room(steps, sizes)
+  begins = times[0] + timestep * (np.arange(steps) + _ROUNDING)
+  return np.digitize(begins, times[1:-1])

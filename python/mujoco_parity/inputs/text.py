@@ -1,9 +1,11 @@
 """Turns the bytes of a CSV file into lines, and lines into cells."""
 
-import codecs
 import csv
+import math
 import re
 from typing import IO, NamedTuple
+
+import charset_normalizer
 
 from mujoco_parity import errors
 
@@ -11,10 +13,11 @@ MOST_BYTES = 256 << 20
 MOST_LINES = 4_000_000
 LONGEST_LINE = 4_000_000
 
-# the mark of UTF-32 begins with that of UTF-16
-_MARKS = (
-  ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), 'utf-32'),
-  ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), 'utf-16'),
+_ENCODINGS = (
+  'utf_8 utf_16 utf_16_le utf_16_be utf_32 utf_32_le utf_32_be cp1252'.split()
+)
+_NOT_TEXT = (
+  'it is not CSV text in UTF-8, UTF-16, UTF-32 or Windows-1252, .npy or .npz'
 )
 _BINARY = re.compile('[\x00-\x08\x0e-\x19]')
 _EMPTY = re.compile(r'[\s,;|"]*')
@@ -42,7 +45,7 @@ def lines(file: IO[bytes]) -> list[Line]:
   file.seek(0)
   content = _decode(file.read()).replace('\r\n', '\n').replace('\r', '\n')
   if _BINARY.search(content, 0, 4096):
-    raise errors.InputError('it is not CSV text, .npy or .npz')
+    raise errors.InputError(_NOT_TEXT)
   if content.count('\n') > MOST_LINES:
     raise errors.InputError(f'a CSV may have at most {MOST_LINES:,} lines')
   found = []
@@ -59,18 +62,14 @@ def lines(file: IO[bytes]) -> list[Line]:
 
 
 def _decode(content: bytes) -> str:
-  encoding = next((e for marks, e in _MARKS if content.startswith(marks)), '')
-  if not encoding and content[1:4:2] == b'\0\0':
-    encoding = 'utf-16-le'
-  elif not encoding and content[0:4:2] == b'\0\0':
-    encoding = 'utf-16-be'
-  try:
-    text = content.decode(encoding or 'utf-8')
-  except UnicodeDecodeError:
-    content = content.removeprefix(codecs.BOM_UTF8)
-    text = content.decode(encoding or 'cp1252', errors='replace')
+  # no threshold, since a table need not look like prose
+  match = charset_normalizer.from_bytes(
+    content, cp_isolation=_ENCODINGS, threshold=math.inf
+  ).best()
+  if match is None:
+    raise errors.InputError(_NOT_TEXT)
   # marks recur in joined files, and DOS ends a file with Ctrl-Z
-  text = text.replace('\ufeff', '').replace('\u200b', '').rstrip('\x1a')
+  text = str(match).replace('\ufeff', '').replace('\u200b', '').rstrip('\x1a')
   return text.replace('\N{MINUS SIGN}', '-')
 
 
