@@ -14,12 +14,15 @@ import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity import files
+from mujoco_parity.inputs import callbacks
+from mujoco_parity.inputs import uris
 
 Source: TypeAlias = files.PathLike | mujoco.MjModel | mujoco.MjSpec
 
 # a broken file must still be listed, so these do not parse the XML
 _ROOT = re.compile(r'<(mujoco|robot)[\s>]')
 _INCLUDE = re.compile(r'<include\s+file\s*=\s*["\']([^"\']+)')
+_MESH_URI = re.compile(r'=\s*["\']' + uris.SCHEME.pattern, re.IGNORECASE)
 _COMMENT = re.compile(r'<!--.*?-->', re.DOTALL)
 
 # a variant must have the same elements, so that outputs line up
@@ -31,12 +34,13 @@ _SIZES = (
 
 def load(source: Source) -> mujoco.MjModel:
   """Returns a private compiled copy of an MJCF, URDF, .mjb, model or spec."""
+  callbacks.require_none()
   if isinstance(source, mujoco.MjModel):
     return copy.copy(source)
   try:
     with quiet():
       if isinstance(source, mujoco.MjSpec):
-        return source.copy().compile()
+        return _compile(source.copy())
       return _load_file(source)
   except errors.InputError:
     raise
@@ -53,7 +57,11 @@ def _load_file(source: files.PathLike) -> mujoco.MjModel:
   path = os.fspath(source)
   if not os.path.isfile(path):
     raise errors.InputError(f'cannot load {path}: no such file')
+  if not os.access(path, os.R_OK):
+    raise errors.InputError(f'cannot load {path}: permission denied')
   if not path.lower().endswith('.mjb'):
+    if _MESH_URI.search(pathlib.Path(path).read_text(errors='replace')):
+      return _compile(mujoco.MjSpec.from_file(path))
     return mujoco.MjModel.from_xml_path(path)
   try:
     return mujoco.MjModel.from_binary_path(path)
@@ -62,6 +70,33 @@ def _load_file(source: files.PathLike) -> mujoco.MjModel:
       f'{error} (an .mjb opens only in the MuJoCo version that saved it; '
       f'this is {mujoco.__version__})'
     ) from error
+
+
+def read_spec(path: str) -> mujoco.MjSpec:
+  """Returns the spec of a file that `load` accepts, ready to be compiled."""
+  spec = mujoco.MjSpec.from_file(path)
+  _locate_meshes(spec)
+  return spec
+
+
+def _locate_meshes(spec: mujoco.MjSpec) -> None:
+  """Replaces each mesh's package:// or file:// by its path, if it is found."""
+  for mesh in spec.meshes:
+    if path := uris.find(mesh.file, spec.modelfiledir):
+      mesh.file = str(path)
+
+
+def _compile(spec: mujoco.MjSpec) -> mujoco.MjModel:
+  _locate_meshes(spec)
+  lost = [mesh.file for mesh in spec.meshes if uris.SCHEME.match(mesh.file)]
+  try:
+    # a mesh that was not found may be a visual one, which MuJoCo discards
+    return spec.compile()
+  except ValueError as error:
+    for uri in lost:
+      if os.path.basename(uri) in str(error):
+        raise ValueError(uris.advice(uri)) from error
+    raise
 
 
 @contextlib.contextmanager

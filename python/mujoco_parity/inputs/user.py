@@ -12,6 +12,7 @@ import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity.inputs import arrays
+from mujoco_parity.inputs import callbacks
 from mujoco_parity.inputs import columns
 from mujoco_parity.inputs import parts
 from mujoco_parity.inputs import recorder
@@ -91,6 +92,7 @@ def run_policy(
     _advance(mujoco.mj_forward, mjm, mjd, step)
     returned = policy(mjm, mjd)
     with _naming(f'policy, step {step}'):
+      callbacks.require_none()
       if returned is not None:
         mjd.ctrl = _one_control(returned, mjm.nu)
       state = {k: v[None] for k, v in states_lib.read(mjd).items()}

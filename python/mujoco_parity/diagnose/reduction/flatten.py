@@ -81,7 +81,7 @@ def _saved(path: str, mjm: mujoco.MjModel) -> str:
   """Returns MuJoCo's own text of the model, with every element named."""
   try:
     with models.quiet():
-      spec = mujoco.MjSpec.from_file(path)
+      spec = models.read_spec(path)
       spec.comment = ''
       spec.compile()
       for kind, (listed, _) in _KINDS.items():
