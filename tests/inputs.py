@@ -32,6 +32,9 @@ ROBOT = """
   <keyframe><key qvel="0 0 0 0 0 0 1 2"/></keyframe>
 </mujoco>"""
 QPOS = [0, 0, 1, 1, 0, 0, 0, 0.5, 0.25]
+TETRAHEDRON = (
+  'v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n'
+)
 
 
 def hinge(actuators):

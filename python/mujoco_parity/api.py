@@ -10,7 +10,9 @@ from mujoco_parity import errors
 from mujoco_parity import files
 from mujoco_parity.compare import results
 from mujoco_parity.engines import registry
+from mujoco_parity.engines import trace
 from mujoco_parity.inputs import models
+from mujoco_parity.inputs import protection
 from mujoco_parity.report import envelope
 
 
@@ -62,7 +64,8 @@ def check(
     The report, with one result for each backend.
 
   Raises:
-    InputError: if a model, file or option cannot be used.
+    InputError: if a model, file or option cannot be used. If only the trace
+      could not be written, the error's `report` has the verdict.
   """
   names = backend_names(backend)
   request = checking.Request(
@@ -85,8 +88,14 @@ def check(
   )
   if save_trace is not None and len(names) > 1:
     raise errors.InputError('save_trace takes one backend')
+  require_safe([save_trace], [model], names, request)
   job = checking.Job(model, request)
-  return envelope.Report(registry.versions(), tuple(map(job.check, names)))
+  report = envelope.Report(registry.versions(), tuple(map(job.check, names)))
+  for error in job.unwritten:
+    error.report = report
+    error.add_note(str(report))
+    raise error
+  return report
 
 
 def assert_parity(model: models.Source, **options: Any) -> envelope.Report:
@@ -95,6 +104,25 @@ def assert_parity(model: models.Source, **options: Any) -> envelope.Report:
   if report.verdict != results.MATCH:
     raise AssertionError(f'\n{report}')
   return report
+
+
+def require_safe(
+  outputs: Sequence[files.PathLike | None],
+  sources: Sequence[models.Source],
+  backends: Sequence[str],
+  request: checking.Request,
+) -> None:
+  """Raises InputError if an output is unwritable, or is an input of the run."""
+  traces = [
+    name.removeprefix(trace.PREFIX)
+    for name in map(str.strip, backends)
+    if name.startswith(trace.PREFIX)
+  ]
+  protection.require_safe(
+    [path for path in outputs if path is not None],
+    [*sources, request.backend_model],
+    [request.states, request.ctrl, request.accept, *traces],
+  )
 
 
 def backend_names(backend: str | Sequence[str]) -> list[str]:

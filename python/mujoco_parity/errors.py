@@ -2,10 +2,31 @@
 
 from collections.abc import Iterable
 import difflib
+import errno
+import re
+from typing import Any
+
+_NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# how MuJoCo, Warp, XLA, threads and the dynamic loader say it, in plain errors
+_NO_MEMORY = re.compile(
+  r'(could not|failed to|cannot) allocate|out of memory|RESOURCE_EXHAUSTED'
+  r"|bad_alloc|can't start new thread|failed to map segment",
+  re.IGNORECASE,
+)
 
 
 class InputError(ValueError):
   """A model, file or option that cannot be used. The message names why."""
+
+
+class WriteError(InputError):
+  """An output that could not be written.
+
+  Attributes:
+    report: the verdict, if the run had reached one.
+  """
+
+  report: Any = None
 
 
 class InconclusiveError(Exception):
@@ -21,6 +42,19 @@ def unknown(kind: str, name: object, valid: Iterable[str]) -> InputError:
     label = 'nearest'
   listed = ', '.join(names) or 'none'
   return InputError(f'unknown {kind} {name!r}; {label}: {listed}')
+
+
+def shortage(error: BaseException | None) -> str | None:
+  """Describes an error that is due to a full disk or to too little memory."""
+  if error is None:
+    return None
+  number, text = getattr(error, 'errno', None), one_line(error)
+  # tempfile hides why it could write nowhere
+  if number in _NO_SPACE or 'No usable temporary directory' in text:
+    return f'out of disk space: {text}'
+  if isinstance(error, MemoryError) or _NO_MEMORY.search(text):
+    return f'out of memory: {text}; try fewer states or worlds'
+  return shortage(error.__cause__)
 
 
 def one_line(error: BaseException) -> str:

@@ -1,7 +1,8 @@
-"""Atomic writes, and the folder for compiled kernels."""
+"""Writes that lose nothing, and the folder for compiled kernels."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 import contextlib
+import fcntl
 import os
 import pathlib
 import secrets
@@ -13,35 +14,102 @@ from mujoco_parity import errors
 PathLike = str | os.PathLike[str]
 
 
-def require_writable(path: PathLike) -> None:
+def require_safe(
+  outputs: Iterable[PathLike], inputs: Iterable[PathLike]
+) -> None:
+  """Fails unless each output can be written, and replaces no other file."""
+  read = {_identity(path) for path in inputs if os.path.exists(path)}
+  written: dict[Hashable, PathLike] = {}
+  for path in outputs:
+    _require_writable(path)
+    if _is_stream(path):
+      continue
+    identity = _identity(path)
+    if identity in read:
+      raise errors.InputError(f'will not write {path}: it is an input')
+    if identity in written:
+      raise errors.InputError(
+        f'two of the outputs are the same file: {written[identity]} and {path}'
+      )
+    written[identity] = path
+
+
+def _identity(path: PathLike) -> Hashable:
+  """Returns what every name of one file has in common, even of a new file."""
+  real = pathlib.Path(os.path.realpath(path))
+  if os.path.exists(path):
+    status = os.stat(path)
+    return status.st_dev, status.st_ino
+  return _identity(real.parent), real.name
+
+
+def _is_stream(path: PathLike) -> bool:
+  """Returns whether it is a device or a pipe, which is never replaced."""
+  return os.path.exists(path) and not os.path.isfile(path)
+
+
+def _is_our_log(path: PathLike) -> bool:
+  """Returns whether what we print is appended to it, as by `>> log`."""
+  for descriptor in (1, 2):
+    with contextlib.suppress(OSError):
+      appends = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_APPEND
+      if appends and os.path.samestat(os.stat(path), os.fstat(descriptor)):
+        return True
+  return False
+
+
+def _require_writable(path: PathLike) -> None:
   """Fails now on a path that would fail after a long run."""
   target = pathlib.Path(path)
+  try:
+    with contextlib.suppress(FileNotFoundError):
+      target.stat()  # fails on a name that is too long, and on a loop of links
+  except OSError as error:
+    raise errors.InputError(f'cannot write {path}: {error.strerror}') from error
   if target.is_dir():
     raise errors.InputError(f'cannot write {path}: it is a folder')
-  if not target.parent.is_dir():
-    raise errors.InputError(f'cannot write {path}: no folder {target.parent}')
-  if not os.access(target if target.exists() else target.parent, os.W_OK):
+  needed = [target] * target.exists()
+  if not _is_stream(path):
+    # the new file is made beside the one that a link leads to
+    folder = (target.resolve() if target.is_symlink() else target).parent
+    if not folder.is_dir():
+      raise errors.InputError(f'cannot write {path}: no folder {folder}')
+    needed.append(folder)
+  if not all(os.access(each, os.W_OK) for each in needed):
     raise errors.InputError(f'cannot write {path}: permission denied')
 
 
 @contextlib.contextmanager
 def atomic(path: PathLike) -> Iterator[BinaryIO]:
   """Opens a file that takes the place of `path` only once it is whole."""
-  target = pathlib.Path(path)
-  # a device or pipe, such as /dev/stdout, must not be replaced
-  direct = target.exists() and not target.is_file()
-  target = target if direct else target.resolve()
-  partial = target.with_name(f'.{target.name}.{secrets.token_hex(4)}')
+  target = pathlib.Path(os.path.realpath(path))
+  partial = target.with_name(f'.mujoco-parity.{secrets.token_hex(8)}')
+  direct = _is_stream(path) or _is_our_log(path)
   try:
-    with open(target if direct else partial, 'wb') as file:
+    with open(path, 'ab') if direct else open(partial, 'wb') as file:
       yield file
     if not direct:
       os.replace(partial, target)
   except OSError as error:
-    raise errors.InputError(f'cannot write {path}: {error.strerror}') from error
+    cause = error.strerror or errors.one_line(error)
+    raise errors.WriteError(f'cannot write {path}: {cause}') from error
   finally:
     with contextlib.suppress(OSError):
       partial.unlink()
+
+
+@contextlib.contextmanager
+def attempt(
+  path: PathLike, failures: list[errors.WriteError]
+) -> Iterator[None]:
+  """Lets the run go on if the block cannot write `path`, and lists why not."""
+  try:
+    yield
+  except errors.WriteError as error:
+    failures.append(error)
+  except (OSError, MemoryError) as error:
+    cause = errors.shortage(error) or errors.one_line(error)
+    failures.append(errors.WriteError(f'cannot write {path}: {cause}'))
 
 
 def write_text(path: PathLike, text: str) -> None:

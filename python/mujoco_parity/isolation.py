@@ -14,7 +14,7 @@ from mujoco_parity.compare import results
 from mujoco_parity.inputs import models
 
 # values of a result's extra['error']
-BAD_INPUT, CRASH, OUR_BUG = 'bad input', 'crash', 'bug'
+BAD_INPUT, CRASH, SHORTAGE, OUR_BUG = 'bad input', 'crash', 'shortage', 'bug'
 
 
 def check_each(
@@ -62,6 +62,8 @@ def _check(
   except errors.InputError as error:
     return _failed(source, name, BAD_INPUT, str(error))
   except Exception as error:
+    if shortage := errors.shortage(error):
+      return _failed(source, name, SHORTAGE, shortage)
     traceback.print_exc()
     return _failed(source, name, OUR_BUG, f'a bug in mujoco-parity: {error!r}')
 

@@ -4,6 +4,7 @@ from absl import flags
 
 from mujoco_parity import errors
 from mujoco_parity.cli import common
+from mujoco_parity.cli import streams
 
 USAGE = 'MODEL --file=FILE.npz [--update] [flags]'
 
@@ -29,14 +30,15 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   from mujoco_parity.diagnose import baseline
   from mujoco_parity.inputs import models
 
-  job = checking.Job(model, common.request(values))
+  outputs = ['file'] if values.update else []
+  job = checking.Job(model, common.request(values, [model], *outputs))
   if values.update:
     steps = job.request.steps or sampling.DEFAULT_STATES
     with models.quiet():
       plan = trials.trajectory(job, steps)
     baseline.record(values.file, job.mjm, plan)
-    print(errors.printable(f'wrote {values.file}: {len(plan)} steps'))
+    streams.say(errors.printable(f'wrote {values.file}: {len(plan)} steps'))
     return 0
   same, lines = baseline.verify(values.file, job.mjm)
-  print('\n'.join(map(errors.printable, lines)))
+  streams.say('\n'.join(map(errors.printable, lines)))
   return common.EXIT_CODES['match' if same else 'differs']

@@ -5,7 +5,6 @@ import dataclasses
 from absl import flags
 
 from mujoco_parity import errors
-from mujoco_parity import files
 from mujoco_parity.cli import common
 
 USAGE = 'MODEL... [flags]    (MJCF, URDF, .mjb, or a folder of them)'
@@ -29,23 +28,23 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   from mujoco_parity.diagnose import accepted
   from mujoco_parity.inputs import models
 
-  request = common.request(values, 'write_accept', 'save_trace')
+  sources = models.expand(arguments)
+  request = common.request(values, sources, 'write_accept', 'save_trace')
   request = dataclasses.replace(request, save_trace=values.save_trace)
   backends = api.backend_names(values.backend)
   if values.write_accept:
     accepted.require_new(values.write_accept)
-  sources = models.expand(arguments)
   if values.save_trace and len(sources) * len(backends) > 1:
     raise errors.InputError('--save_trace takes one model and one backend')
   if len(sources) == 1:
     job = checking.Job(sources[0], request)
     found = [job.check(name) for name in backends]
+    unwritten = job.unwritten
   else:
-    found = isolation.check_each(sources, backends, request)
+    found, unwritten = isolation.check_each(sources, backends, request), []
 
-  if values.write_accept:
-    files.write_text(values.write_accept, accepted.draft(found))
-  code = common.finish(values, found)
+  draft = {'write_accept': lambda: accepted.draft(found)}
+  code = common.finish(values, found, more=draft, unwritten=unwritten)
   trouble = {result.extra.get('error') for result in found}
   if isolation.OUR_BUG in trouble:
     return common.OUR_BUG

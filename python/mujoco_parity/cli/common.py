@@ -1,8 +1,7 @@
 """Flags and output that the commands share."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 import logging
-import sys
 from typing import Any, TYPE_CHECKING
 
 from absl import flags
@@ -10,6 +9,7 @@ from absl import flags
 from mujoco_parity import errors
 from mujoco_parity import files
 from mujoco_parity import progress
+from mujoco_parity.cli import streams
 
 if TYPE_CHECKING:
   from mujoco_parity import checking
@@ -71,18 +71,27 @@ def define_outputs(
       flags.DEFINE_string(name, None, text, flag_values=values)
 
 
-def request(values: flags.FlagValues, *outputs: str) -> 'checking.Request':
-  """Returns the request, having checked that every output can be written."""
+def request(
+  values: flags.FlagValues, sources: Sequence[Any], *outputs: str
+) -> 'checking.Request':
+  """Returns the request, having checked that every output is safe to write.
+
+  Args:
+    values: the parsed flags.
+    sources: the models that the command will load.
+    *outputs: the command's own flags that name a file to write.
+  """
+  from mujoco_parity import api
   from mujoco_parity import checking
 
-  for name in (*_OUTPUTS, *outputs):
-    if (path := getattr(values, name, None)) is not None:
-      files.require_writable(path)
   given = {name: getattr(values, name) for name in _REQUEST if name in values}
   if 'levels' in given:
     given['levels'] = [int(n) if n.isdecimal() else n for n in given['levels']]
   replay = 'html' in values and values.html is not None
-  return checking.Request(**given, replay=replay)
+  made = checking.Request(**given, replay=replay)
+  paths = [getattr(values, name, None) for name in (*_OUTPUTS, *outputs)]
+  api.require_safe(paths, sources, getattr(values, 'backend', ()), made)
+  return made
 
 
 def one_model(arguments: Sequence[str]) -> str:
@@ -95,8 +104,18 @@ def finish(
   values: flags.FlagValues,
   found: Sequence['results.Result'],
   text: str | None = None,
+  more: Mapping[str, Callable[[], str]] | None = None,
+  unwritten: Sequence[errors.WriteError] = (),
 ) -> int:
-  """Writes the reports, prints `text` or the usual report, returns the code."""
+  """Writes every output that can be written, and returns the exit code.
+
+  Args:
+    values: the parsed flags.
+    found: the results.
+    text: what to print in place of the usual report.
+    more: by the command's own flags, what makes the text of each one's file.
+    unwritten: why outputs of the run itself were not written.
+  """
   from mujoco_parity.engines import registry
   from mujoco_parity.report import envelope
   from mujoco_parity.report import html
@@ -106,29 +125,21 @@ def finish(
   writers = {
     'json': report.to_json,
     'junit': lambda: junit.render(found),
+    **(more or {}),
     'html': lambda: html.render(report),
   }
+  failures = list(unwritten)
   try:
     for name, render in writers.items():
       if (path := getattr(values, name, None)) is not None:
-        files.write_text(path, render())
+        with files.attempt(path, failures):
+          files.write_text(path, render())
   finally:
-    _print(str(report) if text is None else text)
-  return EXIT_CODES[report.verdict]
-
-
-def _print(text: str) -> None:
-  encoding = sys.stdout.encoding or 'utf-8'
-  try:
-    print(
-      text.encode(encoding, 'backslashreplace').decode(encoding), flush=True
-    )
-  except BrokenPipeError:
-    sys.stdout = None  # the reader has left; the exit code still stands
-
-
-def complain(text: str) -> None:
-  print(f'mujoco-parity: {errors.printable(text)}', file=sys.stderr, flush=True)
+    with files.attempt('the standard output', failures):
+      streams.say(str(report) if text is None else text)
+    for failure in failures:
+      streams.complain(f'error: {failure}')
+  return BAD_INPUT if failures else EXIT_CODES[report.verdict]
 
 
 def show_progress() -> None:

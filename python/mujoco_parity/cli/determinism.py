@@ -30,7 +30,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   from mujoco_parity import repeating
   from mujoco_parity.report import determinism
 
-  job = checking.Job(model, common.request(values))
+  job = checking.Job(model, common.request(values, [model]))
   found = [
     repeating.check(job, name, values.worlds, values.rounds)
     for name in timed.backends(values)

@@ -3,6 +3,7 @@
 from absl import flags
 
 from mujoco_parity import errors
+from mujoco_parity.cli import streams
 
 USAGE = ''
 
@@ -18,5 +19,5 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   from mujoco_parity.engines import registry
   from mujoco_parity.report import terminal
 
-  print('\n'.join(terminal.table(list(registry.describe().items()))))
+  streams.say('\n'.join(terminal.table(list(registry.describe().items()))))
   return 0

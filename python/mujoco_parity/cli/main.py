@@ -6,6 +6,7 @@ A command is a module with a docstring, `USAGE`, `define(values)` and
 """
 
 from collections.abc import Sequence
+import contextlib
 import importlib
 import logging
 import os
@@ -21,9 +22,14 @@ from absl import flags
 from mujoco_parity import _version
 from mujoco_parity import errors
 from mujoco_parity.cli import common
+from mujoco_parity.cli import streams
 
 _COMMANDS = ('check', 'reduce', 'determinism', 'sweep', 'baseline', 'info')
 _HELP = ('-h', '--help', '--helpshort', '--helpfull')
+_NO_MUJOCO = (
+  'MuJoCo is not installed; install mujoco-parity beside the MuJoCo that you '
+  'use, or for the newest run: pip install mujoco-warp'
+)
 
 
 def _module(name: str) -> ModuleType:
@@ -85,14 +91,14 @@ def _dispatch(arguments: Sequence[str]) -> int:
     )
   name, *rest = arguments
   if name in (*_HELP, 'help', '--version'):
-    print(_version.__version__ if name == '--version' else _overview())
+    streams.say(_version.__version__ if name == '--version' else _overview())
     return 0
   if name not in _COMMANDS:
     raise errors.unknown('command', name, _COMMANDS)
   command, values = _module(name), flags.FlagValues()
   command.define(values)
   if set(rest) & set(_HELP):
-    print(_help(name, command, values))
+    streams.say(_help(name, command, values))
     return 0
   return command.run(values, _parse(values, rest))
 
@@ -102,26 +108,40 @@ def run(arguments: Sequence[str]) -> int:
   try:
     return _dispatch(arguments)
   except errors.InputError as error:
-    common.complain(f'error: {error}')
+    streams.complain(f'error: {error}')
     return common.BAD_INPUT
   except errors.InconclusiveError as error:
-    common.complain(f'inconclusive: {error}')
+    streams.complain(f'inconclusive: {error}')
     return common.EXIT_CODES['inconclusive']
   except KeyboardInterrupt:
-    common.complain('interrupted')
+    streams.complain('interrupted')
     return 130
-  except Exception:
-    traceback.print_exc()
-    common.complain('this is a bug in mujoco-parity; please report it')
-    return common.OUR_BUG
+  except Exception as error:
+    return _unexpected(error)
+
+
+def _unexpected(error: Exception) -> int:
+  """Tells what the machine lacks from a bug of ours; returns the exit code."""
+  if isinstance(error, ModuleNotFoundError) and error.name == 'mujoco':
+    streams.complain(f'error: {_NO_MUJOCO}')
+    return common.BAD_INPUT
+  if shortage := errors.shortage(error):
+    streams.complain(f'inconclusive: {shortage}')
+    return common.EXIT_CODES['inconclusive']
+  with contextlib.suppress(OSError):
+    traceback.print_exception(error)
+  streams.complain('this is a bug in mujoco-parity; please report it')
+  return common.OUR_BUG
 
 
 def main() -> NoReturn:
   # `bazel run` starts in the runfiles, and the user's paths are not there
   if folder := os.environ.get('BUILD_WORKING_DIRECTORY'):
     os.chdir(folder)
+  streams.open_closed()
   common.show_progress()
   code = run(sys.argv[1:])
+  streams.settle()
   if code == 130:
     # do not wait for a compiler's threads
     logging.shutdown()

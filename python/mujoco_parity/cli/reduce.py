@@ -44,7 +44,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   result = reducing.reduce(
     model,
     backends[0],
-    common.request(values),
+    common.request(values, [model]),
     reduction_files.Outputs(values.out, tuple(filter(None, reports))),
     values.finding,
     values.anonymize,

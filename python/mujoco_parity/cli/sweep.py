@@ -48,7 +48,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   from mujoco_parity import sweeping
   from mujoco_parity.report import sweep
 
-  job = checking.Job(model, common.request(values))
+  job = checking.Job(model, common.request(values, [model]))
   backends = timed.backends(values)
   found = sweeping.sweep(
     job, backends, values.vary, values.duration, worlds, values.rounds

@@ -2,15 +2,11 @@
 
 from collections.abc import Sequence
 import dataclasses
-import os
 import pathlib
 from typing import Any
 
-import mujoco
-
 from mujoco_parity import errors
-from mujoco_parity import files
-from mujoco_parity.inputs import models
+from mujoco_parity.inputs import protection
 from mujoco_parity.report import script
 
 
@@ -33,29 +29,13 @@ class Outputs:
     """
     if pathlib.Path(self.model).suffix != '.xml':
       raise errors.InputError(f'--out must end in .xml, unlike {self.model}')
-    inputs = [*sources, *others, *(p for s in sources for p in _parts(s))]
-    inputs = [p for p in inputs if isinstance(p, str) and os.path.exists(p)]
-    suffixes = ['.xml', '.py', '.md']
-    suffixes += ['.backend.xml'] * (len(sources) > 1)
-    paths = [*map(self.path, suffixes), *map(pathlib.Path, self.reports)]
-    if len({path.resolve() for path in paths}) < len(paths):
-      raise errors.InputError('two of the outputs are the same file')
-    for path in paths:
-      files.require_writable(path)
-      if path.exists() and any(path.samefile(each) for each in inputs):
-        raise errors.InputError(f'will not write {path}: it is an input')
+    models = [self.path('.xml')]
+    models += [self.path('.backend.xml')] * (len(sources) > 1)
+    texts = [self.path('.py'), self.path('.md')]
+    protection.require_safe([*texts, *self.reports], sources, others, models)
     # the user named only the model, so these two may be anything
-    for path in (self.path('.py'), self.path('.md')):
+    for path in texts:
       if path.exists() and script.MARK not in path.read_text(errors='replace'):
         raise errors.InputError(
           f'will not write {path}: reduce did not write it; give another --out'
         )
-
-
-def _parts(path: str) -> list[str]:
-  """Returns the files that a model includes or loads."""
-  try:
-    with models.quiet():
-      return mujoco.mju_getXMLDependencies(path)
-  except (ValueError, mujoco.FatalError):
-    return []  # not MJCF

@@ -1,0 +1,56 @@
+"""The standard output and error, either of which may be closed or full."""
+
+import contextlib
+import os
+import sys
+from typing import TextIO
+
+from mujoco_parity import errors
+
+
+def open_closed() -> None:
+  """Points streams that were closed at the start, as by `>&-`, at nothing.
+
+  Otherwise the next file to be opened would get what is printed.
+  """
+  for name, mode in (('stdin', 'r'), ('stdout', 'w'), ('stderr', 'w')):
+    if getattr(sys, name) is None:
+      setattr(sys, name, open(os.devnull, mode))
+      os.set_inheritable(getattr(sys, name).fileno(), True)
+
+
+def say(text: str) -> None:
+  """Prints to the standard output.
+
+  Raises:
+    WriteError: if the text is lost, unless its reader chose to leave.
+  """
+  try:
+    _print(text, sys.stdout)
+  except OSError as error:
+    message = f'cannot write the standard output: {error.strerror}'
+    if not isinstance(error, BrokenPipeError):
+      headline = text.partition('\n')[0]
+      raise errors.WriteError(f'{message}; it began: {headline}') from error
+    complain(message)
+
+
+def complain(text: str) -> None:
+  """Prints one line to the standard error, if that can be done."""
+  with contextlib.suppress(OSError):
+    _print(f'mujoco-parity: {errors.printable(text)}', sys.stderr)
+
+
+def settle() -> None:
+  """Flushes the streams now, since a failure at exit would change the code."""
+  for stream in (sys.stdout, sys.stderr):
+    try:
+      stream.flush()
+    except OSError:
+      os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _print(text: str, stream: TextIO) -> None:
+  encoding = stream.encoding or 'utf-8'
+  text = text.encode(encoding, 'backslashreplace').decode(encoding)
+  print(text, file=stream, flush=True)
