@@ -100,6 +100,7 @@ class Job:
       models.require_same_elements(self.mjm, self.variant)
     self.reference = evaluator.installed(self.mjm)
     self._sample: sampling.Sample | None = None
+    self.unwritten: list[errors.WriteError] = []
 
   def sample(self) -> sampling.Sample:
     """Returns the states to judge."""
@@ -176,7 +177,8 @@ class Job:
     comparison.tape = None
     result = self._diagnosed(comparison, result)
     if path is not None:
-      tracing.save(path, tape, comparison, result)
+      with files.attempt(path, self.unwritten):
+        tracing.save(path, tape, comparison, result)
     return result
 
   def _check_trace(self, name: str) -> results.Result:
