@@ -17,8 +17,9 @@ import numpy as np
 from mujoco_parity import checking
 from mujoco_parity import files
 from mujoco_parity import isolation
-from mujoco_parity.engines import registry
+from mujoco_parity.engines import installs
 from tests import fixture
+from tests import inputs
 
 _ARM = fixture.EXAMPLES / 'arm.xml'
 _PENDULUM = """<mujoco><option {option}/><worldbody><body>
@@ -31,9 +32,6 @@ _URDF = """<robot name="bar"><link name="base"/><link name="bar"><inertial>
   </inertial></link>
   <joint name="pin" type="continuous"><parent link="base"/><child link="bar"/>
   <axis xyz="0 1 0"/></joint></robot>"""
-_TETRAHEDRON = (
-  'v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n'
-)
 
 
 class CliTest(parameterized.TestCase):
@@ -129,7 +127,7 @@ class CliTest(parameterized.TestCase):
       self.assertEqual(fixture.cli('check', _ARM).code, 4)
 
   def test_mismatched_versions_name_the_fix(self):
-    with mock.patch.object(registry, '_installed', return_value='3.3.0'):
+    with mock.patch.object(installs, 'installed', return_value='3.3.0'):
       ran = fixture.cli('check', _ARM)
     self.assertEqual(ran.code, 2)
     self.assertIn(f'pip install mujoco-warp=={mujoco.__version__}', ran.err)
@@ -215,7 +213,7 @@ class CliTest(parameterized.TestCase):
   def test_a_folder_of_models_survives_a_broken_one(self):
     folder = self.folder / 'mes modèles'
     (folder / 'pièces').mkdir(parents=True)
-    (folder / 'pièces' / 'coin é.obj').write_text(_TETRAHEDRON)
+    (folder / 'pièces' / 'coin é.obj').write_text(inputs.TETRAHEDRON)
     (folder / 'pièces' / 'part.xml').write_text(
       '<mujoco><worldbody><body><joint/><geom type="mesh" mesh="m" contype="0" '
       'conaffinity="0"/></body></worldbody></mujoco>'

@@ -16,6 +16,7 @@ from mujoco_parity.engines import backend
 from mujoco_parity.engines import batch
 from mujoco_parity.engines import console
 from mujoco_parity.engines import evaluator
+from mujoco_parity.engines import installs
 from mujoco_parity.engines import newton_model
 from mujoco_parity.engines import newton_run
 from mujoco_parity.engines import newton_state
@@ -31,7 +32,6 @@ _MOST_DOUBLINGS = 4
 _CONTACT_GAP = 0.01
 # radians a step below which Steel's first-order quaternions are MuJoCo's
 _SMALL_TURN = 0.01
-_MUJOCO = '4.1'  # the MuJoCo packages that SolverMuJoCo of Newton 1.9 runs on
 
 
 class _Backend(backend.Backend):
@@ -84,7 +84,9 @@ class _Backend(backend.Backend):
       raise
     except (NotImplementedError, ValueError, RuntimeError) as error:
       message = f'{self._SOLVER} refuses the model: {errors.one_line(error)}'
-      raise errors.InconclusiveError(message) from error
+      raise errors.InconclusiveError(
+        errors.shortage(error) or message
+      ) from error
 
   def _until_it_fits(self, run: Callable[[], batch.Batch]) -> batch.Batch:
     result = run()
@@ -138,13 +140,13 @@ class MujocoBackend(_Backend):
   @classmethod
   def devices(cls) -> dict[str, str]:
     version = importlib.metadata.version('newton')
-    if version.startswith('1.9.') and not mujoco.__version__.startswith(
-      f'{_MUJOCO}.'
-    ):
+    series = installs.numbers(mujoco.__version__)[:2]
+    if version.startswith('1.9.') and series != installs.NEWTON_MUJOCO:
+      needed = installs.text(installs.NEWTON_MUJOCO)
       raise errors.InputError(
-        f'SolverMuJoCo of newton {version} needs the {_MUJOCO}.0 MuJoCo '
-        f'packages, and these are {mujoco.__version__}; in another environment '
-        f'run: pip install newton mujoco=={_MUJOCO}.0 mujoco-warp=={_MUJOCO}.0'
+        f'SolverMuJoCo of newton {version} needs the {needed}.0 MuJoCo '
+        f'packages, and these are {mujoco.__version__}; '
+        + installs.NEWTON_ELSEWHERE
       )
     return super().devices()
 

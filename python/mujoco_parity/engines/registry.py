@@ -1,9 +1,7 @@
 """Finds a backend by name, and checks that its packages are usable."""
 
 import importlib
-import importlib.metadata
 import importlib.util
-import re
 from typing import NamedTuple
 
 import mujoco
@@ -12,28 +10,32 @@ from mujoco_parity import _version
 from mujoco_parity import errors
 from mujoco_parity.engines import backend
 from mujoco_parity.engines import evaluator
+from mujoco_parity.engines import installs
 from mujoco_parity.engines import native
 from mujoco_parity.engines import trace
-
-OLDEST, NEWEST = (3, 10, 0), (4, 2, 0)
 
 
 class _Entry(NamedTuple):
   module: str
   cls: str = 'Backend'
-  imports: str | None = None  # what must be installed
-  package: str | None = None  # the distribution that installs it
-  paired: bool = False  # whether that is released together with MuJoCo
+  packages: tuple[str, ...] = ()  # the distributions that it needs
 
 
+_NEWTON = ('newton', 'mujoco-warp')
 _BACKENDS = {
-  'warp': _Entry('warp', 'Backend', 'mujoco_warp', 'mujoco-warp', True),
-  'mjx': _Entry('mjx', 'Backend', 'mujoco.mjx', 'mujoco-mjx', True),
-  'mjx64': _Entry('mjx', 'Backend64', 'mujoco.mjx', 'mujoco-mjx', True),
+  'warp': _Entry('warp', 'Backend', ('mujoco-warp',)),
+  'mjx': _Entry('mjx', 'Backend', ('mujoco-mjx',)),
+  'mjx64': _Entry('mjx', 'Backend64', ('mujoco-mjx',)),
   'native32': _Entry('native'),
-  'newton': _Entry('newton', 'MujocoBackend', 'newton', 'newton'),
-  'steel': _Entry('newton', 'SteelBackend', 'newton', 'newton'),
-  'pinocchio': _Entry('pinocchio', 'Backend', 'pinocchio', 'pin'),
+  'newton': _Entry('newton', 'MujocoBackend', _NEWTON),
+  'steel': _Entry('newton', 'SteelBackend', _NEWTON),
+  'pinocchio': _Entry('pinocchio', 'Backend', ('pin',)),
+}
+_IMPORTS = {
+  'mujoco-warp': 'mujoco_warp',
+  'mujoco-mjx': 'mujoco.mjx',
+  'newton': 'newton',
+  'pin': 'pinocchio',
 }
 _DISTRIBUTIONS = (
   'mujoco-warp',
@@ -51,7 +53,7 @@ def versions() -> dict[str, str]:
   found = {
     'mujoco-parity': _version.__version__,
     'mujoco': mujoco.__version__,
-    **{name: _installed(name) for name in _DISTRIBUTIONS},
+    **{name: installs.installed(name) for name in _DISTRIBUTIONS},
     'native': native.version(),
   }
   return {name: version for name, version in found.items() if version}
@@ -61,34 +63,43 @@ def require(name: str) -> None:
   """Raises InputError unless the backend can run here."""
   if name not in _BACKENDS and not name.startswith(trace.PREFIX):
     raise errors.unknown('backend', name, [*_BACKENDS, f'{trace.PREFIX}FILE'])
-  if _numbers(mujoco.__version__) < OLDEST:
+  if installs.numbers(mujoco.__version__) < installs.OLDEST:
+    oldest, newest = map(installs.text, (installs.OLDEST, installs.NEWEST))
     raise errors.InputError(
-      f'MuJoCo {mujoco.__version__} is too old; versions '
-      f'{_text(OLDEST)} to {_text(NEWEST)} are supported'
+      f'MuJoCo {mujoco.__version__} is too old; versions {oldest} to {newest} '
+      'are supported'
     )
   entry = _BACKENDS.get(name, _Entry('trace'))
   if name == 'native32' and not native.version():
     raise errors.InputError(native.MISSING)
-  if not (entry.imports and entry.package):
-    return
-  pin = f'=={mujoco.__version__}' * entry.paired
-  remedy = f'run: pip install {entry.package}{pin}'
-  if not importlib.util.find_spec(entry.imports):
-    raise errors.InputError(f'backend {name} is not installed; {remedy}')
-  version = _installed(entry.package) if entry.paired else None
-  if version and _numbers(version)[:2] != _numbers(mujoco.__version__)[:2]:
-    raise errors.InputError(
-      f'{entry.package} {version} does not match mujoco {mujoco.__version__}; '
-      + remedy
-    )
+  _require_packages(name, entry.packages)
+
+
+def _require_packages(name: str, packages: tuple[str, ...]) -> None:
+  series = installs.numbers(mujoco.__version__)[:2]
+  remedy = installs.advice(packages)
+  if name == 'newton' and series != installs.NEWTON_MUJOCO:
+    remedy = installs.NEWTON_ELSEWHERE
+  for package in packages:
+    if not importlib.util.find_spec(_IMPORTS[package]):
+      raise errors.InputError(
+        f'backend {name} is not installed: it needs {package}; {remedy}'
+      )
+    version = package in installs.PAIRED and installs.installed(package)
+    if version and installs.numbers(version)[:2] != series:
+      raise errors.InputError(
+        f'{package} {version} does not match mujoco {mujoco.__version__}; '
+        + remedy
+      )
 
 
 def untested_version() -> str | None:
   """Returns a warning if the installed MuJoCo is newer than any we tested."""
-  if _numbers(mujoco.__version__) <= NEWEST:
+  if installs.numbers(mujoco.__version__) <= installs.NEWEST:
     return None
+  newest = installs.text(installs.NEWEST)
   return (
-    f'MuJoCo {mujoco.__version__} is newer than {_text(NEWEST)}, '
+    f'MuJoCo {mujoco.__version__} is newer than {newest}, '
     'the newest version that this release was tested with'
   )
 
@@ -131,18 +142,3 @@ def describe() -> dict[str, str]:
     except errors.InputError as error:
       lines[f'backend {name}'] = str(error)
   return lines
-
-
-def _installed(distribution: str) -> str | None:
-  try:
-    return importlib.metadata.version(distribution)
-  except importlib.metadata.PackageNotFoundError:
-    return None
-
-
-def _numbers(version: str) -> tuple[int, ...]:
-  return tuple(int(part) for part in re.findall(r'\d+', version)[:3])
-
-
-def _text(numbers: tuple[int, ...]) -> str:
-  return '.'.join(map(str, numbers))
