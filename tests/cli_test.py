@@ -17,6 +17,7 @@ import numpy as np
 from mujoco_parity import checking
 from mujoco_parity import files
 from mujoco_parity import isolation
+from mujoco_parity import progress
 from mujoco_parity.engines import installs
 from tests import fixture
 from tests import inputs
@@ -37,6 +38,8 @@ _URDF = """<robot name="bar"><link name="base"/><link name="bar"><inertial>
 class CliTest(parameterized.TestCase):
   def setUp(self):
     super().setUp()
+    # on a busy machine, lines of progress would join the errors
+    self.enter_context(mock.patch.object(progress.LOGGER, 'disabled', True))
     self.folder = pathlib.Path(self.create_tempdir().full_path)
 
   def _pendulum(

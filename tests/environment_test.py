@@ -3,7 +3,9 @@
 import importlib.util
 import os
 import pathlib
+import re
 import sys
+import tomllib
 from unittest import mock
 
 from absl.testing import absltest
@@ -70,6 +72,14 @@ class InstallTest(parameterized.TestCase):
     message = self._refusal(backend, 'mujoco-core', version)
     self.assertIn(wanted, message)
     self.assertNotIn(f'=={version}', message)
+
+  def test_we_require_no_engine_and_each_extra_is_enough(self):
+    text = (fixture.ROOT / 'pyproject.toml').read_text()
+    project = tomllib.loads(text)['project']
+    self.assertNotRegex(' '.join(project['dependencies']), 'mujoco|warp|jax')
+    for extra, listed in project['optional-dependencies'].items():
+      names = [re.split('[<=>]', each)[0] for each in listed]
+      self.assertCountEqual(names, registry._BACKENDS[extra].packages)
 
   def test_steel_names_the_package_that_it_lacks(self):
     message = self._refusal('steel', 'mujoco-core', '4.2.0', ('newton',))

@@ -18,6 +18,7 @@ import numpy as np
 import mujoco_parity
 from mujoco_parity import checking
 from mujoco_parity import isolation
+from mujoco_parity import progress
 from mujoco_parity.report import html
 from tests import fixture
 from tests import inputs
@@ -32,7 +33,8 @@ _ARM = """<mujoco><asset><hfield file='hill.bin' size="1 1 1 1"/></asset>
   <worldbody><body><joint name="j"/><geom size=".1"/></body></worldbody>
   <actuator><motor joint="j"/></actuator></mujoco>"""
 _HAND = """<mujoco><asset><mesh file="palm.obj"/></asset><worldbody>
-  <body name="palm"><geom type="mesh" mesh="palm"/></body></worldbody></mujoco>"""
+  <body name="palm"><geom type="mesh" mesh="palm"/></body></worldbody>
+</mujoco>"""
 _URDF = """<robot name="r"><link name="base"><collision><geometry>
   <mesh filename="package://meshes/base.obj"/></geometry></collision></link>
 </robot>"""
@@ -67,6 +69,8 @@ _QUICK = (
 class _InFolder(parameterized.TestCase):
   def setUp(self):
     super().setUp()
+    # on a busy machine, lines of progress would join the errors
+    self.enter_context(mock.patch.object(progress.LOGGER, 'disabled', True))
     self.enter_context(contextlib.chdir(self.create_tempdir().full_path))
 
 
