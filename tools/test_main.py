@@ -1,10 +1,11 @@
-"""Starts Python for a Bazel test: test_main.py PYTHON_ARGUMENT...
+"""Runs a Bazel test: test_main.py (FILE | -m MODULE) ARGUMENT...
 
 Gives the test a kernel cache that outlives it, and fills in the paths that are
 known only at run time, such as {XML_OUTPUT_FILE}.
 """
 
 import os
+import runpy
 import stat
 import sys
 
@@ -45,7 +46,15 @@ def main() -> None:
   args = sys.argv[1:]
   for name in filter(os.getenv, _PLACEHOLDERS):
     args = [arg.replace(f'{{{name}}}', os.environ[name]) for arg in args]
-  os.execv(sys.executable, [sys.executable, *args])
+
+  # In this process: a new Python would lack the import path that the launcher
+  # made, since rules_python does not put it in the environment.
+  if args[0] == '-m':
+    sys.argv = args[1:]
+    runpy.run_module(args[1], run_name='__main__', alter_sys=True)
+  else:
+    sys.argv = args
+    runpy.run_path(args[0], run_name='__main__')
 
 
 if __name__ == '__main__':
