@@ -1,4 +1,17 @@
 // The Python module of one build. engines/evaluator.py is its only caller.
+
+#ifndef MUJOCO_PARITY_VARIANT
+#define MUJOCO_PARITY_VARIANT "source"
+#endif
+
+// Each module has its own libstdc++, so it must not share pybind11's state,
+// exception translators included, with any other.
+#ifdef mjUSESINGLE
+#define PYBIND11_COMPILER_TYPE "_mujoco_parity_f32_" MUJOCO_PARITY_VARIANT
+#else
+#define PYBIND11_COMPILER_TYPE "_mujoco_parity_f64_" MUJOCO_PARITY_VARIANT
+#endif
+
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
@@ -26,13 +39,12 @@ using PyOp = std::tuple<int, std::string, std::optional<Array>>;
 constexpr size_t kWorthTheGil = 20000;
 
 std::shared_ptr<Model> CopyModel(const py::function& lookup) {
-  return std::make_shared<Model>(
-      [&](const std::string& name) -> std::optional<std::vector<double>> {
-        const auto array = lookup(name).cast<std::optional<Array>>();
-        if (!array) return std::nullopt;
-        return std::vector<double>(array->data(),
-                                   array->data() + array->size());
-      });
+  return std::make_shared<Model>([&](const std::string& name, size_t count)
+                                     -> std::optional<std::vector<double>> {
+    const auto array = lookup(name, count).cast<std::optional<Array>>();
+    if (!array) return std::nullopt;
+    return std::vector<double>(array->data(), array->data() + array->size());
+  });
 }
 
 Array ToArray(Table table, size_t states) {

@@ -20,7 +20,8 @@ void InstallHandler() {
 }
 
 template <typename Visit>
-void VisitOptions(mjModel* m, Visit visit) {
+void VisitSettings(mjModel* m, Visit visit) {
+  visit("stat.meaninertia", &m->stat.meaninertia, 1);
 #define X(type, name) visit("opt." #name, &m->opt.name, 1);
   MJOPTION_SCALARS
 #undef X

@@ -15,12 +15,13 @@ namespace mujoco_parity {
 class Model {
  public:
   // Gives a field by its name in mjModel, such as "nv", "body_mass" or
-  // "opt.gravity". A field that it does not have stays zero.
-  using Source =
-      std::function<std::optional<std::vector<double>>(const std::string&)>;
+  // "opt.gravity", and by the number of values that this build needs. It is
+  // not asked for an empty field.
+  using Source = std::function<std::optional<std::vector<double>>(
+      const std::string& name, size_t count)>;
 
   // Copies a compiled model, rounding to mjtNum. Throws std::invalid_argument
-  // if a field has the wrong length.
+  // if the source lacks a field, or gives one of the wrong length.
   explicit Model(const Source& source);
 
   // Shares the arrays of a model of this very library, which must outlive it.

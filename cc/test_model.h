@@ -8,13 +8,14 @@
 #include <vector>
 
 #include "cc/model.h"
+#include "cc/version.h"
 
 namespace mujoco_parity {
 
 using Fields = std::map<std::string, std::vector<double>>;
 
 // A 2 kg mass on a vertical slider, with `changes` applied. Each version takes
-// the fields that it has.
+// the fields that it has; the options are its defaults, and the rest is zero.
 inline std::shared_ptr<Model> Slider(Fields changes = {}) {
   changes.merge(Fields{
       {"nq", {1}},
@@ -60,12 +61,14 @@ inline std::shared_ptr<Model> Slider(Fields changes = {}) {
       {"dof_invweight0", {0.5}},
       {"M_rownnz", {1}},
   });
-  return std::make_shared<Model>(
-      [&](const std::string& name) -> std::optional<std::vector<double>> {
-        const auto found = changes.find(name);
-        if (found == changes.end()) return std::nullopt;
-        return found->second;
-      });
+  mjModel defaults{};
+  mj_defaultOption(&defaults.opt);
+  VisitSettings(&defaults, [&](const char* name, auto* values, size_t count) {
+    changes.try_emplace(name, values, values + count);
+  });
+  return std::make_shared<Model>([&](const std::string& name, size_t count) {
+    return changes.try_emplace(name, count).first->second;
+  });
 }
 
 }  // namespace mujoco_parity

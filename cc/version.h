@@ -6,6 +6,7 @@
 #include <mujoco/mujoco.h>
 
 #include <array>
+#include <string>
 #include <vector>
 
 namespace mujoco_parity {
@@ -25,6 +26,8 @@ using Handler = bool (*)(bool fatal, const char* text);
 
 #if mjVERSION_HEADER == 222
 #include "cc/legacy.h"
+#elif mjVERSION_HEADER < 3010000
+#error "mujoco-parity needs MuJoCo 3.10.0 or later, or else 2.2.2"
 #else
 
 #define PARITY_SIZES MJMODEL_SIZES
@@ -38,15 +41,36 @@ void InstallHandler() {
   });
 }
 
-// Calls visit(name, pointer, count) for each option and flag of the model.
+// Calls visit(name, pointer, count) for each field of the model that is neither
+// a size nor an array in its buffer, but for the parts of mjVisual that only
+// set the look of a picture.
 template <typename Visit>
-void VisitOptions(mjModel* m, Visit visit) {
-#define X(type, name, count) visit("opt." #name, &m->opt.name, 1);
-#define XVEC(type, name, count) visit("opt." #name, m->opt.name, count);
-  MJOPTION_FIELDS
+void VisitSettings(mjModel* m, Visit visit) {
+#define X(name, count) visit("stat." #name, &m->stat.name, 1);
+#define XVEC(name, count) visit("stat." #name, m->stat.name, count);
+  MJSTATISTIC_FIELDS
 #undef XVEC
 #undef X
-#if mjVERSION_HEADER >= 4002000
+
+#define X(type, name, count) visit((prefix + #name).c_str(), &group.name, 1);
+#define XVEC(type, name, count) \
+  visit((prefix + #name).c_str(), group.name, count);
+#define GROUP(member, fields)               \
+  {                                         \
+    const std::string prefix = #member "."; \
+    auto& group = m->member;                \
+    fields                                  \
+  }
+  GROUP(opt, MJOPTION_FIELDS)
+  GROUP(vis.global, MJVISUAL_GLOBAL_FIELDS)
+  GROUP(vis.map, MJVISUAL_MAP_FIELDS)
+#undef GROUP
+#undef XVEC
+#undef X
+
+  // No macro lists these. engines/translation.py refuses a model that has a
+  // field which was not asked for, so a later version's flag cannot be missed.
+#if mjVERSION_HEADER >= 3011000
   visit("flg_gravcomp", &m->flg_gravcomp, 1);
   visit("flg_surfacevel", &m->flg_surfacevel, 1);
   visit("flg_adhesion", &m->flg_adhesion, 1);

@@ -18,7 +18,7 @@ HEADER_VERSION = 222
 # what the dynamics never read, or what is laid out differently now
 _DROPPED = re.compile(
   r'n?(cam|light|skin|tex|mat|sensor|numeric|text|tuple|key|name|user)'
-  r'|.*_(user|rgba)$|mesh_(normal|texcoord|face|graph)|nbuffer'
+  r'|.*_(user|rgba|sameframe)$|mesh_(normal|texcoord|face|graph)|nbuffer'
   r'|nmesh(texvert|face|graph)'
 )
 _DISABLE_BITS = (
@@ -39,7 +39,7 @@ _ACTUATOR_TYPES = {
 
 
 class Fields:
-  """Gives each field of a 2.2.2 model by name; None leaves it zero."""
+  """Gives each field of a 2.2.2 model by name, or None if it is unknown."""
 
   def __init__(self, mjm: mujoco.MjModel, ncon: int, nefc: int) -> None:
     self._mjm = mjm
@@ -57,6 +57,11 @@ class Fields:
       'opt.disableflags': sum(on << i for i, on in enumerate(disabled))
       | _EULERDAMP * bool(eulerdamp),
       'opt.enableflags': 0,
+      # options that are gone, at their defaults
+      'opt.apirate': 100,
+      'opt.collision': 0,  # all pairs
+      'opt.mpr_iterations': 50,
+      'opt.mpr_tolerance': 1e-6,
       'opt.integrator': min(mjm.opt.integrator, 2),  # implicit
       'geom_type': np.where(rigid, mjm.geom_type, 2),  # sphere
       'geom_solmix': getattr(mjm, 'geom_solmix', np.ones(mjm.ngeom)),
@@ -64,17 +69,16 @@ class Fields:
       'pair_signature': mjm.pair_signature + 0x10001,
       'exclude_signature': mjm.exclude_signature + 0x10001,
       'tendon_lengthspring': mjm.tendon_lengthspring[:, 0],
-      'body_sameframe': None,
-      'geom_sameframe': None,
-      'site_sameframe': None,
       **_equalities(mjm),
       **_actuators(mjm),
     }
 
-  def __call__(self, name: str) -> Any:
+  def __call__(self, name: str, count: int) -> Any:
     if name in self._changed:
       return self._changed[name]
-    return None if _DROPPED.match(name) else models.get(self._mjm, name)
+    if _DROPPED.match(name):
+      return np.zeros(count)
+    return models.get(self._mjm, name)
 
 
 def _equalities(mjm: mujoco.MjModel) -> dict[str, Any]:

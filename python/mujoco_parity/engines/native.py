@@ -1,7 +1,8 @@
 """Our own builds of MuJoCo, in float32 and in float64."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 import functools
+from types import ModuleType
 from typing import Any
 
 import mujoco
@@ -13,7 +14,7 @@ from mujoco_parity.engines import batch
 from mujoco_parity.engines import evaluator
 from mujoco_parity.engines import legacy
 from mujoco_parity.engines import pipeline
-from mujoco_parity.inputs import models
+from mujoco_parity.engines import translation
 from mujoco_parity.inputs import states as states_lib
 
 MISSING = (
@@ -35,17 +36,29 @@ def engine(
   core = evaluator.extension(build)
   if core is None:
     raise errors.InputError(MISSING)
-  lookup: Callable[[str], Any] = functools.partial(models.get, mjm)
-  if core.header_version == legacy.HEADER_VERSION:
-    lookup = legacy.Fields(mjm, peak.contacts, peak.rows)
   try:
-    return evaluator.Engine(
-      functools.partial(core.Evaluator, core.Model(lookup))
-    )
+    model = copy_model(core, mjm, peak)
+    return evaluator.Engine(functools.partial(core.Evaluator, model))
   except (ValueError, core.EngineError) as error:
     raise errors.InconclusiveError(
-      f'the native build of MuJoCo {core.version} refuses the model: {error}'
+      f'the native build of MuJoCo {core.version} refuses the model, which '
+      f'{mujoco.__version__} compiled: {error}'
     ) from error
+
+
+def copy_model(
+  core: ModuleType, mjm: mujoco.MjModel, peak: backend.Peak
+) -> Any:
+  """Returns the model in a build's own memory, or raises ValueError."""
+  if core.header_version == legacy.HEADER_VERSION:
+    return core.Model(legacy.Fields(mjm, peak.contacts, peak.rows))
+  # a model names a plugin by its place in the library that compiled it
+  if mjm.nplugin and core is not evaluator.host():
+    raise ValueError('it has no plugins')
+  fields = translation.Fields(mjm, core.header_version)
+  model = core.Model(fields)
+  fields.require_all_copied()
+  return model
 
 
 class Backend(backend.Backend):
