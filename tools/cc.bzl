@@ -1,5 +1,6 @@
 """Builds and tests the C++ over each MuJoCo."""
 
+load("@engine_traits//:traits.bzl", "HAS_PRECISION_FLAG")
 load("@rules_cc//cc:cc_binary.bzl", "cc_binary")
 load("@rules_cc//cc:cc_test.bzl", "cc_test")
 
@@ -12,12 +13,27 @@ COPTS = [
     "-std=c++17",
 ]
 
+# Only a transition may name the flag: unlike a config_setting, it can set one
+# that is private to its module.
 _FLAG = str(Label("@mujoco//:single_precision"))
+_COPT = "//command_line_option:copt"
+_MODE = "//command_line_option:compilation_mode"
+
+# For a MuJoCo without the flag. It passes mjtNum for libccd's ccd_real_t, so
+# the two change together.
+_SINGLE_COPTS = ["-DmjUSESINGLE", "-UCCD_DOUBLE", "-DCCD_SINGLE"]
+
+def _precision_impl(settings, attr):
+    # Optimized in every mode: a check runs the engine for each state, and a
+    # baseline's bits must not depend on --compilation_mode.
+    if HAS_PRECISION_FLAG:
+        return {_MODE: "opt", _FLAG: attr.single_precision}
+    return {_MODE: "opt", _COPT: settings[_COPT] + (_SINGLE_COPTS if attr.single_precision else [])}
 
 _precision = transition(
-    implementation = lambda _settings, attr: {_FLAG: attr.single_precision},
-    inputs = [],
-    outputs = [_FLAG],
+    implementation = _precision_impl,
+    inputs = [_COPT],
+    outputs = [_MODE, _FLAG if HAS_PRECISION_FLAG else _COPT],
 )
 
 def _with_precision_impl(ctx):
@@ -87,16 +103,17 @@ def engine_tests(name, srcs, source_deps, wheel_deps):
     )
     native.test_suite(name = name, tests = [name + s for s in ("_f32", "_f64", "_wheel")])
 
-def python_extension(name, srcs, variant, deps, shared_library = None):
+def python_extension(name, srcs, variant, deps, shared_library = None, **kwargs):
     """Declares a pybind11 module that can share a process with its twins.
 
     Args:
       name: of the shared object.
       srcs: the bindings.
-      variant: for each select() condition, a word that tells the twins apart.
+      variant: a word that, with the precision, tells the twins apart.
       deps: linked statically.
       shared_library: linked by soname alone, with no search path, so that the
         module loads only into a process that already holds that library.
+      **kwargs: passed to the cc_binary.
     """
     script = Label(":exports.lds")
     libraries = [shared_library] if shared_library else []
@@ -116,15 +133,10 @@ def python_extension(name, srcs, variant, deps, shared_library = None):
             "-fuse-ld=bfd",
         ],
         linkshared = True,
-        # Each module has its own libstdc++, so it must not share pybind11's
-        # state, exception translators included, with any other.
-        local_defines = select({
-            condition: ["PYBIND11_COMPILER_TYPE='\"_mujoco_parity_{}\"'".format(word)]
-            for condition, word in variant.items()
-        }),
+        local_defines = ["MUJOCO_PARITY_VARIANT='\"{}\"'".format(variant)],
         tags = ["manual"],
-        visibility = [Label("//python:__pkg__")],
-        deps = deps + [Label("@pypi_build//:pybind11")],
+        deps = deps + [Label("@pybind11")],
+        **kwargs
     )
 
 def _build_test_impl(ctx):

@@ -12,7 +12,7 @@ def _command(rule, name, args, files, data, packages, **kwargs):
         name,
         ["-m", "mujoco_parity"] + args,
         data = labels.keys(),
-        deps = [Label("//python:mujoco_parity")] + (packages or [Label("@pypi//:packages")]),
+        deps = [Label("//python:mujoco_parity")] + (packages or [Label("//:packages")]),
         **kwargs
     )
 
@@ -43,7 +43,7 @@ def parity_test(
       backend_model: a variant of the model for the backend to run.
       data: other files that the check reads: includes, meshes, controls.
       flags: more flags; `$(rootpath LABEL)` names a file of `data`.
-      packages: py_library targets in place of our locked Python packages.
+      packages: py_library targets in place of those of --@mujoco_parity//:packages.
       tags: of the tests and the suite.
       timeout: of each test; a first run compiles kernels for minutes.
       **kwargs: passed to each py_test.
@@ -75,7 +75,7 @@ def baseline_test(name, model, baseline, data = [], flags = [], packages = None,
       baseline: the recording's path in this package; it need not exist yet.
       data: other files that the model reads.
       flags: more flags for `mujoco-parity baseline`.
-      packages: py_library targets in place of our locked Python packages.
+      packages: py_library targets in place of those of --@mujoco_parity//:packages.
       **kwargs: passed to the py_test.
     """
     args = ["baseline", "$(rootpath {})".format(model)] + flags

@@ -1,5 +1,6 @@
 load("@rules_cc//cc:cc_library.bzl", "cc_library")
 load("@rules_python//python:defs.bzl", "py_runtime", "py_runtime_pair")
+load("@rules_python//python/cc:py_cc_toolchain.bzl", "py_cc_toolchain")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -22,8 +23,8 @@ py_runtime_pair(
     py3_runtime = ":runtime",
 )
 
-toolchain(
-    name = "toolchain",
-    toolchain = ":runtimes",
-    toolchain_type = "@rules_python//python:toolchain_type",
+py_cc_toolchain(
+    name = "extensions",
+    headers = ":headers",
+    python_version = "%{version}",
 )

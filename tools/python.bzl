@@ -15,6 +15,27 @@ def launch(rule, name, args, srcs = [], **kwargs):
         **kwargs
     )
 
-def python_test(name, src, **kwargs):
-    """Declares a py_test that runs the file `src`."""
-    launch(py_test, name, ["$(rootpath {})".format(src)], srcs = [src], **kwargs)
+def python_test(name, src, data = [], env = {}, files = {}, **kwargs):
+    """Declares a py_test that runs the file `src`.
+
+    Args:
+      name: of the test.
+      src: its source.
+      data: as for py_test.
+      env: as for py_test.
+      files: for each environment variable, the labels whose paths it lists.
+      **kwargs: passed to the py_test.
+    """
+    paths = {
+        variable: " ".join(["$(rootpath {})".format(label) for label in labels])
+        for variable, labels in files.items()
+    }
+    launch(
+        py_test,
+        name,
+        ["$(rootpath {})".format(src)],
+        srcs = [src],
+        data = data + [label for labels in files.values() for label in labels],
+        env = env | paths,
+        **kwargs
+    )

@@ -1,18 +1,40 @@
 """Repository rules for the Python interpreter and for installed packages."""
 
-_LOAD = 'load("@rules_python//python:py_library.bzl", "py_library")\n'
+_LOAD = """\
+load("@mujoco_parity//tools:python_version.bzl", "python_version_check")
+load("@rules_python//python:py_library.bzl", "py_library")
+"""
 
 # The folder is one runfile, where its files would be some 10,000 symlinks for
 # each test. Bazel does not look inside a folder for changes, so lock.txt, which
 # determines the contents, is an input too.
 _PACKAGES = """
+python_version_check(
+    name = "python_version",
+    installed_for = "{version}",
+)
+
 py_library(
     name = "packages",
-    data = ["lock.txt", "site-packages"],
+    data = ["lock.txt", "site-packages", ":python_version"],
     imports = ["site-packages"],
     visibility = ["//visibility:public"],
 )
 """
+
+_INSTALL = [
+    "-I",
+    "-m",
+    "pip",
+    "install",
+    "--no-compile",
+    "--no-deps",
+    "--only-binary=:all:",
+    "--quiet",
+    "--require-hashes",
+    "--requirement=lock.txt",
+    "--target=site-packages",
+]
 
 _PYTHON = attr.label(default = "@host_python//:python.json")
 
@@ -54,7 +76,7 @@ def _host_python_impl(rctx):
     rctx.template(
         "BUILD.bazel",
         Label(":host_python.BUILD"),
-        {"%{executable}": str(executable)},
+        {"%{executable}": str(executable), "%{version}": python["version"]},
         executable = False,
     )
 
@@ -71,15 +93,7 @@ def _python_packages_impl(rctx):
     rctx.file("lock.txt", lock, executable = False)
 
     rctx.report_progress("Installing " + rctx.attr.lock.name)
-    _run(rctx, [python["pip_python"], "-I", "-m", "pip", "install"] + [
-        "--no-compile",
-        "--no-deps",
-        "--only-binary=:all:",
-        "--quiet",
-        "--require-hashes",
-        "--requirement=lock.txt",
-        "--target=site-packages",
-    ])
+    _run(rctx, [python["pip_python"]] + _INSTALL)
 
     if rctx.attr.byte_compile:
         # A sandboxed test cannot save bytecode, and would compile jax anew on
@@ -94,7 +108,8 @@ def _python_packages_impl(rctx):
             "site-packages",
         ], timeout = 3600)
 
-    rctx.file("BUILD.bazel", _LOAD + extra + _PACKAGES, executable = False)
+    packages = _PACKAGES.format(version = python["version"])
+    rctx.file("BUILD.bazel", _LOAD + extra + packages, executable = False)
 
 python_packages = repository_rule(
     implementation = _python_packages_impl,
@@ -104,6 +119,35 @@ python_packages = repository_rule(
         "byte_compile": attr.bool(default = True),
         "lock": attr.label(mandatory = True),
         "_python": _PYTHON,
+    },
+)
+
+def _wheel_files_impl(rctx):
+    attr = rctx.attr
+    build_file = rctx.read(attr.build_file)
+    pins = rctx.read(attr.lock).replace("\\\n", "").splitlines()
+    pins = [pin for pin in pins if pin.startswith(attr.package + "==")]
+    if not pins:
+        fail("{} does not lock {}".format(attr.lock, attr.package))
+    rctx.file("lock.txt", "\n".join(pins), executable = False)
+
+    # Not @host_python: nothing in the wheel is imported, so a Python of any
+    # version, with or without headers, can unpack it.
+    python = rctx.getenv("MUJOCO_PARITY_PYTHON") or "python3"
+    if rctx.execute([python, "-I", "-m", "pip", "--version"]).return_code:
+        hint = "Name a Python that has pip or ensurepip in MUJOCO_PARITY_PYTHON."
+        _run(rctx, [python, "-I", "-m", "venv", "installer"], hint = hint)
+        python = rctx.path("installer/bin/python")
+    _run(rctx, [python] + _INSTALL + ["--python-version=3.11"])
+    rctx.file("BUILD.bazel", build_file, executable = False)
+
+wheel_files = repository_rule(
+    implementation = _wheel_files_impl,
+    doc = "Unpacks one wheel of a lock file into site-packages/, for its headers and libraries.",
+    attrs = {
+        "build_file": attr.label(mandatory = True),
+        "lock": attr.label(mandatory = True),
+        "package": attr.string(mandatory = True),
     },
 )
 
