@@ -11,16 +11,26 @@ namespace {
 
 using Values = std::vector<double>;
 
-constexpr int kColumnD = 4, kColumnAref = 6, kColumnForce = 7;
+constexpr int kColumnFrictionLoss = 3, kColumnD = 4, kColumnAref = 6,
+              kColumnForce = 7;
 
-void ReadContacts(const mjData* d, Values& out) {
+// Returns a geom's id, or ngeom plus a flex's.
+int Collider([[maybe_unused]] const mjModel* m, const mjContact& c, int side) {
+  const int geom = side ? c.geom2 : c.geom1;
+#if mjVERSION_HEADER != 222
+  if (geom < 0) return m->ngeom + c.flex[side];
+#endif
+  return geom;
+}
+
+void ReadContacts(const mjModel* m, const mjData* d, Values& out) {
   auto add = [&](const auto& part) {
     out.insert(out.end(), std::begin(part), std::end(part));
   };
   for (int i = 0; i < d->ncon; ++i) {
     const mjContact& c = d->contact[i];
-    out.insert(out.end(), {1.0 * c.geom1, 1.0 * c.geom2, 1.0 * c.dim, c.dist,
-                           c.includemargin});
+    out.insert(out.end(), {1.0 * Collider(m, c, 0), 1.0 * Collider(m, c, 1),
+                           1.0 * c.dim, c.dist, c.includemargin});
     add(c.pos);
     add(c.frame);
     add(c.friction);
@@ -103,6 +113,7 @@ Field RowColumn(mjData* d, int column) {
       if (row >= table + count || row[0] != key) return;
       const double value = row[column];
       if (!std::isfinite(value)) return;
+      if (column == kColumnFrictionLoss) d->efc_frictionloss[i] = value;
       if (column == kColumnAref) d->efc_aref[i] = value;
       if (column == kColumnForce) d->efc_force[i] = value;
       if (column == kColumnD && value > 0) {
@@ -112,6 +123,12 @@ Field RowColumn(mjData* d, int column) {
     });
   };
   return {0, nullptr, write};
+}
+
+void ReadJacobianProduct(const mjModel* m, mjData* d, Values& out) {
+  std::vector<mjtNum> product(d->nefc);
+  Guard([&] { mj_mulJacVec(m, d, product.data(), d->qfrc_inverse); });
+  out.insert(out.end(), product.begin(), product.end());
 }
 
 void ReadGradient(const mjModel* m, mjData* d, Values& out) {
@@ -138,7 +155,7 @@ void ReadGradient(const mjModel* m, mjData* d, Values& out) {
 std::optional<Field> ConstraintField(const mjModel* m, mjData* d,
                                      const std::string& name) {
   if (name == "contact") {
-    return Field{0, [=](Values& out) { ReadContacts(d, out); },
+    return Field{0, [=](Values& out) { ReadContacts(m, d, out); },
                  [=](const double* table, size_t count) {
                    WriteContacts(m, d, table, count - count % kContactColumns);
                  }};
@@ -150,6 +167,10 @@ std::optional<Field> ConstraintField(const mjModel* m, mjData* d,
                               d->efc_KBIP + 4 * d->nefc);
                  }};
   }
+  if (name == "efc_J_product") {
+    return Field{0, [=](Values& out) { ReadJacobianProduct(m, d, out); }};
+  }
+  if (name == "efc_frictionloss") return RowColumn(d, kColumnFrictionLoss);
   if (name == "efc_D") return RowColumn(d, kColumnD);
   if (name == "efc_aref") return RowColumn(d, kColumnAref);
   if (name == "efc_force") return RowColumn(d, kColumnForce);

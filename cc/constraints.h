@@ -10,10 +10,13 @@ namespace mujoco_parity {
 inline constexpr int kContactColumns = 31;
 inline constexpr int kRowColumns = 8;
 
-//   contact     writing replaces all contacts
+//   contact     writing replaces all contacts, by those between geoms
 //   efc         read only; a row's first column is its key
 //   efc_KBIP    read only
-//   efc_D, efc_aref, efc_force
+//   efc_J_product
+//               read only; efc_J times the vector in qfrc_inverse, which the
+//               forward pass does not use
+//   efc_frictionloss, efc_D, efc_aref, efc_force
 //               write only; each takes its column of an `efc` table that is
 //               sorted by key, for the rows that have the same key
 //   gradient    read only; the solver's cost at qacc, then its gradient.

@@ -28,6 +28,8 @@ Function FindFunction(const std::string& name) {
       CALL(fwdAcceleration),   CALL(fwdConstraint),  CALL(sensorPos),
       CALL(sensorVel),         CALL(sensorAcc),      {"Euler", Euler},
       {"implicit", Implicit},  CALL(forward),        {"step", Step},
+      CALL(passive),           CALL(subtreeVel),     CALL(rnePostConstraint),
+      CALL(energyPos),         CALL(energyVel),
   };
 #undef CALL
   const auto found = functions.find(name);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "cc/constraints.h"
+#include "cc/error.h"
 #include "cc/version.h"
 
 #undef MJ_M
@@ -88,6 +89,12 @@ void TakeWarnings(mjData* d, Values& out) {
   out.push_back(take(mjWARN_CONTACTFULL) + take(mjWARN_CNSTRFULL));
 }
 
+void ReadRne(const mjModel* m, mjData* d, Values& out) {
+  std::vector<mjtNum> force(m->nv);
+  Guard([&] { mj_rne(m, d, 0, force.data()); });
+  out.insert(out.end(), force.begin(), force.end());
+}
+
 }  // namespace
 
 std::optional<Field> FindField(const mjModel* m, mjData* d,
@@ -97,6 +104,11 @@ std::optional<Field> FindField(const mjModel* m, mjData* d,
   if (name == "actuator_moment") {
     const int rows = Member(m, d, "actuator_length")->size;
     return Dense(ActuatorMoment(d, rows), m->nv);
+  }
+  if (name == "energy") return Array(d->energy, 2);
+  if (name == "rne") {
+    return Field{static_cast<size_t>(m->nv),
+                 [=](Values& out) { ReadRne(m, d, out); }};
   }
   if (name == "solver_niter") {
     return Field{1, [=](Values& out) { out.push_back(SolverIterations(d)); }};

@@ -24,6 +24,7 @@ struct Field {
 // Besides the arrays and scalars of mjData there are:
 //   M                        in the layout of mjData.M
 //   ten_J, actuator_moment   dense
+//   rne                      read only; mj_rne without acceleration
 //   solver_niter             the largest over the islands
 //   warning                  counts of instability and of full buffers;
 //                            reading clears them

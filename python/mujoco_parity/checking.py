@@ -9,24 +9,25 @@ import mujoco
 from mujoco_parity import errors
 from mujoco_parity import files
 from mujoco_parity import progress
-from mujoco_parity.compare import comparison as comparison_lib
-from mujoco_parity.compare import levels
 from mujoco_parity.compare import results
 from mujoco_parity.compare import sampling
 from mujoco_parity.diagnose import accepted
 from mujoco_parity.diagnose import causes
 from mujoco_parity.diagnose import replay
 from mujoco_parity.diagnose import tracing
-from mujoco_parity.diagnose import variants
 from mujoco_parity.engines import backend
 from mujoco_parity.engines import evaluator
 from mujoco_parity.engines import native
+from mujoco_parity.engines import recorded as recorded_lib
 from mujoco_parity.engines import registry
 from mujoco_parity.engines import trace
 from mujoco_parity.inputs import models
 from mujoco_parity.inputs import overrides
 from mujoco_parity.inputs import states as states_lib
 from mujoco_parity.inputs import user
+from mujoco_parity.levels import comparison as comparison_lib
+from mujoco_parity.levels import variants
+from mujoco_parity.levels import verdict
 
 _MOST_STEPS = 1_000_000
 
@@ -147,8 +148,15 @@ class Job:
       self._extra,
     )
     measured = request.tolerance == 'measured'
+    entries = [] if request.accept is None else accepted.read(request.accept)
     return comparison_lib.Setup(
-      self.mjm, self.variant, name, options, measured, request.shadow
+      self.mjm,
+      self.variant,
+      name,
+      options,
+      measured,
+      request.shadow,
+      accepted.Accepted.of(entries, self.label, name),
     )
 
   def check(self, name: str) -> results.Result:
@@ -157,14 +165,11 @@ class Job:
     try:
       with models.quiet():
         recorded = name.startswith(trace.PREFIX)
-        result = self._check_trace(name) if recorded else self._check_live(name)
+        return self._check_trace(name) if recorded else self._check_live(name)
     except errors.InconclusiveError as error:
       return results.Result(
         self.label, name, results.INCONCLUSIVE, reason=str(error)
       )
-    if self.request.accept is not None:
-      result = accepted.apply(accepted.read(self.request.accept), result)
-    return result
 
   def _check_live(self, name: str) -> results.Result:
     sample, path = self.sample(), self.request.save_trace
@@ -173,7 +178,7 @@ class Job:
     if path is not None:
       # a trace holds every state, even if only level 3 was asked for
       comparison.tape, wanted = tape, (1, *wanted)
-    result = levels.run(comparison, sample, wanted, self.label)
+    result = verdict.run(comparison, sample, wanted, self.label)
     comparison.tape = None
     result = self._diagnosed(comparison, result)
     if path is not None:
@@ -185,14 +190,18 @@ class Job:
     request = self.request
     if request.save_trace is not None:
       raise errors.InputError('a trace cannot be saved as a trace')
+    if request.backend_model is not None:
+      raise errors.InputError(
+        'a trace cannot run --backend_model: its outputs are recorded already'
+      )
     recorded = trace.Trace(name.removeprefix(trace.PREFIX), self.mjm)
     count = min(recorded.count, request.steps or recorded.count)
-    states = recorded.states.take(slice(count))
+    states = recorded.record.states.take(slice(count))
     setup = self.setup(name, states)
-    engine = trace.Backend(self.mjm, setup.options, recorded)
+    engine = recorded_lib.Backend(self.mjm, setup.options, recorded)
     comparison = comparison_lib.Comparison(setup, engine)
-    sample = sampling.Sample(states, min(recorded.steps, count))
-    result = levels.run(comparison, sample, request.levels, self.label)
+    sample = sampling.Sample(states, min(len(recorded.rollout), count))
+    result = verdict.run(comparison, sample, request.levels, self.label)
     choosers = (request.states, request.ctrl, request.policy, request.keyframe)
     if any(each is not None for each in choosers):
       note = 'the states are those of the trace, not those asked for'
@@ -208,7 +217,6 @@ class Job:
     differences: tuple[str, ...] = ()
     notes = [note] if (note := registry.untested_version()) else []
     if self.variant is not self.mjm:
-      findings = variants.root_causes(comparison, findings)
       differences = variants.differences(self.mjm, self.variant)
       if differences and not findings:
         notes.append(

@@ -13,8 +13,6 @@ from mujoco_parity import checking
 from mujoco_parity import errors
 from mujoco_parity import files
 from mujoco_parity import progress
-from mujoco_parity.compare import comparison
-from mujoco_parity.compare import levels
 from mujoco_parity.compare import results
 from mujoco_parity.diagnose.reduction import passes
 from mujoco_parity.diagnose.reduction import problem as problem_lib
@@ -24,6 +22,8 @@ from mujoco_parity.engines import console
 from mujoco_parity.engines import registry
 from mujoco_parity.inputs import models
 from mujoco_parity.inputs import states as states_lib
+from mujoco_parity.levels import comparison
+from mujoco_parity.levels import verdict
 from mujoco_parity.report import reduction as reduction_report
 from mujoco_parity.report import script
 from mujoco_parity.report.reduction_files import Outputs
@@ -93,7 +93,7 @@ def _compare(job: checking.Job, backend: str) -> results.Result:
   """Runs a check without its experiments, each of which can cost a compile."""
   sample = job.sample()
   compared = comparison.Comparison(job.setup(backend, sample.states))
-  return levels.run(compared, sample, job.request.levels, job.label)
+  return verdict.run(compared, sample, job.request.levels, job.label)
 
 
 @dataclasses.dataclass

@@ -11,8 +11,6 @@ from mujoco_parity import checking
 from mujoco_parity import errors
 from mujoco_parity import progress
 from mujoco_parity import trials
-from mujoco_parity.compare import comparison
-from mujoco_parity.compare import levels
 from mujoco_parity.compare import results
 from mujoco_parity.compare import sampling
 from mujoco_parity.diagnose import accuracy
@@ -21,6 +19,8 @@ from mujoco_parity.engines import backend
 from mujoco_parity.engines import installed
 from mujoco_parity.inputs import models
 from mujoco_parity.inputs import overrides
+from mujoco_parity.levels import comparison
+from mujoco_parity.levels import verdict
 
 DEFAULT = 'default'  # as a value, it leaves the option alone
 _JUDGED_STATES = 32
@@ -146,10 +146,6 @@ def _rows(
   return rows
 
 
-def _spaced(count: int, most: int) -> np.ndarray:
-  return np.linspace(0, count - 1, min(count, most)).astype(int)
-
-
 def _run(row: _Row, truth: accuracy.Truth) -> None:
   """Rolls the backend out, and judges it along the reference's own run."""
   job, request = row.job, row.job.request
@@ -166,19 +162,18 @@ def _run(row: _Row, truth: accuracy.Truth) -> None:
     setup = comparison.Setup(
       job.mjm, job.variant, row.name, options, measured, request.shadow
     )
-    some = states.take(_spaced(len(states), request.steps or _JUDGED_STATES))
-    row.result = levels.run(
+    some = states.spaced(request.steps or _JUDGED_STATES)
+    row.result = verdict.run(
       comparison.Comparison(setup, engine),
       sampling.Sample(some, 0),
       (1, 2),
       row.result.model,
     )
-  if np.any(rolled.get('overflow', 0)):
+  if rolled.overflow.any():
     raise errors.InconclusiveError('a buffer overflowed in the rollout')
   if not np.isfinite(rolled['qpos']).all():
     raise errors.InconclusiveError('the rollout is not finite')
-  visited = sampling.visited(plan, rolled)
-  visited = visited.take(_spaced(len(visited), _SIZING_STATES))
+  visited = rolled.visited(plan).spaced(_SIZING_STATES)
   row.peak_rows = sampling.peak(job.reference, visited).rows
   row.error = truth.measure(job.mjm, rolled['qpos'])
   row.engine = engine

@@ -4,33 +4,31 @@ import mujoco
 import numpy as np
 
 from mujoco_parity.compare import elements
+from mujoco_parity.core.ledger import Exercised
+from mujoco_parity.core.record import Record
 from mujoco_parity.engines import batch
-from mujoco_parity.inputs import states as states_lib
 
 _ROW = mujoco.mjtConstraint
 _DISABLE = mujoco.mjtDisableBit
-_JOINT_LIMIT, _TENDON_LIMIT = (
+LIMITS = _JOINT_LIMIT, _TENDON_LIMIT = (
   int(_ROW.mjCNSTR_LIMIT_JOINT),
   int(_ROW.mjCNSTR_LIMIT_TENDON),
 )
 _PAIR = batch.CONTACT_ROWS[0]
 
-Seen = dict[str, np.ndarray]
-
 
 def _active(
-  mjm: mujoco.MjModel, results: batch.Batch
+  mjm: mujoco.MjModel, contacts: np.ndarray, rows: np.ndarray | None
 ) -> tuple[np.ndarray, ...]:
   """Returns the state and the row code of each contact and active limit."""
-  contacts = results['contact']
   touching = contacts[:, :, batch.DIST] < contacts[:, :, batch.MARGIN]
-  state, slot = np.nonzero(touching & (contacts[:, :, :2] >= 0).all(axis=2))
+  state, slot = np.nonzero(touching)
   pairs = elements.pair_code(mjm, contacts[state, slot, :2])
   codes = elements.row_code(np.full(len(pairs), _PAIR), pairs)
-  if 'efc' not in results:
+  if rows is None:
     return state, codes
-  kind, ids, _ = batch.split_keys(np.nan_to_num(results['efc'][:, :, 0]))
-  limit = (kind == _JOINT_LIMIT) | (kind == _TENDON_LIMIT)
+  kind, ids, _ = batch.split_keys(np.nan_to_num(rows[:, :, 0]))
+  limit = np.isin(kind, LIMITS)
   return (
     np.concatenate([state, np.nonzero(limit)[0]]),
     np.concatenate([codes, elements.row_code(kind[limit], ids[limit])]),
@@ -38,33 +36,32 @@ def _active(
 
 
 def active_by_state(
-  mjm: mujoco.MjModel, results: batch.Batch
+  mjm: mujoco.MjModel, contacts: np.ndarray, rows: np.ndarray
 ) -> list[set[int]]:
-  state, codes = _active(mjm, results)
+  state, codes = _active(mjm, contacts, rows)
   order = np.argsort(state, kind='stable')
-  ends = np.searchsorted(state[order], np.arange(1, len(results['contact'])))
+  ends = np.searchsorted(state[order], np.arange(1, len(contacts)))
   return [set(each.tolist()) for each in np.split(codes[order], ends)]
 
 
-def seen(
-  mjm: mujoco.MjModel, states: states_lib.States, reference: batch.Batch
-) -> Seen:
-  """Returns the indices or codes of what some states exercise, by kind."""
-  force = reference.get('actuator_force', np.zeros((1, 0)))
-  return {
-    'dof': np.flatnonzero(states['qvel'].any(axis=0)),
-    'actuator': np.flatnonzero(np.nan_to_num(force).any(axis=0)),
-    'row': np.unique(_active(mjm, reference)[1]),
-  }
+def limits(active: set[int]) -> set[int]:
+  return {code for code in active if code >> 48 in LIMITS}
+
+
+def exercised(mjm: mujoco.MjModel, reference: Record) -> Exercised:
+  assert reference.contacts is not None
+  force = reference.arrays.get('actuator_force', np.zeros((1, 0)))
+  return Exercised(
+    dofs=np.flatnonzero(reference.states['qvel'].any(axis=0)),
+    actuators=np.flatnonzero(np.nan_to_num(force).any(axis=0)),
+    rows=np.unique(_active(mjm, reference.contacts, reference.rows)[1]),
+  )
 
 
 def missed(
-  mjm: mujoco.MjModel, parts: list[Seen]
+  mjm: mujoco.MjModel, found: Exercised
 ) -> dict[str, tuple[int, np.ndarray, str]]:
   """Returns by heading: the total, those never exercised, and their kind."""
-  found = {
-    kind: np.concatenate([part[kind] for part in parts]) for kind in parts[0]
-  }
 
   def rows(kind: int, ids: np.ndarray, flag: int) -> np.ndarray:
     off = mjm.opt.disableflags & (flag | int(_DISABLE.mjDSBL_CONSTRAINT))
@@ -77,12 +74,12 @@ def missed(
   ])  # fmt: skip
   actuators = np.arange(elements.count(mjm, 'actuator', 0))
   possible = {
-    'joints': (np.arange(mjm.njnt), mjm.dof_jntid[found['dof']], 'joint'),
-    'limits': (limits, found['row'], 'row'),
-    'actuators': (actuators, found['actuator'], 'actuator'),
+    'joints': (np.arange(mjm.njnt), mjm.dof_jntid[found.dofs], 'joint'),
+    'limits': (limits, found.rows, 'row'),
+    'actuators': (actuators, found.actuators, 'actuator'),
     'geom pairs': (
       rows(_PAIR, _possible_pairs(mjm), contact),
-      found['row'],
+      found.rows,
       'row',
     ),
   }

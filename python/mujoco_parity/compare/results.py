@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 import dataclasses
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
 
+from mujoco_parity.compare import fields
 from mujoco_parity.compare.elements import Element
 from mujoco_parity.inputs.states import States
 
@@ -23,6 +25,24 @@ class Cause:
   id: str
   evidence: str
   remedy: str
+
+
+class Signature(NamedTuple):
+  """What makes two findings the same, wherever in the model they are."""
+
+  stage: str
+  field: str
+  variety: int  # of geom pair, constraint or sensor; see elements.variety
+  finite: bool  # a NaN is another fault than a wrong number
+
+  def is_related(self, other: 'Signature') -> bool:
+    """Whether one fault can show as either, as a small change would make it."""
+    if self.stage != other.stage or self.stage != 'collision':
+      return self.stage == other.stage
+    placed = {self.field, other.field} <= {*fields.PLACEMENT}
+    return self.variety == other.variety and (
+      placed or self.field == other.field
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +65,8 @@ class Finding:
     measures: residuals and costs, for findings in a solve.
     cause: what an experiment confirmed, if any did.
     accepted: the user's reason for accepting it, if they did.
+    tolerance: of that number; None where it is 0.
+    allowance: the name of the one that set it.
   """
 
   level: int
@@ -62,11 +84,18 @@ class Finding:
   measures: Mapping[str, float] = dataclasses.field(default_factory=dict)
   cause: Cause | None = None
   accepted: str | None = None
+  tolerance: float | None = None
+  allowance: str | None = None
 
   _locus: Element | None = _private()
-  _group: int = _private(0)  # the kind of geom pair or of constraint
+  _variety: int = _private(0)
   _failing: np.ndarray | None = _private()  # the index of each failing state
   _samples: States | None = _private()  # some of those; the first is `state`
+
+  @property
+  def _signature(self) -> Signature:
+    finite = math.isfinite(self.value)
+    return Signature(self.stage, self.field, self._variety, finite)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,13 +105,36 @@ class Stage:
   name: str
   states: int  # in how many it was judged
   error: float  # the largest, over the tolerance
+  status: str = 'passed'  # the worst of its comparisons'; see Tally
+  undecided: int = 0  # states
+
+
+@dataclasses.dataclass(frozen=True)
+class Tally:
+  """What became of one field: in how many states it had each status."""
+
+  passed: int
+  failed: int
+  accepted: int
+  undecided: int
+  follows: int
+  not_compared: int
+  error: float  # the largest, over the tolerance
+  allowances: Mapping[str, int]  # in how many states each set the tolerance
+
+
+@dataclasses.dataclass(frozen=True)
+class AllowanceText:
+  fields: str
+  equation: str
+  cap: str
 
 
 @dataclasses.dataclass(frozen=True)
 class Rollout:
   """Level 3. A horizon is the number of steps within `threshold` in qpos."""
 
-  outcome: str  # agrees, chaos, fault, another model or unjudged
+  outcome: str  # agrees, chaos, fault or another model
   threshold: float
   reference_horizon: int  # steps for which the reference is stable
   backend_horizon: int
@@ -107,6 +159,9 @@ class Coverage:
   never_exercised: Mapping[str, Unexercised] = dataclasses.field(
     default_factory=dict
   )
+  stages_not_judged: tuple[str, ...] = ()
+  stages_in_part: tuple[str, ...] = ()  # that lack a field, or some states
+  undecided: Mapping[str, int] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -150,7 +205,14 @@ class Result:
   model_differences: tuple[str, ...] = ()
   notes: tuple[str, ...] = ()
   extra: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+  native_version: str | None = None  # of MuJoCo, if the native shadow served
+  ledger: Mapping[str, Tally] = dataclasses.field(default_factory=dict)
+  allowances: Mapping[str, AllowanceText] = dataclasses.field(
+    default_factory=dict
+  )
 
+  # the findings that there would be if all were accepted, for a draft
+  _to_accept: tuple[Finding, ...] = _private(())
   _detail: Detail | None = _private()
 
   def with_findings(self, findings: tuple[Finding, ...]) -> 'Result':

@@ -7,7 +7,7 @@ import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity.compare import coverage
-from mujoco_parity.engines import backend
+from mujoco_parity.core.record import Peak
 from mujoco_parity.engines import batch
 from mujoco_parity.engines import evaluator
 from mujoco_parity.engines import pipeline
@@ -34,35 +34,17 @@ class Sample:
   trajectory: int
 
 
-def visited(plan: States, rollout: batch.Batch) -> States:
-  """Returns the state before each step of a rollout."""
-  names = [name for name in states_lib.EVOLVING if name in rollout]
-  with np.errstate(over='ignore'):
-    return plan.replace(
-      {
-        name: np.concatenate([plan[name][:1], rollout[name][:-1]])
-        for name in names
-      }
-    )
-
-
-def stable_steps(rollout: batch.Batch) -> int:
-  """Returns how many steps MuJoCo took before it warned or failed."""
-  bad = rollout['failed'] | rollout['warning'].any(axis=1)
-  return int(bad.argmax()) if bad.any() else len(bad)
-
-
 def follow(engine: evaluator.Engine, plan: States) -> Sample:
   """Returns the reference's trajectory under a plan's controls."""
-  rollout = pipeline.rollout(engine, plan)
-  if (steps := stable_steps(rollout)) < len(plan):
-    full = rollout['warning'][steps, 1] > 0
+  rollout, trouble = pipeline.rollout(engine, plan)
+  if (steps := trouble.first()) < len(plan):
+    full = trouble.full[steps]
     problem = 'runs out of memory' if full else 'is unstable'
     raise errors.InconclusiveError(
       f'the reference {problem} at step {steps}: CPU MuJoCo itself gives up '
       + ('(raise <size memory>)' if full else '(try a smaller opt.timestep)')
     )
-  return Sample(visited(plan, rollout), len(plan))
+  return Sample(rollout.visited(plan), len(plan))
 
 
 def drive(
@@ -113,7 +95,7 @@ def _explore(
   total = pool if choose else count
   steps = min(_EPISODE_STEPS, max(total // 8, 1))
   allowed = [_violation(engine, home)[0] + _DEEPEST for home in homes]
-  record = tuple(evaluator.gets('contact', 'efc')) if choose else ()
+  reads = (*states_lib.EVOLVING, *('contact', 'efc') * choose)
 
   def episode(index: int) -> tuple[States, list[set[int]]]:
     rng = np.random.default_rng([seed, index])
@@ -125,18 +107,26 @@ def _explore(
     if index % 2:
       start = seeded.disturbed(mjm, start, rng)
     plan = seeded.controls(mjm, start, steps, rng)
-    rollout = pipeline.rollout(engine, plan, after=record)
+    rollout, trouble = pipeline.rollout(engine, plan, reads)
     fast = np.abs(rollout['qvel']).max(axis=1) > _FASTEST
-    good = stable_steps({**rollout, 'failed': rollout['failed'] | fast})
+    good = trouble._replace(unstable=trouble.unstable | fast).first()
     # the steps just before a blow-up are already wild
     good = good if good == steps else good // 2
-    active = coverage.active_by_state(mjm, rollout)[:good] if choose else []
-    return visited(plan, rollout).take(slice(good)), active
+    active = []
+    if choose:
+      active = coverage.active_by_state(mjm, rollout['contact'], rollout['efc'])
+    return rollout.visited(plan).take(slice(good)), active[:good]
 
   episodes = threads.run(episode, range(-(-total // steps)))
   states = States.join([states for states, _ in episodes])
   active = [codes for _, each in episodes for codes in each]
-  return [states.take(_pick(active, len(states), count))]
+  new, shallow = _adding(active, count * 3 // 4), []
+  for index in _adding([coverage.limits(each) for each in active], count // 4):
+    shallow.append(seeded.barely_past_limits(mjm, states.take([index])))
+  others = np.setdiff1d(np.arange(len(states)), new)
+  room = min(count - len(new) - len(shallow), len(others))
+  spaced = others[np.arange(room) * len(others) // max(room, 1)]
+  return [states.take(np.union1d(new, spaced).astype(int)), *shallow]
 
 
 def _violation(engine: evaluator.Engine, states: States) -> np.ndarray:
@@ -149,21 +139,18 @@ def _violation(engine: evaluator.Engine, states: States) -> np.ndarray:
   return (size * counted).max(axis=1, initial=0)
 
 
-def _pick(active: list[set[int]], available: int, count: int) -> np.ndarray:
-  """Picks states that add a geom pair or limit, then evenly spaced ones."""
+def _adding(active: list[set[int]], most: int) -> list[int]:
+  """Picks states that each add a geom pair or a limit to those before."""
   seen: set[int] = set()
   new: list[int] = []
   for index in sorted(range(len(active)), key=lambda i: -len(active[i])):
-    if not active[index] <= seen and len(new) < count * 3 // 4:
+    if not active[index] <= seen and len(new) < most:
       seen |= active[index]
       new.append(index)
-  others = np.setdiff1d(np.arange(available), new)
-  room = min(count - len(new), len(others))
-  spaced = others[np.arange(room) * len(others) // max(room, 1)]
-  return np.sort(np.concatenate([new, spaced]).astype(int))
+  return new
 
 
-def peak(engine: evaluator.Engine, states: States) -> backend.Peak:
+def peak(engine: evaluator.Engine, states: States) -> Peak:
   """Returns the most contacts and rows that the reference needs."""
 
   def largest(rows: slice) -> list[float]:
@@ -173,4 +160,4 @@ def peak(engine: evaluator.Engine, states: States) -> backend.Peak:
   sizes = threads.run(
     largest, threads.slices(len(states), 256 * threads.each(len(states)))
   )
-  return backend.Peak(*map(int, np.max(sizes, axis=0)))
+  return Peak(*map(int, np.max(sizes, axis=0)))

@@ -1,13 +1,15 @@
 """The user's list of accepted differences, a TOML file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 import dataclasses
-import json
 import math
 import os
 import re
+import sys
 import tomllib
-from typing import Any
+from typing import Any, Self
+
+import tomli_w
 
 from mujoco_parity import errors
 from mujoco_parity import files
@@ -16,10 +18,9 @@ from mujoco_parity.compare import results
 
 VERSION = 1
 
-_HEADER = f"""\
+_HEADER = """\
 # Differences that mujoco-parity accepts. Review each reason and bound.
 # A bound is the largest |backend - reference| allowed; * matches any text.
-version = {VERSION}
 """
 _HEADROOM = 1.5  # over what was seen, since devices and versions vary
 _KEYS = ('model', 'backend', 'field', 'reason')
@@ -34,15 +35,68 @@ class Entry:
   bound: float
   reason: str
 
-  def applies(self, result: results.Result) -> bool:
-    model = result.model.replace(os.sep, '/')
-    named = _matches(self.model, model) or _matches(f'*/{self.model}', model)
-    return named and _matches(self.backend, result.backend)
-
-  def names(self, finding: results.Finding, element: str) -> bool:
-    return _matches(self.field, finding.field) and any(
+  def names(self, field: str, element: str) -> bool:
+    return _matches(self.field, field) and any(
       _matches(pattern, element) for pattern in self.elements
     )
+
+
+@dataclasses.dataclass(frozen=True)
+class Accepted:
+  """The entries that apply to one model on one backend."""
+
+  entries: tuple[Entry, ...] = ()
+
+  @classmethod
+  def of(cls, entries: Sequence[Entry], model: str, backend: str) -> Self:
+    model = model.replace(os.sep, '/')
+    return cls(
+      tuple(
+        entry
+        for entry in entries
+        if _matches(entry.backend, backend)
+        and any(_matches(each + entry.model, model) for each in ('', '*/'))
+      )
+    )
+
+  def covers(self, field: str) -> bool:
+    return any(_matches(entry.field, field) for entry in self.entries)
+
+  def widest(self, field: str, element: str) -> Entry | None:
+    naming = [entry for entry in self.entries if entry.names(field, element)]
+    return max(naming, key=lambda entry: entry.bound, default=None)
+
+  def bound(self, field: str, element: str) -> float:
+    """Returns the largest difference that is accepted; negative if none is."""
+    return entry.bound if (entry := self.widest(field, element)) else -1.0
+
+  def reason(self, field: str, elements: Iterable[str]) -> str:
+    entries = filter(None, (self.widest(field, each) for each in elements))
+    return '; '.join(dict.fromkeys(entry.reason for entry in entries))
+
+  def misses(self, findings: Sequence[results.Finding]) -> Iterator[str]:
+    """Says why findings in a field that has entries are not accepted."""
+    for finding in findings:
+      if finding.accepted is None and self.covers(finding.field):
+        element, size = next(iter(finding.elements.items()))
+        problem = 'is not among the accepted elements'
+        if entry := self.widest(finding.field, element):
+          problem = (
+            f'differs by {size:.3g}, over the accepted {entry.bound:.3g}'
+          )
+        yield f'{finding.field}: {element} {problem}'
+
+  def stale(self, findings: Sequence[results.Finding]) -> Iterator[str]:
+    """Names the entries that none of the findings needs."""
+    for entry in self.entries:
+      if not any(entry.names(f.field, e) for f in findings for e in f.elements):
+        yield (
+          f'stale accepted entry: no difference in {entry.field} was found '
+          f'({entry.reason})'
+        )
+
+
+EVERYTHING = Accepted((Entry('*', '*', '*', ('*',), sys.float_info.max, '*'),))
 
 
 def _matches(pattern: str, text: str) -> bool:
@@ -104,40 +158,6 @@ def _entry(where: str, table: Any) -> Entry:
   return Entry(**{**table, 'elements': tuple(elements)})
 
 
-def apply(entries: Sequence[Entry], result: results.Result) -> results.Result:
-  """Marks the findings that are within the entries, and notes stale entries."""
-  entries = [entry for entry in entries if entry.applies(result)]
-  used: set[Entry] = set()
-  findings, notes = [], []
-  for finding in result.findings:
-    reasons, problem = {}, None
-    for element, size in finding.elements.items():
-      naming = [entry for entry in entries if entry.names(finding, element)]
-      used.update(naming)
-      if within := [entry for entry in naming if size <= entry.bound]:
-        reasons[within[0].reason] = True
-      elif naming:
-        bound = max(entry.bound for entry in naming)
-        problem = (
-          f'{element} differs by {size:.3g}, over the accepted {bound:.3g}'
-        )
-      else:
-        problem = problem or f'{element} is not among the accepted elements'
-    if problem is None and reasons:
-      finding = dataclasses.replace(finding, accepted='; '.join(reasons))
-    elif any(_matches(entry.field, finding.field) for entry in entries):
-      notes.append(f'{finding.field}: {problem}')
-    findings.append(finding)
-  notes += [
-    f'stale accepted entry: no difference in {entry.field} was found '
-    f'({entry.reason})'
-    for entry in entries
-    if entry not in used and not result.reason
-  ]
-  result = dataclasses.replace(result, notes=result.notes + tuple(notes))
-  return result.with_findings(tuple(findings))
-
-
 def require_new(path: files.PathLike) -> None:
   """A reviewed file must not be lost to a draft."""
   if os.path.isfile(path) and os.path.getsize(path):
@@ -148,31 +168,31 @@ def require_new(path: files.PathLike) -> None:
 
 def draft(found: Sequence[results.Result]) -> str:
   """Returns a file that accepts every finding, but never one that is a NaN."""
+  entries = [
+    dataclasses.asdict(_drafted(result, finding))
+    for result in found
+    for finding in result._to_accept
+    if math.isfinite(max(finding.elements.values()))
+  ]
+  return _HEADER + tomli_w.dumps({'version': VERSION, 'accept': entries})
 
-  def quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False).replace('\x7f', '\\u007f')
 
-  blocks = [_HEADER]
-  for result in found:
-    for finding in result.findings:
-      size = max(finding.elements.values(), default=math.inf)
-      if not math.isfinite(size):
-        continue
-      exact = finding.field.endswith(('.count', '.dim'))
-      cause = finding.cause
-      reason = (
+def _drafted(result: results.Result, finding: results.Finding) -> Entry:
+  size = max(finding.elements.values())
+  exact = fields.BY_NAME[finding.field].table == fields.EXACT
+  exact |= finding.field == 'contact.dim'
+  reason = 'follows from a difference above'
+  for shown in result.findings:
+    if shown._signature == finding._signature:
+      cause = shown.cause
+      reason = shown.accepted or (
         f'{cause.id}: {cause.evidence}' if cause else 'UNEXPLAINED: review this'
       )
-      names = ''.join(
-        f'  {quoted(name)},\n' for name in sorted(finding.elements)
-      )
-      blocks.append(
-        '[[accept]]\n'
-        f'model = {quoted(os.path.basename(result.model))}\n'
-        f'backend = {quoted(result.backend)}\n'
-        f'field = {quoted(finding.field)}\n'
-        f'elements = [\n{names}]\n'
-        f'bound = {size if exact else float(f"{_HEADROOM * size:.2g}")!r}\n'
-        f'reason = {quoted(finding.accepted or reason)}\n'
-      )
-  return '\n'.join(blocks)
+  return Entry(
+    model=os.path.basename(result.model),
+    backend=result.backend,
+    field=finding.field,
+    elements=tuple(sorted(finding.elements)),
+    bound=size if exact else float(f'{_HEADROOM * size:.2g}'),
+    reason=reason,
+  )

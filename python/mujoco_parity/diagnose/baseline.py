@@ -11,7 +11,7 @@ from mujoco_parity import errors
 from mujoco_parity import files
 from mujoco_parity.compare import elements
 from mujoco_parity.compare import sampling
-from mujoco_parity.diagnose import variants
+from mujoco_parity.core.record import Peak
 from mujoco_parity.engines import backend
 from mujoco_parity.engines import batch
 from mujoco_parity.engines import evaluator
@@ -20,6 +20,7 @@ from mujoco_parity.inputs import archives
 from mujoco_parity.inputs import models
 from mujoco_parity.inputs import states as states_lib
 from mujoco_parity.inputs.states import States
+from mujoco_parity.levels import variants
 
 FORMAT = archives.Format('mujoco-parity baseline', 1)
 
@@ -45,17 +46,19 @@ def _fingerprints(mjm: mujoco.MjModel) -> dict[str, dict[str, str]]:
   return {'build': build, 'model': model}
 
 
-def _run(mjm: mujoco.MjModel, plan: States, peak: backend.Peak) -> batch.Batch:
+def _run(mjm: mujoco.MjModel, plan: States, peak: Peak) -> batch.Batch:
   result = native.Backend(mjm, backend.Options(peak)).rollout(plan)
-  if result['overflow'].any():
+  if result.overflow.any():
     raise errors.InconclusiveError('a buffer of the native build overflowed')
-  return {k: result[k].astype(np.float32) for k in _RECORDED if k in result}
+  return {
+    k: result[k].astype(np.float32) for k in _RECORDED if k in result.after
+  }
 
 
 def record(path: files.PathLike, mjm: mujoco.MjModel, plan: States) -> None:
   """Writes the trajectory from plan's first state, under its controls."""
   found = sampling.peak(evaluator.installed(mjm), plan)
-  peak = backend.Peak(2 * found.contacts, 2 * found.rows)
+  peak = Peak(2 * found.contacts, 2 * found.rows)
   inputs = {
     name: values if name in states_lib.DRIVING else values[:1]
     for name, values in plan.parts.items()
@@ -71,7 +74,7 @@ def verify(path: files.PathLike, mjm: mujoco.MjModel) -> tuple[bool, list[str]]:
   header, groups = FORMAT.load(path)
   stored, recorded = groups['plan'], dict(groups['trajectory'])
   try:
-    steps, peak = len(recorded['qpos']), backend.Peak(*header['peak'])
+    steps, peak = len(recorded['qpos']), Peak(*header['peak'])
     changes = _changes(header, _fingerprints(mjm))
   except (KeyError, TypeError) as error:
     raise errors.InputError(

@@ -16,14 +16,14 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import checking
-from mujoco_parity.compare import comparison
-from mujoco_parity.compare import levels
 from mujoco_parity.engines import console
 from mujoco_parity.engines import evaluator
 from mujoco_parity.engines import threads
 from mujoco_parity.engines import warp
 from mujoco_parity.inputs import seeded
 from mujoco_parity.inputs import states
+from mujoco_parity.levels import comparison
+from mujoco_parity.levels import verdict
 
 
 @dataclasses.dataclass(frozen=True)
@@ -122,7 +122,7 @@ def ours(path: str, count: int, device: str | None, rounds: int) -> Cost:
       start = time.perf_counter()
       sample = job.sample()
       judge = comparison.Comparison(job.setup('warp', sample.states))
-      levels.run(judge, sample, request.levels, path)
+      verdict.run(judge, sample, request.levels, path)
       return time.perf_counter() - start, sum(spent)
 
   first = run(min(count, 10_000))[0]

@@ -7,7 +7,6 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import progress
-from mujoco_parity.compare import comparison as comparison_lib
 from mujoco_parity.compare import fields
 from mujoco_parity.compare import results
 from mujoco_parity.compare.results import Cause
@@ -15,26 +14,30 @@ from mujoco_parity.diagnose import collision_causes
 from mujoco_parity.diagnose import experiments
 from mujoco_parity.diagnose import ignored
 from mujoco_parity.diagnose import solver_causes
-from mujoco_parity.diagnose.experiments import Lab
+from mujoco_parity.diagnose.experiments import Experiments
 from mujoco_parity.inputs.states import States
+from mujoco_parity.levels import comparison as comparison_lib
 
 _SOLVES = ('solver', 'integrator')
 
 
-def _scatter(lab: Lab) -> Cause | None:
-  if lab.repeats.any() or not lab.on_gpu:
+def _scatter(trial: Experiments) -> Cause | None:
+  if trial.repeats.any() or not trial.on_gpu:
     return None
+  cure = ''
+  if 'deterministic' in trial.comparison.backend.EXTRA:
+    cure = f'; opt.deterministic makes {trial.traits.title} repeat'
   return Cause(
     'scatter',
     'it did not show again when the same states were run again',
-    'see `mujoco-parity determinism`; opt.deterministic makes MJWarp repeat',
+    f'see `mujoco-parity determinism`{cure}',
   )
 
 
-def _tf32(lab: Lab) -> Cause | None:
-  if lab.setup.backend != 'mjx' or not lab.on_gpu:
+def _tf32(trial: Experiments) -> Cause | None:
+  if not (trial.traits.full_precision and trial.on_gpu):
     return None
-  if not lab.vanishes(extra={'matmul_precision': 'highest'}):
+  if not trial.vanishes(extra=trial.traits.full_precision):
     return None
   return Cause(
     'tf32',
@@ -44,12 +47,12 @@ def _tf32(lab: Lab) -> Cause | None:
   )
 
 
-def _inner_pass(lab: Lab) -> Cause | None:
+def _inner_pass(trial: Experiments) -> Cause | None:
   """Judges the forward passes that RK4 makes within the step."""
-  mjm = lab.mjm
+  mjm = trial.mjm
   if mjm.opt.integrator != mujoco.mjtIntegrator.mjINT_RK4:
     return None
-  start, mjd = lab.states.to_data(mjm), lab.states.to_data(mjm)
+  start, mjd = trial.states.to_data(mjm), trial.states.to_data(mjm)
   inner = []
   for share in (0.5, 0.5, 1.0):
     mujoco.mj_forward(mjm, mjd)
@@ -61,9 +64,10 @@ def _inner_pass(lab: Lab) -> Cause | None:
       start.act + time * mjd.act_dot,
     )
     inner.append(States.from_data([mjd]))
-  if not lab.comparison.backend.LIVE:
+  if not trial.comparison.backend.LIVE:
     return None
-  found = lab.comparison.run(States.join(inner), step=False).findings()
+  comparison = trial.comparison
+  found = comparison.findings(comparison.run(States.join(inner), step=False))
   if not found:
     return None
   return Cause(
@@ -74,27 +78,30 @@ def _inner_pass(lab: Lab) -> Cause | None:
   )
 
 
-def _rounding_or_algorithm(lab: Lab) -> Cause | None:
-  if lab.setup.backend != 'mjx' or not lab.comparison.backend.LIVE:
+def _rounding_or_algorithm(trial: Experiments) -> Cause | None:
+  title = trial.traits.title
+  if not trial.traits.in_float64:
     return None
-  if lab.vanishes(backend='mjx64'):
+  if trial.vanishes(backend=trial.traits.in_float64):
     return Cause(
       'rounding',
-      'it goes away when MJX runs in float64',
+      f'it goes away when {title} runs in float64',
       'set JAX_ENABLE_X64=1 where this matters, or accept the difference',
     )
   # with a variant, the difference may just be the variant's
-  if lab.setup.variant is not lab.setup.mjm or not lab.judged_last:
+  if trial.setup.variant is not trial.setup.mjm or not trial.judged_last:
     return None
   return Cause(
     'algorithm',
-    'it stays when MJX runs in float64, so MJX computes something else here',
-    'avoid this feature on MJX, accept the difference, or report it',
+    f'it stays when {title} runs in float64, so it computes something else here',
+    f'avoid this feature on {title}, accept the difference, or report it',
   )
 
 
 # in the order they are tried; the first that is confirmed is the cause
-_CAUSES: tuple[tuple[tuple[str, ...], Callable[[Lab], Cause | None]], ...] = (
+_CAUSES: tuple[
+  tuple[tuple[str, ...], Callable[[Experiments], Cause | None]], ...
+] = (
   (fields.STAGES, _tf32),
   (('integrator',), _inner_pass),
   (_SOLVES, solver_causes.warm_start),
@@ -117,14 +124,16 @@ def explain(
   """Returns the finding with its effect, and with its cause if one is found."""
   with progress.task(f'looking for the cause of {finding.field}'):
     effect = experiments.effect(comparison, finding)
-    cause = (
-      None if finding.stage == 'rollout' else _cause(Lab(comparison, finding))
-    )
+    cause = finding.cause
+    if finding.stage != 'rollout':
+      cause = _cause(Experiments(comparison, finding))
   return dataclasses.replace(finding, effect=effect, cause=cause)
 
 
-def _cause(lab: Lab) -> Cause | None:
-  if not np.any(lab.repeats):
-    return _scatter(lab)
-  tried = (test(lab) for stages, test in _CAUSES if lab.finding.stage in stages)
+def _cause(trial: Experiments) -> Cause | None:
+  if not np.any(trial.repeats):
+    return _scatter(trial)
+  tried = (
+    test(trial) for stages, test in _CAUSES if trial.finding.stage in stages
+  )
   return next(filter(None, tried), None)

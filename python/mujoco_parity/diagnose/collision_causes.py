@@ -3,41 +3,45 @@
 import mujoco
 import numpy as np
 
+from mujoco_parity.compare import elements
 from mujoco_parity.compare.results import Cause
-from mujoco_parity.diagnose.experiments import Lab
-from mujoco_parity.noise import collision
+from mujoco_parity.diagnose.experiments import Experiments
+from mujoco_parity.tolerance import collision
 
 _GEOM = mujoco.mjtGeom
 
 
-def _geom_types(lab: Lab) -> set[int]:
-  return set(divmod(lab.finding._group, 100))
+def _geom_types(trial: Experiments) -> set[int]:
+  return elements.geom_types(trial.finding._variety)
 
 
-def _is_searched(lab: Lab) -> bool:
-  """Whether MJWarp gives the pair to its convex collider."""
-  assert lab.finding._locus is not None
-  geoms = np.array(lab.finding._locus.ids)
-  return lab.setup.backend == 'warp' and bool(
-    collision.iterative(lab.mjm, *geoms)
-  )
+def _is_searched(trial: Experiments) -> bool:
+  """Whether the backend gives the pair to its convex collider."""
+  assert trial.finding._locus is not None
+  _, kind, geoms = trial.finding._locus
+  if kind != 'geom' or not trial.traits.convex_search:
+    return False
+  return bool(collision.iterative(trial.mjm, np.array(geoms)))
 
 
-def box_box(lab: Lab) -> Cause | None:
-  if lab.setup.backend != 'warp' or _geom_types(lab) != {int(_GEOM.mjGEOM_BOX)}:
+def box_box(trial: Experiments) -> Cause | None:
+  if not trial.traits.convex_search or _geom_types(trial) != {
+    int(_GEOM.mjGEOM_BOX)
+  }:
     return None
-  if not lab.vanishes('flag.nativeccd=disable'):
+  if not trial.vanishes('flag.nativeccd=disable'):
     return None
   return Cause(
     'box_box_collider',
-    'it goes away with nativeccd disabled: MJWarp gives box-box pairs to its '
-    'convex collider (4 contacts at most), MuJoCo to a box collider (8)',
+    f'it goes away with nativeccd disabled: {trial.traits.title} gives box-box '
+    'pairs to its convex collider (4 contacts at most), MuJoCo to a box '
+    'collider (8)',
     'set <flag nativeccd="disable"/>, or accept the difference',
   )
 
 
-def contact_cap(lab: Lab) -> Cause | None:
-  finding, kinds = lab.finding, _geom_types(lab)
+def contact_cap(trial: Experiments) -> Cause | None:
+  finding, kinds = trial.finding, _geom_types(trial)
   surfaces = {
     int(_GEOM.mjGEOM_HFIELD): 'height field',
     int(_GEOM.mjGEOM_MESH): 'mesh',
@@ -57,10 +61,10 @@ def contact_cap(lab: Lab) -> Cause | None:
   )
 
 
-def convex_search(lab: Lab) -> Cause | None:
-  opt = lab.mjm.opt
+def convex_search(trial: Experiments) -> Cause | None:
+  opt = trial.mjm.opt
   more = f'opt.ccd_iterations={max(100, 2 * opt.ccd_iterations)}'
-  if not (_is_searched(lab) and lab.vanishes(more)):
+  if not (_is_searched(trial) and trial.vanishes(more)):
     return None
   return Cause(
     'ccd_iteration_limit',
@@ -70,10 +74,10 @@ def convex_search(lab: Lab) -> Cause | None:
   )
 
 
-def contact_patch(lab: Lab) -> Cause | None:
-  single = lab.mjm.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_MULTICCD
+def contact_patch(trial: Experiments) -> Cause | None:
+  single = trial.mjm.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_MULTICCD
   if single or not (
-    _is_searched(lab) and lab.vanishes('flag.multiccd=disable')
+    _is_searched(trial) and trial.vanishes('flag.multiccd=disable')
   ):
     return None
   return Cause(

@@ -7,7 +7,7 @@ import numpy as np
 from mujoco_parity import progress
 from mujoco_parity.compare import fields
 from mujoco_parity.compare import results
-from mujoco_parity.compare import sampling
+from mujoco_parity.core.record import Trajectory
 from mujoco_parity.diagnose import parting
 from mujoco_parity.engines import backend
 from mujoco_parity.engines import batch
@@ -75,7 +75,10 @@ def repeat(engine: backend.Backend, plan: States, worlds: int) -> Outcome:
       history.append(batch.take(now, np.array([0, ghost])))
 
   tracks = [
-    sampling.visited(plan, batch.take(batch.join(history), slice(i, None, 2)))
+    Trajectory(
+      batch.take(batch.join(history), slice(i, None, 2)),
+      np.zeros(len(plan), int),
+    ).visited(plan)
     for i in range(2)
   ]
   finding, reordered = None, False

@@ -7,20 +7,24 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import errors
-from mujoco_parity.compare import comparison as comparison_lib
 from mujoco_parity.compare import results
-from mujoco_parity.compare import tally
+from mujoco_parity.core.ledger import Ledger
+from mujoco_parity.core.ledger import Status
 from mujoco_parity.engines import pipeline
 from mujoco_parity.inputs import overrides
+from mujoco_parity.levels import comparison as comparison_lib
 
 Edit = Callable[[mujoco.MjModel], object]
 
-# fields that one fault of a collider moves among
-_GEOMETRY = ('count', 'dist', 'normal', 'pos', 'frame')
 
+class Experiments:
+  """Reruns of one finding's states.
 
-class Lab:
-  """Experiments on one finding."""
+  Attributes:
+    repeats: the states that show it again with nothing changed. Without this
+      control, luck on a GPU would confirm any cause.
+    judged_last: whether the last experiment could judge at all.
+  """
 
   def __init__(
     self, comparison: comparison_lib.Comparison, finding: results.Finding
@@ -29,10 +33,10 @@ class Lab:
     self.comparison = comparison
     self.setup = comparison.setup
     self.mjm = comparison.setup.mjm
+    self.traits = comparison.backend.TRAITS
     self.finding = finding
     self.states = finding._samples
-    # the control: without it, luck on a GPU would confirm any cause
-    self.judged_last = False  # whether the last experiment could judge at all
+    self.judged_last = False
     self.repeats = self._failing(comparison.run(self.states, self._step))
 
   @property
@@ -43,22 +47,15 @@ class Lab:
   def on_gpu(self) -> bool:
     return self.comparison.backend.device != 'cpu'
 
-  def _same(self, other: results.Finding) -> bool:
-    ours = self.finding
-    if ours.stage != 'collision':
-      return other.stage == ours.stage
-    kinds = [
-      f.field.removeprefix('contact.') in _GEOMETRY for f in (ours, other)
-    ]
-    alike = all(kinds) or other.field == ours.field
-    return other.stage == ours.stage and alike and other._group == ours._group
-
-  def _failing(self, judged: tally.Tally) -> np.ndarray:
-    """Returns the states that show the finding, or that were not judged."""
-    unknown = np.full(len(self.states), np.nan)
-    failing = np.isnan(judged.errors.get(self.finding.stage, unknown))
-    for other in filter(self._same, judged.findings()):
-      failing[other._failing] = True
+  def _failing(self, ledger: Ledger) -> np.ndarray:
+    """Returns the states that show the finding, or that could not be judged."""
+    status = ledger.status(self.finding.stage)
+    failing = np.isin(status, (Status.NOT_COMPARED, Status.FOLLOWS))
+    if self.finding.stage != 'collision':
+      failing |= status == Status.UNDECIDED
+    for other in self.comparison.findings(ledger):
+      if other._signature.is_related(self.finding._signature):
+        failing[other._failing] = True
     return failing
 
   def vanishes(
@@ -109,7 +106,7 @@ class Lab:
     self.judged_last = True
     left = self._failing(judged)[self.repeats]
     # what a hundredfold drop leaves is at the edge of the noise
-    after = judged.errors.get(self.finding.stage, np.full(1, np.nan))
+    after = judged.error(self.finding.stage)
     dropped = after.max() * 100 <= self.finding.error < np.inf
     return bool(not left[0] and (left.mean() <= 0.1 or dropped))
 
@@ -120,8 +117,10 @@ def effect(
   """Returns how far apart the next velocities are, in the finding's state."""
   assert finding._samples is not None
   state = finding._samples.take(slice(1))
-  theirs = comparison.evaluate(state, step=True).get('step.qvel')
+  if finding.stage == 'rollout':  # which no single step on fresh data shows
+    return None
+  theirs = comparison.evaluate(state, step=True).arrays.get('step.qvel')
   if theirs is None:
     return None
-  ours = pipeline.whole(comparison.judge.reference, state, step=True)
-  return float(np.abs(theirs - ours['step.qvel']).max())
+  ours = pipeline.whole(comparison.reference, comparison.mjm, state, step=True)
+  return float(np.abs(theirs - ours.arrays['step.qvel']).max())

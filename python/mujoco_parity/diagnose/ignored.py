@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from mujoco_parity.compare.results import Cause
-from mujoco_parity.diagnose.experiments import Lab
+from mujoco_parity.diagnose.experiments import Experiments
 from mujoco_parity.inputs import models
 
 _DISABLE = mujoco.mjtDisableBit
@@ -78,15 +78,15 @@ def _remove(feature: _Feature, mjm: mujoco.MjModel) -> bool:
   return had
 
 
-def feature(lab: Lab) -> Cause | None:
+def feature(trial: Experiments) -> Cause | None:
   """Confirms a feature if the backend agrees with a reference that lacks it."""
   for each in _FEATURES:
-    if lab.finding.stage not in each.stages.split():
+    if trial.finding.stage not in each.stages.split():
       continue
     # a variant that lacks the feature is not ignoring it
-    if not _remove(each, models.load(lab.setup.variant)):
+    if not _remove(each, models.load(trial.setup.variant)):
       continue
-    if lab.vanishes(reference=functools.partial(_remove, each)):
+    if trial.vanishes(reference=functools.partial(_remove, each)):
       return Cause(
         'ignored_feature',
         f'the backend agrees with MuJoCo run without {each.name}, so it '

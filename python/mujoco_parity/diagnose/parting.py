@@ -5,10 +5,10 @@ from collections.abc import Callable
 import mujoco
 import numpy as np
 
-from mujoco_parity.compare import dense
 from mujoco_parity.compare import elements
 from mujoco_parity.compare import fields
 from mujoco_parity.compare import results
+from mujoco_parity.core.record import Record
 from mujoco_parity.engines import batch
 from mujoco_parity.inputs.states import States
 
@@ -29,44 +29,38 @@ def unequal(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 def locate(
   mjm: mujoco.MjModel,
-  evaluate: Callable[[States, bool], batch.Batch],
+  evaluate: Callable[[States, bool], Record],
   state: States,
   step: int,
 ) -> tuple[results.Finding | None, bool]:
   """Returns the first difference, and whether the contacts' order varies."""
-  outputs = batch.join(
-    [_copied(evaluate(state.repeat(_WORLDS), True)) for _ in range(_ATTEMPTS)]
+  outputs = Record.join(
+    [evaluate(state.repeat(_WORLDS), True) for _ in range(_ATTEMPTS)]
   )
   reordered = _sort_contacts(outputs)
   for field in fields.FIELDS:
     if field.kind in ('pair', 'row'):
       found = _in_table(mjm, field, outputs, step)
     else:
-      found = in_array(mjm, field, dense.read(field, outputs), step)
+      found = in_array(mjm, field, field.read(outputs.arrays), step)
     if found:
       return found, reordered
   return None, reordered
 
 
-def _copied(outputs: batch.Batch) -> batch.Batch:
-  return {name: values.astype(float) for name, values in outputs.items()}
-
-
-def _sort_contacts(outputs: batch.Batch) -> bool:
+def _sort_contacts(outputs: Record) -> bool:
   """Puts contacts and their rows in one order; returns whether it varied."""
-  if 'contact' not in outputs:
+  if (table := outputs.contacts) is None:
     return False
-  table = outputs['contact']
   keys = np.concatenate([table[..., :2], table[..., batch.CONTACT['pos']]], 2)
   order = np.lexsort(np.moveaxis(keys, 2, 0)[::-1], axis=1)
-  outputs['contact'] = np.take_along_axis(table, order[..., None], axis=1)
-  if 'efc' in outputs:
-    rows = outputs['efc']
+  table[:] = np.take_along_axis(table, order[..., None], axis=1)
+  if (rows := outputs.rows) is not None:
     kind, ids, _ = batch.split_keys(np.nan_to_num(rows[..., 0]))
     run, row = np.nonzero(np.isin(kind, batch.CONTACT_ROWS))
     moved = np.argsort(order, axis=1)[run, ids[run, row]] - ids[run, row]
     rows[run, row, 0] += batch.row_keys(np.zeros_like(moved), moved)
-    outputs['efc'] = batch.sort_rows(rows)
+    rows[:] = batch.sort_rows(rows)
   return bool((order != order[0]).any())
 
 
@@ -86,9 +80,9 @@ def in_array(
 
 
 def _in_table(
-  mjm: mujoco.MjModel, field: fields.Field, outputs: batch.Batch, step: int
+  mjm: mujoco.MjModel, field: fields.Field, outputs: Record, step: int
 ) -> results.Finding | None:
-  table = outputs.get('contact' if field.kind == 'pair' else 'efc')
+  table = outputs.contacts if field.kind == 'pair' else outputs.rows
   if table is None:
     return None
   codes = _codes(mjm, field.kind, outputs)
@@ -103,7 +97,9 @@ def _in_table(
   if field.kind == 'pair':
     values = table[..., _COLUMNS[field.name]]
   else:
-    values = table[..., [batch.ROW.index(field.name.removeprefix('efc_'))]]
+    values = table[
+      ..., [(*batch.ROW, 'J').index(field.name.removeprefix('efc_'))]
+    ]
   runs = values.reshape(len(values), -1)
   if not (differs := unequal(runs, runs[:1])).any():
     return None
@@ -112,13 +108,15 @@ def _in_table(
   return _finding(mjm, field, code, None, step, runs[0, at], runs[run, at])
 
 
-def _codes(mjm: mujoco.MjModel, kind: str, outputs: batch.Batch) -> np.ndarray:
+def _codes(mjm: mujoco.MjModel, kind: str, outputs: Record) -> np.ndarray:
   """Returns the element of each contact or row, and -1 for padding."""
-  geoms = outputs['contact'][..., :2]
+  assert outputs.contacts is not None
+  geoms = outputs.contacts[..., :2]
   pairs = elements.pair_code(mjm, np.nan_to_num(geoms))
   if kind == 'pair':
     return np.where(np.isnan(geoms[..., 0]), -1, pairs)
-  keys = outputs['efc'][..., 0]
+  assert outputs.rows is not None
+  keys = outputs.rows[..., 0]
   types, ids, _ = batch.split_keys(np.nan_to_num(keys))
   run, row = np.nonzero(np.isin(types, batch.CONTACT_ROWS))
   ids[run, row] = pairs[run, ids[run, row]]

@@ -10,6 +10,7 @@ import numpy as np
 from mujoco_parity import errors
 from mujoco_parity import progress
 from mujoco_parity.compare import results
+from mujoco_parity.core.record import Record
 from mujoco_parity.diagnose import visible
 from mujoco_parity.engines import batch
 from mujoco_parity.engines import evaluator
@@ -28,7 +29,7 @@ _CHUNK = 128
 _LOST = 1e6  # an engine may hang on a state beyond this, so gets none
 _POSES = ('geom_xpos', 'geom_xmat')
 
-Evaluate = Callable[[States, bool], batch.Batch]
+Evaluate = Callable[[States, bool], Record]
 
 
 class Side(NamedTuple):
@@ -146,9 +147,12 @@ class _Camera:
 
   def _backend(self, states: States) -> batch.Batch:
     try:
-      theirs = self._evaluate(states, self._step)
+      record = self._evaluate(states, self._step)
     except errors.InconclusiveError:
-      theirs = {}
+      record = Record(states, {})
+    theirs = dict(record.arrays)
+    if record.contacts is not None:
+      theirs['contact'] = record.contacts
     if 'geom_xquat' in theirs:
       theirs = {'geom_xmat': layouts.matrices(theirs['geom_xquat'])} | theirs
     if all(name in theirs for name in _POSES):

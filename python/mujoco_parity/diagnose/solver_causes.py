@@ -3,9 +3,8 @@
 import mujoco
 import numpy as np
 
-from mujoco_parity.compare import solves
 from mujoco_parity.compare.results import Cause
-from mujoco_parity.diagnose.experiments import Lab
+from mujoco_parity.diagnose.experiments import Experiments
 from mujoco_parity.inputs import models
 
 _DISABLE = mujoco.mjtDisableBit
@@ -14,46 +13,47 @@ _SMALL_FRICTION = 0.05
 _LEAST_FOR_CONE = 4
 
 
-def _more_iterations(lab: Lab) -> tuple[str, str]:
-  opt = lab.mjm.opt
+def _more_iterations(trial: Experiments) -> tuple[str, str]:
+  opt = trial.mjm.opt
   return (
     f'opt.iterations={max(100, 10 * opt.iterations)}',
     f'opt.ls_iterations={max(50, 10 * opt.ls_iterations)}',
   )
 
 
-def warm_start(lab: Lab) -> Cause | None:
-  opt = lab.mjm.opt
+def warm_start(trial: Experiments) -> Cause | None:
+  opt = trial.mjm.opt
   if (
-    opt.disableflags & _DISABLE.mjDSBL_WARMSTART or lab.setup.backend != 'warp'
+    opt.disableflags & _DISABLE.mjDSBL_WARMSTART
+    or not trial.traits.always_warm_starts
   ):
     return None
   # only a solver that is cut short can care where it started
-  if lab.finding.measures.get('backend_iterations', 0) < opt.iterations:
+  if trial.finding.measures.get('backend_iterations', 0) < opt.iterations:
     return None
-  if not lab.vanishes('flag.warmstart=disable'):
+  if not trial.vanishes('flag.warmstart=disable'):
     return None
   return Cause(
     'warm_start',
-    'it goes away with the warm start disabled: MJWarp always starts from '
-    'qacc_warmstart, MuJoCo from the cheaper of that and qacc_smooth, and both '
-    f'stop at the iteration limit of {opt.iterations}',
+    f'it goes away with the warm start disabled: {trial.traits.title} always '
+    'starts from qacc_warmstart, MuJoCo from the cheaper of that and '
+    f'qacc_smooth, and both stop at the iteration limit of {opt.iterations}',
     'raise opt.iterations, or disable the warmstart flag',
   )
 
 
-def iteration_limit(lab: Lab) -> Cause | None:
-  iterations, searches = _more_iterations(lab)
-  opt = lab.mjm.opt
+def iteration_limit(trial: Experiments) -> Cause | None:
+  iterations, searches = _more_iterations(trial)
+  opt = trial.mjm.opt
   tried = (
     ('line_search_limit', [searches], f'ls_iterations={opt.ls_iterations}'),
     ('iteration_limit', [iterations], f'iterations={opt.iterations}'),
     ('iteration_limit', [iterations, searches], 'its iteration limits'),
   )
-  if not lab.vanishes(iterations, searches):
+  if not trial.vanishes(iterations, searches):
     return None
   name, changes, limit = next(
-    each for each in tried if len(each[1]) == 2 or lab.vanishes(*each[1])
+    each for each in tried if len(each[1]) == 2 or trial.vanishes(*each[1])
   )
   return Cause(
     name,
@@ -63,30 +63,33 @@ def iteration_limit(lab: Lab) -> Cause | None:
   )
 
 
-def tolerance_clamp(lab: Lab) -> Cause | None:
-  tolerance = lab.mjm.opt.tolerance
-  if lab.setup.backend != 'warp' or tolerance >= solves.FLOAT32_TOLERANCE:
+def tolerance_clamp(trial: Experiments) -> Cause | None:
+  tolerance, least = (
+    trial.setup.variant.opt.tolerance,
+    trial.traits.least_tolerance,
+  )
+  if tolerance >= least or 'tolerance' in trial.setup.options.extra:
     return None
-  if not lab.vanishes(extra={'tolerance': repr(tolerance)}):
+  if not trial.vanishes(extra={'tolerance': repr(tolerance)}):
     return None
   return Cause(
     'tolerance_clamp',
-    f'it goes away when MJWarp keeps opt.tolerance={tolerance:g}, which '
-    f'put_model raises to {solves.FLOAT32_TOLERANCE:g}',
+    f'it goes away when {trial.traits.title} keeps '
+    f'opt.tolerance={tolerance:g}, which put_model raises to {least:g}',
     f'after put_model, call m.opt.tolerance.fill_({tolerance:g})',
   )
 
 
-def small_friction(lab: Lab) -> Cause | None:
-  mjm = lab.mjm
-  contact = lab.states.to_data(mjm)
+def small_friction(trial: Experiments) -> Cause | None:
+  mjm = trial.mjm
+  contact = trial.states.to_data(mjm)
   mujoco.mj_fwdPosition(mjm, contact)
   friction = contact.contact.friction[contact.contact.dim > 1, 0]
   if not len(friction):
     return None
   pyramidal = mjm.opt.cone == mujoco.mjtCone.mjCONE_PYRAMIDAL
   other = 'elliptic' if pyramidal else 'pyramidal'
-  if not lab.vanishes(f'opt.cone={other}'):
+  if not trial.vanishes(f'opt.cone={other}'):
     return None
   if pyramidal and friction.min() < _SMALL_FRICTION:
     return Cause(
@@ -95,7 +98,7 @@ def small_friction(lab: Lab) -> Cause | None:
       "the pyramid's edges are too near one another and too stiff for float32",
       'use cone="elliptic", or condim="1" for a frictionless contact',
     )
-  if lab.finding.error < _LEAST_FOR_CONE:
+  if trial.finding.error < _LEAST_FOR_CONE:
     return None
   return Cause(
     'cone', f'it goes away with the {other} cone', f'use cone="{other}"'
@@ -112,10 +115,10 @@ def _make_impedance_rise(mjm: mujoco.MjModel) -> bool:
   return fell
 
 
-def falling_impedance(lab: Lab) -> Cause | None:
-  if not _make_impedance_rise(models.load(lab.mjm)):
+def falling_impedance(trial: Experiments) -> Cause | None:
+  if not _make_impedance_rise(models.load(trial.mjm)):
     return None
-  if not lab.vanishes(edit=_make_impedance_rise):
+  if not trial.vanishes(edit=_make_impedance_rise):
     return None
   return Cause(
     'falling_impedance',

@@ -5,10 +5,10 @@ import dataclasses
 from typing import Any
 
 from mujoco_parity import files
-from mujoco_parity.compare import comparison as comparison_lib
 from mujoco_parity.compare import results
 from mujoco_parity.engines import registry
 from mujoco_parity.engines import trace
+from mujoco_parity.levels import comparison as comparison_lib
 
 
 def _key(finding: results.Finding) -> str:
@@ -26,7 +26,7 @@ def save(
   if (visited := result._detail.tracks.get('backend')) is not None:
     missing = tape.missing(visited)
     if len(missing):
-      tape.add(missing, comparison.evaluate(missing, step=True))
+      tape.add(comparison.evaluate(missing, step=True))
   causes = {
     _key(f): dataclasses.asdict(f.cause) for f in result.findings if f.cause
   }

@@ -1,32 +1,52 @@
 """What an engine under test must offer."""
 
 import abc
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+import contextlib
 import dataclasses
+import traceback
 from typing import NamedTuple, TypeVar
 
 import mujoco
 import numpy as np
 
 from mujoco_parity import errors
+from mujoco_parity.core.record import Peak
+from mujoco_parity.core.record import Record
+from mujoco_parity.core.record import Trajectory
 from mujoco_parity.engines import batch
 from mujoco_parity.inputs import states as states_lib
 
 _Device = TypeVar('_Device')
-
-# bits of a batch's `overflow`
-CONTACTS, ROWS, HEIGHT_FIELD, BUFFER = 1, 2, 4, 8
+Output = TypeVar('Output', Record, Trajectory)
+_OURS = __name__.partition('.')[0]
 
 
 class NotRecordedError(errors.InconclusiveError):
   """A recording was asked for states that it does not hold."""
 
 
-class Peak(NamedTuple):
-  """The most contacts and constraint rows that the reference needs."""
+class Traits(NamedTuple):
+  """What is known of an engine's ways. Causes ask this, and never its name.
 
-  contacts: int = 0
-  rows: int = 0
+  Attributes:
+    title: what reports call it.
+    always_warm_starts: whether its solver starts from qacc_warmstart even if
+      qacc_smooth is cheaper.
+    least_tolerance: to which it raises opt.tolerance; its option `tolerance`
+      then undoes that.
+    convex_search: whether it has MuJoCo's convex collider, and gives it pairs
+      of boxes too.
+    in_float64: the backend that runs the same code in float64.
+    full_precision: options that keep a GPU from rounding more than float32.
+  """
+
+  title: str = 'the backend'
+  always_warm_starts: bool = False
+  least_tolerance: float = 0.0
+  convex_search: bool = False
+  in_float64: str | None = None
+  full_precision: Mapping[str, str] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,11 +83,10 @@ class Run(abc.ABC):
 class Backend(abc.ABC):
   """One model on one engine.
 
-  The constructor raises InconclusiveError if the engine refuses the model. A
-  batch holds only the fields that the engine has, and the others are reported
-  as not compared. `overflow`, if present, holds each state's bits.
+  The constructor raises InconclusiveError if the engine refuses the model.
   """
 
+  TRAITS = Traits()
   # names that Options.extra may hold: options that MjModel does not have
   EXTRA: tuple[str, ...] = ()
   # whether it can run other models and options, as a recording cannot
@@ -86,28 +105,74 @@ class Backend(abc.ABC):
     return {'cpu': 'cpu'}
 
   @abc.abstractmethod
-  def evaluate(self, states: states_lib.States, step: bool) -> batch.Batch:
+  def evaluate(self, states: states_lib.States, step: bool) -> Record:
     """Runs the forward pass, and one step if asked, from each state."""
 
   @abc.abstractmethod
-  def rollout(self, states: states_lib.States) -> batch.Batch:
+  def rollout(self, states: states_lib.States) -> Trajectory:
     """Steps from the first state, under the driving parts of each row.
 
     Args:
       states: a row for each step.
 
     Returns:
-      The evolving parts of the state after each step.
+      What each step left.
     """
 
   @abc.abstractmethod
   def start(self, states: states_lib.States) -> Run:
     """Returns a run with a world in each state."""
 
-  def twin(self, mjm: mujoco.MjModel) -> 'Backend | None':
+  def can_run(self, states: states_lib.States) -> np.ndarray:
+    """Returns the states that `evaluate` can be given."""
+    return np.ones(len(states), bool)
+
+  def same_source_in_float64(self, mjm: mujoco.MjModel) -> 'Backend | None':
     """Returns a backend on `mjm` whose differences are not this one's."""
     del mjm
     return None
+
+
+@contextlib.contextmanager
+def refusing(title: str, *packages: str) -> Iterator[None]:
+  """Turns an engine's own error into an inconclusive result, with its place.
+
+  An error is the engine's if it arose within a call of one of its packages. One
+  that arose in our code, or in a library that we called, stays our bug.
+
+  Args:
+    title: what reports call the engine.
+    *packages: the modules that it consists of.
+
+  Yields:
+    Nothing.
+  """
+  try:
+    yield
+  except (errors.InputError, errors.InconclusiveError):
+    raise
+  except Exception as error:
+    if shortage := errors.shortage(error):
+      raise errors.InconclusiveError(shortage) from error
+    if not (place := _place_within(error, packages)):
+      raise
+    what = f'raised {type(error).__name__} in {place}'
+    if isinstance(error, ValueError | NotImplementedError):
+      what = 'refuses the model'
+    message = f'{title} {what}: {errors.one_line(error)}'
+    raise errors.InconclusiveError(message) from error
+
+
+def _place_within(error: Exception, packages: tuple[str, ...]) -> str | None:
+  """Returns the last line of the packages that ran after the last of ours."""
+  place = None
+  for frame, line in traceback.walk_tb(error.__traceback__):
+    module = f'{frame.f_globals.get("__name__")}.'
+    if module.startswith(f'{_OURS}.'):
+      place = None
+    elif module.startswith(tuple(f'{package}.' for package in packages)):
+      place = f'{module}{frame.f_code.co_name}, line {line}'
+  return place
 
 
 def pick_device(name: str | None, devices: Mapping[str, _Device]) -> _Device:

@@ -1,10 +1,10 @@
-"""The layout of what every engine returns.
+"""The layout of an engine's arrays and tables.
 
 A batch maps a field's name to an array of one row a state. Fields have the
 names and layouts of mjData, flattened, except that `ten_J` and
-`actuator_moment` are dense. The state after a step is `step.qpos` and so on.
-`contact` and `efc` are tables of shape (states, most rows, columns), padded
-with NaN. cc/constraints.cc has the same columns.
+`actuator_moment` are dense. Contacts and constraint rows are tables of shape
+(states, most rows, columns), padded with NaN. cc/constraints.cc has the same
+columns.
 """
 
 from collections.abc import Mapping, Sequence
@@ -28,6 +28,7 @@ CONTACT = {
 }
 DIM, DIST, MARGIN = 2, 3, 4
 ROW = ('key', 'pos', 'margin', 'frictionloss', 'D', 'vel', 'aref', 'force')
+JACOBIAN = len(ROW)  # a further column: the row of efc_J times probe(nv)
 TABLES = {'contact': 31, 'efc': len(ROW), 'efc_KBIP': 4}
 
 CONTACT_ROWS = (
@@ -43,14 +44,32 @@ def take(batch: Mapping[str, np.ndarray], rows: slice | np.ndarray) -> Batch:
 
 
 def join(batches: Sequence[Batch]) -> Batch:
-  """Concatenates batches, padding their tables to one length."""
-  joined = {}
-  for name in batches[0]:
-    parts = [batch[name] for batch in batches]
-    if name in TABLES:
-      parts = [pad(part, max(p.shape[1] for p in parts)) for part in parts]
-    joined[name] = np.concatenate(parts)
-  return joined
+  return {name: stack([each[name] for each in batches]) for name in batches[0]}
+
+
+def stack(parts: Sequence[np.ndarray]) -> np.ndarray:
+  """Concatenates arrays, or tables after padding them to one length."""
+  if parts[0].ndim == 3:
+    parts = [pad(part, max(p.shape[1] for p in parts)) for part in parts]
+  return np.concatenate(parts)
+
+
+def probe(nv: int) -> np.ndarray:
+  """Returns the vector by which a constraint Jacobian is compared.
+
+  Whole Jacobians would outweigh all other outputs together. No entry of the
+  probe is small and no two are alike, so any wrong entry moves the product.
+  """
+  dofs = np.arange(nv)
+  golden = dofs * (np.sqrt(5) - 1) / 2 % 1
+  return np.float32((-1) ** dofs * (1 + golden) / 2).astype(float)
+
+
+def colliders(
+  mjm: mujoco.MjModel, geom: np.ndarray, flex: np.ndarray
+) -> np.ndarray:
+  """Returns contacts' `geom` column, in which flexes come after the geoms."""
+  return np.where(geom < 0, mjm.ngeom + flex, geom)
 
 
 def pad(table: np.ndarray, rows: int) -> np.ndarray:
@@ -104,12 +123,16 @@ def row_table(
   keys: np.ndarray,
   columns: Mapping[str, np.ndarray],
 ) -> np.ndarray:
-  """Returns the table, sorted by key, of a flat list of constraint rows."""
+  """Returns the table, sorted by key, of a flat list of constraint rows.
+
+  Its columns are those of ROW, and `J` for the one at JACOBIAN.
+  """
   # 15 bits are left for the state, which chunks stay under
   order = np.argsort((state.astype(np.int64) << 48) + keys, kind='stable')
   state, keys = state[order], keys[order]
   keys = keys + places((state.astype(np.int64) << 48) + keys)
-  flat = np.column_stack([keys] + [columns[name][order] for name in ROW[1:]])
+  names = (*ROW[1:], 'J')
+  flat = np.column_stack([keys] + [columns[name][order] for name in names])
   return _table(states, state, places(state), flat.astype(float, copy=False))
 
 

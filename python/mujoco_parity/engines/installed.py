@@ -17,7 +17,7 @@ class Backend(native.Backend):
     backend.Backend.__init__(self, mjm, options)
     self._engine = evaluator.installed(mjm)
 
-  def twin(self, mjm: mujoco.MjModel) -> 'Backend':
+  def same_source_in_float64(self, mjm: mujoco.MjModel) -> 'Backend':
     return Backend(mjm, self.options)
 
 

@@ -34,6 +34,18 @@ def quaternions(mats: np.ndarray) -> np.ndarray:
   return (q / np.linalg.norm(q, axis=1, keepdims=True)).reshape(len(mats), -1)
 
 
+def product(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+  """Multiplies quaternions, which lie along the last axis."""
+  (a, b, c, d), (w, x, y, z) = (np.moveaxis(q, -1, 0) for q in (one, other))
+  parts = [
+    a * w - b * x - c * y - d * z,
+    a * x + b * w + c * z - d * y,
+    a * y - b * z + c * w + d * x,
+    a * z + b * y - c * x + d * w,
+  ]
+  return np.stack(parts, axis=-1)
+
+
 def dense(
   values: np.ndarray,
   rownnz: np.ndarray,

@@ -17,6 +17,9 @@ import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity import files
+from mujoco_parity.compare import fields
+from mujoco_parity.core.record import Record
+from mujoco_parity.core.record import Trajectory
 from mujoco_parity.engines import backend
 from mujoco_parity.engines import batch
 from mujoco_parity.engines import console
@@ -33,6 +36,10 @@ with console.captured():  # it prints if Warp is not installed
 # JAX compiles for each shape, so states and steps are padded to these
 _WORLDS = {'cpu': 16, 'gpu': 256}
 _STEPS = 32
+_PRECISIONS = (
+  None,
+  *'default high highest bfloat16 tensorfloat32 float32'.split(),
+)
 
 
 @functools.cache
@@ -67,21 +74,20 @@ def _evaluate(
   masks: Mapping[str, jax.Array],
   step: bool,
   together: bool,
-) -> dict[str, Any]:
+) -> tuple[mjx_data.Forward, dict[str, jax.Array]]:
   poisoned = _load(fresh, {
     name: jnp.where(mask, jnp.nan, mjx_data.get(fresh, name).ravel())
     for name, mask in masks.items()
   })  # fmt: skip
 
-  def world(state: Mapping[str, jax.Array]) -> dict[str, Any]:
+  def world(state: Mapping[str, jax.Array]) -> Any:
     before = _load(poisoned, state)
     d = (mjx.step if together else mjx.forward)(m, before)
-    result = mjx_data.collect(d, before.qvel)
+    forward = mjx_data.collect(d, before.qvel, masks)
     if step and not together:
       d = mjx.step(m, _load(fresh, state))
     stepped = [name for name in batch.STEPPED if step and name in state]
-    result['next'] = {f'step.{n}': getattr(d, n).ravel() for n in stepped}
-    return result
+    return forward, {f'step.{n}': getattr(d, n).ravel() for n in stepped}
 
   return jax.vmap(world)(parts)
 
@@ -102,7 +108,7 @@ def _scan(
     before: mjx.Data, inputs: Mapping[str, jax.Array]
   ) -> tuple[mjx.Data, dict[str, jax.Array]]:
     after = _step(m, _load(before, inputs))
-    names = [n for n in states_lib.EVOLVING if mjx_data.path(after, n)]
+    names = mjx_data.present(after, (*states_lib.EVOLVING, 'sensordata'))
     return after, {name: getattr(after, name).ravel() for name in names}
 
   return jax.lax.scan(step, d, driving, length=_STEPS)
@@ -124,6 +130,9 @@ def _joined(parts: list[Any], count: int) -> Any:
 class Backend(backend.Backend):
   """MJX under vmap, with JAX's own default precision of matrix products."""
 
+  TRAITS = backend.Traits(
+    'MJX', in_float64='mjx64', full_precision={'matmul_precision': 'highest'}
+  )
   EXTRA = ('matmul_precision',)
   _X64 = False
 
@@ -133,12 +142,16 @@ class Backend(backend.Backend):
     self.device = self._device.device_kind
     self._worlds = _WORLDS[self._device.platform]
     self._stepping = False
+    if (precision := options.extra.get('matmul_precision')) not in _PRECISIONS:
+      raise errors.unknown(
+        'matmul_precision', precision, filter(None, _PRECISIONS)
+      )
     with self._running():
       self._m = mjx.put_model(mjm, device=self._device, impl='jax')
       self._d = mjx.make_data(mjm, device=self._device, impl='jax')
     self._poison = poison.Poison({
       name: np.ones(mjx_data.get(self._d, name).size, bool)
-      for name in mjx_data.outputs(self._d)
+      for name in mjx_data.present(self._d, fields.forward_arrays(mjm))
     })  # fmt: skip
 
   @classmethod
@@ -151,45 +164,42 @@ class Backend(backend.Backend):
     precision = self.options.extra.get(
       'matmul_precision', jax.config.jax_default_matmul_precision
     )
-    try:
-      with (
-        models.quiet(),
-        jax.enable_x64(self._X64),
-        jax.default_device(self._device),
-        jax.default_matmul_precision(precision),
-      ):
-        yield
-    except (ValueError, RuntimeError, IndexError, TypeError) as error:
-      message = f'MJX refuses the model: {errors.one_line(error)}'
-      raise errors.InconclusiveError(message) from error
+    with (
+      models.quiet(),
+      jax.enable_x64(self._X64),
+      jax.default_device(self._device),
+      jax.default_matmul_precision(precision),
+      backend.refusing(self.TRAITS.title, 'mujoco.mjx'),
+    ):
+      yield
 
   def _known(self, states: states_lib.States) -> states_lib.States:
     names = [name for name in states.parts if mjx_data.path(self._d, name)]
     return states_lib.States(states.only(names))
 
-  def evaluate(self, states: states_lib.States, step: bool) -> batch.Batch:
+  def evaluate(self, states: states_lib.States, step: bool) -> Record:
     # a step holds the forward pass, and costs less than compiling that alone
     self._stepping |= step
     stepping = self._stepping
-    together = stepping and pipeline.integrator(self.mjm) is not None
-    states = self._known(states)
+    together = stepping and pipeline.step_keeps_forward(self.mjm)
+    known = self._known(states)
 
-    def run(masks: batch.Batch) -> tuple[batch.Batch, dict[str, Any]]:
+    def run(masks: batch.Batch) -> tuple[batch.Batch, Any]:
       with self._running():
-        raw = _joined(
+        forward, stepped = _joined(
           [
             _evaluate(self._m, self._d, parts, masks, stepping, together)
-            for parts in _padded(states, self._worlds)
+            for parts in _padded(known, self._worlds)
           ],
           len(states),
         )
-      return raw['dense'], raw
+      return forward.arrays, (forward, stepped)
 
-    _, raw = self._poison.run(run)
-    forward = mjx_data.forward_batch(self.mjm, self._d, raw, dict(states.parts))
-    return forward | raw['next'] if step else forward
+    _, (forward, stepped) = self._poison.run(run)
+    record = mjx_data.record(self.mjm, self._d, forward, states)
+    return record.replace(arrays=record.arrays | stepped) if step else record
 
-  def rollout(self, states: states_lib.States) -> batch.Batch:
+  def rollout(self, states: states_lib.States) -> Trajectory:
     states = self._known(states)
     parts = []
     with self._running():
@@ -200,8 +210,8 @@ class Backend(backend.Backend):
       for rows in _padded(states, _STEPS):
         driving = {k: v for k, v in rows.items() if k in states_lib.DRIVING}
         d, part = _scan(self._m, d, driving)
-        parts.append({k: v for k, v in part.items() if k in states.parts})
-      return _joined(parts, len(states))
+        parts.append(part)
+      return Trajectory(_joined(parts, len(states)), np.zeros(len(states), int))
 
   def start(self, states: states_lib.States) -> backend.Run:
     return _Run(self, states)
@@ -243,4 +253,5 @@ class _Run(backend.Run):
 class Backend64(Backend):
   """MJX in float64: what still differs is the algorithm, not rounding."""
 
+  TRAITS = backend.Traits('MJX')
   _X64 = True

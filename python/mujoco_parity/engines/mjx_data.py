@@ -1,6 +1,7 @@
-"""Turns MJX's Data into a batch."""
+"""Turns MJX's Data into a record."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,9 +9,10 @@ import mujoco
 from mujoco import mjx
 import numpy as np
 
+from mujoco_parity.core.record import Record
 from mujoco_parity.engines import batch
 from mujoco_parity.engines import layouts
-from mujoco_parity.engines import pipeline
+from mujoco_parity.inputs.states import States
 
 _ROW = mujoco.mjtConstraint
 _EQ = mujoco.mjtEq
@@ -29,62 +31,72 @@ def get(d: mjx.Data, name: str) -> jax.Array:
   return getattr(d._impl if path(d, name) != name else d, name)
 
 
-def outputs(d: mjx.Data) -> list[str]:
-  return [n for n in pipeline.FIELDS if path(d, n) and get(d, n).size]
+def present(d: mjx.Data, names: Iterable[str]) -> list[str]:
+  """Returns those of some fields that Data has, and that are not empty."""
+  return [name for name in names if path(d, name) and get(d, name).size]
 
 
-def collect(d: mjx.Data, qvel: jax.Array) -> dict[str, Any]:
+class Forward(NamedTuple):
+  """A forward pass as MJX holds it, with every slot of a contact or a row."""
+
+  arrays: dict[str, Any]
+  contacts: dict[str, Any]
+  rows: dict[str, Any]
+  used: Any  # which rows have a Jacobian
+
+
+def collect(d: mjx.Data, qvel: jax.Array, names: Iterable[str]) -> Forward:
   """Returns one world's forward pass. Runs under jit."""
   jacobian = d._impl.efc_J
-  return {
-    'dense': {name: get(d, name).ravel() for name in outputs(d)},
-    'contact': {
-      n: jnp.asarray(getattr(d._impl.contact, n)) for n in batch.CONTACT
-    },
-    'efc': {
+  return Forward(
+    {name: get(d, name).ravel() for name in names},
+    {n: jnp.asarray(getattr(d._impl.contact, n)) for n in batch.CONTACT},
+    {
       **{name: get(d, f'efc_{name}') for name in _ROW_FIELDS},
-      # not a matrix product, which a GPU may round to TF32
+      # not matrix products, which a GPU may round to TF32
       'vel': (jacobian * qvel).sum(axis=1),
-      'used': (jacobian != 0).any(axis=1),
+      'J': (jacobian * batch.probe(len(qvel))).sum(axis=1),
     },
-  }
+    (jacobian != 0).any(axis=1),
+  )
 
 
-def forward_batch(
-  mjm: mujoco.MjModel, d: mjx.Data, raw: dict[str, Any], state: batch.Batch
-) -> batch.Batch:
+def record(
+  mjm: mujoco.MjModel, d: mjx.Data, forward: Forward, states: States
+) -> Record:
   """Converts what `collect` gave for many worlds; `d` has the static parts."""
-  count = len(state['time'])
-  result = dict(raw['dense'])
+  count = len(states)
+  result = dict(forward.arrays)
   if 'M' in result and get(d, 'M').ndim == 2:
     row, column = layouts.mass_entries(mjm)
     result['M'] = result['M'][:, row * mjm.nv + column]
 
   # every slot is always there; a NaN counts as touching, so that it is seen
-  contact = raw['contact']
+  contact = forward.contacts
   touching = ~(contact['dist'] >= contact['includemargin'])
   world, slot = np.nonzero(touching)
   columns = {name: values[world, slot] for name, values in contact.items()}
-  result['contact'], places = batch.contact_table(count, world, columns)
+  contacts, places = batch.contact_table(count, world, columns)
   place_of_slot = np.zeros(touching.shape, int)
   place_of_slot[world, slot] = places
 
   kind = np.asarray(d._impl.efc_type, int)
   ids = np.tile(_row_ids(mjm, d), (count, 1))
-  active = raw['efc']['used'].copy()
+  active = forward.used.copy()
   of_contact = np.isin(kind, batch.CONTACT_ROWS)
   for rows, source in (
     (of_contact, touching),
-    (kind == int(_ROW.mjCNSTR_EQUALITY), state.get('eq_active')),
+    (kind == int(_ROW.mjCNSTR_EQUALITY), states.parts.get('eq_active')),
   ):
     if rows.any() and source is not None:
       active[:, rows] = source[:, ids[0, rows]]
   ids[:, of_contact] = place_of_slot[:, ids[0, of_contact]]
   world, row = np.nonzero(active)
   keys = batch.row_keys(kind[row], ids[world, row])
-  columns = {name: values[world, row] for name, values in raw['efc'].items()}
-  result['efc'] = batch.row_table(count, world, keys, columns)
-  return result
+  columns = {name: values[world, row] for name, values in forward.rows.items()}
+  return Record(
+    states, result, contacts, batch.row_table(count, world, keys, columns)
+  )
 
 
 def _row_ids(mjm: mujoco.MjModel, d: mjx.Data) -> np.ndarray:

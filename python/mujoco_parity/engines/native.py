@@ -9,6 +9,9 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import errors
+from mujoco_parity.core.record import Peak
+from mujoco_parity.core.record import Record
+from mujoco_parity.core.record import Trajectory
 from mujoco_parity.engines import backend
 from mujoco_parity.engines import batch
 from mujoco_parity.engines import evaluator
@@ -29,9 +32,7 @@ def version() -> str | None:
   return single.version if single and double else None
 
 
-def engine(
-  build: str, mjm: mujoco.MjModel, peak: backend.Peak
-) -> evaluator.Engine:
+def engine(build: str, mjm: mujoco.MjModel, peak: Peak) -> evaluator.Engine:
   """Returns the build `f32` or `f64` with a copy of the compiled model."""
   core = evaluator.extension(build)
   if core is None:
@@ -46,9 +47,7 @@ def engine(
     ) from error
 
 
-def copy_model(
-  core: ModuleType, mjm: mujoco.MjModel, peak: backend.Peak
-) -> Any:
+def copy_model(core: ModuleType, mjm: mujoco.MjModel, peak: Peak) -> Any:
   """Returns the model in a build's own memory, or raises ValueError."""
   if core.header_version == legacy.HEADER_VERSION:
     return core.Model(legacy.Fields(mjm, peak.contacts, peak.rows))
@@ -74,17 +73,16 @@ class Backend(backend.Backend):
       core and core.header_version == legacy.HEADER_VERSION
     )
 
-  def twin(self, mjm: mujoco.MjModel) -> 'Backend':
+  def same_source_in_float64(self, mjm: mujoco.MjModel) -> 'Backend':
     return Backend(mjm, self.options, 'f64')
 
-  def evaluate(self, states: states_lib.States, step: bool) -> batch.Batch:
-    result = pipeline.whole(self._engine, states, step)
-    # the solver's table is looked up by key
-    result['efc'] = batch.sort_rows(result['efc'])
-    return _with_overflow(result)
+  def evaluate(self, states: states_lib.States, step: bool) -> Record:
+    return pipeline.whole(self._engine, self.mjm, states, step)
 
-  def rollout(self, states: states_lib.States) -> batch.Batch:
-    return _with_overflow(pipeline.rollout(self._engine, states))
+  def rollout(self, states: states_lib.States) -> Trajectory:
+    return pipeline.rollout(self._engine, states, pipeline.observed(self.mjm))[
+      0
+    ]
 
   def start(self, states: states_lib.States) -> backend.Run:
     return _Run(self._engine, states)
@@ -106,16 +104,11 @@ class _Run(backend.Run):
   def step(self, count: int = 1) -> None:
     program = evaluator.sets(self._parts) + evaluator.calls(*['step'] * count)
     program += evaluator.gets(*states_lib.EVOLVING, 'nefc', 'warning')
-    result = _with_overflow(self._engine.run(program, len(self._parts['time'])))
-    self._last = {name: result.pop(name) for name in ('nefc', 'overflow')}
+    result = self._engine.run(program, len(self._parts['time']))
+    overflow = pipeline.Trouble.take_from(result).overflow()
+    self._last = {'nefc': result.pop('nefc'), 'overflow': overflow}
     self._parts.update(result)
 
   def read(self) -> batch.Batch:
     names = self._parts.keys() & states_lib.EVOLVING
     return {name: self._parts[name] for name in names} | self._last
-
-
-def _with_overflow(result: batch.Batch) -> batch.Batch:
-  result['overflow'] = backend.BUFFER * (result.pop('warning')[:, 1] > 0)
-  del result['failed']
-  return result

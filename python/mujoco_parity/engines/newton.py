@@ -12,8 +12,10 @@ import numpy as np
 import warp as wp
 
 from mujoco_parity import errors
+from mujoco_parity.core.record import Overflow
+from mujoco_parity.core.record import Record
+from mujoco_parity.core.record import Trajectory
 from mujoco_parity.engines import backend
-from mujoco_parity.engines import batch
 from mujoco_parity.engines import console
 from mujoco_parity.engines import evaluator
 from mujoco_parity.engines import installs
@@ -72,27 +74,20 @@ class _Backend(backend.Backend):
     """Returns a solver for the model."""
 
   @abc.abstractmethod
-  def _foreign(self, states: states_lib.States) -> np.ndarray:
+  def _other_model(self, states: states_lib.States) -> np.ndarray:
     """Returns the states in which a step is by design not MuJoCo's."""
 
   @contextlib.contextmanager
   def _running(self) -> Iterator[None]:
-    try:
-      with wp.ScopedDevice(self._device), models.quiet(), console.captured():
+    with wp.ScopedDevice(self._device), models.quiet(), console.captured():
+      with backend.refusing(self._SOLVER, 'newton', 'mujoco_warp'):
         yield
-    except errors.InputError:
-      raise
-    except (NotImplementedError, ValueError, RuntimeError) as error:
-      message = f'{self._SOLVER} refuses the model: {errors.one_line(error)}'
-      raise errors.InconclusiveError(
-        errors.shortage(error) or message
-      ) from error
 
-  def _until_it_fits(self, run: Callable[[], batch.Batch]) -> batch.Batch:
+  def _until_it_fits(self, run: Callable[[], backend.Output]) -> backend.Output:
     result = run()
     for _ in range(_MOST_DOUBLINGS):
       given = self.options.nconmax or self.options.njmax
-      if given or not result['overflow'].any():
+      if given or not np.any(result.overflow):
         break
       self._room *= 2
       result = run()
@@ -110,8 +105,8 @@ class _Backend(backend.Backend):
       self.mjm, solver, self._frames, self._forces, self._running, states
     )
 
-  def evaluate(self, states: states_lib.States, step: bool) -> batch.Batch:
-    def once() -> batch.Batch:
+  def evaluate(self, states: states_lib.States, step: bool) -> Record:
+    def once() -> Record:
       run = self.start(states)
       result = self._tree.poses(run.links(), self._forces(states.parts))
       if step:
@@ -119,11 +114,13 @@ class _Backend(backend.Backend):
       after = run.read()
       for name in ('qpos', 'qvel') * step:
         result[f'step.{name}'] = after[name]
-      return {**result, 'overflow': after['overflow']}
+      return Record(states, result, overflow=after['overflow'])
 
-    return {**self._until_it_fits(once), 'foreign': self._foreign(states)}
+    return self._until_it_fits(once).replace(
+      other_model=self._other_model(states)
+    )
 
-  def rollout(self, states: states_lib.States) -> batch.Batch:
+  def rollout(self, states: states_lib.States) -> Trajectory:
     return self._until_it_fits(lambda: stepping.rollout(self, states))
 
 
@@ -173,7 +170,7 @@ class MujocoBackend(_Backend):
 
     return newton_run.Solver(model, solver, overflow)
 
-  def _foreign(self, states: states_lib.States) -> np.ndarray:
+  def _other_model(self, states: states_lib.States) -> np.ndarray:
     # forces that are handed over are constant within a step
     integrator, kinds = self.mjm.opt.integrator, mujoco.mjtIntegrator
     held = self._forces.damped and integrator != kinds.mjINT_EULER
@@ -236,11 +233,11 @@ class SteelBackend(_Backend):
 
     def overflow() -> np.ndarray:
       flags = solver.constraint_overflow.numpy()
-      return (backend.CONTACTS | backend.ROWS) * (flags[:-1] | flags[-1])
+      return int(Overflow.CONTACTS | Overflow.ROWS) * (flags[:-1] | flags[-1])
 
     return newton_run.Solver(model, solver, overflow, collider)
 
-  def _foreign(self, states: states_lib.States) -> np.ndarray:
+  def _other_model(self, states: states_lib.States) -> np.ndarray:
     mjm = self.mjm
     # Steel's rows also stop what would touch by the end of the step
     program = evaluator.sets(states.parts) + evaluator.calls('step')
@@ -248,11 +245,11 @@ class SteelBackend(_Backend):
     stepped = self._reference.run(program, len(states))
     after = states.replace({'qpos': stepped['qpos']})
     rows = pipeline.constraints(self._reference, after, 'nefc')['nefc']
-    foreign = (stepped['nefc'] + rows)[:, 0] > 0
+    other = (stepped['nefc'] + rows)[:, 0] > 0
     euler = mjm.opt.integrator == mujoco.mjtIntegrator.mjINT_EULER
     damps = tree.enabled(mjm, 'EULERDAMP') or not mjm.dof_damping.any()
-    foreign |= _turns_otherwise(mjm, states['qvel'])
-    return foreign | (not (euler and damps))
+    other |= _turns_otherwise(mjm, states['qvel'])
+    return other | (not (euler and damps))
 
 
 def _loose(mjm: mujoco.MjModel) -> np.ndarray:

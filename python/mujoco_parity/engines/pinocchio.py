@@ -6,6 +6,8 @@ import mujoco
 import numpy as np
 import pinocchio as pin
 
+from mujoco_parity.core.record import Record
+from mujoco_parity.core.record import Trajectory
 from mujoco_parity.engines import backend
 from mujoco_parity.engines import batch
 from mujoco_parity.engines import evaluator
@@ -60,13 +62,11 @@ class Backend(backend.Backend):
     model.gravity.linear = tree.gravity(mjm)
     self._data = model.createData()
 
-  def evaluate(self, states: states_lib.States, step: bool) -> batch.Batch:
+  def evaluate(self, states: states_lib.States, step: bool) -> Record:
     result = self._forward(states.parts)
-    correction = result.pop('correction')
-    if step:
-      # MuJoCo takes the step, so without step.qpos it is not judged as ours
-      result['step.qvel'] = self._step(states.parts, correction)['qvel']
-    return result
+    del result['correction']
+    # MuJoCo takes the steps of a rollout, so none is Pinocchio's to judge
+    return Record(states, result)
 
   def _forward(self, state: Mapping[str, np.ndarray]) -> batch.Batch:
     """Returns the fields, and the force that makes MuJoCo accelerate alike."""
@@ -112,7 +112,7 @@ class Backend(backend.Backend):
     del result['failed']
     return result
 
-  def rollout(self, states: states_lib.States) -> batch.Batch:
+  def rollout(self, states: states_lib.States) -> Trajectory:
     return stepping.rollout(self, states)
 
   def start(self, states: states_lib.States) -> backend.Run:

@@ -21,7 +21,7 @@ _UNSTABLE = (
   _WARNING.mjWARN_BADQACC,
 )
 _FULL = (_WARNING.mjWARN_CONTACTFULL, _WARNING.mjWARN_CNSTRFULL)
-_ROW_COLUMNS = ('efc_D', 'efc_aref', 'efc_force')
+_ROW_COLUMNS = ('efc_frictionloss', 'efc_D', 'efc_aref', 'efc_force')
 _SPARSE = ('ten_J', 'actuator_moment')
 
 
@@ -34,6 +34,8 @@ class Evaluator:
     self._readers: dict[str, Callable[[], np.ndarray]] = {
       'contact': self._contacts,
       'efc': self._rows,
+      'efc_J_product': self._jacobian_product,
+      'rne': self._rne,
       'gradient': self._gradient,
       'warning': self._warnings,
       'solver_niter': self._iterations,
@@ -121,7 +123,9 @@ class Evaluator:
 
   def _contacts(self) -> np.ndarray:
     contact = self._mjd.contact
-    return np.column_stack([getattr(contact, name) for name in batch.CONTACT])
+    columns = {name: getattr(contact, name) for name in batch.CONTACT}
+    columns['geom'] = batch.colliders(self._mjm, contact.geom, contact.flex)
+    return np.column_stack(list(columns.values()))
 
   def _write_contacts(self, table: np.ndarray) -> None:
     geoms = table[:, batch.CONTACT['geom']]
@@ -162,6 +166,16 @@ class Evaluator:
       use &= values > 0
       self._mjd.efc_R[use] = 1 / values[use]
     getattr(self._mjd, name)[use] = values[use]
+
+  def _jacobian_product(self) -> np.ndarray:
+    mjd, product = self._mjd, np.zeros(self._mjd.nefc)
+    mujoco.mj_mulJacVec(self._mjm, mjd, product, mjd.qfrc_inverse)
+    return product
+
+  def _rne(self) -> np.ndarray:
+    force = np.zeros(self._mjm.nv)
+    mujoco.mj_rne(self._mjm, self._mjd, 0, force)
+    return force
 
   def _gradient(self) -> np.ndarray:
     mjm, mjd = self._mjm, self._mjd

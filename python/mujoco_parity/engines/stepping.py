@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mujoco_parity.core.record import Trajectory
 from mujoco_parity.engines import backend
 from mujoco_parity.engines import batch
 from mujoco_parity.inputs import states as states_lib
@@ -23,6 +24,9 @@ def follow(
     yield {name: values.copy() for name, values in run.read().items()}
 
 
-def rollout(engine: backend.Backend, plan: states_lib.States) -> batch.Batch:
+def rollout(engine: backend.Backend, plan: states_lib.States) -> Trajectory:
   """Runs Backend.rollout through Backend.start."""
-  return batch.join(list(follow(engine.start(plan.take(slice(1))), plan)))
+  after = batch.join(list(follow(engine.start(plan.take(slice(1))), plan)))
+  overflow = after.pop('overflow', np.zeros(len(plan), int))
+  kept = after.keys() & states_lib.EVOLVING
+  return Trajectory({name: after[name] for name in kept}, overflow)

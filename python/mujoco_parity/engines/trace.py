@@ -8,11 +8,11 @@ import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity import files
-from mujoco_parity.engines import backend
+from mujoco_parity.compare import elements
+from mujoco_parity.compare import fields
+from mujoco_parity.core.record import Record
+from mujoco_parity.core.record import Trajectory
 from mujoco_parity.engines import batch
-from mujoco_parity.engines import evaluator
-from mujoco_parity.engines import layouts
-from mujoco_parity.engines import pipeline
 from mujoco_parity.inputs import archives
 from mujoco_parity.inputs import states as states_lib
 from mujoco_parity.inputs.states import States
@@ -20,11 +20,22 @@ from mujoco_parity.inputs.states import States
 PREFIX = 'trace:'
 FORMAT = archives.Format('mujoco-parity trace', 1)
 
-_QUATERNIONS = {'geom_xquat': 'geom_xmat', 'site_xquat': 'site_xmat'}
-_ONE_A_STATE = ('overflow', 'foreign')
+# what a trace calls the parts of a Record that have one number a state
+_NUMBERS = {
+  'solver_niter': 'iterations',
+  'overflow': 'overflow',
+  'foreign': 'disclaimed',
+}
+_MOST_ROW_TYPE = 15
+_PRODUCT = 'efc_J_product'
+_TABLES = {
+  'contact': batch.TABLES['contact'],
+  'efc': len(batch.ROW),
+  _PRODUCT: 2,
+}
 
 
-def _keys(states: States) -> list[bytes]:
+def keys(states: States) -> list[bytes]:
   rows = np.hstack([states[name] for name in sorted(states.parts)])
   return [row.tobytes() for row in rows]
 
@@ -33,34 +44,56 @@ class Tape:
   """Collects what a backend returned, for the states that it was given."""
 
   def __init__(self) -> None:
-    self._states: list[States] = []
-    self._results: list[batch.Batch] = []
-    self.rollout: batch.Batch = {}
+    self._records: list[Record] = []
+    self.rollout: Trajectory | None = None
 
-  def add(self, states: States, results: batch.Batch) -> None:
-    self._states.append(states)
-    self._results.append(results)
+  def add(self, record: Record) -> None:
+    self._records.append(record)
 
   def missing(self, states: States) -> States:
     """Returns those of some states that are finite and not yet on the tape."""
-    known = set(_keys(States.join(self._states)))
-    new = np.array([key not in known for key in _keys(states)])
+    known = set(keys(States.join([each.states for each in self._records])))
+    new = np.array([key not in known for key in keys(states)])
     return states.take(new & states.finite())
 
   def save(self, path: files.PathLike, header: Mapping[str, Any]) -> None:
+    # rows that were recorded without a step make that of all rows unknown
+    stepped = [any('step.' in n for n in r.arrays) for r in self._records]
+    record = Record.join([
+      each if all(stepped) else each.without_step() for each in self._records
+    ])  # fmt: skip
+    if record.disclaimed is None:
+      record = record.replace(disclaimed=record.other_model)
+    outputs = {name: getattr(record, part) for name, part in _NUMBERS.items()}
+    outputs |= {**record.arrays, 'contact': record.contacts}
+    if record.rows is not None:
+      outputs['efc'] = record.rows[..., : batch.JACOBIAN]
+      if record.rows.shape[2] > batch.JACOBIAN:
+        outputs[_PRODUCT] = record.rows[..., [0, batch.JACOBIAN]]
     groups = {
-      'state': States.join(self._states).parts,
-      'output': batch.join(self._results),
-      'rollout': self.rollout,
+      'state': record.states.parts,
+      'output': {k: v for k, v in outputs.items() if v is not None},
     }
+    if self.rollout:
+      groups['rollout'] = {
+        **self.rollout.after,
+        'overflow': self.rollout.overflow,
+      }
     FORMAT.save(path, header, groups)
 
 
 class Trace:
-  """A trace file, checked against the model that it is to be judged on."""
+  """A trace file, checked against the model that it is to be judged on.
+
+  Attributes:
+    header: what the file says of itself.
+    record: all of its rows.
+    count: how many of those are to be judged; a rollout visited the others.
+    rollout: from its first state; it may have no step.
+  """
 
   def __init__(self, path: str, mjm: mujoco.MjModel) -> None:
-    self.path = path
+    self._path, self._mjm = path, mjm
     self.header, groups = FORMAT.load(path)
     if unknown := groups.keys() - {'state', 'output', 'rollout'}:
       raise self._error(
@@ -72,30 +105,28 @@ class Trace:
       raise self._error('it has no state/qpos')
     widths = {name: part.shape[1] for name, part in start.parts.items()}
     parts = self._checked('state', groups['state'], rows, widths)
-    self.states = start.repeat(rows).replace(parts)
-    if not self.states.finite().all():
+    states = start.repeat(rows).replace(parts)
+    if not states.finite().all():
       raise self._error('a state is not finite')
-    self.outputs = self._checked(
-      'output', groups['output'], rows, _output_widths(mjm)
+    self.record = self._record(states, groups['output'], widths)
+
+    steps = len(groups['rollout'].get('qpos', ()))
+    widths |= {'sensordata': mjm.nsensordata, 'tree_asleep': mjm.ntree}
+    after = self._checked(
+      'rollout', groups['rollout'], steps, widths | {'overflow': 1}
     )
-    self._check_tables(mjm)
-    self.steps = len(groups['rollout'].get('qpos', ()))
-    self.rollout = self._checked(
-      'rollout', groups['rollout'], self.steps, widths
-    )
+    overflow = self._whole_numbers(after.pop('overflow', np.zeros(steps)))
+    self.rollout = Trajectory(after, overflow)
     self.count = self.header.get('states', rows)
-    if (
-      type(self.count) is not int
-      or not max(self.steps, 1) <= self.count <= rows
-    ):
+    if type(self.count) is not int or not max(steps, 1) <= self.count <= rows:
       raise self._error(
         "the header's `states`, or the rollout, does not fit state/"
       )
-    if self.steps and 'qvel' not in self.rollout:
+    if steps and 'qvel' not in after:
       raise self._error('it has no rollout/qvel')
 
   def _error(self, problem: str) -> errors.InputError:
-    return errors.InputError(f'cannot use the trace {self.path}: {problem}')
+    return errors.InputError(f'cannot use the trace {self._path}: {problem}')
 
   def _checked(
     self,
@@ -108,11 +139,9 @@ class Trace:
     for name, values in members.items():
       if len(values) != rows:
         raise self._error(f'{group}/{name} has {len(values)} rows, not {rows}')
-      if name in _ONE_A_STATE and values.ndim == 1:
-        result[name] = values.astype(bool if name == 'foreign' else int)
-      elif name in ('contact', 'efc') and group == 'output':
-        if values.ndim != 3 or values.shape[2] != batch.TABLES[name]:
-          raise self._error(f'output/{name} needs {batch.TABLES[name]} columns')
+      if name in _TABLES and group == 'output':
+        if values.ndim != 3 or values.shape[2] != _TABLES[name]:
+          raise self._error(f'output/{name} needs {_TABLES[name]} columns')
         result[name] = values.astype(float)
       elif values.size:
         if values[0].size != widths.get(name):
@@ -123,64 +152,63 @@ class Trace:
         result[name] = values.reshape(rows, -1).astype(float)
     return result
 
-  def _check_tables(self, mjm: mujoco.MjModel) -> None:
-    outputs = self.outputs
-    if (
-      'contact' in outputs and (outputs['contact'][:, :, :2] >= mjm.ngeom).any()
-    ):
-      raise self._error('output/contact names a geom that this model lacks')
-    if 'efc' in outputs:
-      if 'contact' not in outputs:
-        raise self._error('output/efc needs output/contact')
-      outputs['efc'] = batch.sort_rows(outputs['efc'])
-    if ('step.qpos' in outputs) != ('step.qvel' in outputs):
-      raise self._error('output/step.qpos and output/step.qvel go together')
+  def _whole_numbers(self, values: np.ndarray) -> np.ndarray:
+    if not np.isfinite(values).all():
+      raise self._error(f'{", ".join(_NUMBERS)} must be whole numbers')
+    return values.ravel().astype(int)
+
+  def _record(
+    self,
+    states: States,
+    members: Mapping[str, np.ndarray],
+    state_widths: Mapping[str, int],
+  ) -> Record:
+    widths = _output_widths(self._mjm) | dict.fromkeys(_NUMBERS, 1)
+    widths |= {f'step.{n}': state_widths.get(n, 0) for n in batch.STEPPED}
+    arrays = self._checked('output', members, len(states), widths)
+    numbers = {
+      part: self._whole_numbers(arrays.pop(name))
+      for name, part in _NUMBERS.items()
+      if name in arrays
+    }
+    if 'disclaimed' in numbers:
+      numbers['disclaimed'] = numbers['disclaimed'] != 0
+    contacts, rows, products = (arrays.pop(name, None) for name in _TABLES)
+    if contacts is not None and not self._names_its_colliders(contacts):
+      contacts = None
+    if contacts is None or rows is None:
+      return Record(states, arrays, contacts, **numbers)
+    kind = np.nan_to_num(rows[..., 0]) // (1 << 44)
+    if (kind < 0).any() or (kind > _MOST_ROW_TYPE).any():
+      raise self._error('output/efc has a key that names no type of constraint')
+    rows = batch.sort_rows(rows)
+    if products is not None:
+      products = batch.sort_rows(products)
+      if np.array_equal(products[..., 0], rows[..., 0], equal_nan=True):
+        rows = np.dstack([rows, products[..., 1]])
+    return Record(states, arrays, contacts, rows, **numbers)
+
+  def _names_its_colliders(self, contacts: np.ndarray) -> bool:
+    """False if a flex has MuJoCo's id of -1, which does not say which it is."""
+    ids = contacts[:, :, :2][~np.isnan(contacts).all(axis=2)]
+    known = np.isin(ids, np.arange(elements.colliders(self._mjm)))
+    if self._mjm.nflex and (known | (ids == -1)).all():
+      return bool(known.all())
+    if not known.all():
+      raise self._error(
+        f'output/contact names geom {ids[~known][0]:g}, which this model lacks; '
+        'a row that holds no contact must be all NaN'
+      )
+    return True
 
 
 def _output_widths(mjm: mujoco.MjModel) -> dict[str, int]:
-  ours = pipeline.whole(evaluator.installed(mjm), states_lib.initial(mjm), True)
-  for quat, mat in _QUATERNIONS.items():
-    if mat in ours:
-      ours[quat] = layouts.quaternions(ours[mat])
-  return {name: values[0].size for name, values in ours.items()}
-
-
-class Backend(backend.Backend):
-  """Answers with a trace's outputs, for the states that it holds."""
-
-  LIVE = False
-
-  def __init__(
-    self, mjm: mujoco.MjModel, options: backend.Options, trace: Trace
-  ) -> None:
-    super().__init__(mjm, options)
-    self._trace = trace
-    self.device = str(trace.header.get('device', 'recorded'))
-    self._next = 0
-    self._keys = _keys(trace.states)
-    self._rows = {
-      key: row for row, key in reversed(list(enumerate(self._keys)))
-    }
-
-  def evaluate(self, states: States, step: bool) -> batch.Batch:
-    keys = _keys(states)
-    # in the recorded order, since equal states may have had unequal results
-    if keys == self._keys[self._next : self._next + len(keys)]:
-      rows = np.arange(self._next, self._next + len(keys))
-      self._next += len(keys)
-    elif all(key in self._rows for key in keys):
-      rows = np.array([self._rows[key] for key in keys])
-    else:
-      raise backend.NotRecordedError(
-        'the trace does not hold the states asked for'
-      )
-    outputs = batch.take(self._trace.outputs, rows)
-    return {
-      k: v for k, v in outputs.items() if step or not k.startswith('step.')
-    }
-
-  def rollout(self, states: States) -> batch.Batch:
-    return batch.take(self._trace.rollout, slice(len(states)))
-
-  def start(self, states: States) -> backend.Run:
-    raise errors.InputError('a trace cannot be run; only `check` takes one')
+  mjd = mujoco.MjData(mjm)
+  names = {f.array for f in fields.FIELDS if f.kind != 'row'}
+  widths = {n: getattr(mjd, n).size for n in names if hasattr(mjd, n)}
+  return widths | {
+    'ten_J': mjm.ntendon * mjm.nv,
+    'actuator_moment': mjd.actuator_length.size * mjm.nv,
+    'geom_xquat': 4 * mjm.ngeom,
+    'site_xquat': 4 * mjm.nsite,
+  }

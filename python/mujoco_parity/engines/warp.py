@@ -16,6 +16,9 @@ import warp as wp
 
 from mujoco_parity import errors
 from mujoco_parity import files
+from mujoco_parity.core.record import Overflow
+from mujoco_parity.core.record import Record
+from mujoco_parity.core.record import Trajectory
 from mujoco_parity.engines import backend
 from mujoco_parity.engines import batch
 from mujoco_parity.engines import console
@@ -27,17 +30,25 @@ from mujoco_parity.inputs import states as states_lib
 
 # by the name of an OverflowType and, for versions that only print, the message
 _OVERFLOWS = (
-  ('NEFC', 'nefc overflow', backend.ROWS),
-  ('NJMAX_NNZ', 'njmax_nnz overflow', backend.ROWS),
-  ('BROADPHASE', 'broadphase overflow', backend.CONTACTS),
-  ('NARROWPHASE', 'increase naconmax', backend.CONTACTS),
-  ('CCD', 'CCD overflow', backend.CONTACTS),
-  ('HFIELD', 'height field collision overflow', backend.HEIGHT_FIELD),
-  ('CONTACT_MATCH', 'contact match overflow', backend.BUFFER),
-  ('EPA_HORIZON', 'EPA horizon', backend.BUFFER),
-  ('TACTILE', 'tactile overflow', backend.BUFFER),
+  ('NEFC', 'nefc overflow', Overflow.ROWS),
+  ('NJMAX_NNZ', 'njmax_nnz overflow', Overflow.ROWS),
+  ('BROADPHASE', 'broadphase overflow', Overflow.CONTACTS),
+  ('NARROWPHASE', 'increase naconmax', Overflow.CONTACTS),
+  ('CCD', 'CCD overflow', Overflow.CONTACTS),
+  ('HFIELD', 'height field collision overflow', Overflow.HEIGHT_FIELD),
+  ('CONTACT_MATCH', 'contact match overflow', Overflow.OTHER),
+  ('EPA_HORIZON', 'EPA horizon', Overflow.OTHER),
+  ('TACTILE', 'tactile overflow', Overflow.OTHER),
 )
 _MOST_DOUBLINGS = 6
+_OPTIONS = (
+  'deterministic',
+  'broadphase',
+  'contact_sensor_maxmatch',
+  'tolerance',
+)
+# a plain step reads these before it writes them, so a NaN would change its path
+_CARRIED_OVER = ('cvel', 'cdof_dot', 'cacc', 'cfrc_int', 'cfrc_ext')
 
 
 @functools.cache
@@ -87,6 +98,17 @@ def _blame_a_newer_warp() -> None:
     )
 
 
+@contextlib.contextmanager
+def _compiling() -> Iterator[None]:
+  try:
+    yield
+  except Exception as error:
+    # by name: Warp's compiler errors share no base class
+    if type(error).__name__.startswith('WarpCodegen'):
+      _blame_a_newer_warp()
+    raise
+
+
 def _capacity(given: int | None, peak: int, least: int) -> int:
   # a power of two, since some kernels are compiled for each capacity
   return given or max(least, 1 << (2 * peak - 1).bit_length())
@@ -95,11 +117,11 @@ def _capacity(given: int | None, peak: int, least: int) -> int:
 class Backend(backend.Backend):
   """MJWarp, with one world a state."""
 
-  EXTRA = (
-    'deterministic',
-    'broadphase',
-    'contact_sensor_maxmatch',
-    'tolerance',
+  TRAITS = backend.Traits(
+    'MJWarp', always_warm_starts=True, least_tolerance=1e-6, convex_search=True
+  )
+  EXTRA = tuple(
+    name for name in _OPTIONS if name in mjw.Option.__dataclass_fields__
   )
 
   def __init__(self, mjm: mujoco.MjModel, options: backend.Options) -> None:
@@ -114,15 +136,15 @@ class Backend(backend.Backend):
       self._m = mjw.put_model(mjm)
       if hasattr(self._m.opt, 'warn_overflow'):
         self._m.opt.warn_overflow = 0
-        self._m.opt.run_qacc_smooth = True
       for name, text in options.extra.items():
         self._set_option(name, text)
       d = self._new_data(1)
+    self._outputs = warp_data.outputs(mjm, self._m, d)
     self._poison = poison.Poison({
       name: ~warp_data.static_columns(
         mjm, name, warp_data.host(getattr(d, name)).size
       )
-      for name in warp_data.outputs(d)
+      for name in self._outputs if name not in _CARRIED_OVER
     })  # fmt: skip
 
   @classmethod
@@ -131,9 +153,7 @@ class Backend(backend.Backend):
     return {device.alias: device.name for device in wp.get_devices()}
 
   def _set_option(self, name: str, text: str) -> None:
-    current = getattr(self._m.opt, name, None)
-    if current is None:
-      raise errors.InputError(f'this version of MJWarp has no opt.{name}')
+    current = getattr(self._m.opt, name)
     try:
       if isinstance(current, wp.array):
         current.fill_(float(text))
@@ -147,20 +167,10 @@ class Backend(backend.Backend):
   @contextlib.contextmanager
   def _running(self) -> Iterator[Any]:
     """Selects the device and keeps the engine quiet."""
-    try:
-      with wp.ScopedDevice(self._device), models.quiet(), _own_colliders():
+    with wp.ScopedDevice(self._device), models.quiet(), _own_colliders():
+      with backend.refusing(self.TRAITS.title, 'mujoco_warp'), _compiling():
         with console.captured() as printed:
           yield printed
-    except errors.InputError:
-      raise
-    except Exception as error:
-      # by name: Warp's compiler errors share no base class
-      if type(error).__name__.startswith('WarpCodegen'):
-        _blame_a_newer_warp()
-      elif not isinstance(error, ValueError | RuntimeError):
-        raise
-      message = f'MJWarp refuses the model: {errors.one_line(error)}'
-      raise errors.InconclusiveError(message) from error
 
   def _new_data(self, worlds: int) -> mjw.Data:
     # make_data, not put_data: that would preload the reference's answers
@@ -172,41 +182,42 @@ class Backend(backend.Backend):
       njmax_nnz=self._njmax * self.mjm.nv if self._whole_jacobian else None,
     )
 
-  def _until_it_fits(self, run: Callable[[], batch.Batch]) -> batch.Batch:
+  def _until_it_fits(self, run: Callable[[], backend.Output]) -> backend.Output:
     """Doubles our own capacities while they overflow; the user's stay."""
     for _ in range(_MOST_DOUBLINGS):
       with self._running() as printed:
         result = run()
+      assert result.overflow is not None
       for _, message, bit in _OVERFLOWS:
-        result['overflow'] |= bit * (message in printed.getvalue())
-      bits = np.bitwise_or.reduce(result['overflow'])
-      if bits & backend.CONTACTS and not self.options.nconmax:
+        result.overflow[:] |= int(bit) * (message in printed.getvalue())
+      bits = int(np.bitwise_or.reduce(result.overflow))
+      if bits & Overflow.CONTACTS and not self.options.nconmax:
         self._nconmax *= 2
-      elif bits & backend.ROWS and not self.options.njmax:
+      elif bits & Overflow.ROWS and not self.options.njmax:
         self._njmax *= 2
       else:
         break
     return result
 
   def _overflow(self, d: mjw.Data) -> np.ndarray:
-    bits = backend.ROWS * (d.nefc.numpy() > d.njmax)
+    bits = int(Overflow.ROWS) * (d.nefc.numpy() > d.njmax)
     if max(d.nacon.numpy()[0], d.ncollision.numpy()[0]) > d.naconmax:
-      bits |= backend.CONTACTS
+      bits |= int(Overflow.CONTACTS)
     if self.options.nconmax:
       # worlds share one pool, which a batch of this one state would overflow
       used = np.bincount(warp_data.contact_worlds(d), minlength=d.nworld)
-      bits |= backend.CONTACTS * (used > self.options.nconmax)
+      bits |= int(Overflow.CONTACTS) * (used > self.options.nconmax)
     if hasattr(d, 'overflow'):
       bits |= reported(d.overflow.numpy())
     return bits
 
-  def evaluate(self, states: states_lib.States, step: bool) -> batch.Batch:
+  def evaluate(self, states: states_lib.States, step: bool) -> Record:
     return self._until_it_fits(lambda: self._evaluate(states, step))
 
-  def _evaluate(self, states: states_lib.States, step: bool) -> batch.Batch:
-    # a step leaves its forward pass in Data, unless it made several; reading
-    # that pass keeps a GPU's run-to-run scatter out of the integrator's stage
-    together = step and pipeline.integrator(self.mjm) is not None
+  def _evaluate(self, states: states_lib.States, step: bool) -> Record:
+    # reading the step's own forward pass keeps a GPU's run-to-run scatter out
+    # of the integrator's stage
+    together = step and pipeline.step_keeps_forward(self.mjm)
 
     def run(masks: batch.Batch) -> tuple[batch.Batch, mjw.Data]:
       d = self._new_data(len(states))
@@ -218,21 +229,23 @@ class Backend(backend.Backend):
         elif mask.any():
           warp_data.assign(array, np.where(mask, np.nan, warp_data.host(array)))
       (mjw.step if together else mjw.forward)(self._m, d)
-      return {name: warp_data.host(getattr(d, name)) for name in masks}, d
+      return {
+        name: warp_data.host(getattr(d, name)) for name in self._outputs
+      }, d
 
     dense, d = self._poison.run(run)
-    result = warp_data.forward_batch(self.mjm, d, dense)
-    result['overflow'] = self._overflow(d)
+    record = warp_data.record(self.mjm, d, states, dense)
+    overflow = self._overflow(d)
     if step and not together:
       d = self._new_data(len(states))
       warp_data.put(d, states.parts)
       mjw.step(self._m, d)
-      result['overflow'] |= self._overflow(d)
+      overflow |= self._overflow(d)
     for name in states.only(batch.STEPPED) if step else ():
-      result[f'step.{name}'] = warp_data.host(getattr(d, name))
-    return result
+      record.arrays[f'step.{name}'] = warp_data.host(getattr(d, name))
+    return record.replace(overflow=overflow)
 
-  def rollout(self, states: states_lib.States) -> batch.Batch:
+  def rollout(self, states: states_lib.States) -> Trajectory:
     return self._until_it_fits(lambda: self._rollout(states))
 
   def start(self, states: states_lib.States) -> backend.Run:
@@ -247,7 +260,7 @@ class Backend(backend.Backend):
       mjw.step(self._m, d)
     return lambda: wp.capture_launch(capture.graph)
 
-  def _rollout(self, states: states_lib.States) -> batch.Batch:
+  def _rollout(self, states: states_lib.States) -> Trajectory:
     d = self._new_data(1)
     warp_data.put(d, states.take(slice(1)).parts)
     step = self._stepper(d)
@@ -261,8 +274,12 @@ class Backend(backend.Backend):
       if hasattr(d, name) and (values != values[0]).any():
         inputs[name] = tape(name)
         warp_data.assign(inputs[name], values)
-    names = [*states.only(states_lib.EVOLVING), 'nefc', 'nacon', 'ncollision']
-    outputs = {n: tape(n) for n in (*names, 'overflow') if hasattr(d, n)}
+    names = [*pipeline.observed(self.mjm), 'nefc', 'nacon', 'ncollision']
+    outputs = {
+      name: tape(name)
+      for name in (*names, 'overflow')
+      if hasattr(d, name) and getattr(d, name).size
+    }
 
     for t in range(len(states)):
       for name, array in inputs.items():
@@ -275,10 +292,10 @@ class Backend(backend.Backend):
 
     result = {name: warp_data.host(array) for name, array in outputs.items()}
     contacts = np.maximum(result.pop('nacon'), result.pop('ncollision'))
-    bits = backend.CONTACTS * (contacts > d.naconmax)
-    bits |= backend.ROWS * (result.pop('nefc') > d.njmax)
-    bits |= reported(result.get('overflow', np.zeros_like(bits)))
-    return {**result, 'overflow': bits[:, 0]}
+    bits = int(Overflow.CONTACTS) * (contacts > d.naconmax)
+    bits |= int(Overflow.ROWS) * (result.pop('nefc') > d.njmax)
+    bits |= reported(result.pop('overflow', np.zeros_like(bits)))
+    return Trajectory(result, bits[:, 0])
 
 
 class _Run(backend.Run):
@@ -315,9 +332,9 @@ class _Run(backend.Run):
 
 
 def reported(flags: np.ndarray) -> np.ndarray:
-  """Translates Data.overflow to the bits of a batch."""
+  """Translates Data.overflow to the bits of Overflow."""
   bits = np.zeros(flags.shape, int)
   for name, _, bit in _OVERFLOWS:
     flag = int(getattr(getattr(mjw, 'OverflowType', None), name, 0))
-    bits |= bit * (flags & flag != 0)
+    bits |= int(bit) * (flags & flag != 0)
   return bits

@@ -11,6 +11,7 @@ _PERIODS = (0.3, 2.0)  # seconds
 _RAMP = 0.25  # seconds from the starting controls to the seeded ones
 _ACCELERATION = 20.0  # that an actuator without a range is driven to
 _PAST_LIMIT = 0.15  # share of joints that start just beyond a limit
+_INTO_WIDTH = 0.3  # of a solimp's width, where each of its numbers counts
 
 
 def controls(
@@ -85,6 +86,34 @@ def scattered(
   if mjm.nu == len(mjm.actuator_trntype) > 0:
     changes['ctrl'] = [home['ctrl'][0] + _servo_shift(mjm, turn * spread)]
   return home.replace(changes)
+
+
+def barely_past_limits(
+  mjm: mujoco.MjModel, state: states_lib.States
+) -> states_lib.States:
+  """Returns the state with each active limit within the width of its solimp.
+
+  A moving joint crosses that millimetre or milliradian within one step, and
+  only there do the first and the last three numbers of solimp act.
+
+  Args:
+    mjm: the model.
+    state: one state.
+  """
+  mjd = state.to_data(mjm)
+  mujoco.mj_fwdPosition(mjm, mjd)
+  joint = mjd.efc_type == int(mujoco.mjtConstraint.mjCNSTR_LIMIT_JOINT)
+  tendon = mjd.efc_type == int(mujoco.mjtConstraint.mjCNSTR_LIMIT_TENDON)
+  width = np.zeros(mjd.nefc)
+  width[joint] = mjm.jnt_solimp[mjd.efc_id[joint], 2]
+  width[tendon] = mjm.tendon_solimp_lim[mjd.efc_id[tendon], 2]
+  rows = np.flatnonzero(joint | tendon)
+  jacobian = np.zeros((len(rows), mjm.nv))
+  for row, gradient in zip(rows, jacobian, strict=True):
+    mujoco.mj_mulJacTVec(mjm, mjd, gradient, 1.0 * (np.arange(mjd.nefc) == row))
+  back = (mjd.efc_margin - mjd.efc_pos - _INTO_WIDTH * width)[rows].clip(0)
+  mujoco.mj_integratePos(mjm, mjd.qpos, np.linalg.lstsq(jacobian, back)[0], 1)
+  return state.replace({'qpos': [mjd.qpos]})
 
 
 def _servo_shift(mjm: mujoco.MjModel, turn: np.ndarray) -> np.ndarray:

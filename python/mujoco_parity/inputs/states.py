@@ -70,6 +70,10 @@ class States:
   def take(self, rows: slice | np.ndarray | list[int]) -> Self:
     return type(self)({k: v[rows] for k, v in self.parts.items()})
 
+  def spaced(self, most: int) -> Self:
+    """Returns at most so many states, from all through the order."""
+    return self.take(spaced(len(self), most))
+
   def repeat(self, count: int) -> Self:
     """Returns `count` copies of the first state."""
     return self.take(np.zeros(count, int))
@@ -96,6 +100,11 @@ class States:
       else:
         getattr(mjd, name).flat = values[row]
     return mjd
+
+
+def spaced(count: int, most: int) -> np.ndarray:
+  """Returns at most `most` indices, evenly spread from 0 to `count` - 1."""
+  return np.linspace(0, count - 1, min(count, most)).astype(int)
 
 
 def read(mjd: mujoco.MjData) -> dict[str, np.ndarray]:

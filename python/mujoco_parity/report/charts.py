@@ -11,7 +11,7 @@ from mujoco_parity import errors
 from mujoco_parity.compare import fields
 from mujoco_parity.compare import results
 from mujoco_parity.diagnose import replay
-from mujoco_parity.noise import rollouts
+from mujoco_parity.tolerance import rollouts
 
 _BLUE, _GREY = '#1f6fd0', '#66707c'
 _BAND, _AMBER = 'rgba(46,160,90,0.16)', '#d99100'

@@ -29,7 +29,8 @@ def _suite(result: results.Result) -> ElementTree.Element:
     f.stage for f in result.findings
   }
   run |= {'rollout'} if result.rollout else set()
-  for stage in filter(run.__contains__, fields.STAGES):
+  listed = run | set(result.coverage.stages_not_judged)
+  for stage in filter(listed.__contains__, fields.STAGES):
     element = case(stage)
     open_ = [
       f for f in result.findings if f.stage == stage and f.accepted is None
@@ -40,6 +41,8 @@ def _suite(result: results.Result) -> ElementTree.Element:
     if lines:
       failure = ElementTree.SubElement(element, 'failure', message=lines[0])
       failure.text = '\n'.join(lines)
+    elif stage not in run:
+      ElementTree.SubElement(element, 'skipped', message='not judged')
   if result.reason:
     message = errors.printable(result.reason)
     ElementTree.SubElement(case('conclusive'), 'error', message=message)

@@ -7,7 +7,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from mujoco_parity.compare import horizon
+from mujoco_parity.judge import drift
 from mujoco_parity.compare import results
 from mujoco_parity.diagnose import replay as replay_lib
 from mujoco_parity.diagnose import visible
@@ -45,7 +45,7 @@ def build(result: results.Result, budget: int) -> dict[str, Any] | None:
     },
     'extent': float(mjm.stat.extent),
     'timestep': float(mjm.opt.timestep),
-    'threshold': horizon.THRESHOLD,
+    'threshold': drift.THRESHOLD,
     'clips': [_clip(mjm, replay.geoms, clip) for clip in clips],
     'findings': [
       {

@@ -96,7 +96,7 @@ def _tolerance(finding: results.Finding) -> float:
     # the script runs whole pipelines, in which rounding adds up
     return gap / min(finding.error, 10)
   size = np.nan_to_num(np.abs([finding.reference]))
-  return float(fields.BY_NAME[finding.field].tolerance.around(size)[0])
+  return float(fields.BY_NAME[finding.field].table.around(size)[0])
 
 
 def _reader(
@@ -116,11 +116,14 @@ def _reader(
     return ['contacts'], {'geoms': list(ids), 'value': value}
   if field.kind == 'row':
     value = _ROWS.get(field.name, f'np.sort(get({field.name!r})[rows])[None]')
-    slots = {'type': mujoco.mjtConstraint(finding._group).name, 'value': value}
-    if finding._group in batch.CONTACT_ROWS:
+    slots = {
+      'type': mujoco.mjtConstraint(finding._variety).name,
+      'value': value,
+    }
+    if finding._variety in batch.CONTACT_ROWS:
       return ['contact rows'], slots | {'geoms': list(ids)}
     owners = np.flatnonzero(mjm.dof_jntid == ids[0]).tolist()
-    is_dof = finding._group == int(mujoco.mjtConstraint.mjCNSTR_FRICTION_DOF)
+    is_dof = finding._variety == int(mujoco.mjtConstraint.mjCNSTR_FRICTION_DOF)
     return [f'{engine} rows'], slots | {'ids': owners if is_dof else list(ids)}
 
   own = _own(mjm, field, finding.element)

@@ -75,6 +75,8 @@ def verdict(result: results.Result) -> Iterator[Markup]:
   if result.tolerance:
     facts += [f'{result.tolerance} tolerance', terminal.shadow_text(result)]
   yield tag('p', ', '.join(facts), class_='muted')
+  for reservation in terminal.reservations(result):
+    yield tag('p', tag('b', reservation.capitalize()))
   if result.reason:
     cause = _cause(result.cause) if result.cause else ()
     yield tag('div', tag('h3', result.reason), *cause, class_='card reason')

@@ -4,18 +4,19 @@ from collections.abc import Iterator, Sequence
 import math
 
 from mujoco_parity import errors
-from mujoco_parity.compare import fields
 from mujoco_parity.compare import results
+from mujoco_parity.core import ledger
 
 _MOST_FINDINGS = 12
 _MOST_NAMES = 4
 _OUTCOMES = {
   'agrees': ('ok', ''),
-  'chaos': ('ok', '; chaos, not a fault'),
+  'chaos': ('ok', '; chaos: each step passes, and a shadow parts too'),
   'fault': ('drifts', '; see the findings'),
   'another model': ('drifts', '; its contacts and limits are another model'),
-  'unjudged': ('drifts', ''),
 }
+# only what passed may read as ok
+_WORDS = {'passed': 'ok', 'failed': 'DIFFERS'}
 
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -44,12 +45,25 @@ def render(found: Sequence[results.Result]) -> str:
 
 def _summary(result: results.Result) -> str:
   stages = dict.fromkeys(f.stage for f in result.findings if f.accepted is None)
-  return result.verdict + (f' ({", ".join(stages)})' if stages else '')
+  listed = [', '.join(stages)] if stages else list(reservations(result))
+  return result.verdict + (f' ({"; ".join(listed)})' if listed else '')
+
+
+def reservations(result: results.Result) -> Iterator[str]:
+  """Yields what a verdict does not cover, for its headline."""
+  coverage = result.coverage
+  if coverage.stages_not_judged:
+    yield f'not judged: {", ".join(coverage.stages_not_judged)}'
+  if coverage.stages_in_part:
+    yield f'judged in part: {", ".join(coverage.stages_in_part)}'
+  if coverage.undecided:
+    yield f'undecided in {_count(sum(coverage.undecided.values()), "state")}'
 
 
 def _result(result: results.Result, brief: bool) -> Iterator[str]:
   device = f' ({result.device})' if result.device else ''
-  yield f'{result.verdict}: {result.model} on {result.backend}{device}'
+  title = f'{result.verdict}: {result.model} on {result.backend}{device}'
+  yield '; '.join([title, *reservations(result)])
   if result.reason:
     yield f'  {result.reason}'
   if result.cause:
@@ -83,30 +97,26 @@ def shadow_text(result: results.Result) -> str:
   if not result.native_share:
     return 'emulated shadow'
   rest = '' if result.native_share == 1 else ', emulated in the rest'
+  share = math.floor(100 * result.native_share)
   return (
-    f'native float32 shadow in {math.floor(100 * result.native_share)}%{rest}'
+    f'native float32 shadow (MuJoCo {result.native_version}) in {share}%{rest}'
   )
 
 
 def stage_rows(result: results.Result) -> Iterator[tuple[str, str, str]]:
-  judged = {stage.name: stage for stage in result.stages}
-  for name in fields.STAGES[:-1]:
-    if stage := judged.get(name):
-      accepted = [
-        f.accepted is not None for f in result.findings if f.stage == name
-      ]
-      word = (
-        'ok' if not accepted else 'accepted' if all(accepted) else 'DIFFERS'
-      )
-      some = f', in {stage.states} states' * (stage.states < result.states)
-      size = f'{stage.error:.2g} of tolerance{some}'
-      yield (
-        name,
-        word,
-        size if accepted or stage.error <= 1 else 'follows from above',
-      )
+  for stage in result.stages:
+    text = f'{stage.error:.2g} of tolerance'
+    if stage.status == 'undecided':
+      text = f'in {_count(stage.undecided, "state")}; else {text}'
+    elif stage.status == 'follows':
+      text = 'from another finding'
+    text += f', in {stage.states} states' * (stage.states < result.states)
+    yield stage.name, _WORDS.get(stage.status, stage.status), text
   if rollout := result.rollout:
     word, why = _OUTCOMES[rollout.outcome]
+    steps = [t for n, t in result.ledger.items() if n.startswith('rollout.')]
+    if word == 'ok' and any(each.undecided for each in steps):
+      word, why = 'undecided', ''
     yield (
       'rollout',
       word,
@@ -168,6 +178,9 @@ def _cause(cause: results.Cause, indent: str) -> Iterator[str]:
 
 
 def _coverage(coverage: results.Coverage) -> Iterator[str]:
+  for doubt, why in ledger.DOUBTS.items():
+    if count := coverage.undecided.get(doubt.name.lower()):
+      yield f'undecided in {_count(count, "state")}: {why}'
   if coverage.not_compared:
     yield f'not compared: {_some(coverage.not_compared)}'
   never = [

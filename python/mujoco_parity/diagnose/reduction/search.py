@@ -59,11 +59,8 @@ def gap(finding: results.Finding) -> float:
 
 
 def same(one: results.Finding, other: results.Finding) -> bool:
-  """Whether two findings have one stage, field and element, and NaN or not."""
-  keys = [
-    (f.stage, f.field, f.element, math.isfinite(f.value)) for f in (one, other)
-  ]
-  return keys[0] == keys[1]
+  """Whether two findings have one signature, and are in one element."""
+  return (one._signature, one.element) == (other._signature, other.element)
 
 
 class Search:

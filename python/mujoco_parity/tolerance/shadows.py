@@ -3,27 +3,29 @@
 from collections.abc import Mapping
 import copy
 import functools
+from typing import NamedTuple
 import zlib
 
 import mujoco
 import numpy as np
 
 from mujoco_parity import errors
-from mujoco_parity.engines import backend
+from mujoco_parity.compare import fields
+from mujoco_parity.core.record import Peak
+from mujoco_parity.core.record import Record
 from mujoco_parity.engines import batch
 from mujoco_parity.engines import evaluator
 from mujoco_parity.engines import layouts
 from mujoco_parity.engines import native
-from mujoco_parity.engines import pipeline
 from mujoco_parity.inputs import models
-from mujoco_parity.noise import gaps
-from mujoco_parity.noise import table
+from mujoco_parity.tolerance import gaps
+from mujoco_parity.tolerance.allowances import EPSILON
 
 MOST_SAMPLES = 24  # of a state that still fails
 
 # fields whose components are rounded as a vector, by its length
-_VECTORS = ('xpos', 'xipos', 'xanchor', 'xaxis', 'com', 'cdof')
-_ROTATIONS = ('xquat', 'xmat')
+_VECTORS = tuple('xpos xipos xanchor xaxis com cdof cvel cdof_dot'.split())
+_ROTATIONS = ('quat', 'mat')
 # An implicit integrator asks whether a force is exactly at its limit, and a
 # delay finds a sample by its exact time. Moving these would make the shadows
 # jump in ordinary states, and excuse real faults.
@@ -55,17 +57,14 @@ def rounded(mjm: mujoco.MjModel) -> mujoco.MjModel:
 def _pattern(name: str, sample: int, width: int) -> np.ndarray:
   """The same for every state, so results do not depend on the chunking."""
   rng = np.random.default_rng([zlib.crc32(name.encode()), sample])
-  return table.EPSILON * rng.uniform(-1, 1, width)
+  return EPSILON * rng.uniform(-1, 1, width)
 
 
 class Jitter:
   """Copies of every stage's inputs, each moved by up to one float32 step."""
 
   def __init__(
-    self,
-    mjm: mujoco.MjModel,
-    state: Mapping[str, np.ndarray],
-    given: batch.Batch,
+    self, mjm: mujoco.MjModel, state: Mapping[str, np.ndarray], given: Record
   ) -> None:
     self._state, self._given = state, given
     self._sizes: dict[str, np.ndarray | None] = {
@@ -73,40 +72,52 @@ class Jitter:
     }
     if 'history' in state and _interpolates(mjm):
       self._sizes['time'] = np.abs(state['time'])
-    for name, values in given.items():
-      if name not in _EXACT and (
-        name in pipeline.FIELDS or name.endswith(_ROTATIONS)
-      ):
+    # the step and the sensors are inputs to nothing
+    self._arrays = {
+      name: values
+      for name, values in given.arrays.items()
+      if name not in fields.BY_NAME or _is_input(fields.BY_NAME[name])
+    }
+    for name, values in self._arrays.items():
+      if name not in _EXACT:
         self._sizes[name] = _size(name, values)
-    if 'M' in given:
+    if (mass := self._arrays.get('M')) is not None:
       # factorizing adds errors of this size, which a solve then amplifies
-      root = np.sqrt(np.abs(given['M'][:, mjm.M_rowadr + mjm.M_rownnz - 1]))
+      root = np.sqrt(np.abs(mass[:, mjm.M_rowadr + mjm.M_rownnz - 1]))
       row, column = layouts.mass_entries(mjm)
       self._sizes['M'] = root[:, row] * root[:, column]
-    if 'qacc' in given:
+    if 'qacc' in self._arrays:
       # a solver's sums keep the rounding of the points that it passed through
-      passed = given['qacc'], state['qacc_warmstart'], given.get('qacc_smooth')
+      passed = [self._arrays.get(name) for name in ('qacc', 'qacc_smooth')]
+      passed.append(state['qacc_warmstart'])
       self._sizes['qacc'] = np.abs([p for p in passed if p is not None]).max(0)
-    if 'contact' in given:
-      self._sizes['contact'] = _contact_sizes(given['contact'])
-    if 'efc' in given:
-      is_number = np.array(batch.ROW) != 'key'
-      self._sizes['efc'] = np.abs(given['efc']) * is_number
+    if given.contacts is not None:
+      self._sizes['contact'] = _contact_sizes(given.contacts)
+    if given.rows is not None:
+      self._sizes['efc'] = sizes = np.abs(given.rows)
+      sizes[..., batch.ROW.index('key')] = 0
 
-  def sample(
-    self, sample: int, rows: np.ndarray
-  ) -> tuple[batch.Batch, batch.Batch]:
+  def sample(self, sample: int, rows: np.ndarray) -> tuple[batch.Batch, Record]:
     """Returns the moved state and the moved results of the backend."""
-    listed = rows.tolist()
+    listed, given = rows.tolist(), self._given
 
     def moved(name: str, values: np.ndarray) -> np.ndarray:
       if name not in self._sizes:
         return values[rows]
       pattern = _pattern(name, sample, values[0].size)
-      return gaps.nudged(values, self._sizes[name], pattern, listed)
+      result = gaps.nudged(values, self._sizes[name], pattern, listed)
+      return result.reshape(len(rows), *values.shape[1:])
 
-    state = {k: moved(k, v) for k, v in self._state.items()}
-    return state, {k: moved(k, v) for k, v in self._given.items()}
+    return {k: moved(k, v) for k, v in self._state.items()}, Record(
+      given.states.take(rows),
+      {k: moved(k, v) for k, v in self._arrays.items()},
+      None if given.contacts is None else moved('contact', given.contacts),
+      None if given.rows is None else moved('efc', given.rows),
+    )
+
+
+def _is_input(field: fields.Field) -> bool:
+  return '.' not in field.name and field.stage != 'sensors'
 
 
 def _interpolates(mjm: mujoco.MjModel) -> bool:
@@ -133,19 +144,23 @@ def _contact_sizes(contacts: np.ndarray) -> np.ndarray:
   return sizes
 
 
+class Builds(NamedTuple):
+  """Our two builds of one MuJoCo source."""
+
+  single: evaluator.Engine
+  double: evaluator.Engine
+
+
 class Shadows:
   """The engines that shadow one model."""
 
-  def __init__(
-    self, mjm: mujoco.MjModel, peak: backend.Peak, mode: str
-  ) -> None:
+  def __init__(self, mjm: mujoco.MjModel, peak: Peak, mode: str) -> None:
     self._rounded = rounded(mjm)
     self._emulators: dict[float, evaluator.Engine] = {}
-    # the float32 build and its float64 twin
-    self.native: tuple[evaluator.Engine, evaluator.Engine] | None = None
+    self.native: Builds | None = None
     if mode == 'native' or (mode == 'auto' and native.version()):
       try:
-        self.native = (
+        self.native = Builds(
           native.engine('f32', mjm, peak),
           native.engine('f64', mjm, peak),
         )

@@ -5,14 +5,16 @@ import numpy as np
 
 from mujoco_parity.compare import elements
 from mujoco_parity.compare import fields
-from mujoco_parity.compare import scores
+from mujoco_parity.core import ledger
+from mujoco_parity.core.record import Record
 from mujoco_parity.engines import batch
-from mujoco_parity.noise import collision
-from mujoco_parity.noise import gaps
-from mujoco_parity.noise import table
+from mujoco_parity.judge import comparand
+from mujoco_parity.tolerance import allowances
+from mujoco_parity.tolerance import collision
+from mujoco_parity.tolerance import gaps
+from mujoco_parity.tolerance.collision import GEOMETRY
 
 _COLUMNS = {**batch.CONTACT, 'normal': slice(8, 11), 'frame': slice(11, 14)}
-_GEOMETRY = ('dist', 'normal', 'pos', 'frame')
 _PARAMETERS = (
   'dim',
   'includemargin',
@@ -24,17 +26,18 @@ _PARAMETERS = (
 
 
 class _Points:
-  """The touching rigid contacts of a table, sorted by state and pair."""
+  """The touching contacts of a table, sorted by state and pair."""
 
   def __init__(
     self, mjm: mujoco.MjModel, contacts: np.ndarray, states: np.ndarray
   ) -> None:
     # a NaN depth counts as touching, so that it is seen
     apart = contacts[:, :, batch.DIST] >= contacts[:, :, batch.MARGIN]
-    rigid = (contacts[:, :, 0] >= 0) & (contacts[:, :, 1] >= 0)
-    state, slot = np.nonzero(rigid & ~apart)
+    listed = (contacts[:, :, 0] >= 0) & (contacts[:, :, 1] >= 0)
+    state, slot = np.nonzero(listed & ~apart)
     rows = contacts[state, slot]
-    keys = states[state] * mjm.ngeom**2 + elements.pair_code(mjm, rows[:, :2])
+    keys = states[state] * elements.colliders(mjm) ** 2
+    keys += elements.pair_code(mjm, rows[:, :2])
     order = np.argsort(keys, kind='stable')
     self.keys, self.rows = keys[order], rows[order]
     swapped = self.rows[:, 0] > self.rows[:, 1]
@@ -43,6 +46,13 @@ class _Points:
   def sure(self, grazing: np.ndarray) -> np.ndarray:
     """Returns which contacts are too deep for rounding to lose."""
     return ~(self.rows[:, batch.DIST] >= self.rows[:, batch.MARGIN] - grazing)
+
+  def inside(self, points: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Returns points moved into the box around our contacts of their pairs."""
+    pairs, first = np.unique(self.keys, return_index=True)
+    at, ours = np.searchsorted(pairs, keys), self.rows[:, _COLUMNS['pos']]
+    low, high = (f.reduceat(ours, first)[at] for f in (np.minimum, np.maximum))
+    return points.clip(low, high)
 
   def nearest(
     self, rows: np.ndarray, keys: np.ndarray
@@ -73,33 +83,39 @@ class Contacts:
   def __init__(
     self,
     mjm: mujoco.MjModel,
-    reference: batch.Batch,
-    value: np.ndarray,
+    reference: Record,
+    contacts: np.ndarray,
     measured: bool,
   ) -> None:
+    assert reference.contacts is not None
     self._mjm = mjm
-    self.reads: tuple[str, ...] = ('contact', 'failed')
-    self._count = len(value)
+    self._count = len(contacts)
     everyone = np.arange(self._count)
-    self._ref = _Points(mjm, reference['contact'], everyone)
-    theirs = _Points(mjm, value, everyone)
-    self._keys = np.union1d(self._ref.keys, theirs.keys)
-    self.state, self.pair = np.divmod(self._keys, max(mjm.ngeom, 1) ** 2)
-
-    self._floor = collision.floors(
-      mjm, reference, self.state, self.pair, self._deepest(self._ref)
+    self._ours = _Points(mjm, reference.contacts, everyone)
+    theirs = _Points(mjm, contacts, everyone)
+    self._keys = np.union1d(self._ours.keys, theirs.keys)
+    self._state, self._pair = np.divmod(
+      self._keys, elements.colliders(mjm) ** 2
     )
-    if not measured:
-      for name in _GEOMETRY:
-        tolerance = fields.BY_NAME[f'contact.{name}'].tolerance
-        self._floor[name] = self._floor[name] + tolerance.absolute
-    relative = 8 * table.EPSILON if measured else table.PARAMETER.relative
-    for name in _PARAMETERS:
-      self._floor[name] = np.full(len(self._keys), relative)
-    self._noise = {name: np.zeros(len(self._keys)) for name in _GEOMETRY}
 
-    self._fewest, self._most = self._counts(self._ref)
-    self._ref_count = self._most.copy()
+    self._pairs = collision.Pairs(
+      mjm, reference.arrays, self._state, self._pair, self._deepest(self._ours)
+    )
+    self._tolerances = self._pairs.tolerances | {
+      name: allowances.Tolerance(
+        np.full(len(self._keys), 8 * allowances.EPSILON)
+      )
+      for name in _PARAMETERS
+    }
+    for name, tolerance in self._tolerances.items() if not measured else ():
+      # the differences of parameters are relative
+      table = fields.BY_NAME[f'contact.{name}'].table
+      room = table.absolute if name in GEOMETRY else table.relative
+      tolerance.allow(allowances.TABLE, room)
+    self._grazing = self._tolerances['dist'].size.copy()
+
+    self._fewest, self._most = self._counts(self._ours)
+    self._our_count = self._most.copy()
     self._their_sure, self._their_count = self._counts(theirs)
     self._matched = self._match(theirs, np.ones(len(self._keys), bool))
     self._differences = self._distances(*self._matched)
@@ -113,7 +129,7 @@ class Contacts:
     return deepest
 
   def _sure(self, points: _Points) -> np.ndarray:
-    return points.sure(self._floor['dist'][self._at(points.keys)])
+    return points.sure(self._grazing[self._at(points.keys)])
 
   def _counts(self, points: _Points) -> tuple[np.ndarray, np.ndarray]:
     at, size = self._at(points.keys), len(self._keys)
@@ -124,20 +140,25 @@ class Contacts:
     self, other: _Points, wanted: np.ndarray
   ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns pair index, reference's row and other's row, from both sides."""
+    more = self._counts(other)[1] - self._our_count
     parts = []
-    for one, two in ((self._ref, other), (other, self._ref)):
+    for one, two, sign in ((self._ours, other, 1), (other, self._ours, -1)):
       sure = self._sure(one) & wanted[self._at(one.keys)]
-      rows, keys = one.rows[sure], one.keys[sure]
-      found, partner = two.nearest(rows, keys)
-      sides = (
-        (rows[found], partner) if one is self._ref else (partner, rows[found])
-      )
-      parts.append((self._at(keys[found]), *sides))
+      found, partner = two.nearest(one.rows[sure], one.keys[sure])
+      rows, keys = one.rows[sure][found], one.keys[sure][found]
+      # of other numbers of points, the fewer must lie among the more
+      position, surplus = _COLUMNS['pos'], sign * more[self._at(keys)]
+      if (fewer := surplus > 0).any():
+        partner[fewer, position] = two.inside(
+          rows[fewer, position], keys[fewer]
+        )
+      partner[surplus < 0, position] = rows[surplus < 0, position]
+      parts.append((self._at(keys), *(rows, partner)[::sign]))
     at, ours, theirs = (np.concatenate(p) for p in zip(*parts, strict=True))
 
-    # with other numbers of points, only the deepest ones should be as deep
-    uneven = (self._counts(other)[1] != self._ref_count)[at]
-    for points, rows in ((self._ref, ours), (other, theirs)):
+    # and only the deepest ones should be as deep
+    uneven = more[at] != 0
+    for points, rows in ((self._ours, ours), (other, theirs)):
       rows[uneven, batch.DIST] = self._deepest(points)[at[uneven]]
     theirs[:, _COLUMNS['frame']] = _nearest_tangent(self._mjm, ours, theirs)
     return at, ours, theirs
@@ -147,7 +168,7 @@ class Contacts:
     at: np.ndarray,
     ours: np.ndarray,
     theirs: np.ndarray,
-    names: tuple[str, ...] = _GEOMETRY + _PARAMETERS,
+    names: tuple[str, ...] = GEOMETRY + _PARAMETERS,
   ) -> dict[str, np.ndarray]:
     """Returns each pair's largest difference in each field."""
     result = {}
@@ -156,31 +177,32 @@ class Contacts:
       np.maximum.at(result[name], at, _gaps(name, ours, theirs).max(axis=1))
     return result
 
-  def widen(self, sample: batch.Batch, rows: np.ndarray) -> None:
-    if 'contact' not in sample:
-      return
-    rows = rows[~sample['failed']]
-    points = _Points(self._mjm, sample['contact'][~sample['failed']], rows)
+  def widen(self, sample: Record, picked: np.ndarray, rows: np.ndarray) -> None:
+    assert sample.contacts is not None
+    points = _Points(self._mjm, sample.contacts[picked], rows)
     known = np.isin(points.keys, self._keys)
     points.keys, points.rows = points.keys[known], points.rows[known]
-    sampled = np.isin(self.state, rows)
+    sampled = np.isin(self._state, rows)
     sure, count = self._counts(points)
     np.minimum(self._fewest, sure, out=self._fewest, where=sampled)
     np.maximum(self._most, count, out=self._most)
     # matching is dear, and a pair that passes needs no more room
-    over = [self._error(name) > 1 for name in _GEOMETRY]
-    wanted = sampled & (over[0] | np.any(over, axis=0) & (self._off() <= 0))
+    wanted = sampled & self._misplaced()
     if not wanted.any():
       return
     matched = self._match(points, wanted)
-    for name, moved in self._distances(*matched, _GEOMETRY).items():
-      np.maximum(
-        self._noise[name], moved, out=self._noise[name], where=moved < np.inf
-      )
+    for name, moved in self._distances(*matched, GEOMETRY).items():
+      cap = allowances.MOST_NOISE * self._pairs.scales[name]
+      cap += fields.BY_NAME[f'contact.{name}'].table.absolute
+      moved[moved == np.inf] = 0
+      self._tolerances[name].widen(slice(None), moved, cap)
 
   def ambiguous(self) -> np.ndarray:
-    """Returns which pairs rounding can give another number of contacts."""
-    return self._fewest != self._most
+    """Returns the states where rounding can give a pair another count."""
+    return self._states_with(self._fewest != self._most)
+
+  def _states_with(self, pairs: np.ndarray) -> np.ndarray:
+    return np.isin(np.arange(self._count), self._state[pairs])
 
   def _off(self) -> np.ndarray:
     """Returns by how many contacts each pair is outside what is allowed."""
@@ -189,81 +211,71 @@ class Contacts:
     )
 
   def _error(self, name: str) -> np.ndarray:
-    noise = table.SAFETY * self._noise.get(name, 0)
-    return self._differences[name] / np.maximum(self._floor[name], noise)
+    return self._differences[name] / self._tolerances[name].size
 
-  def _errors(self) -> dict[str, np.ndarray]:
-    off = self._off()
-    # in units of half a contact
-    errors = {'count': 2.0 * off.clip(0)}
-    errors |= {name: self._error(name) for name in _GEOMETRY + _PARAMETERS}
-
-    # one fault of a collider shows in all of these; blame the one that leads
-    def drop(name: str, where: np.ndarray) -> np.ndarray:
-      errors[name][where & (errors[name] < np.inf)] = 0
-      return where | (errors[name] > 1)
-
-    turned = (errors['normal'] > np.maximum(errors['dist'], 1)) & (off <= 0)
-    spoiled = (off > 0) | (errors['dist'] > 1) & ~turned
-    drop('dist', turned)
-    for name in _GEOMETRY[1:]:
-      spoiled = drop(name, spoiled)
-    return errors
+  def _misplaced(self) -> np.ndarray:
+    errors = np.array([self._error(name) for name in GEOMETRY])
+    return np.any(comparand.out_of_tolerance(errors), axis=0)
 
   def failing(self) -> np.ndarray:
-    errors = self._errors()
-    wrong = [scores.out_of_tolerance(errors[n]) for n in ('count', *_GEOMETRY)]
-    return np.isin(np.arange(self._count), self.state[np.any(wrong, axis=0)])
+    return self._states_with(self._misplaced() | (self._off() > 0))
 
-  def judged(self) -> dict[str, scores.Score]:
-    result = {}
-    for name, error in self._errors().items():
-      worst = np.zeros(self._count)
-      np.maximum.at(worst, self.state, error)
+  def accounts(self) -> dict[str, ledger.Account]:
+    # one fault of a collider shows in all of these; the larger error leads
+    turned = comparand.out_of_tolerance(self._error('normal'))
+    leads = turned & (self._error('normal') > self._error('dist'))
+    self._pairs.allow_for_normal(
+      np.where(leads, self._differences['normal'], 0)
+    )
+
+    result = {'contact.count': self._count_account()}
+    for name, tolerance in self._tolerances.items():
+      error = self._error(name)
       wrong = np.flatnonzero(error > 1)
-      found = scores.failures(
-        state=self.state[wrong],
-        element=self.pair[wrong],
-        error=error[wrong],
+      excess = comparand.excesses(
+        tolerance,
+        (wrong,),
+        self._differences[name],
+        state=self._state[wrong],
+        element=self._pair[wrong],
         **self._evidence(name, wrong),
       )
-      result[f'contact.{name}'] = scores.Score(worst, found)
+      result[f'contact.{name}'] = comparand.account(
+        self._count, self._state, error, tolerance.source(slice(None)), excess
+      )
     return result
+
+  def _count_account(self) -> ledger.Account:
+    error = 2.0 * self._off().clip(0)  # in units of half a contact
+    wrong = error > 0
+    code = allowances.CONTACT_THRESHOLD.code
+    excess = ledger.excesses(
+      state=self._state[wrong],
+      element=self._pair[wrong],
+      reference=self._our_count[wrong],
+      value=self._their_count[wrong],
+      error=error[wrong],
+      tolerance=0.5,
+      allowance=code,
+    )
+    source = np.full(len(error), code)
+    return comparand.account(self._count, self._state, error, source, excess)
 
   def _evidence(self, name: str, wrong: np.ndarray) -> dict[str, np.ndarray]:
     """Returns the two numbers that differ most in each of some pairs."""
-    if name == 'count' or not len(wrong):
-      return {
-        'reference': self._ref_count[wrong],
-        'value': self._their_count[wrong],
-      }
+    if not len(wrong):
+      return {}
     at, ours, theirs = (
       part[np.isin(self._matched[0], wrong)] for part in self._matched
     )
     sizes = _gaps(name, ours, theirs)
-    order = np.lexsort((-sizes.max(axis=1), at))
-    best = order[batch.places(at[order]) == 0]
+    best = comparand.largest_by(at, sizes.max(axis=1))
     column = sizes[best].argmax(axis=1)
     return {
       'column': column,
       'reference': ours[best, _COLUMNS[name].start + column],
       'value': theirs[best, _COLUMNS[name].start + column],
     }
-
-
-def without_convex(
-  mjm: mujoco.MjModel, found: dict[str, scores.Score]
-) -> dict[str, scores.Score]:
-  """Leaves states unjudged where the convex collider's contacts differ."""
-  result = {}
-  for name in (f'contact.{part}' for part in ('count', *_GEOMETRY)):
-    failures = found[name].failures
-    geoms = np.divmod(failures['element'], max(mjm.ngeom, 1))
-    states = failures['state'][collision.iterative(mjm, *geoms)]
-    result[name] = found[name].without(
-      np.isin(np.arange(len(found[name].worst)), states)
-    )
-  return result
 
 
 def _nearest_tangent(
@@ -292,4 +304,4 @@ def _nearest_tangent(
 def _gaps(name: str, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
   one, two = ours[:, _COLUMNS[name]], theirs[:, _COLUMNS[name]]
   sizes = gaps.difference(two, one)
-  return sizes if name in _GEOMETRY else sizes / (np.abs(one) + 1e-9)
+  return sizes if name in GEOMETRY else sizes / (np.abs(one) + 1e-9)

@@ -1,7 +1,7 @@
 """The size of the terms that are summed into each field.
 
 A float32 sum is off by a few epsilons of its largest term, however small the
-result. These sizes are floors under the noise that the shadows measure.
+result. These sizes set the `rounding` allowance.
 """
 
 from collections.abc import Mapping
@@ -13,8 +13,8 @@ import numpy as np
 from mujoco_parity.engines import batch
 from mujoco_parity.engines import layouts
 from mujoco_parity.inputs import names
-from mujoco_parity.noise import gaps
-from mujoco_parity.noise import table
+from mujoco_parity.tolerance import gaps
+from mujoco_parity.tolerance.allowances import EPSILON
 
 _SENSOR = mujoco.mjtSensor
 
@@ -110,7 +110,7 @@ class Terms:
     return size * ((gain <= 1) & (bias <= 1))
 
   @functools.cached_property
-  def _stray(self) -> np.ndarray | float:
+  def _unstored(self) -> np.ndarray | float:
     """The largest entry of a tendon's Jacobian where MuJoCo stores none.
 
     A dense engine has rounding there. The reference cannot be given it, so
@@ -121,8 +121,10 @@ class Terms:
       return 0.0
     pattern = mjm.ten_J_rownnz, mjm.ten_J_rowadr, mjm.ten_J_colind
     stored = layouts.dense(np.ones((1, mjm.nJten)), *pattern, mjm.nv)[0] > 0
-    stray = np.abs(jacobian[:, ~stored]).max(axis=1, initial=0, keepdims=True)
-    return np.fmin(stray / table.EPSILON, 32 * self.reach('tendon'))
+    unstored = np.abs(jacobian[:, ~stored]).max(
+      axis=1, initial=0, keepdims=True
+    )
+    return np.fmin(unstored / EPSILON, 32 * self.reach('tendon'))
 
   def tendon_lever(self, kind: str) -> np.ndarray:
     mjm = self._mjm
@@ -130,9 +132,11 @@ class Terms:
     return self.reach(kind) * spatial / 2
 
   def tendon_speed(self, kind: str) -> np.ndarray:
-    return self._stray * np.abs(self._state['qvel']).sum(axis=1, keepdims=True)
+    return self._unstored * np.abs(self._state['qvel']).sum(
+      axis=1, keepdims=True
+    )
 
-  def _cord_gear(self) -> np.ndarray | float:
+  def _lever_gear(self) -> np.ndarray | float:
     """The gear of each actuator whose moment is a difference of Jacobians."""
     mjm = self._mjm
     if len(mjm.actuator_trntype) != self._ref['actuator_force'].shape[1]:
@@ -141,23 +145,23 @@ class Terms:
     return np.abs(mjm.actuator_gear).max(axis=1) * ~joint
 
   def actuator_lever(self, kind: str) -> np.ndarray:
-    return self._cord_gear() * self.reach(kind) / 2
+    return self._lever_gear() * self.reach(kind) / 2
 
   def actuator_speed(self, kind: str) -> np.ndarray:
-    return self._cord_gear() * self.tendon_speed(kind)
+    return self._lever_gear() * self.tendon_speed(kind)
 
   def joint_actuator(self, kind: str) -> np.ndarray | float:
     if 'actuator_moment' not in self._ref:
       return 0.0
     force = np.maximum(self.actuator(kind), np.abs(self._ref['actuator_force']))
     moment = np.abs(self._ref['actuator_moment']).reshape(*force.shape, -1)
-    stray = self._stray * self._active_tension()
-    return np.einsum('sa,sad->sd', force, moment) + stray
+    unstored = self._unstored * self._active_tension()
+    return np.einsum('sa,sad->sd', force, moment) + unstored
 
   def passive(self, kind: str) -> np.ndarray:
     """A ball or free joint's force is rotated as a whole."""
     size = pooled_by(np.abs(self._ref['qfrc_passive']), self._mjm.dof_jntid)
-    return size + self._stray * self._passive_tension()
+    return size + self._unstored * self._passive_tension()
 
   def _passive_tension(self) -> np.ndarray | float:
     mjm, ref = self._mjm, self._ref
@@ -171,7 +175,7 @@ class Terms:
   def _active_tension(self) -> np.ndarray | float:
     if 'actuator_force' not in self._ref:
       return 0.0
-    tension = np.abs(self._ref['actuator_force']) * self._cord_gear()
+    tension = np.abs(self._ref['actuator_force']) * self._lever_gear()
     return tension.sum(axis=1, keepdims=True)
 
   def bias(self, kind: str) -> np.ndarray:
@@ -224,6 +228,55 @@ class Terms:
       size[:, mjm.jnt_qposadr[joint] + 3 * free :][:, :4] = 1
     return size
 
+  def _over_tree(self, by_dof: np.ndarray) -> np.ndarray:
+    """Sums over the dofs that move with each body's root; (states, bodies)."""
+    mjm = self._mjm
+    roots = mjm.body_rootid[mjm.dof_bodyid]
+    first = np.flatnonzero(batch.places(roots) == 0)
+    sums = np.zeros((len(by_dof), mjm.nbody))
+    sums[:, roots[first]] = np.add.reduceat(by_dof, first, axis=1)
+    sums[:, 0] = sums.max(axis=1)  # the world's subtree is everything
+    return sums[:, mjm.body_rootid]
+
+  @functools.cached_property
+  def _axes(self) -> np.ndarray:
+    return gaps.size(self._ref['cdof'], 6)
+
+  @functools.cached_property
+  def _speed(self) -> np.ndarray:
+    return self._over_tree(self._axes * np.abs(self._state['qvel']))
+
+  def body_speed(self, kind: str) -> np.ndarray:
+    return self._speed
+
+  def axis_rate(self, kind: str) -> np.ndarray:
+    return self._speed[:, self._mjm.dof_bodyid] * self._axes
+
+  def momentum(self, kind: str) -> np.ndarray:
+    """Moments are summed about a far point, and then moved."""
+    reach = np.where(self._mjm.body_rootid, self._reach, self.reach('world'))
+    return self._speed * reach * self._mjm.body_subtreemass
+
+  def body_acceleration(self, kind: str) -> np.ndarray:
+    driven = self._over_tree(self._axes * np.abs(self._ref['qacc']))
+    return driven + self._speed**2 + np.abs(self._mjm.opt.gravity).max()
+
+  def wrench(self, kind: str) -> np.ndarray:
+    """Each body's is the rest of those below it, on a lever of the reach."""
+    sizes = (gaps.size(self._ref[name], 6) for name in ('cfrc_ext', 'cfrc_int'))
+    largest = np.maximum(*sizes)
+    within = pooled_by(largest, self._mjm.body_rootid)
+    within[:, 0] = largest.max(axis=1)
+    tension = self._passive_tension() + self._active_tension()
+    return (within + 16 * tension) * np.maximum(self._reach, 1)
+
+  def energy(self, kind: str) -> np.ndarray:
+    """The terms of the potential energy, and of the kinetic."""
+    mjm, speed = self._mjm, np.abs(self._state['qvel'])
+    weight = np.abs(mjm.opt.gravity).max() * mjm.body_mass
+    kinetic = (self._inertial(speed) * speed).sum(axis=1)
+    return np.column_stack([self._reach @ weight, kinetic])
+
   def sensor(self, kind: str) -> np.ndarray:
     """A sensor's largest component; far more where it runs a search."""
     mjm = self._mjm
@@ -245,7 +298,7 @@ class Terms:
     spins = kind_of == int(_SENSOR.mjSENS_SUBTREEANGMOM)
     size += reach * speed * mjm.body_subtreemass[0] / 4 * spins
     if mjm.nwrap:
-      # cords pull along differences of near points, which no shadow is given
+      # tendons pull along differences of near points, which no shadow is given
       wrenches = [int(_SENSOR.mjSENS_FORCE), int(_SENSOR.mjSENS_TORQUE)]
       tension = self._passive_tension() + self._active_tension()
       size += 16 * tension * np.isin(kind_of, wrenches)

@@ -1,17 +1,19 @@
 """For a backend that runs a variant: what differs, and what only follows."""
 
+from collections.abc import Iterator, Sequence
 import copy
 import dataclasses
 import re
+from typing import Any
 
 import mujoco
 import numpy as np
 
-from mujoco_parity.compare import comparison as comparison_lib
 from mujoco_parity.compare import fields
 from mujoco_parity.compare import results
 from mujoco_parity.inputs import models
 from mujoco_parity.inputs import names
+from mujoco_parity.levels import comparison as comparison_lib
 
 # what the compiler works out from the poses, transmissions and inertias
 _DERIVED = (
@@ -39,6 +41,7 @@ _COSMETIC = re.compile(
 )
 _KINDS = {'jnt': 'joint', 'cam': 'camera', 'eq': 'equality'}
 _MOST_LISTED = 50
+_MOST_TRIALS = 200
 
 
 def is_physical(parameter: str) -> bool:
@@ -82,43 +85,114 @@ def _describe(mjm: mujoco.MjModel, variant: mujoco.MjModel, name: str) -> str:
 def root_causes(
   comparison: comparison_lib.Comparison, findings: tuple[results.Finding, ...]
 ) -> tuple[results.Finding, ...]:
-  """Drops a finding if another stage's parameters are all that is behind it.
+  """Drops a finding if another one's parameters are all that is behind it.
 
   Damping, say, is read by the passive forces and again by the integrator. The
   integrator's finding is dropped only if it goes away once the reference has
-  the variant's values of what the other stage is blamed for.
+  the variant's values of what the other is blamed for. A finding that fails is
+  blamed for all parameters of its stage. One that is accepted must hide nothing,
+  so it is blamed only for the very entries that mend it.
 
   Args:
-    comparison: with a variant.
+    comparison: whose backend may run a variant.
     findings: in stage order.
 
   Returns:
     The findings that remain.
   """
   setup = comparison.setup
+  if setup.variant is setup.mjm or len(findings) < 2:
+    return findings
   changed = _changed(setup.mjm, setup.variant)
+  accepted = [each for each in findings if each.accepted is not None]
+  mended = _with_accepted(comparison, changed, accepted) if accepted else None
   kept = list(findings)
   for finding in reversed(findings):
-    others = {each.stage for each in kept} - {finding.stage}
+    if finding.accepted is not None or finding.stage == 'rollout':
+      continue
+    others = {f.stage for f in kept if f.accepted is None} - {finding.stage}
     patterns = [_OWNED[stage] for stage in others & _OWNED.keys()]
     patterns += [_DERIVED] * bool(others & set(fields.STAGES[:3]))
     blamed = [n for n in changed if any(re.fullmatch(p, n) for p in patterns)]
-    if blamed and _follows(comparison, finding, blamed):
+    if not (blamed or mended):
+      continue
+    mjm = copy.copy(mended or setup.mjm)
+    for name in blamed:
+      models.put(mjm, name, models.get(setup.variant, name))
+    left = _again(comparison, mjm, finding)
+    if not any(f.stage == finding.stage and f.accepted is None for f in left):
       kept = [each for each in kept if each is not finding]
   return tuple(kept)
 
 
-def _follows(
+def _again(
   comparison: comparison_lib.Comparison,
+  mjm: mujoco.MjModel,
   finding: results.Finding,
-  blamed: list[str],
-) -> bool:
+) -> list[results.Finding]:
+  """Judges a finding's states again, with `mjm` as the reference's model."""
   assert finding._samples is not None
-  mjm = copy.copy(comparison.setup.mjm)
-  for name in blamed:
-    models.put(mjm, name, models.get(comparison.setup.variant, name))
   setup = dataclasses.replace(comparison.setup, mjm=mjm)
   again = comparison_lib.Comparison(setup, comparison.backend)
-  judged = again.run(finding._samples, step=finding.stage == 'integrator')
-  left = [other.stage for other in judged.findings()]
-  return finding.stage not in (*left, 'rollout')
+  return again.findings(again.run(finding._samples, finding.level > 1))
+
+
+def _entries(
+  mjm: mujoco.MjModel, variant: mujoco.MjModel, name: str
+) -> Iterator[Any]:
+  """Yields the index of each entry in which a parameter differs."""
+  ours, theirs = (np.array(models.get(each, name)) for each in (mjm, variant))
+  if ours.shape == theirs.shape:
+    yield from map(tuple, np.argwhere(ours != theirs))
+
+
+def _adopt(
+  mjm: mujoco.MjModel, variant: mujoco.MjModel, name: str, index: Any
+) -> None:
+  values = np.array(models.get(mjm, name))
+  values[index] = np.array(models.get(variant, name))[index]
+  models.put(mjm, name, values)
+
+
+def _with_accepted(
+  comparison: comparison_lib.Comparison,
+  changed: Sequence[str],
+  accepted: Sequence[results.Finding],
+) -> mujoco.MjModel | None:
+  """Returns the model with each entry of the variant that mends a finding."""
+  setup = comparison.setup
+  trials = [
+    (finding, name, index)
+    for finding in accepted
+    for name in changed
+    if re.fullmatch(_OWNED.get(finding.stage, ''), name)
+    for index in _entries(setup.mjm, setup.variant, name)
+  ]
+  mended = None
+  for finding, name, index in trials[:_MOST_TRIALS]:
+    mjm = copy.copy(setup.mjm)
+    _adopt(mjm, setup.variant, name, index)
+    before, after = (
+      _sizes(_again(comparison, each, finding), finding)
+      for each in (setup.mjm, mjm)
+    )
+    if any(
+      after.get(each, 0) < before[each] / 2
+      for each in finding.elements
+      if each in before
+    ):
+      mended = mended or copy.copy(setup.mjm)
+      _adopt(mended, setup.variant, name, index)
+  if mended:
+    mujoco.mj_setConst(mended, mujoco.MjData(mended))
+  return mended
+
+
+def _sizes(
+  found: Sequence[results.Finding], like: results.Finding
+) -> dict[str, float]:
+  """Returns the largest difference of each element in the field of `like`."""
+  alike = [each for each in found if each.field == like.field]
+  # one that is not accepted is larger, and comes last
+  alike.sort(key=lambda each: each.accepted is None)
+  return {name: size for each in alike for name, size in each.elements.items()}

@@ -10,10 +10,13 @@ import re
 import mujoco
 import numpy as np
 
+from mujoco_parity.core.record import Record
 from mujoco_parity.engines import batch
+from mujoco_parity.engines import layouts
 from mujoco_parity.inputs import models
 from mujoco_parity.inputs import states as states_lib
 from mujoco_parity.inputs.states import States
+from mujoco_parity.tolerance import solver
 
 _THRESHOLDS = ('jnt_range', 'jnt_margin', 'tendon_range', 'tendon_margin')
 _MASS_LAYOUT = re.compile(r'M_|map|body_simple|dof_simplenum')
@@ -97,3 +100,32 @@ def exact_state(mjm: mujoco.MjModel, states: States) -> batch.Batch:
   # and a sensor's tick that is due exactly now must not lose the tie
   state['time'] += 1e-9 * mjm.opt.timestep
   return state
+
+
+def complete(mjm: mujoco.MjModel, record: Record) -> Record:
+  """Returns a record in float64, with every form of a pose and the residuals."""
+  arrays = {name: part.astype(float) for name, part in record.arrays.items()}
+  for prefix in ('', 'geom_', 'site_'):
+    quat, mat = f'{prefix}xquat', f'{prefix}xmat'
+    if quat in arrays and mat not in arrays:
+      arrays[mat] = layouts.matrices(arrays[quat])
+    elif mat in arrays and quat not in arrays:
+      arrays[quat] = layouts.quaternions(arrays[mat])
+  if 'xquat' in arrays:
+    bodies = arrays['xquat'].reshape(len(record), -1, 4)
+    bodies = bodies / np.linalg.norm(bodies, axis=2, keepdims=True)
+    inertial = layouts.product(bodies, mjm.body_iquat).reshape(len(record), -1)
+    arrays |= {'xiquat': inertial, 'ximat': layouts.matrices(inertial)}
+  force = arrays.get('actuator_force')
+  if force is not None and len(mjm.actuator_forcerange) == force.shape[1]:
+    # a force at its limit in float32 must be at its limit in float64 too
+    for limit in mjm.actuator_forcerange.T:
+      np.copyto(force, limit, where=force == np.float32(limit))
+  if arrays.keys() >= {'M', 'qacc_smooth', 'qfrc_smooth'}:
+    arrays['qacc_smooth.residual'] = solver.smooth_residual(mjm, arrays)
+  if arrays.keys() >= {'qacc', 'qfrc_constraint'}:
+    arrays['qfrc_constraint.given_qacc'] = arrays['qfrc_constraint']
+  contacts = None if record.contacts is None else record.contacts.astype(float)
+  # a contact's rows are named by its place in the table
+  rows = None if contacts is None else record.rows
+  return record.replace(arrays=arrays, contacts=contacts, rows=rows)

@@ -1,0 +1,241 @@
+"""What became of every comparison: one field, in one state."""
+
+from collections.abc import Mapping, Sequence
+import dataclasses
+import enum
+from typing import NamedTuple, Self
+
+import mujoco
+import numpy as np
+
+from mujoco_parity.compare import fields
+from mujoco_parity.inputs.states import States
+
+
+class Allowance(NamedTuple):
+  """One reason why float32 may differ. tolerance/allowances.py has them all."""
+
+  code: int  # how a ledger stores it
+  name: str
+  fields: str
+  equation: str
+  cap: str
+
+
+class Status(enum.IntEnum):
+  """Only PASSED may read as "ok". Of a state's numbers, the highest counts."""
+
+  NOT_COMPARED = 0
+  PASSED = 1
+  FOLLOWS = 2  # it is off, and so is something that it is computed from
+  ACCEPTED = 3
+  UNDECIDED = 4
+  FAILED = 5
+
+
+class Doubt(enum.IntEnum):
+  """Why a number that is out of tolerance may yet be right."""
+
+  NONE = 0
+  ILL_CONDITIONED = 1
+  THRESHOLD = 2
+  DISCLAIMED = 3
+
+
+DOUBTS = {
+  Doubt.ILL_CONDITIONED: 'rounding moves MuJoCo itself too far to tell',
+  Doubt.THRESHOLD: 'a contact or limit is at its very threshold',
+  Doubt.DISCLAIMED: 'the trace says that it has another model there',
+}
+
+# one number that is out of tolerance
+EXCESS = np.dtype([
+  ('state', np.int64),
+  ('element', np.int64),  # an index or code; see elements.describe
+  ('column', np.int32),
+  ('reference', float),
+  ('value', float),
+  ('error', float),  # the difference over the tolerance
+  ('tolerance', np.float32),
+  ('allowance', np.int8),  # the one that set the tolerance
+  ('doubt', np.int8),
+  ('status', np.int8),
+])  # fmt: skip
+
+
+def excesses(**columns: np.ndarray | float) -> np.ndarray:
+  """Returns an array of EXCESS; they have failed until blame says otherwise."""
+  result = np.zeros(np.size(columns['state']), EXCESS)
+  result['status'] = Status.FAILED
+  for name, values in columns.items():
+    result[name] = values
+  return result
+
+
+def differences(found: np.ndarray) -> np.ndarray:
+  """Returns |value - reference| of some EXCESS; a NaN is infinitely far."""
+  with np.errstate(invalid='ignore'):
+    gaps = np.abs(found['value'] - found['reference'])
+  return np.where(np.isnan(gaps), np.inf, gaps)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Account:
+  """One field in every state.
+
+  Attributes:
+    error: (states,) the largest difference over its tolerance; NaN where the
+      field was not compared.
+    allowance: (states,) the code of the one that set that tolerance.
+    excess: the numbers that are out of tolerance, as an array of EXCESS.
+  """
+
+  error: np.ndarray
+  allowance: np.ndarray
+  excess: np.ndarray
+
+  def without(self, states: np.ndarray) -> 'Account':
+    """Returns the account with the masked states not compared."""
+    kept = self.excess[~states[self.excess['state']]]
+    return Account(np.where(states, np.nan, self.error), self.allowance, kept)
+
+  def placed(self, states: np.ndarray, count: int) -> 'Account':
+    """Returns the account with its states at these places among `count`."""
+    error, allowance = np.full(count, np.nan), np.zeros(count, np.int8)
+    error[states], allowance[states] = self.error, self.allowance
+    excess = self.excess.copy()
+    excess['state'] = states[excess['state']]
+    return Account(error, allowance, excess)
+
+  def updated(self, other: 'Account') -> 'Account':
+    """Returns the account with another's states in the place of its own."""
+    theirs = ~np.isnan(other.error)
+    return Account(
+      np.where(theirs, other.error, self.error),
+      np.where(theirs, other.allowance, self.allowance),
+      np.concatenate([self.without(theirs).excess, other.excess]),
+    )
+
+  def status(self) -> np.ndarray:
+    """Returns the Status of each state."""
+    status = np.where(np.isnan(self.error), Status.NOT_COMPARED, Status.PASSED)
+    np.maximum.at(status, self.excess['state'], self.excess['status'])
+    return status
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Facts:
+  """What else is known of each state; every array is (states,).
+
+  Attributes:
+    native: whether the native shadow served its solver stage.
+    ambiguous: whether rounding can change a geom pair's number of contacts.
+    unstable: whether the reference gave up.
+    overflow: the backend's bits of Overflow.
+    other_model: whether its solve and step were left out; see Record.
+    measures: residuals and costs of the solves, by their names in a report.
+  """
+
+  native: np.ndarray
+  ambiguous: np.ndarray
+  unstable: np.ndarray
+  overflow: np.ndarray
+  other_model: np.ndarray
+  measures: Mapping[str, np.ndarray]
+
+
+class Exercised(NamedTuple):
+  """What some states moved or made active."""
+
+  dofs: np.ndarray
+  actuators: np.ndarray
+  rows: np.ndarray  # codes of limits and geom pairs
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Ledger:
+  """A few numbers a field and state, whatever the size of the model.
+
+  Attributes:
+    mjm: the reference's model.
+    states: those that were judged.
+    accounts: by the name of each field that was compared.
+    whole: the stages that were not given the backend's inputs.
+  """
+
+  mjm: mujoco.MjModel
+  states: States
+  accounts: Mapping[str, Account]
+  facts: Facts
+  exercised: Exercised
+  whole: frozenset[str] = frozenset()
+
+  @classmethod
+  def bare(
+    cls, mjm: mujoco.MjModel, states: States, accounts: Mapping[str, Account]
+  ) -> Self:
+    """Returns a ledger that knows nothing of its states but the accounts."""
+    no, none = np.zeros(len(states), bool), np.zeros(0, int)
+    facts = Facts(no, no, no, no.astype(int), no, {})
+    return cls(mjm, states, accounts, facts, Exercised(none, none, none))
+
+  def with_accounts(self, accounts: Mapping[str, Account]) -> Self:
+    return dataclasses.replace(self, accounts=accounts)
+
+  @staticmethod
+  def join(parts: Sequence['Ledger']) -> 'Ledger':
+    starts = np.cumsum([0, *(len(part.states) for part in parts)])[:-1]
+
+    def account(name: str) -> Account:
+      each = [part.accounts[name] for part in parts]
+      excess = np.concatenate([one.excess for one in each])
+      excess['state'] += np.repeat(starts, [len(one.excess) for one in each])
+      return Account(
+        np.concatenate([one.error for one in each], dtype=np.float32),
+        np.concatenate([one.allowance for one in each]),
+        excess,
+      )
+
+    first, facts = parts[0], [vars(part.facts) for part in parts]
+    measures = {
+      name: np.concatenate([part.facts.measures[name] for part in parts])
+      for name in first.facts.measures
+    }
+    arrays = {
+      name: np.concatenate([each[name] for each in facts])
+      for name in facts[0].keys() - {'measures'}
+    }
+    exercised = zip(*(part.exercised for part in parts), strict=True)
+    return Ledger(
+      first.mjm,
+      States.join([part.states for part in parts]),
+      {name: account(name) for name in first.accounts},
+      Facts(measures=measures, **arrays),
+      Exercised(*(np.unique(np.concatenate(each)) for each in exercised)),
+      first.whole,
+    )
+
+  def _of_stage(self, stage: str) -> list[Account]:
+    listed = self.accounts.items()
+    return [each for n, each in listed if fields.BY_NAME[n].stage == stage]
+
+  def status(self, stage: str) -> np.ndarray:
+    """Returns each state's highest Status in a stage."""
+    nothing = np.zeros(len(self.states), int)
+    return np.max([nothing, *(a.status() for a in self._of_stage(stage))], 0)
+
+  def error(self, stage: str) -> np.ndarray:
+    """Returns each state's largest error that is the stage's own; else NaN."""
+    largest = np.full(len(self.states), np.nan)
+    for account in self._of_stage(stage):
+      own = account.status() != Status.FOLLOWS
+      np.fmax(largest, account.error, out=largest, where=own)
+    return largest
+
+  def doubts(self) -> np.ndarray:
+    """Returns the Doubt that leaves each state undecided, if one does."""
+    result = np.zeros(len(self.states), int)
+    for account in self.accounts.values():
+      open_ = account.excess[account.excess['status'] == Status.UNDECIDED]
+      np.maximum.at(result, open_['state'], open_['doubt'])
+    return result

@@ -1,0 +1,124 @@
+"""What an engine computed. The judge sees nothing else of it."""
+
+from collections.abc import Callable, Sequence
+import dataclasses
+import enum
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from mujoco_parity.engines import batch
+from mujoco_parity.inputs.states import States
+
+
+class Overflow(enum.IntFlag):
+  """Which of an engine's buffers was full."""
+
+  CONTACTS = 1
+  ROWS = 2
+  HEIGHT_FIELD = 4
+  OTHER = 8
+
+
+class Peak(NamedTuple):
+  """The most contacts and constraint rows that the reference needs."""
+
+  contacts: int = 0
+  rows: int = 0
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Record:
+  """An engine's outputs for some states. Every array has a row a state.
+
+  What the engine does not have is None, or absent from `arrays`, and is
+  reported as not compared.
+
+  Attributes:
+    states: what the engine was given.
+    arrays: (states, numbers) by name in mjData; `step.NAME` is after a step.
+    contacts: (states, contacts, 31), with the columns of batch.CONTACT.
+    rows: (states, rows, 8 or 9), with those of batch.ROW and then perhaps
+      batch.JACOBIAN, sorted by key.
+    iterations: (states,) of the solver.
+    overflow: (states,) bits of Overflow.
+    other_model: (states,) where our adapter knows, from the model and the state
+      alone, that the engine's solve and step are by design not MuJoCo's.
+    disclaimed: (states,) where the engine itself says so.
+  """
+
+  states: States
+  arrays: batch.Batch
+  contacts: np.ndarray | None = None
+  rows: np.ndarray | None = None
+  iterations: np.ndarray | None = None
+  overflow: np.ndarray | None = None
+  other_model: np.ndarray | None = None
+  disclaimed: np.ndarray | None = None
+
+  def __len__(self) -> int:
+    return len(self.states)
+
+  def replace(self, **changes: Any) -> Self:
+    return dataclasses.replace(self, **changes)
+
+  def _each(self, change: Callable[[str], np.ndarray]) -> dict[str, Any]:
+    names = [field.name for field in dataclasses.fields(self)][2:]
+    return {n: change(n) for n in names if getattr(self, n) is not None}
+
+  def take(self, rows: slice | np.ndarray) -> Self:
+    return self.replace(
+      states=self.states.take(rows),
+      arrays=batch.take(self.arrays, rows),
+      **self._each(lambda name: getattr(self, name)[rows]),
+    )
+
+  @staticmethod
+  def join(records: Sequence['Record']) -> 'Record':
+    return Record(
+      States.join([each.states for each in records]),
+      batch.join([each.arrays for each in records]),
+      **records[0]._each(
+        lambda name: batch.stack([getattr(each, name) for each in records])
+      ),
+    )
+
+  def without_step(self) -> Self:
+    kept = {k: v for k, v in self.arrays.items() if not k.startswith('step.')}
+    return self.replace(arrays=kept)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Trajectory:
+  """A rollout. Every array has a row a step.
+
+  Attributes:
+    after: by name in mjData, what each step left: the evolving parts of the
+      state, and those of OBSERVED that the engine has.
+    overflow: bits of Overflow.
+  """
+
+  OBSERVED = ('sensordata', 'tree_asleep')
+
+  after: batch.Batch
+  overflow: np.ndarray
+
+  def __len__(self) -> int:
+    return len(self.overflow)
+
+  def __getitem__(self, name: str) -> np.ndarray:
+    return self.after[name]
+
+  def first(self, steps: int) -> 'Trajectory':
+    return Trajectory(
+      batch.take(self.after, slice(steps)), self.overflow[:steps]
+    )
+
+  def visited(self, plan: States) -> States:
+    """Returns the state before each step, given the plan that was followed."""
+    with np.errstate(over='ignore'):
+      return plan.replace({
+        name: np.concatenate([plan[name][:1], after[:-1]])
+        for name, after in self.after.items()
+        if name in plan.parts
+      })  # fmt: skip

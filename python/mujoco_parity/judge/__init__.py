@@ -1,0 +1,1 @@
+"""From a Record to a Ledger to findings. It runs no backend."""

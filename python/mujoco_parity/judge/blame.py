@@ -1,0 +1,138 @@
+"""Gives each number that is out of tolerance its status.
+
+Acceptance comes before blame: only a failure that stands excuses what is
+computed from it, so all that follows an accepted difference is still judged.
+"""
+
+import dataclasses
+
+import mujoco
+import numpy as np
+
+from mujoco_parity.compare import elements
+from mujoco_parity.compare import fields
+from mujoco_parity.core import ledger as ledger_lib
+from mujoco_parity.core.ledger import Account
+from mujoco_parity.core.ledger import Ledger
+from mujoco_parity.core.ledger import Status
+from mujoco_parity.diagnose.accepted import Accepted
+from mujoco_parity.tolerance import allowances
+from mujoco_parity.tolerance import tail
+
+# in these, every field is a view of one solve
+_SOLVES = ('smooth', 'solver')
+
+
+def settle(ledger: Ledger, accepted: Accepted) -> Ledger:
+  """Returns the ledger with each excess passed, accepted, explained or failed."""
+  settled: dict[str, Account] = {}
+  # by field, the excesses that what is computed from them may blame
+  blamable: dict[str, np.ndarray] = {}
+  poisoned = np.zeros(len(ledger.states), bool)
+  for field in (each for each in fields.FIELDS if each.name in ledger.accounts):
+    account = ledger.accounts[field.name]
+    excess = account.excess.copy()
+    settled[field.name] = dataclasses.replace(account, excess=excess)
+    if not len(excess):
+      continue
+    status = excess['status']
+    status[:] = Status.FAILED
+    _accept(ledger.mjm, field, excess, accepted)
+    status[poisoned[excess['state']]] = Status.FOLLOWS
+    for name in _inputs(field, ledger.whole) & blamable.keys():
+      _follow(field, excess, fields.BY_NAME[name], blamable[name])
+    status[(status == Status.FAILED) & (excess['doubt'] > 0)] = Status.UNDECIDED
+    _pass_the_tail(ledger.mjm, field, settled[field.name])
+
+    blamable[field.name] = excess[
+      ~np.isin(status, (Status.PASSED, Status.ACCEPTED))
+    ]
+    if _is_another_view(field, settled, ledger):
+      status[(status == Status.FAILED) & (excess['error'] < np.inf)] = (
+        Status.FOLLOWS
+      )
+    poisoned[excess['state'][excess['error'] == np.inf]] = True
+  return ledger.with_accounts(settled)
+
+
+def _accept(
+  mjm: mujoco.MjModel,
+  field: fields.Field,
+  excess: np.ndarray,
+  accepted: Accepted,
+) -> None:
+  if not accepted.covers(field.name):
+    return
+  codes, which = np.unique(excess['element'], return_inverse=True)
+  names = (elements.describe(mjm, field.kind, int(c)).text for c in codes)
+  bounds = np.array([accepted.bound(field.name, name) for name in names])
+  within = ledger_lib.differences(excess) <= bounds[which]
+  excess['status'][within] = Status.ACCEPTED
+
+
+def _inputs(field: fields.Field, whole: frozenset[str]) -> set[str]:
+  """Returns the fields whose faults reach this one."""
+  names = set(field.follows)
+  # the clock depends on nothing, and nothing on a sensor
+  if field.stage in whole and field.name != 'step.time':
+    earlier = fields.FIELDS[: fields.FIELDS.index(field)]
+    names |= {each.name for each in earlier if each.stage != 'sensors'}
+  return names
+
+
+def _follow(
+  field: fields.Field, excess: np.ndarray, source: fields.Field, off: np.ndarray
+) -> None:
+  """Marks the excesses in the states, or the geom pairs, where an input is off."""
+
+  def places(found: np.ndarray) -> np.ndarray:
+    by_pair = field.kind == source.kind == 'pair'
+    return (found['state'] << 40) + found['element'] * by_pair
+
+  for status in (Status.UNDECIDED, Status.FOLLOWS):
+    doubtful = off['status'] == Status.UNDECIDED
+    causes = off[doubtful == (status == Status.UNDECIDED)]
+    reached = np.isin(places(excess), places(causes))
+    # a NaN is never excused by a doubt
+    reached &= (excess['error'] < np.inf) | (status == Status.FOLLOWS)
+    reached &= np.isin(excess['status'], (Status.FAILED, Status.UNDECIDED))
+    excess['status'][reached] = status
+    if status == Status.UNDECIDED and reached.any():
+      inherited = excess['doubt'][reached].clip(causes['doubt'].min())
+      excess['doubt'][reached] = inherited
+
+
+def _pass_the_tail(
+  mjm: mujoco.MjModel, field: fields.Field, account: Account
+) -> None:
+  """Passes the failures that are too small and too few to be a fault."""
+  if field.table == fields.EXACT:
+    return
+  excess, compared = account.excess, int((~np.isnan(account.error)).sum())
+  failed = np.flatnonzero(excess['status'] == Status.FAILED)
+  varieties = elements.variety(mjm, field.kind, excess['element'][failed])
+  for variety in np.unique(varieties):
+    own = failed[varieties == variety]
+    errors = np.zeros(len(account.error))
+    np.maximum.at(errors, excess['state'][own], excess['error'][own])
+    if tail.is_noise(errors[errors > 0], compared):
+      excess['status'][own] = Status.PASSED
+      excess['allowance'][own] = allowances.TAIL.code
+
+
+def _is_another_view(
+  field: fields.Field, settled: dict[str, Account], ledger: Ledger
+) -> bool:
+  """Whether a field only shows, in other states, a solve that is reported."""
+
+  def has(name: str, status: Status) -> bool:
+    return name in settled and status in settled[name].excess['status']
+
+  if field.restates and field.restates[1] in ledger.accounts:
+    if has(field.restates[0], Status.ACCEPTED):
+      return True
+  return field.stage in _SOLVES and any(
+    has(name, Status.FAILED)
+    for name in field.follows
+    if fields.BY_NAME[name].stage == field.stage
+  )

@@ -1,0 +1,98 @@
+"""Turns what failed or was accepted in a settled Ledger into findings."""
+
+import numpy as np
+
+from mujoco_parity.compare import elements
+from mujoco_parity.compare import fields
+from mujoco_parity.compare import results
+from mujoco_parity.core import ledger as ledger_lib
+from mujoco_parity.core.ledger import Ledger
+from mujoco_parity.core.ledger import Status
+from mujoco_parity.diagnose import accepted as accepted_lib
+from mujoco_parity.inputs import states as states_lib
+from mujoco_parity.judge import comparand
+from mujoco_parity.tolerance import allowances
+
+_SAMPLES = 16  # failing states kept with a finding, for experiments
+_MEASURES = {
+  'smooth': ('smooth_',),
+  'solver': ('reference_', 'backend_'),
+  'integrator': ('backend_imbalance', 'backend_iterations'),
+}
+_NOTHING = accepted_lib.Accepted()
+
+
+def of(
+  ledger: Ledger, accepted: accepted_lib.Accepted = _NOTHING
+) -> list[results.Finding]:
+  """Returns a finding for each field and variety of element, in stage order.
+
+  Args:
+    ledger: as blame.settle left it.
+    accepted: what it was settled under.
+  """
+  found = []
+  for field in (each for each in fields.FIELDS if each.name in ledger.accounts):
+    excess = ledger.accounts[field.name].excess
+    varieties = elements.variety(ledger.mjm, field.kind, excess['element'])
+    for status in (Status.FAILED, Status.ACCEPTED):
+      chosen = excess['status'] == status
+      for variety in np.unique(varieties[chosen]):
+        own = excess[chosen & (varieties == variety)]
+        reasons = accepted if status == Status.ACCEPTED else _NOTHING
+        found.append(_finding(ledger, field, own, int(variety), reasons))
+  return found
+
+
+def _finding(
+  ledger: Ledger,
+  field: fields.Field,
+  excess: np.ndarray,
+  variety: int,
+  accepted: accepted_lib.Accepted,
+) -> results.Finding:
+  mjm = ledger.mjm
+  excess = excess[np.argsort(-excess['error'], kind='stable')]
+  worst = excess[0]
+  state, index = int(worst['state']), int(worst['element'])
+  locus = elements.describe(mjm, field.kind, index)
+
+  largest: dict[str, float] = {}
+  sizes = ledger_lib.differences(excess)
+  for at in comparand.largest_by(excess['element'], sizes):
+    text = elements.describe(mjm, field.kind, int(excess['element'][at])).text
+    largest[text] = max(largest.get(text, 0), float(sizes[at]))
+
+  # the worst state, then others from all through the order
+  _, first = np.unique(excess['state'], return_index=True)
+  states = excess['state'][np.sort(first)]
+  prefixes = _MEASURES.get(field.stage, ())
+  return results.Finding(
+    level=field.level,
+    stage=field.stage,
+    field=field.name,
+    element=locus.text,
+    component=elements.component(
+      mjm, field.name, field.kind, index, int(worst['column'])
+    ),
+    state=state,
+    failing_states=len(states),
+    reference=float(worst['reference']),
+    value=float(worst['value']),
+    error=float(worst['error']),
+    elements=dict(sorted(largest.items(), key=lambda item: -item[1])),
+    measures={
+      name: float(values[state])
+      for name, values in ledger.facts.measures.items()
+      if name.startswith(prefixes)
+    },
+    accepted=accepted.reason(field.name, largest) or None,
+    tolerance=float(worst['tolerance']),
+    allowance=allowances.ALL[worst['allowance']].name,
+    _locus=locus,
+    _variety=variety,
+    _failing=states,
+    _samples=ledger.states.take(
+      states[states_lib.spaced(len(states), _SAMPLES)]
+    ),
+  )

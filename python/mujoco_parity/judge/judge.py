@@ -1,0 +1,297 @@
+"""Compares a Record with MuJoCo, on one thread, and writes a Ledger."""
+
+from collections.abc import Callable, Mapping, Sequence
+import dataclasses
+
+import mujoco
+import numpy as np
+
+from mujoco_parity.compare import coverage
+from mujoco_parity.compare import fields
+from mujoco_parity.core import ledger
+from mujoco_parity.core.record import Record
+from mujoco_parity.engines import evaluator
+from mujoco_parity.engines import pipeline
+from mujoco_parity.judge import alignment
+from mujoco_parity.judge import comparand
+from mujoco_parity.judge import contacts
+from mujoco_parity.judge import dense
+from mujoco_parity.judge import poses
+from mujoco_parity.judge import rows
+from mujoco_parity.reference import staged
+from mujoco_parity.tolerance import allowances
+from mujoco_parity.tolerance import shadows as shadows_lib
+from mujoco_parity.tolerance import solver
+from mujoco_parity.tolerance import terms as terms_lib
+
+_SOLVED = ('sensordata', 'cacc', 'cfrc_ext', 'cfrc_int')
+_TIMED = ('step.time', 'step.history', 'sensordata')  # see exact_state
+
+
+def _from(stage: str) -> frozenset[str]:
+  return frozenset(fields.STAGES[fields.STAGES.index(stage) :])
+
+
+_AFTER_FORCES = _from('smooth')
+_AFTER_CONTACTS = _from('collision')
+_AFTER_ROWS = _from('solver')
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Judge:
+  """Turns records of one model into ledgers. Threads may share it.
+
+  Attributes:
+    mjm: the reference's model.
+    reference: the installed MuJoCo on it.
+    shadows: the engines that show how far float32 moves it.
+    depth: how far MuJoCo can be given a backend's results.
+    measured: false to add the table's tolerances to every field.
+  """
+
+  mjm: mujoco.MjModel
+  reference: evaluator.Engine
+  shadows: shadows_lib.Shadows
+  depth: staged.Depth
+  measured: bool = True
+
+  def __call__(self, record: Record) -> ledger.Ledger:
+    """Returns the ledger before blame: all that is out of tolerance has failed."""
+    with np.errstate(all='ignore'):
+      return _Measurement(self, alignment.complete(self.mjm, record)).finish()
+
+
+def _whole_stages(judge: Judge, given: Record) -> frozenset[str]:
+  """Returns the stages whose inputs MuJoCo cannot be given."""
+  if judge.depth == staged.Depth.POSES:
+    return frozenset(fields.STAGES) - {'kinematics', 'mass', 'collision'}
+  whole = set()
+  if judge.depth < staged.Depth.FULL or given.rows is None:
+    whole.add('solver')
+  if 'solver' in whole or 'qacc' not in given.arrays:
+    whole.add('sensors')
+  one_pass = pipeline.step_keeps_forward(judge.mjm)
+  if not (one_pass and solver.has_balance(given.arrays)):
+    whole.add('integrator')
+  return frozenset(whole)
+
+
+class _Measurement:
+  """One record beside the reference, while its tolerances are measured."""
+
+  def __init__(self, judge: Judge, given: Record) -> None:
+    self._judge, self._given = judge, given
+    self._mjm = mjm = judge.mjm
+    self._state = alignment.exact_state(mjm, given.states)
+    self._whole = _whole_stages(judge, given)
+    self._ours = self._run(judge.reference, self._state, given)
+    ours = self._ours.record.arrays
+    # the discrete integrator, for one, solves with another matrix than M
+    if judge.depth > staged.Depth.POSES:
+      ours['qacc_smooth.residual'] = np.zeros((len(given), mjm.nv))
+
+    terms = terms_lib.Terms(mjm, self._state, ours, given.arrays)
+    # sensors that do not need the solve keep their fine tolerance
+    by_table = self._whole - ({'sensors'} if judge.depth else set())
+    self._dense: dict[str, dense.Dense] = {}
+    for field in fields.FIELDS:
+      one, other = field.read(ours), field.read(given.arrays)
+      if one is not None and other is not None and one.shape == other.shape:
+        summed = getattr(terms, field.terms)(field.kind)
+        fine = judge.measured and field.stage not in by_table
+        self._dense[field.name] = dense.Dense(
+          mjm, field, one, other, summed, fine
+        )
+    poses.carry(mjm, self._dense, ours, given.arrays)
+
+    self._contacts = self._rows = None
+    if given.contacts is not None:
+      self._contacts = contacts.Contacts(
+        mjm, self._ours.record, given.contacts, judge.measured
+      )
+    if given.rows is not None and judge.depth == staged.Depth.FULL:
+      self._rows = rows.Rows(mjm, self._ours, given, terms, judge.measured)
+
+  def _run(
+    self,
+    engine: evaluator.Engine,
+    state: Mapping[str, np.ndarray],
+    given: Record,
+    **options: bool,
+  ) -> staged.Staged:
+    step = any(name in self._given.arrays for name in pipeline.NEXT)
+    depth = self._judge.depth
+    return staged.run(engine, self._mjm, depth, state, given, step, **options)
+
+  def _comparands(self) -> list[comparand.Comparand]:
+    listed = (*self._dense.values(), self._contacts, self._rows)
+    return [each for each in listed if each is not None]
+
+  def finish(self) -> ledger.Ledger:
+    jitter = shadows_lib.Jitter(self._mjm, self._state, self._given)
+
+    def sample(index: int, some: np.ndarray) -> staged.Staged:
+      engine = self._judge.shadows.emulator(index)
+      return self._run(engine, *jitter.sample(index, some), round_others=True)
+
+    # every state gets the first sample; only one that still fails gets the rest
+    everyone = np.arange(len(self._given))
+    first = sample(0, everyone)
+    for each in self._comparands():
+      self._widen(each, first, everyone, np.ones(len(everyone), bool))
+    native = self._shadow_natively()
+    self._allow_for_clock()
+    self._allow_for_solver()
+    self._allow_for_step()
+    self._sample_failing(self._comparands(), sample)
+
+    given, nothing = self._given, np.zeros(len(everyone), bool)
+    facts = ledger.Facts(
+      native=native,
+      ambiguous=self._contacts.ambiguous() if self._contacts else nothing,
+      unstable=self._ours.unstable,
+      overflow=_or(given.overflow, nothing.astype(int)),
+      other_model=_or(given.other_model, nothing),
+      measures=solver.measures(self._mjm, self._ours, given),
+    )
+    threshold = self._rows.at_threshold() if self._rows else nothing
+    accounts = {
+      name: self._qualified(fields.BY_NAME[name], account, facts, threshold)
+      for each in self._comparands()
+      for name, account in each.accounts().items()
+    }
+    exercised = coverage.exercised(self._mjm, self._ours.record)
+    return ledger.Ledger(
+      self._mjm, given.states, accounts, facts, exercised, self._whole
+    )
+
+  def _widen(
+    self,
+    each: comparand.Comparand,
+    sample: staged.Staged,
+    states: np.ndarray,
+    wanted: np.ndarray,
+  ) -> None:
+    """Gives a comparison the wanted ones of a sample's states."""
+    wanted = wanted & ~sample.unstable
+    solves = isinstance(each, dense.Dense) and each.field.stage in _AFTER_ROWS
+    if solves and self._rows:
+      # a sample that has lost or gained a row has solved another problem
+      wanted &= sample.row_count == self._ours.row_count[states]
+    each.widen(sample.record, np.flatnonzero(wanted), states[wanted])
+
+  def _sample_failing(
+    self,
+    comparands: Sequence[comparand.Comparand],
+    sample: Callable[[int, np.ndarray], staged.Staged],
+  ) -> None:
+    """Widens each comparison in the states where it fails, while any does."""
+    for index in range(1, shadows_lib.MOST_SAMPLES):
+      failing = [(c, mask) for c in comparands if (mask := c.failing()).any()]
+      if not failing:
+        return
+      comparands = [each for each, _ in failing]
+      some = np.flatnonzero(np.any([mask for _, mask in failing], axis=0))
+      results = sample(index, some)
+      for each, mask in failing:
+        self._widen(each, results, some, mask[some])
+
+  def _shadow_natively(self) -> np.ndarray:
+    """Returns the states whose solver stage the native build shadows."""
+    shadowed = {}
+    if builds := self._judge.shadows.native:
+      single, double = (
+        self._run(engine, self._state, self._given, collide=False).record
+        for engine in builds
+      )
+      shadowed = {
+        name: each.shadow_natively(single, double)
+        for name, each in self._dense.items()
+      }
+    return shadowed.get('qacc', np.zeros(len(self._given), bool))
+
+  def _allow_for_clock(self) -> None:
+    if 'history' not in self._state:
+      return
+    moved = [
+      np.abs(self._state[name] - self._given.states[name]).max(axis=1)
+      for name in ('time', 'history')
+    ]
+    for name in self._dense.keys() & _TIMED:
+      # once for where a time was put, and once for its own rounding
+      self._dense[name].tolerance.allow(
+        allowances.HISTORY_CLOCK, 2 * np.maximum(*moved)[:, None]
+      )
+
+  def _allow_for_solver(self) -> None:
+    mjm, ours = self._mjm, self._ours
+    near = solver.has_stopped_near(mjm, ours, self._given)[:, None]
+    for name in self._dense.keys() & {'qacc', 'qfrc_constraint'}:
+      each = self._dense[name]
+      each.tolerance.allow(allowances.SOLVER_STOP, each.table * near)
+    if implied := self._dense.get('qfrc_constraint.given_qacc'):
+      # a solver updates its residuals in place, and they drift from its qacc;
+      # the components of one joint's force are differences of the same rows
+      room = solver.DRIFT * terms_lib.pooled_by(implied.table, mjm.dof_jntid)
+      implied.tolerance.allow(allowances.SOLVER_DRIFT, room)
+
+    for name in (
+      self._dense.keys() & _SOLVED if 'sensors' in self._whole else ()
+    ):
+      each = self._dense[name]
+      if name == 'sensordata':
+        room = solver.unseen_in_sensors(mjm, each.reference, ours.constrained)
+      else:
+        largest = np.abs(each.reference).max(axis=1, keepdims=True)
+        room = fields.SOLVER.around(largest) * ours.constrained[:, None]
+      each.tolerance.allow(allowances.UNSEEN_SOLVE, room)
+
+  def _allow_for_step(self) -> None:
+    mjm, ours, arrays = self._mjm, self._ours, self._given.arrays
+    qvel, qpos = (
+      self._dense[name].tolerance if name in self._dense else None
+      for name in ('step.qvel', 'step.qpos')
+    )
+    solution = mjm, ours.record.arrays['qacc'], ours.constrained
+    if 'integrator' in self._whole:
+      room = solver.unseen_in_step(*solution)
+      solver.allow_in_step(mjm, allowances.UNSEEN_SOLVE, room, qvel, qpos)
+    elif qvel or qpos:
+      room = np.minimum(
+        solver.unbalanced_step(mjm, self._judge.reference, arrays),
+        solver.unseen_in_step(*solution),
+      )
+      solver.allow_in_step(mjm, allowances.UNBALANCED_FORCE, room, qvel, qpos)
+
+  def _qualified(
+    self,
+    field: fields.Field,
+    account: ledger.Account,
+    facts: ledger.Facts,
+    threshold: np.ndarray,
+  ) -> ledger.Account:
+    """Leaves out the states that say nothing, and marks those in doubt."""
+    if field.stage in _AFTER_FORCES:
+      account = account.without(facts.unstable)
+    if field.stage in _AFTER_CONTACTS:
+      account = account.without(facts.overflow > 0)
+    if field.stage not in _AFTER_ROWS or field.name == 'step.time':
+      return account
+    # nothing excuses a NaN
+    account = account.without(facts.other_model & (account.error < np.inf))
+    if field.stage in self._whole:
+      threshold = threshold | facts.ambiguous
+    excess = account.excess
+    for states, doubt in (
+      (threshold, ledger.Doubt.THRESHOLD),
+      (self._given.disclaimed, ledger.Doubt.DISCLAIMED),
+    ):
+      if states is not None:
+        excess['doubt'][
+          states[excess['state']] & (excess['error'] < np.inf)
+        ] = doubt
+    return account
+
+
+def _or(values: np.ndarray | None, default: np.ndarray) -> np.ndarray:
+  return default if values is None else values

@@ -1,0 +1,115 @@
+"""Judges each step of a rollout from the state that the rollout had reached.
+
+However far two rollouts have parted, each step of one must still be the step
+that its own state leads to. Chaos excuses none of them.
+"""
+
+from collections.abc import Callable, Mapping
+
+import mujoco
+import numpy as np
+
+from mujoco_parity.compare import fields
+from mujoco_parity.core import ledger
+from mujoco_parity.core.record import Record
+from mujoco_parity.engines import batch
+from mujoco_parity.inputs.states import States
+from mujoco_parity.judge import dense
+from mujoco_parity.tolerance import allowances
+from mujoco_parity.tolerance import shadows
+from mujoco_parity.tolerance import solver
+
+# the array of a record that each field of a rollout is held to
+_SOURCES = {
+  'rollout.time': 'step.time',
+  'rollout.qvel': 'step.qvel',
+  'rollout.qpos': 'step.qpos',
+  'rollout.act': 'step.act',
+  'rollout.sensordata': 'sensordata',
+}
+
+# takes one step from each state on fresh data; None if it cannot
+Step = Callable[[States], Record | None]
+
+
+def _renamed(record: Record) -> Record:
+  return record.replace(
+    arrays={
+      name: record.arrays[source].astype(float)
+      for name, source in _SOURCES.items()
+      if source in record.arrays
+    }
+  )
+
+
+def compare(
+  mjm: mujoco.MjModel,
+  after: batch.Batch,
+  fresh: Record,
+  constrained: np.ndarray,
+  step: Step | None = None,
+) -> dict[str, ledger.Account]:
+  """Holds what some steps of a rollout left to the same steps on fresh data.
+
+  A rollout rounds in another order than single steps, as do two runs on a GPU,
+  and rounding can decide where a float32 solver stops. So the tolerance is that
+  of a step whose solve is not seen.
+
+  Args:
+    mjm: the model.
+    after: what the rollout read after each step.
+    fresh: the same steps, from the states before them.
+    constrained: which of the steps have a constraint.
+    step: what made `fresh`, to see how far rounding of the state moves it.
+
+  Returns:
+    The account of each field that both have.
+  """
+  with np.errstate(all='ignore'):
+    compared = {
+      name: dense.Dense(
+        mjm, fields.BY_NAME[name], values, after[short].astype(float), 0, False
+      )
+      for name, values in _renamed(fresh).arrays.items()
+      if (short := name.removeprefix('rollout.')) in after
+    }
+    _allow_for_solve(mjm, compared, fresh.states, constrained)
+    if step:
+      _widen(mjm, compared, fresh.states, step)
+    return {
+      k: v for each in compared.values() for k, v in each.accounts().items()
+    }
+
+
+def _allow_for_solve(
+  mjm: mujoco.MjModel,
+  compared: Mapping[str, dense.Dense],
+  states: States,
+  constrained: np.ndarray,
+) -> None:
+  qvel, qpos = compared['rollout.qvel'], compared['rollout.qpos']
+  qacc = np.nan_to_num(qvel.reference - states['qvel']) / mjm.opt.timestep
+  room = solver.unseen_in_step(mjm, qacc, constrained)
+  solver.allow_in_step(
+    mjm, allowances.UNSEEN_SOLVE, room, qvel.tolerance, qpos.tolerance
+  )
+  if sensors := compared.get('rollout.sensordata'):
+    room = solver.unseen_in_sensors(mjm, sensors.reference, constrained)
+    sensors.tolerance.allow(allowances.UNSEEN_SOLVE, room)
+
+
+def _widen(
+  mjm: mujoco.MjModel,
+  compared: Mapping[str, dense.Dense],
+  states: States,
+  step: Step,
+) -> None:
+  jitter = shadows.Jitter(mjm, states.parts, Record(states, {}))
+  for index in range(shadows.MOST_SAMPLES):
+    failing = np.any([each.failing() for each in compared.values()], axis=0)
+    if not len(rows := np.flatnonzero(failing)):
+      return
+    if (again := step(States.of(jitter.sample(index, rows)[0]))) is None:
+      return
+    for each in compared.values():
+      each.widen(_renamed(again), np.arange(len(rows)), rows)

@@ -1,0 +1,1 @@
+"""Runs a backend through the three levels."""

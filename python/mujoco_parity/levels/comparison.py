@@ -1,0 +1,153 @@
+"""Levels 1 and 2: streams states through a backend and the judge."""
+
+import dataclasses
+import functools
+
+import mujoco
+import numpy as np
+
+from mujoco_parity import progress
+from mujoco_parity.compare import elements
+from mujoco_parity.compare import fields
+from mujoco_parity.compare import results
+from mujoco_parity.core.ledger import Ledger
+from mujoco_parity.core.record import Record
+from mujoco_parity.core.record import Trajectory
+from mujoco_parity.diagnose.accepted import Accepted
+from mujoco_parity.engines import backend as backend_lib
+from mujoco_parity.engines import evaluator
+from mujoco_parity.engines import layouts
+from mujoco_parity.engines import registry
+from mujoco_parity.engines import threads
+from mujoco_parity.engines import trace
+from mujoco_parity.inputs.states import States
+from mujoco_parity.judge import alignment
+from mujoco_parity.judge import blame
+from mujoco_parity.judge import findings
+from mujoco_parity.judge.judge import Judge
+from mujoco_parity.reference import staged
+from mujoco_parity.tolerance import collision
+from mujoco_parity.tolerance import shadows
+
+# for one call of the backend
+_HOST_BYTES, _DEVICE_BYTES = 512 << 20, 2 << 30
+_MOST_WORLDS = 8192
+# of the results in one thread's share of it; at 8 MiB, the Shadow hand took a
+# quarter longer, because each share samples its own few failing states
+_TASK_BYTES = 32 << 20
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Setup:
+  """Everything but the states that decides what a comparison finds."""
+
+  mjm: mujoco.MjModel
+  variant: mujoco.MjModel  # what the backend runs
+  backend: str
+  options: backend_lib.Options
+  measured: bool = True
+  shadow: str = 'auto'
+  accepted: Accepted = Accepted()
+  chunk: int | None = None  # states in a call of the backend; None fits memory
+
+
+class Comparison:
+  """A backend and its judge, ready for any states."""
+
+  def __init__(
+    self, setup: Setup, engine: backend_lib.Backend | None = None
+  ) -> None:
+    self.setup = setup
+    if engine is None:
+      with progress.task(f'loading {setup.backend}'):
+        engine = registry.find(setup.backend)(setup.variant, setup.options)
+    self.backend = engine
+    self.mjm = alignment.reference_model(setup.mjm, setup.variant)
+    self.reference = evaluator.installed(self.mjm)
+    self.shadows = shadows.Shadows(self.mjm, setup.options.peak, setup.shadow)
+    self.tape: trace.Tape | None = None  # records the backend, while it is set
+    self._defaults = alignment.VariantDefaults(setup.mjm, setup.variant)
+    self._in_float64 = engine.same_source_in_float64(self.mjm)
+
+  def evaluate(self, states: States, step: bool) -> Record:
+    """Returns the backend's results in the layout of the reference's model."""
+    record = self.backend.evaluate(self._defaults(states), step)
+    arrays = dict(record.arrays)
+    if 'M' in arrays:
+      arrays['M'] = layouts.convert_mass(
+        arrays['M'], self.setup.variant, self.mjm
+      )
+    record = record.replace(states=states, arrays=arrays)
+    if self.tape:
+      self.tape.add(record)
+    return record
+
+  def rollout(self, plan: States) -> Trajectory:
+    trajectory = self.backend.rollout(self._defaults(plan))
+    if self.tape:
+      self.tape.rollout = trajectory
+    return trajectory
+
+  def judge(self, states: States, step: bool) -> Judge:
+    """Returns the judge of records of some states."""
+    depth = staged.deepest(self.reference, self.mjm, states, step)
+    return Judge(
+      self.mjm, self.reference, self.shadows, depth, self.setup.measured
+    )
+
+  def run(self, states: States, step: bool) -> Ledger:
+    """Judges the forward pass in each state, and one step if asked."""
+    judge, parts = self.judge(states, step), []
+    chunk, share = self._sizes()
+    name = self.setup.backend
+    with progress.task(f'compiling {name} for this model, once') as task:
+      for rows in threads.slices(len(states), chunk):
+        some = states.take(rows)
+        record = self.evaluate(some, step)
+        task.text = f'judging {name}: {rows.start} of {len(states)} states done'
+        exact = None
+        if self._in_float64:
+          exact = self._in_float64.evaluate(some, step)
+        size = min(share, -(-len(some) // threads.python_count()))
+        work = functools.partial(self._judge, judge, record, exact)
+        parts += threads.run(work, threads.slices(len(some), size))
+    return blame.settle(Ledger.join(parts), self.setup.accepted)
+
+  def findings(self, ledger: Ledger) -> list[results.Finding]:
+    return findings.of(ledger, self.setup.accepted)
+
+  def _judge(
+    self, judge: Judge, record: Record, exact: Record | None, rows: slice
+  ) -> Ledger:
+    ledger = judge(record.take(rows))
+    if exact is None:
+      return ledger
+    # Where the float64 build differs too, the cause is its version of MuJoCo.
+    # The native shadow would let float32's noise hide that.
+    plain = shadows.Shadows(self.mjm, self.setup.options.peak, 'emulated')
+    other = dataclasses.replace(judge, shadows=plain)(exact.take(rows)).accounts
+    accounts = {
+      name: each.without(~(other[name].error <= 1)) if name in other else each
+      for name, each in ledger.accounts.items()
+    }
+    for name in fields.PLACEMENT if self.backend.own_convex_collider else ():
+      excess = accounts[name].excess
+      geoms = elements.pair_of(self.mjm, excess['element'])
+      states = excess['state'][collision.iterative(self.mjm, geoms)]
+      everyone = np.arange(len(ledger.states))
+      accounts[name] = accounts[name].without(np.isin(everyone, states))
+    return ledger.with_accounts(accounts)
+
+  def _sizes(self) -> tuple[int, int]:
+    """Returns the states in a call of the backend, and in a thread's task."""
+    mjm, peak = self.setup.mjm, self.setup.options.peak
+    rows, contacts = max(4 * peak.rows, 64), max(4 * peak.contacts, 16)
+    fixed = 100 * mjm.nbody + 16 * (mjm.ngeom + mjm.nsite)
+    fixed += mjm.nv * (mjm.nu + mjm.ntendon + 30) + mjm.nC
+    world = 4 * (
+      2 * fixed + 3 * mjm.nv**2 + rows * (mjm.nv + 20) + 200 * contacts
+    )
+    judged = 8 * (fixed + 8 * peak.rows + 31 * peak.contacts)
+    room = _HOST_BYTES if self.backend.device == 'cpu' else _DEVICE_BYTES
+    chunk = min(max(room // world, 1), _MOST_WORLDS)
+    return self.setup.chunk or chunk, max(_TASK_BYTES // judged, 1)

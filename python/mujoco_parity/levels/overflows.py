@@ -1,0 +1,46 @@
+"""Says which buffer of a backend overflowed, and what to do about it."""
+
+from mujoco_parity.compare import results
+from mujoco_parity.core.record import Overflow
+from mujoco_parity.engines import backend
+
+
+def explain(options: backend.Options, bits: int) -> tuple[str, results.Cause]:
+  """Returns the reason for an inconclusive result, and its cause."""
+  peak = options.peak
+  needs = (
+    f'MuJoCo needs up to {peak.contacts} contacts and {peak.rows} rows a state'
+  )
+  if bits & (Overflow.CONTACTS | Overflow.ROWS):
+    full = {'nconmax': Overflow.CONTACTS, 'njmax': Overflow.ROWS}
+    listed = [
+      f'{k}={getattr(options, k)}'
+      for k, bit in full.items()
+      if bits & bit and getattr(options, k)
+    ]
+    nconmax = 2 * max(
+      peak.contacts, (options.nconmax or 0) * bool(bits & Overflow.CONTACTS), 1
+    )
+    njmax = 2 * max(
+      peak.rows, (options.njmax or 0) * bool(bits & Overflow.ROWS), 1
+    )
+    return (
+      f'a buffer overflowed: {", ".join(listed) or "contacts or rows"}',
+      results.Cause(
+        'overflow',
+        f'the backend reported the overflow; {needs}',
+        f'use nconmax={nconmax} and njmax={njmax}, or more',
+      ),
+    )
+  if bits & Overflow.HEIGHT_FIELD:
+    return 'the height-field collider overflowed', results.Cause(
+      'contact_cap',
+      'the backend reported more cells under one geom than it can test',
+      'use a coarser height field, or smaller geoms on it',
+    )
+  return 'a fixed buffer of the backend overflowed', results.Cause(
+    'overflow',
+    f'the backend reported the overflow; {needs}',
+    'raise opt.contact_sensor_maxmatch if there are contact sensors; '
+    'otherwise simplify the colliding meshes',
+  )

@@ -1,0 +1,206 @@
+"""Runs the three levels for one backend, and reaches a verdict."""
+
+from collections.abc import Collection, Iterator, Sequence
+import dataclasses
+
+import numpy as np
+
+from mujoco_parity.compare import fields
+from mujoco_parity.compare import results
+from mujoco_parity.compare import sampling
+from mujoco_parity.core import ledger as ledger_lib
+from mujoco_parity.core.ledger import Doubt
+from mujoco_parity.core.ledger import Ledger
+from mujoco_parity.diagnose import accepted as accepted_lib
+from mujoco_parity.engines import native
+from mujoco_parity.judge import blame
+from mujoco_parity.judge import findings as findings_lib
+from mujoco_parity.judge import summary
+from mujoco_parity.levels import comparison as comparison_lib
+from mujoco_parity.levels import horizon
+from mujoco_parity.levels import overflows
+from mujoco_parity.levels import variants
+
+# the share of states that may be undecided under a `match`, which names them
+_MOST_UNDECIDED = 0.05
+_STALE = results.Cause(
+  'stale_reference',
+  "MuJoCo's own mj_step gives this in a rollout, and the other number on fresh "
+  'data in the same state, so it keeps something from the step before',
+  'call mj_forward before reading it on the CPU, or try another MuJoCo version',
+)
+
+
+def run(
+  comparison: comparison_lib.Comparison,
+  sample: sampling.Sample,
+  levels: Collection[int],
+  label: str,
+) -> results.Result:
+  """Returns the result, without causes. Level 2 includes level 1."""
+  setup = comparison.setup
+  # a rollout of one step is level 2
+  rolls = 3 in levels and sample.trajectory > 1
+  step = max(levels) > 1
+  states = sample.states
+  if set(levels) == {3}:
+    # a rollout alone would pass a backend that computes nothing else
+    states = states.take(slice(1))
+  ledger = comparison.run(states, step)
+  outcome = None
+  if rolls:
+    plan = sample.states.take(slice(sample.trajectory))
+    outcome = horizon.run(comparison, plan, horizon.moves_the_state(ledger))
+
+  found = _findings(ledger, outcome, setup.accepted)
+  findings = variants.root_causes(comparison, found)
+  ledgers = [ledger, *([outcome.ledger] if outcome else [])]
+  reason, cause = _reason(setup, ledger, outcome, rolls)
+  notes = [*_notes(setup, ledger), *setup.accepted.misses(findings)]
+  notes += [] if reason else setup.accepted.stale(found)
+  native_share = float(ledger.facts.native.mean())
+  result = results.Result(
+    model=label,
+    backend=setup.backend,
+    verdict=results.INCONCLUSIVE,
+    states=sample.trajectory if set(levels) == {3} else len(states),
+    native_share=native_share,
+    reason=reason,
+    cause=cause,
+    device=comparison.backend.device,
+    tolerance='measured' if setup.measured else 'table',
+    stages=summary.stages(ledger, findings),
+    rollout=_rollout(outcome, findings) if outcome else None,
+    coverage=summary.coverage_of(ledger, step, outcome.ledger if outcome else None),
+    notes=tuple(notes),
+    native_version=native.version() if comparison.shadows.native else None,
+    ledger=summary.tallies(*ledgers),
+    allowances=summary.allowance_texts(),
+    _to_accept=tuple(_to_accept(ledger, outcome)) if found else (),
+    _detail=results.Detail(
+      setup.mjm,
+      states,
+      {s: ledger.error(s) for s in fields.STAGES if ledger.status(s).any()},
+      ledger.facts.ambiguous,
+      outcome.tracks if outcome else {},
+    ),
+  )
+  return result.with_findings(findings)
+
+
+def _each_level(
+  ledger: Ledger,
+  outcome: horizon.Outcome | None,
+  accepted: accepted_lib.Accepted,
+) -> Iterator[list[results.Finding]]:
+  """Yields the findings of the judged states, then those of the rollout."""
+
+  def of(each: Ledger) -> list[results.Finding]:
+    return findings_lib.of(blame.settle(each, accepted), accepted)
+
+  yield of(ledger)
+  if outcome is None:
+    return
+  if outcome.passed_down:
+    yield [
+      dataclasses.replace(f, level=3, state=int(outcome.steps[f.state]))
+      for f in of(outcome.passed_down)
+    ]
+  yield of(outcome.ledger)
+  # the number of MuJoCo's rollout is the one that a user compares with
+  yield [
+    dataclasses.replace(f, reference=f.value, value=f.reference, cause=_STALE)
+    for f in of(outcome.stale)
+  ]
+
+
+def _findings(
+  ledger: Ledger,
+  outcome: horizon.Outcome | None,
+  accepted: accepted_lib.Accepted,
+) -> tuple[results.Finding, ...]:
+  """Returns each difference once; one that is accepted hides no other."""
+  findings: list[results.Finding] = []
+  for found in _each_level(ledger, outcome, accepted):
+    known = {(f._signature, f.accepted is None) for f in findings}
+    findings += [
+      f for f in found if (f._signature, f.accepted is None) not in known
+    ]
+  return tuple(sorted(findings, key=lambda f: fields.STAGES.index(f.stage)))
+
+
+def _to_accept(
+  ledger: Ledger, outcome: horizon.Outcome | None
+) -> Iterator[results.Finding]:
+  """Yields one finding for each signature, with the elements of all levels."""
+  merged: dict[results.Signature, results.Finding] = {}
+  for found in _each_level(ledger, outcome, accepted_lib.EVERYTHING):
+    for finding in found:
+      first = merged.setdefault(finding._signature, finding)
+      sizes = {
+        name: max(each.elements.get(name, 0) for each in (first, finding))
+        for name in {**first.elements, **finding.elements}
+      }
+      merged[finding._signature] = dataclasses.replace(first, elements=sizes)
+  yield from merged.values()
+
+
+def _rollout(
+  outcome: horizon.Outcome, findings: Sequence[results.Finding]
+) -> results.Rollout:
+  if any(finding.level == 3 for finding in findings):
+    return dataclasses.replace(outcome.rollout, outcome='fault')
+  return outcome.rollout
+
+
+def _reason(
+  setup: comparison_lib.Setup,
+  ledger: Ledger,
+  outcome: horizon.Outcome | None,
+  rolls: bool,
+) -> tuple[str | None, results.Cause | None]:
+  """Returns why there can be no `match`, if there cannot, and the cause."""
+  overflow = int(np.bitwise_or.reduce(ledger.facts.overflow))
+  if overflow := overflow | (outcome.overflow if outcome else 0):
+    return overflows.explain(setup.options, overflow)
+  if (unstable := np.flatnonzero(ledger.facts.unstable)).size:
+    return (
+      f'the reference is unstable in {len(unstable)} states, '
+      f'first in state {unstable[0]}'
+    ), None
+  if rolls and not (outcome and outcome.stable):
+    at = outcome.rollout.reference_horizon if outcome else 0
+    return f'the reference is unstable at step {at} of the rollout', None
+  more = (outcome.passed_down, outcome.ledger) if outcome else ()
+  for each in filter(None, (ledger, *more)):
+    doubts, count = summary.undecided(each), len(each.states)
+    # an engine's own word is no evidence, in however few states
+    if (
+      Doubt.DISCLAIMED in doubts
+      or sum(doubts.values()) > _MOST_UNDECIDED * count
+    ):
+      why = '; '.join(ledger_lib.DOUBTS[doubt] for doubt in doubts)
+      return (
+        f'the engines differ in {sum(doubts.values())} of {count} states, and '
+        f'whether by a fault cannot be told: {why}'
+      ), None
+  if not any(ledger.status(stage).any() for stage in fields.STAGES):
+    return 'nothing could be judged', None
+  return None, None
+
+
+def _notes(setup: comparison_lib.Setup, ledger: Ledger) -> Iterator[str]:
+  if setup.shadow != 'emulated' and not native.version():
+    yield 'this install has no native float32 build, so the shadow is emulated'
+  judged = [s for s in fields.STAGES if ledger.status(s).any()]
+  # RK4's step is always so, and the docs say it
+  if whole := [s for s in judged if s in ledger.whole - {'integrator'}]:
+    yield (
+      "MuJoCo could not be given all of the backend's inputs to these stages, so "
+      f'they are judged more loosely, and may show an earlier fault: {", ".join(whole)}'
+    )
+  if other := int(ledger.facts.other_model.sum()):
+    yield (
+      f"in {other} states, the backend's solve and step are by design not "
+      "MuJoCo's, and are not compared"
+    )

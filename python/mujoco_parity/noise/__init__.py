@@ -1,1 +1,0 @@
-"""How far float32 may move a value."""

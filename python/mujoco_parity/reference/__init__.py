@@ -1,0 +1,1 @@
+"""CPU MuJoCo, whole or stage by stage: the installed one or our builds."""

@@ -1,0 +1,157 @@
+"""Every reason why a sound float32 engine may differ, and the one formula.
+
+In the equations, x is MuJoCo's value, eps is float32's epsilon, h the timestep,
+table(x) the field's fixed tolerance, and r the radius of a pair's smaller geom.
+docs/method.md says the same in words.
+"""
+
+import numpy as np
+
+from mujoco_parity.core.ledger import Allowance
+
+EPSILON = float(np.finfo(np.float32).eps)
+# how many times the largest change among the shadows a backend may be off by
+SAFETY = 8.0
+# the share of a field's scale past which a change is no longer called rounding
+MOST_NOISE = 0.01
+
+ALL: list[Allowance] = []
+
+
+def _define(name: str, fields: str, equation: str, cap: str) -> Allowance:
+  ALL.append(Allowance(len(ALL), name, fields, equation, cap))
+  return ALL[-1]
+
+
+ROUNDING = _define(
+  'rounding', 'all', 'k eps max(|x|, the terms summed into x)', 'k = 64'
+)
+EMULATED_SHADOW = _define(
+  'emulated_shadow',
+  'all',
+  '8 |x from inputs moved by one float32 step - x|',
+  "table(x) + 0.01 of the field's largest value in the state",
+)
+NATIVE_SHADOW = _define(
+  'native_shadow',
+  'all but contacts and rows',
+  '8 |x in our float32 build - x in our float64 build|',
+  'table(x)',
+)
+TABLE = _define(
+  'table',
+  "all under --tolerance=table; else those judged without the backend's inputs",
+  'table(x) = absolute + relative |x|',
+  'itself',
+)
+SOLVER_STOP = _define(
+  'solver_stop',
+  'qacc, qfrc_constraint',
+  'table(x), if the extra cost is under '
+  '10 max(opt.tolerance, 1e-6) meaninertia nv + 16 eps cost',
+  'table(x)',
+)
+SOLVER_DRIFT = _define(
+  'solver_drift',
+  'qfrc_constraint.given_qacc, efc_force',
+  "0.01 table(the joint's or the state's largest force)",
+  'itself',
+)
+UNBALANCED_FORCE = _define(
+  'unbalanced_force',
+  'step.qvel, and h times it for step.qpos',
+  '2 h |inv(M) (M qacc - qfrc_smooth - qfrc_constraint)|',
+  'that of unseen_solve',
+)
+UNSEEN_SOLVE = _define(
+  'unseen_solve',
+  'the next state and acceleration sensors, where their solve is not given',
+  'h (table(qacc) + 256 eps |qacc|) in qvel, and table(qacc) of a sensor; '
+  'without constraints, table(qacc) is 0',
+  'itself',
+)
+HISTORY_CLOCK = _define(
+  'history_clock',
+  'step.time, step.history, sensordata',
+  "twice how far float32 has put a history's times off the grid of timesteps",
+  '0.02 h',
+)
+CONVEX_SEARCH = _define(
+  'convex_search',
+  'contact.dist, .normal, .pos and .frame of a convex pair',
+  'd = 4 ccd_tolerance + 0.001 |dist| in depth, sqrt(2 d / r) in direction',
+  '0.1 in direction',
+)
+PARALLEL_CAPSULES = _define(
+  'parallel_capsules',
+  'contact.normal, .pos and .frame of two capsules',
+  "the depth's rounding / sin(the angle between the axes)^2, along the axes",
+  "the longer capsule's half-length",
+)
+TURNED_NORMAL = _define(
+  'turned_normal',
+  'contact.dist, .pos and .frame, where the normal itself is off by a',
+  'R a^2, 2 R a and 4 a, where R is the radius of the pair',
+  'a is a finding, or is accepted',
+)
+CONTACT_THRESHOLD = _define(
+  'contact_threshold',
+  'contact.count, efc.count',
+  'any number that MuJoCo reaches from inputs moved by one float32 step',
+  'those numbers',
+)
+CHAOS = _define(
+  'chaos',
+  'rollout.distance, rollout.tree_asleep',
+  "0.001 in qpos, or 10 times a shadow's distance, or any once a shadow is past "
+  '0.001; sleep as in MuJoCo or a shadow, within 10 steps',
+  'each step of the rollout must pass by itself',
+)
+TAIL = _define(
+  'tail',
+  'all but whole numbers',
+  'over e tolerances in no more states than a share of 0.001 / e^3 explains',
+  '8 tolerances',
+)
+
+
+class Tolerance:
+  """The tolerance of some numbers: the largest allowance that applies to each.
+
+  Attributes:
+    size: the tolerances.
+    noise: the largest change that the emulated shadow has shown, uncapped.
+  """
+
+  def __init__(self, rounding: np.ndarray) -> None:
+    self.size = rounding.copy()
+    self.noise = np.zeros_like(rounding)
+    self._source = np.zeros(rounding.shape, np.int8)
+
+  def allow(
+    self,
+    allowance: Allowance,
+    size: np.ndarray | float,
+    cap: np.ndarray | float = np.inf,
+  ) -> None:
+    """Adds an allowance; one that is NaN allows nothing."""
+    size = np.minimum(size, cap)
+    larger = size > self.size
+    np.copyto(self.size, size, where=larger)
+    np.copyto(self._source, allowance.code, where=larger)
+
+  def widen(
+    self, where: slice | np.ndarray, moved: np.ndarray, cap: np.ndarray
+  ) -> None:
+    """Takes in how far a sample of the emulated shadow moved some numbers."""
+    self.noise[where] = np.maximum(self.noise[where], moved)
+    size, now = np.minimum(SAFETY * moved, cap), self.size[where]
+    larger = size > now
+    self._source[where] = np.where(
+      larger, EMULATED_SHADOW.code, self._source[where]
+    )
+    self.size[where] = np.where(larger, size, now)
+
+  def source(self, *index: np.ndarray | slice) -> np.ndarray:
+    """Returns the code of the allowance that set each of some tolerances."""
+    return self._source[index]

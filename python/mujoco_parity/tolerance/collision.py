@@ -1,0 +1,115 @@
+"""How exactly a float32 collider can place a contact."""
+
+import mujoco
+import numpy as np
+
+from mujoco_parity.compare import elements
+from mujoco_parity.engines import batch
+from mujoco_parity.tolerance import allowances
+from mujoco_parity.tolerance import gaps
+from mujoco_parity.tolerance.allowances import EPSILON
+
+GEOMETRY = ('dist', 'normal', 'pos', 'frame')
+
+_GEOM = mujoco.mjtGeom
+_PLANE, _SPHERE, _CAPSULE, _BOX, _CYLINDER = (
+  int(getattr(_GEOM, f'mjGEOM_{name}'))
+  for name in ('PLANE', 'SPHERE', 'CAPSULE', 'BOX', 'CYLINDER')
+)
+_MOST_TURN = 0.1  # of a normal, by a search that stops early
+_FRAME = 4  # times the normal's turn, for a tangent that is made from it
+
+
+def iterative(mjm: mujoco.MjModel, geoms: np.ndarray) -> np.ndarray:
+  """Returns which pairs, (2, pairs), go to a collider that searches."""
+  low, high = np.sort(elements.collider_types(mjm)[geoms], axis=0)
+  closed = (low == _PLANE) | (
+    np.isin(low, (_SPHERE, _CAPSULE)) & np.isin(high, (_SPHERE, _CAPSULE, _BOX))
+  )
+  return ~(closed | ((low == _SPHERE) & (high == _CYLINDER)))
+
+
+class Pairs:
+  """The tolerances of some geom pairs, each in one state.
+
+  Attributes:
+    tolerances: by the names of GEOMETRY.
+    scales: by those names, what 1 in 100 of is no longer rounding.
+  """
+
+  def __init__(
+    self,
+    mjm: mujoco.MjModel,
+    poses: batch.Batch,
+    state: np.ndarray,
+    pair: np.ndarray,
+    dist: np.ndarray,
+  ) -> None:
+    """Takes each pair's state, code, and deepest distance in the reference."""
+    geoms = elements.pair_of(mjm, pair)
+    radii = np.concatenate([mjm.geom_rbound, mjm.flex_radius])[geoms]
+    reach = (_farthest(mjm, poses)[state, geoms] + radii).max(axis=0)
+    self._size = np.where(radii > 0, radii, np.inf).min(axis=0)
+    self._size = size = np.where(np.isinf(self._size), 1, self._size)
+    self._largest = radii.max(axis=0)
+    self.scales = self._room(size, np.ones_like(size))
+
+    depth = 8 * EPSILON * reach
+    self.tolerances = {
+      name: allowances.Tolerance(room)
+      for name, room in self._room(depth, 4 * depth / size).items()
+    }
+
+    # a search that is off by `short` on a surface of this curvature is off by
+    # sqrt(2 * short / size) in direction
+    searched = iterative(mjm, geoms)
+    short = (depth + 4 * mjm.opt.ccd_tolerance) * searched
+    room = self._room(short, np.fmin(np.sqrt(2 * short / size), _MOST_TURN))
+    # in float32, it stalls at a small share of a deep overlap
+    room['dist'] = short + 1e-3 * searched * np.fmax(-dist, 0)
+    self._allow(allowances.CONVEX_SEARCH, room)
+
+    # the nearest points of two capsules slide as their axes become parallel
+    capsules = (elements.collider_types(mjm)[geoms] == _CAPSULE).all(axis=0)
+    if capsules.any():
+      axes = poses['geom_xmat'].reshape(-1, mjm.ngeom, 9)[..., 2::3]
+      axes = axes[state, geoms * capsules]
+      sine = np.linalg.norm(np.cross(*axes), axis=1).clip(1e-9)
+      slide = np.fmin(depth / sine**2, self._largest)
+      room = self._room(depth, (4 * depth + slide * sine) / size)
+      room['pos'] += slide
+      room = {name: values * capsules for name, values in room.items()}
+      self._allow(allowances.PARALLEL_CAPSULES, room)
+
+  def _room(self, depth: np.ndarray, turn: np.ndarray) -> batch.Batch:
+    """Returns what an error in depth and one in direction do to a contact."""
+    return {
+      'dist': depth,
+      'normal': turn,
+      'pos': 2 * depth + self._size * turn,
+      'frame': _FRAME * turn,
+    }
+
+  def _allow(self, allowance: allowances.Allowance, room: batch.Batch) -> None:
+    for name, size in room.items():
+      self.tolerances[name].allow(allowance, size)
+
+  def allow_for_normal(self, turn: np.ndarray) -> None:
+    """Leaves to a normal that is off what it explains of the rest."""
+    room = {
+      'dist': self._largest * turn**2,
+      'pos': 2 * self._largest * turn,
+      'frame': _FRAME * turn,
+    }
+    self._allow(allowances.TURNED_NORMAL, room)
+
+
+def _farthest(mjm: mujoco.MjModel, poses: batch.Batch) -> np.ndarray:
+  """Returns each geom's and each flex's largest coordinate, in each state."""
+  parts = [np.zeros((len(poses['xpos']), 0))]
+  if mjm.ngeom:
+    parts.append(gaps.size(poses['geom_xpos'], 3))
+  if mjm.nflex:
+    vertices = gaps.size(poses['flexvert_xpos'], 3)
+    parts.append(np.maximum.reduceat(vertices, mjm.flex_vertadr, axis=1))
+  return np.hstack(parts)

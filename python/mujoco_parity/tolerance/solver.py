@@ -1,0 +1,136 @@
+"""Allows for a solver that ends near the optimum, by float64 residuals."""
+
+from collections.abc import Mapping
+
+import mujoco
+import numpy as np
+
+from mujoco_parity.compare import fields
+from mujoco_parity.core.record import Record
+from mujoco_parity.engines import batch
+from mujoco_parity.engines import evaluator
+from mujoco_parity.engines import layouts
+from mujoco_parity.engines import pipeline
+from mujoco_parity.reference import staged
+from mujoco_parity.tolerance import allowances
+from mujoco_parity.tolerance import terms
+from mujoco_parity.tolerance.allowances import EPSILON
+
+# about the least tolerance that a float32 solver can stop at
+FLOAT32_TOLERANCE = 1e-6
+DRIFT = 0.01  # of the table
+
+_BALANCE = ('M', 'qacc', 'qfrc_smooth', 'qfrc_constraint')
+# how far past its stopping rule a float32 solver's cost may be
+_TOLERANCES = 10
+_EPSILONS = 16
+_UNSEEN_EPSILONS = 256  # of a tree's largest acceleration
+
+
+def has_balance(arrays: batch.Batch) -> bool:
+  """Whether some results hold every term of the equation of motion."""
+  return all(name in arrays for name in _BALANCE)
+
+
+def smooth_residual(mjm: mujoco.MjModel, arrays: batch.Batch) -> np.ndarray:
+  """Returns M qacc_smooth - qfrc_smooth, from the backend's own numbers."""
+  inertial = layouts.mass_times(mjm, arrays['M'], arrays['qacc_smooth'])
+  return inertial - arrays['qfrc_smooth']
+
+
+def imbalance(mjm: mujoco.MjModel, arrays: batch.Batch) -> np.ndarray:
+  """Returns the force that the backend's own solution leaves unbalanced."""
+  inertial = layouts.mass_times(mjm, arrays['M'], arrays['qacc'])
+  return inertial - arrays['qfrc_smooth'] - arrays['qfrc_constraint']
+
+
+def has_stopped_near(
+  mjm: mujoco.MjModel, ours: staged.Staged, given: Record
+) -> np.ndarray:
+  """Returns the states whose two solutions are as near as stopping allows.
+
+  The cost is convex, so (qacc - qacc') . (gradient - gradient') / 2 is a
+  squared distance. If the reference converged, it is the backend's extra cost.
+
+  Args:
+    mjm: the model.
+    ours: the reference's results.
+    given: the backend's.
+  """
+  if ours.own is None or ours.given is None:
+    return np.zeros(len(given), bool)
+  step = given.arrays['qacc'] - ours.record.arrays['qacc']
+  slope = ours.given.slope - ours.own.slope
+  gap = np.abs(np.einsum('sd,sd->s', step, slope)) / 2
+  tolerance = max(mjm.opt.tolerance, FLOAT32_TOLERANCE)
+  allowed = _TOLERANCES * tolerance * mjm.stat.meaninertia * mjm.nv
+  allowed += _EPSILONS * EPSILON * np.abs(ours.own.cost)
+  return (ours.row_count > 0) & (gap <= allowed)
+
+
+def unbalanced_step(
+  mjm: mujoco.MjModel, engine: evaluator.Engine, arrays: batch.Batch
+) -> np.ndarray:
+  """Returns how far integrating M qacc is from integrating the forces."""
+  moved = pipeline.response(engine, arrays['M'], imbalance(mjm, arrays))
+  return 2 * mjm.opt.timestep * terms.pooled_by(np.abs(moved), mjm.dof_treeid)
+
+
+def unseen_in_step(
+  mjm: mujoco.MjModel, qacc: np.ndarray, constrained: np.ndarray
+) -> np.ndarray:
+  """Returns the most that a solve out of the shadows' reach moves qvel."""
+  stopping = fields.SOLVER.around(qacc) * constrained[:, None]
+  largest = terms.pooled_by(np.abs(qacc), mjm.dof_treeid)
+  return mjm.opt.timestep * (stopping + _UNSEEN_EPSILONS * EPSILON * largest)
+
+
+def unseen_in_sensors(
+  mjm: mujoco.MjModel, sensordata: np.ndarray, constrained: np.ndarray
+) -> np.ndarray:
+  """Returns the most that such a solve moves each number of each sensor."""
+  owner = np.repeat(np.arange(mjm.nsensor), mjm.sensor_dim)
+  late = mjm.sensor_needstage[owner] == int(mujoco.mjtStage.mjSTAGE_ACC)
+  size = terms.pooled_by(np.abs(sensordata), owner)
+  return fields.SOLVER.around(size) * late * constrained[:, None]
+
+
+def allow_in_step(
+  mjm: mujoco.MjModel,
+  allowance: allowances.Allowance,
+  room: np.ndarray,
+  qvel: allowances.Tolerance | None,
+  qpos: allowances.Tolerance | None,
+) -> None:
+  """Gives room to the next velocity, and to the position that follows."""
+  if qvel:
+    qvel.allow(allowance, room)
+  if qpos:
+    qpos.allow(allowance, mjm.opt.timestep * room.max(axis=1, keepdims=True))
+
+
+def measures(
+  mjm: mujoco.MjModel, ours: staged.Staged, given: Record
+) -> Mapping[str, np.ndarray]:
+  """Returns, for each state, what tells a short solve from another problem."""
+
+  def largest(values: np.ndarray) -> np.ndarray:
+    return np.abs(values).max(axis=1)
+
+  arrays, found = given.arrays, {}
+  if 'qacc_smooth.residual' in arrays:
+    residual = largest(arrays['qacc_smooth.residual'])
+    found['smooth_residual'] = residual
+    found['smooth_residual_relative'] = residual / (
+      largest(arrays['qfrc_smooth']) + 1e-14
+    )
+  if has_balance(arrays):
+    found['backend_imbalance'] = largest(imbalance(mjm, arrays))
+  sides = (('reference', ours.record, ours.own), ('backend', given, ours.given))
+  for side, record, gradient in sides:
+    if record.iterations is not None:
+      found[f'{side}_iterations'] = record.iterations.astype(float)
+    if gradient is not None:
+      found[f'{side}_cost'] = gradient.cost
+      found[f'{side}_gradient'] = largest(gradient.slope)
+  return found
