@@ -1,5 +1,5 @@
 // Contacts and constraint rows as tables. The columns are those of
-// engines/batch.py; a table may end in rows of NaN.
+// core/batch.py; a table may end in rows of NaN.
 #ifndef CC_CONSTRAINTS_H_
 #define CC_CONSTRAINTS_H_
 

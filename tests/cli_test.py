@@ -14,11 +14,11 @@ from absl.testing import parameterized
 import mujoco
 import numpy as np
 
-from mujoco_parity import checking
 from mujoco_parity import files
-from mujoco_parity import isolation
 from mujoco_parity import progress
-from mujoco_parity.engines import installs
+from mujoco_parity.backends import installs
+from mujoco_parity.commands.check import checking
+from mujoco_parity.commands.check import isolation
 from tests import fixture
 from tests import inputs
 

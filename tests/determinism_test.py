@@ -10,12 +10,12 @@ from absl.testing import absltest
 from absl.testing import parameterized
 import numpy as np
 
-from mujoco_parity.diagnose import parting
-from mujoco_parity.engines import backend
-from mujoco_parity.engines import batch
-from mujoco_parity.engines import installed
-from mujoco_parity.engines import native
-from mujoco_parity.inputs import states as states_lib
+from mujoco_parity.backends import backend
+from mujoco_parity.backends.native import installed
+from mujoco_parity.commands.determinism import parting
+from mujoco_parity.core import batch
+from mujoco_parity.core import states as states_lib
+from mujoco_parity.reference import native
 from tests import fixture
 
 _ONSET = 7  # the first step that scatters

@@ -9,12 +9,12 @@ import mujoco_warp as mjw
 import numpy as np
 import warp as wp
 
-from mujoco_parity import checking
+from mujoco_parity.backends import poison
+from mujoco_parity.backends.warp import engine as warp
+from mujoco_parity.commands.check import checking
 from mujoco_parity.compare import comparison
-from mujoco_parity.compare import fields
-from mujoco_parity.engines import batch
-from mujoco_parity.engines import poison
-from mujoco_parity.engines import warp
+from mujoco_parity.core import batch
+from mujoco_parity.core import fields
 from tests import fixture
 
 _MODEL = str(fixture.ROOT / 'tests' / 'models' / 'everything.xml')

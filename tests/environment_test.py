@@ -14,11 +14,11 @@ import mujoco
 import numpy as np
 
 import mujoco_parity
+from mujoco_parity.backends import installs
+from mujoco_parity.backends import registry
 from mujoco_parity.cli import check as check_command
-from mujoco_parity.diagnose.reduction import flatten
-from mujoco_parity.diagnose.reduction import tree
-from mujoco_parity.engines import installs
-from mujoco_parity.engines import registry
+from mujoco_parity.commands.reduce import flatten
+from mujoco_parity.commands.reduce import tree
 from mujoco_parity.inputs import models
 from tests import fixture
 from tests import inputs

@@ -3,9 +3,9 @@
 import mujoco
 import numpy as np
 
-from mujoco_parity import checking
-from mujoco_parity.engines import batch
-from mujoco_parity.engines import pipeline
+from mujoco_parity.commands.check import checking
+from mujoco_parity.core import batch
+from mujoco_parity.reference import pipeline
 from tests import fixture
 
 SCALE, SHIFT = 1.0001, 1e-5

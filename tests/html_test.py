@@ -13,17 +13,17 @@ from absl.testing import absltest
 import mujoco
 import numpy as np
 
-from mujoco_parity import checking
 from mujoco_parity import errors
-from mujoco_parity.compare import elements
-from mujoco_parity.compare import results
-from mujoco_parity.diagnose import replay
-from mujoco_parity.diagnose import visible
-from mujoco_parity.engines import evaluator
-from mujoco_parity.engines import pipeline
+from mujoco_parity.commands.check import checking
+from mujoco_parity.core import elements
+from mujoco_parity.core import results
+from mujoco_parity.reference import evaluator
+from mujoco_parity.reference import pipeline
 from mujoco_parity.report import envelope
-from mujoco_parity.report import html
-from mujoco_parity.report import shapes
+from mujoco_parity.report.html import page as html
+from mujoco_parity.report.html import replay
+from mujoco_parity.report.html import shapes
+from mujoco_parity.report.html import visible
 from tests import browser
 from tests import fixture
 

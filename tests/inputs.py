@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import errors
-from mujoco_parity.inputs import states as states_lib
+from mujoco_parity.core import states as states_lib
 from mujoco_parity.inputs import user
 
 ROBOT = """

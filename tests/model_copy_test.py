@@ -16,10 +16,10 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import errors
-from mujoco_parity.engines import backend
-from mujoco_parity.engines import evaluator
-from mujoco_parity.engines import native
-from mujoco_parity.engines import translation
+from mujoco_parity.backends import backend
+from mujoco_parity.reference import evaluator
+from mujoco_parity.reference import native
+from mujoco_parity.reference import translation
 from tests import fixture
 
 _FOLDER = fixture.ROOT / 'tests' / 'models' / 'features'

@@ -7,17 +7,17 @@ from absl.testing import parameterized
 import mujoco
 import numpy as np
 
-from mujoco_parity import checking
+from mujoco_parity.commands.check import checking
 from mujoco_parity.compare import comparison
 from mujoco_parity.compare import judge
-from mujoco_parity.compare import sampling
-from mujoco_parity.engines import evaluator
-from mujoco_parity.engines import layouts
-from mujoco_parity.engines import native
-from mujoco_parity.engines import pipeline
-from mujoco_parity.engines import python_evaluator
+from mujoco_parity.core import layouts
 from mujoco_parity.noise import gaps
 from mujoco_parity.noise import table
+from mujoco_parity.reference import evaluator
+from mujoco_parity.reference import native
+from mujoco_parity.reference import pipeline
+from mujoco_parity.reference import python_evaluator
+from mujoco_parity.sampling import choosing
 from tests import fixture
 from tests import robots
 
@@ -32,7 +32,7 @@ class BuildTest(absltest.TestCase):
     self.assertEqual(evaluator.extension('f32').itemsize, 4)
     self.assertEqual(evaluator.extension('f64').itemsize, 8)
     job, states = _job(fixture.example('humanoid'))
-    peak = sampling.peak(job.reference, states)
+    peak = choosing.peak(job.reference, states)
     single, double = (
       pipeline.whole(native.engine(build, job.mjm, peak), states, False)['xpos']
       for build in ('f32', 'f64')

@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import errors
-from mujoco_parity.engines import newton_state
+from mujoco_parity.backends.newton import state as newton_state
 from tests import fixture
 
 _LINKAGE = str(fixture.ROOT / 'tests' / 'models' / 'linkage.xml')

@@ -16,10 +16,10 @@ import mujoco
 import numpy as np
 
 import mujoco_parity
-from mujoco_parity import checking
-from mujoco_parity import isolation
 from mujoco_parity import progress
-from mujoco_parity.report import html
+from mujoco_parity.commands.check import checking
+from mujoco_parity.commands.check import isolation
+from mujoco_parity.report.html import page as html
 from tests import fixture
 from tests import inputs
 

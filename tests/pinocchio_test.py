@@ -6,11 +6,11 @@ import cmeel_pth  # noqa: F401 (pin's .pth file does this, but not under Bazel)
 import mujoco
 import numpy as np
 
-from mujoco_parity import checking
-from mujoco_parity.engines import backend
-from mujoco_parity.engines import pipeline
-from mujoco_parity.engines import registry
-from mujoco_parity.inputs import states as states_lib
+from mujoco_parity.backends import backend
+from mujoco_parity.backends import registry
+from mujoco_parity.commands.check import checking
+from mujoco_parity.core import states as states_lib
+from mujoco_parity.reference import pipeline
 from tests import fixture
 
 # unit masses at the ends of two unit links, stretched out

@@ -11,15 +11,15 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import errors
-from mujoco_parity.diagnose.reduction import assets
-from mujoco_parity.diagnose.reduction import bodies
-from mujoco_parity.diagnose.reduction import flatten
-from mujoco_parity.diagnose.reduction import keyframe
-from mujoco_parity.diagnose.reduction import tree
+from mujoco_parity.commands.reduce import assets
+from mujoco_parity.commands.reduce import bodies
+from mujoco_parity.commands.reduce import flatten
+from mujoco_parity.commands.reduce import keyframe
+from mujoco_parity.commands.reduce import tree
+from mujoco_parity.core import states
+from mujoco_parity.core import states as states_lib
 from mujoco_parity.inputs import models
 from mujoco_parity.inputs import overrides
-from mujoco_parity.inputs import states
-from mujoco_parity.inputs import states as states_lib
 from tests import robots
 
 _ARM = """

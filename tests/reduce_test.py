@@ -19,12 +19,12 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import files
-from mujoco_parity.compare import elements
-from mujoco_parity.compare import fields
-from mujoco_parity.compare import results
-from mujoco_parity.diagnose.reduction import passes
-from mujoco_parity.engines import registry
-from mujoco_parity.report import script
+from mujoco_parity.backends import registry
+from mujoco_parity.commands.reduce import passes
+from mujoco_parity.commands.reduce import script
+from mujoco_parity.core import elements
+from mujoco_parity.core import fields
+from mujoco_parity.core import results
 from tests import fixture
 from tests import grafts
 

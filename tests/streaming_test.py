@@ -7,7 +7,7 @@ from unittest import mock
 from absl.testing import absltest
 import numpy as np
 
-from mujoco_parity import checking
+from mujoco_parity.commands.check import checking
 from mujoco_parity.compare import comparison
 from mujoco_parity.report import envelope
 from tests import fixture

@@ -10,12 +10,12 @@ from absl.testing import parameterized
 import mujoco
 import numpy as np
 
-from mujoco_parity import sweeping
-from mujoco_parity.diagnose import accuracy
-from mujoco_parity.diagnose import timing
-from mujoco_parity.engines import installed
-from mujoco_parity.engines import native
-from mujoco_parity.inputs import states as states_lib
+from mujoco_parity.backends.native import installed
+from mujoco_parity.commands import timing
+from mujoco_parity.commands.sweep import accuracy
+from mujoco_parity.commands.sweep import sweeping
+from mujoco_parity.core import states as states_lib
+from mujoco_parity.reference import native
 from tests import fixture
 
 _FALL = """

@@ -10,8 +10,8 @@ from mujoco_parity._version import __version__
 from mujoco_parity.errors import InputError
 
 if TYPE_CHECKING:
-  from mujoco_parity.api import assert_parity
-  from mujoco_parity.api import check
+  from mujoco_parity.commands.check.api import assert_parity
+  from mujoco_parity.commands.check.api import check
   from mujoco_parity.inputs.recorder import Recorder
   from mujoco_parity.report.envelope import Report
 
@@ -28,8 +28,8 @@ __all__ = [
 _MODULES = {
   'Recorder': 'inputs.recorder',
   'Report': 'report.envelope',
-  'assert_parity': 'api',
-  'check': 'api',
+  'assert_parity': 'commands.check.api',
+  'check': 'commands.check.api',
 }
 
 

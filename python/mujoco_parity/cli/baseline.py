@@ -24,16 +24,16 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   model = common.one_model(arguments)
   if values.file is None:
     raise errors.InputError('give --file')
-  from mujoco_parity import checking
-  from mujoco_parity import trials
-  from mujoco_parity.compare import sampling
-  from mujoco_parity.diagnose import baseline
+  from mujoco_parity.commands import trials
+  from mujoco_parity.commands.baseline import baseline
+  from mujoco_parity.commands.check import checking
   from mujoco_parity.inputs import models
+  from mujoco_parity.sampling import choosing
 
   outputs = ['file'] if values.update else []
   job = checking.Job(model, common.request(values, [model], *outputs))
   if values.update:
-    steps = job.request.steps or sampling.DEFAULT_STATES
+    steps = job.request.steps or choosing.DEFAULT_STATES
     with models.quiet():
       plan = trials.trajectory(job, steps)
     baseline.record(values.file, job.mjm, plan)

@@ -22,10 +22,10 @@ def define(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues, arguments: list[str]) -> int:
   if not arguments:
     raise errors.InputError('give at least one model')
-  from mujoco_parity import api
-  from mujoco_parity import checking
-  from mujoco_parity import isolation
-  from mujoco_parity.diagnose import accepted
+  from mujoco_parity.commands.check import api
+  from mujoco_parity.commands.check import checking
+  from mujoco_parity.commands.check import isolation
+  from mujoco_parity.formats import accepted
   from mujoco_parity.inputs import models
 
   sources = models.expand(arguments)

@@ -12,8 +12,8 @@ from mujoco_parity import progress
 from mujoco_parity.cli import streams
 
 if TYPE_CHECKING:
-  from mujoco_parity import checking
-  from mujoco_parity.compare import results
+  from mujoco_parity.commands.check import checking
+  from mujoco_parity.core import results
 
 EXIT_CODES = {'match': 0, 'differs': 1, 'inconclusive': 3}
 BAD_INPUT, OUR_BUG = 2, 4
@@ -81,8 +81,8 @@ def request(
     sources: the models that the command will load.
     *outputs: the command's own flags that name a file to write.
   """
-  from mujoco_parity import api
-  from mujoco_parity import checking
+  from mujoco_parity.commands.check import api
+  from mujoco_parity.commands.check import checking
 
   given = {name: getattr(values, name) for name in _REQUEST if name in values}
   if 'levels' in given:
@@ -116,10 +116,10 @@ def finish(
     more: by the command's own flags, what makes the text of each one's file.
     unwritten: why outputs of the run itself were not written.
   """
-  from mujoco_parity.engines import registry
+  from mujoco_parity.backends import registry
   from mujoco_parity.report import envelope
-  from mujoco_parity.report import html
   from mujoco_parity.report import junit
+  from mujoco_parity.report.html import page as html
 
   report = envelope.Report(registry.versions(), tuple(found))
   writers = {

@@ -26,9 +26,9 @@ def define(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues, arguments: list[str]) -> int:
   """Runs the command, and returns the exit code."""
   model = common.one_model(arguments)
-  from mujoco_parity import checking
-  from mujoco_parity import repeating
-  from mujoco_parity.report import determinism
+  from mujoco_parity.commands.check import checking
+  from mujoco_parity.commands.determinism import repeating
+  from mujoco_parity.commands.determinism import text as determinism
 
   job = checking.Job(model, common.request(values, [model]))
   found = [

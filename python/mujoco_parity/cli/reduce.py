@@ -32,10 +32,10 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   model = common.one_model(arguments)
   if not values.out:
     raise errors.InputError('give --out=FILE.xml for the reduced model')
-  from mujoco_parity import api
-  from mujoco_parity import reducing
-  from mujoco_parity.report import reduction
-  from mujoco_parity.report import reduction_files
+  from mujoco_parity.commands.check import api
+  from mujoco_parity.commands.reduce import outputs as reduction_files
+  from mujoco_parity.commands.reduce import reducing
+  from mujoco_parity.commands.reduce import text as reduction
 
   backends = api.backend_names(values.backend)
   if len(backends) != 1:

@@ -44,9 +44,9 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   model, worlds = common.one_model(arguments), _worlds(values.worlds)
   if not 0 < values.duration < math.inf:
     raise errors.InputError(f'duration must be positive, not {values.duration}')
-  from mujoco_parity import checking
-  from mujoco_parity import sweeping
-  from mujoco_parity.report import sweep
+  from mujoco_parity.commands.check import checking
+  from mujoco_parity.commands.sweep import sweeping
+  from mujoco_parity.commands.sweep import text as sweep
 
   job = checking.Job(model, common.request(values, [model]))
   backends = timed.backends(values)

@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 import mujoco
 import numpy as np
 
-from mujoco_parity.compare import fields
-from mujoco_parity.inputs.states import States
+from mujoco_parity.core import fields
+from mujoco_parity.core.states import States
 
 
 class Allowance(NamedTuple):

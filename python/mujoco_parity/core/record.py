@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from mujoco_parity.engines import batch
-from mujoco_parity.inputs.states import States
+from mujoco_parity.core import batch
+from mujoco_parity.core.states import States
 
 
 class Overflow(enum.IntFlag):

@@ -7,8 +7,8 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import errors
+from mujoco_parity.core import states as states_lib
 from mujoco_parity.inputs import columns
-from mujoco_parity.inputs import states as states_lib
 
 MOST_ROWS = 1_000_000
 MOST_NUMBERS = 500_000_000

@@ -8,7 +8,7 @@ import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity import files
-from mujoco_parity.inputs import states as states_lib
+from mujoco_parity.core import states as states_lib
 
 _VERSION_KEY = 'format_version'
 _VERSION = 1

@@ -8,9 +8,9 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import errors
+from mujoco_parity.core import states as states_lib
+from mujoco_parity.core.states import States
 from mujoco_parity.inputs import parts
-from mujoco_parity.inputs import states as states_lib
-from mujoco_parity.inputs.states import States
 
 # the part of a step by which testspeed lets a row begin late, and still count
 _ROUNDING = 1e-7

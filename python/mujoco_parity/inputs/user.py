@@ -11,15 +11,15 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import errors
+from mujoco_parity.core import states as states_lib
+from mujoco_parity.core.states import States
 from mujoco_parity.inputs import arrays
 from mujoco_parity.inputs import callbacks
 from mujoco_parity.inputs import columns
 from mujoco_parity.inputs import parts
 from mujoco_parity.inputs import recorder
 from mujoco_parity.inputs import replay
-from mujoco_parity.inputs import states as states_lib
 from mujoco_parity.inputs import tables
-from mujoco_parity.inputs.states import States
 
 Policy = Callable[[mujoco.MjModel, mujoco.MjData], Any]
 

@@ -10,12 +10,12 @@ import re
 import mujoco
 import numpy as np
 
+from mujoco_parity.core import batch
+from mujoco_parity.core import layouts
+from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.record import Record
-from mujoco_parity.engines import batch
-from mujoco_parity.engines import layouts
+from mujoco_parity.core.states import States
 from mujoco_parity.inputs import models
-from mujoco_parity.inputs import states as states_lib
-from mujoco_parity.inputs.states import States
 from mujoco_parity.tolerance import solver
 
 _THRESHOLDS = ('jnt_range', 'jnt_margin', 'tendon_range', 'tendon_margin')
@@ -103,7 +103,7 @@ def exact_state(mjm: mujoco.MjModel, states: States) -> batch.Batch:
 
 
 def complete(mjm: mujoco.MjModel, record: Record) -> Record:
-  """Returns a record in float64, with every form of a pose and the residuals."""
+  """Returns a record in float64, with residuals and each form of a pose."""
   arrays = {name: part.astype(float) for name, part in record.arrays.items()}
   for prefix in ('', 'geom_', 'site_'):
     quat, mat = f'{prefix}xquat', f'{prefix}xmat'

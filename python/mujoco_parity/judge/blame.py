@@ -9,13 +9,13 @@ import dataclasses
 import mujoco
 import numpy as np
 
-from mujoco_parity.compare import elements
-from mujoco_parity.compare import fields
+from mujoco_parity.core import elements
+from mujoco_parity.core import fields
 from mujoco_parity.core import ledger as ledger_lib
 from mujoco_parity.core.ledger import Account
 from mujoco_parity.core.ledger import Ledger
 from mujoco_parity.core.ledger import Status
-from mujoco_parity.diagnose.accepted import Accepted
+from mujoco_parity.formats.accepted import Accepted
 from mujoco_parity.tolerance import allowances
 from mujoco_parity.tolerance import tail
 
@@ -24,7 +24,7 @@ _SOLVES = ('smooth', 'solver')
 
 
 def settle(ledger: Ledger, accepted: Accepted) -> Ledger:
-  """Returns the ledger with each excess passed, accepted, explained or failed."""
+  """Returns the ledger with a final status for each excess."""
   settled: dict[str, Account] = {}
   # by field, the excesses that what is computed from them may blame
   blamable: dict[str, np.ndarray] = {}
@@ -83,7 +83,7 @@ def _inputs(field: fields.Field, whole: frozenset[str]) -> set[str]:
 def _follow(
   field: fields.Field, excess: np.ndarray, source: fields.Field, off: np.ndarray
 ) -> None:
-  """Marks the excesses in the states, or the geom pairs, where an input is off."""
+  """Marks the excesses in the states or geom pairs where an input is off."""
 
   def places(found: np.ndarray) -> np.ndarray:
     by_pair = field.kind == source.kind == 'pair'

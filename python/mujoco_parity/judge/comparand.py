@@ -4,9 +4,9 @@ from typing import Protocol
 
 import numpy as np
 
+from mujoco_parity.core import batch
 from mujoco_parity.core import ledger
 from mujoco_parity.core.record import Record
-from mujoco_parity.engines import batch
 from mujoco_parity.tolerance import allowances
 
 # float32 flushes numbers below this to zero, and MuJoCo clamps at 1e-15
@@ -20,7 +20,7 @@ class Comparand(Protocol):
     """Returns the states with a finite number out of tolerance."""
 
   def widen(self, sample: Record, picked: np.ndarray, rows: np.ndarray) -> None:
-    """Takes in a shadow's results: its `picked` states, which are our `rows`."""
+    """Takes in a shadow's `picked` states, which are our `rows`."""
 
   def accounts(self) -> dict[str, ledger.Account]:
     """Returns the account of each field."""

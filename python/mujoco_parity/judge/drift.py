@@ -78,7 +78,7 @@ class Drift:
     return self._account(error, step, element, ours, theirs, tolerance)
 
   def _sleep(self) -> ledger.Account:
-    """A tree must sleep as it does in MuJoCo or a shadow, at about that step."""
+    """A tree must sleep as in MuJoCo or a shadow, at about that step."""
     theirs = self._theirs['tree_asleep'] >= 0
     seen = np.zeros(theirs.shape, bool)
     for run in self._runs:

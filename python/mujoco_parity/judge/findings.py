@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from mujoco_parity.compare import elements
-from mujoco_parity.compare import fields
-from mujoco_parity.compare import results
+from mujoco_parity.core import elements
+from mujoco_parity.core import fields
 from mujoco_parity.core import ledger as ledger_lib
+from mujoco_parity.core import results
+from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.ledger import Ledger
 from mujoco_parity.core.ledger import Status
-from mujoco_parity.diagnose import accepted as accepted_lib
-from mujoco_parity.inputs import states as states_lib
+from mujoco_parity.formats import accepted as accepted_lib
 from mujoco_parity.judge import comparand
 from mujoco_parity.tolerance import allowances
 

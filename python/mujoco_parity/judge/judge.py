@@ -6,19 +6,19 @@ import dataclasses
 import mujoco
 import numpy as np
 
-from mujoco_parity.compare import coverage
-from mujoco_parity.compare import fields
+from mujoco_parity.core import fields
 from mujoco_parity.core import ledger
 from mujoco_parity.core.record import Record
-from mujoco_parity.engines import evaluator
-from mujoco_parity.engines import pipeline
 from mujoco_parity.judge import alignment
 from mujoco_parity.judge import comparand
 from mujoco_parity.judge import contacts
 from mujoco_parity.judge import dense
 from mujoco_parity.judge import poses
 from mujoco_parity.judge import rows
+from mujoco_parity.reference import evaluator
+from mujoco_parity.reference import pipeline
 from mujoco_parity.reference import staged
+from mujoco_parity.sampling import coverage
 from mujoco_parity.tolerance import allowances
 from mujoco_parity.tolerance import shadows as shadows_lib
 from mujoco_parity.tolerance import solver
@@ -56,7 +56,7 @@ class Judge:
   measured: bool = True
 
   def __call__(self, record: Record) -> ledger.Ledger:
-    """Returns the ledger before blame: all that is out of tolerance has failed."""
+    """Returns the ledger before blame, in which every excess has failed."""
     with np.errstate(all='ignore'):
       return _Measurement(self, alignment.complete(self.mjm, record)).finish()
 

@@ -1,7 +1,7 @@
 """Judges each pose from the backend's own pose of the body that carries it.
 
-MuJoCo computes all poses in one call, so that call cannot be given the backend's
-pose of a parent. Without this, a body that is off would hide every fault below
+MuJoCo computes all poses in one call, which cannot be given the backend's pose
+of a parent. Without this, a body that is off would hide every fault below
 it, and rounding would add up along a chain.
 """
 
@@ -10,9 +10,9 @@ from collections.abc import Mapping
 import mujoco
 import numpy as np
 
-from mujoco_parity.engines import batch
-from mujoco_parity.engines import layouts
-from mujoco_parity.inputs import names
+from mujoco_parity.core import batch
+from mujoco_parity.core import layouts
+from mujoco_parity.core import names
 from mujoco_parity.judge import dense
 
 _POINTS = ('xpos', 'xipos', 'xanchor', 'geom_xpos', 'site_xpos')

@@ -3,11 +3,11 @@
 import mujoco
 import numpy as np
 
-from mujoco_parity.compare import elements
-from mujoco_parity.compare import fields
+from mujoco_parity.core import batch
+from mujoco_parity.core import elements
+from mujoco_parity.core import fields
 from mujoco_parity.core import ledger
 from mujoco_parity.core.record import Record
-from mujoco_parity.engines import batch
 from mujoco_parity.judge import comparand
 from mujoco_parity.reference import staged
 from mujoco_parity.tolerance import allowances

@@ -9,11 +9,11 @@ from collections.abc import Callable, Mapping
 import mujoco
 import numpy as np
 
-from mujoco_parity.compare import fields
+from mujoco_parity.core import batch
+from mujoco_parity.core import fields
 from mujoco_parity.core import ledger
 from mujoco_parity.core.record import Record
-from mujoco_parity.engines import batch
-from mujoco_parity.inputs.states import States
+from mujoco_parity.core.states import States
 from mujoco_parity.judge import dense
 from mujoco_parity.tolerance import allowances
 from mujoco_parity.tolerance import shadows

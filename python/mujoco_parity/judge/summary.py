@@ -6,16 +6,16 @@ from collections.abc import Sequence
 import mujoco
 import numpy as np
 
-from mujoco_parity.compare import coverage
-from mujoco_parity.compare import elements
-from mujoco_parity.compare import fields
-from mujoco_parity.compare import results
+from mujoco_parity.core import batch
+from mujoco_parity.core import elements
+from mujoco_parity.core import fields
+from mujoco_parity.core import results
+from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.ledger import Account
 from mujoco_parity.core.ledger import Doubt
 from mujoco_parity.core.ledger import Ledger
 from mujoco_parity.core.ledger import Status
-from mujoco_parity.engines import batch
-from mujoco_parity.inputs import states as states_lib
+from mujoco_parity.sampling import coverage
 from mujoco_parity.tolerance import allowances
 
 _MOST_NAMES = 200

@@ -7,24 +7,24 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import progress
-from mujoco_parity.compare import elements
-from mujoco_parity.compare import fields
-from mujoco_parity.compare import results
+from mujoco_parity.backends import backend as backend_lib
+from mujoco_parity.backends import registry
+from mujoco_parity.core import elements
+from mujoco_parity.core import fields
+from mujoco_parity.core import layouts
+from mujoco_parity.core import results
+from mujoco_parity.core import threads
 from mujoco_parity.core.ledger import Ledger
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.record import Trajectory
-from mujoco_parity.diagnose.accepted import Accepted
-from mujoco_parity.engines import backend as backend_lib
-from mujoco_parity.engines import evaluator
-from mujoco_parity.engines import layouts
-from mujoco_parity.engines import registry
-from mujoco_parity.engines import threads
-from mujoco_parity.engines import trace
-from mujoco_parity.inputs.states import States
+from mujoco_parity.core.states import States
+from mujoco_parity.formats import trace
+from mujoco_parity.formats.accepted import Accepted
 from mujoco_parity.judge import alignment
 from mujoco_parity.judge import blame
 from mujoco_parity.judge import findings
 from mujoco_parity.judge.judge import Judge
+from mujoco_parity.reference import evaluator
 from mujoco_parity.reference import staged
 from mujoco_parity.tolerance import collision
 from mujoco_parity.tolerance import shadows

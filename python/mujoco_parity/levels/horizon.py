@@ -10,23 +10,23 @@ import itertools
 import numpy as np
 
 from mujoco_parity import progress
-from mujoco_parity.compare import fields
-from mujoco_parity.compare import results
+from mujoco_parity.backends import backend
+from mujoco_parity.core import batch
+from mujoco_parity.core import fields
+from mujoco_parity.core import results
+from mujoco_parity.core import states as states_lib
+from mujoco_parity.core import threads
 from mujoco_parity.core.ledger import Account
 from mujoco_parity.core.ledger import Ledger
 from mujoco_parity.core.ledger import Status
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.record import Trajectory
-from mujoco_parity.engines import backend
-from mujoco_parity.engines import batch
-from mujoco_parity.engines import pipeline
-from mujoco_parity.engines import threads
-from mujoco_parity.inputs import states as states_lib
-from mujoco_parity.inputs.states import States
+from mujoco_parity.core.states import States
 from mujoco_parity.judge import blame
 from mujoco_parity.judge import drift
 from mujoco_parity.judge import steps as steps_lib
 from mujoco_parity.levels import comparison as comparison_lib
+from mujoco_parity.reference import pipeline
 from mujoco_parity.tolerance import rollouts
 
 _PASSED_DOWN = 256  # states of the rollout, to levels 1 and 2

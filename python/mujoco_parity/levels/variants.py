@@ -9,10 +9,10 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from mujoco_parity.compare import fields
-from mujoco_parity.compare import results
+from mujoco_parity.core import fields
+from mujoco_parity.core import names
+from mujoco_parity.core import results
 from mujoco_parity.inputs import models
-from mujoco_parity.inputs import names
 from mujoco_parity.levels import comparison as comparison_lib
 
 # what the compiler works out from the poses, transmissions and inertias
@@ -90,8 +90,8 @@ def root_causes(
   Damping, say, is read by the passive forces and again by the integrator. The
   integrator's finding is dropped only if it goes away once the reference has
   the variant's values of what the other is blamed for. A finding that fails is
-  blamed for all parameters of its stage. One that is accepted must hide nothing,
-  so it is blamed only for the very entries that mend it.
+  blamed for all parameters of its stage. One that is accepted must hide
+  nothing, so it is blamed only for the very entries that mend it.
 
   Args:
     comparison: whose backend may run a variant.

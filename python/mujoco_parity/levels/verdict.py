@@ -5,14 +5,12 @@ import dataclasses
 
 import numpy as np
 
-from mujoco_parity.compare import fields
-from mujoco_parity.compare import results
-from mujoco_parity.compare import sampling
+from mujoco_parity.core import fields
 from mujoco_parity.core import ledger as ledger_lib
+from mujoco_parity.core import results
 from mujoco_parity.core.ledger import Doubt
 from mujoco_parity.core.ledger import Ledger
-from mujoco_parity.diagnose import accepted as accepted_lib
-from mujoco_parity.engines import native
+from mujoco_parity.formats import accepted as accepted_lib
 from mujoco_parity.judge import blame
 from mujoco_parity.judge import findings as findings_lib
 from mujoco_parity.judge import summary
@@ -20,6 +18,8 @@ from mujoco_parity.levels import comparison as comparison_lib
 from mujoco_parity.levels import horizon
 from mujoco_parity.levels import overflows
 from mujoco_parity.levels import variants
+from mujoco_parity.reference import native
+from mujoco_parity.sampling import choosing
 
 # the share of states that may be undecided under a `match`, which names them
 _MOST_UNDECIDED = 0.05
@@ -33,7 +33,7 @@ _STALE = results.Cause(
 
 def run(
   comparison: comparison_lib.Comparison,
-  sample: sampling.Sample,
+  sample: choosing.Sample,
   levels: Collection[int],
   label: str,
 ) -> results.Result:
@@ -71,7 +71,9 @@ def run(
     tolerance='measured' if setup.measured else 'table',
     stages=summary.stages(ledger, findings),
     rollout=_rollout(outcome, findings) if outcome else None,
-    coverage=summary.coverage_of(ledger, step, outcome.ledger if outcome else None),
+    coverage=summary.coverage_of(
+      ledger, step, outcome.ledger if outcome else None
+    ),
     notes=tuple(notes),
     native_version=native.version() if comparison.shadows.native else None,
     ledger=summary.tallies(*ledgers),
@@ -196,8 +198,9 @@ def _notes(setup: comparison_lib.Setup, ledger: Ledger) -> Iterator[str]:
   # RK4's step is always so, and the docs say it
   if whole := [s for s in judged if s in ledger.whole - {'integrator'}]:
     yield (
-      "MuJoCo could not be given all of the backend's inputs to these stages, so "
-      f'they are judged more loosely, and may show an earlier fault: {", ".join(whole)}'
+      "MuJoCo could not be given all of the backend's inputs to these stages, "
+      'so they are judged more loosely, and may show an earlier fault: '
+      + ', '.join(whole)
     )
   if other := int(ledger.facts.other_model.sum()):
     yield (

@@ -12,17 +12,17 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from mujoco_parity.compare import fields
+from mujoco_parity.core import batch
+from mujoco_parity.core import fields
+from mujoco_parity.core import threads
 from mujoco_parity.core.record import Record
-from mujoco_parity.engines import batch
-from mujoco_parity.engines import evaluator
-from mujoco_parity.engines import pipeline
-from mujoco_parity.engines import threads
-from mujoco_parity.engines.evaluator import calls
-from mujoco_parity.engines.evaluator import gets
-from mujoco_parity.engines.evaluator import Op
-from mujoco_parity.engines.evaluator import sets
-from mujoco_parity.inputs.states import States
+from mujoco_parity.core.states import States
+from mujoco_parity.reference import evaluator
+from mujoco_parity.reference import pipeline
+from mujoco_parity.reference.evaluator import calls
+from mujoco_parity.reference.evaluator import gets
+from mujoco_parity.reference.evaluator import Op
+from mujoco_parity.reference.evaluator import sets
 
 # other forms of the poses, which later stages read
 ALIASES = ('xmat', 'ximat', 'xiquat', 'geom_xquat', 'site_xquat')
@@ -261,7 +261,7 @@ def _dynamics(
 
 
 def _typed(states: States, results: batch.Batch) -> Staged:
-  """Sorts what a program read, under the prefixes that it gave to second reads."""
+  """Sorts what a program read; a prefix tells a second read from the first."""
 
   def gradient(name: str) -> Gradient | None:
     values = results.pop(name, None)

@@ -6,7 +6,7 @@ import json
 import math
 from typing import Any
 
-from mujoco_parity.compare import results as results_lib
+from mujoco_parity.core import results as results_lib
 from mujoco_parity.report import terminal
 
 SCHEMA = 1

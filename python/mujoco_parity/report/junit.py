@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from mujoco_parity import errors
-from mujoco_parity.compare import fields
-from mujoco_parity.compare import results
+from mujoco_parity.core import fields
+from mujoco_parity.core import results
 from mujoco_parity.report import terminal
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 import math
 
 from mujoco_parity import errors
-from mujoco_parity.compare import results
 from mujoco_parity.core import ledger
+from mujoco_parity.core import results
 
 _MOST_FINDINGS = 12
 _MOST_NAMES = 4

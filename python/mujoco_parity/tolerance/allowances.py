@@ -103,7 +103,7 @@ CONTACT_THRESHOLD = _define(
 CHAOS = _define(
   'chaos',
   'rollout.distance, rollout.tree_asleep',
-  "0.001 in qpos, or 10 times a shadow's distance, or any once a shadow is past "
+  "0.001 in qpos, 10 times a shadow's distance, or any once a shadow is past "
   '0.001; sleep as in MuJoCo or a shadow, within 10 steps',
   'each step of the rollout must pass by itself',
 )

@@ -3,8 +3,8 @@
 import mujoco
 import numpy as np
 
-from mujoco_parity.compare import elements
-from mujoco_parity.engines import batch
+from mujoco_parity.core import batch
+from mujoco_parity.core import elements
 from mujoco_parity.tolerance import allowances
 from mujoco_parity.tolerance import gaps
 from mujoco_parity.tolerance.allowances import EPSILON

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from mujoco_parity.engines import evaluator
+from mujoco_parity.reference import evaluator
 
 
 def pooled(values: np.ndarray, width: int) -> np.ndarray:

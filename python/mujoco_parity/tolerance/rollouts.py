@@ -6,9 +6,9 @@ import mujoco
 import numpy as np
 
 from mujoco_parity.core.record import Trajectory
-from mujoco_parity.engines import evaluator
-from mujoco_parity.engines import pipeline
-from mujoco_parity.inputs.states import States
+from mujoco_parity.core.states import States
+from mujoco_parity.reference import evaluator
+from mujoco_parity.reference import pipeline
 from mujoco_parity.tolerance import shadows as shadows_lib
 from mujoco_parity.tolerance import solver
 from mujoco_parity.tolerance import terms

@@ -10,14 +10,14 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import errors
-from mujoco_parity.compare import fields
+from mujoco_parity.core import batch
+from mujoco_parity.core import fields
+from mujoco_parity.core import layouts
 from mujoco_parity.core.record import Peak
 from mujoco_parity.core.record import Record
-from mujoco_parity.engines import batch
-from mujoco_parity.engines import evaluator
-from mujoco_parity.engines import layouts
-from mujoco_parity.engines import native
 from mujoco_parity.inputs import models
+from mujoco_parity.reference import evaluator
+from mujoco_parity.reference import native
 from mujoco_parity.tolerance import gaps
 from mujoco_parity.tolerance.allowances import EPSILON
 

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 import mujoco
 import numpy as np
 
-from mujoco_parity.compare import fields
+from mujoco_parity.core import batch
+from mujoco_parity.core import fields
+from mujoco_parity.core import layouts
 from mujoco_parity.core.record import Record
-from mujoco_parity.engines import batch
-from mujoco_parity.engines import evaluator
-from mujoco_parity.engines import layouts
-from mujoco_parity.engines import pipeline
+from mujoco_parity.reference import evaluator
+from mujoco_parity.reference import pipeline
 from mujoco_parity.reference import staged
 from mujoco_parity.tolerance import allowances
 from mujoco_parity.tolerance import terms

@@ -10,9 +10,9 @@ import functools
 import mujoco
 import numpy as np
 
-from mujoco_parity.engines import batch
-from mujoco_parity.engines import layouts
-from mujoco_parity.inputs import names
+from mujoco_parity.core import batch
+from mujoco_parity.core import layouts
+from mujoco_parity.core import names
 from mujoco_parity.tolerance import gaps
 from mujoco_parity.tolerance.allowances import EPSILON
 

@@ -1,0 +1,1 @@
+"""Makes Records: a folder for each engine."""

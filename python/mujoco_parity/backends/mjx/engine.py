@@ -1,0 +1,257 @@
+"""MJX's JAX implementation, in float32 or float64."""
+
+from collections.abc import Iterator, Mapping
+import contextlib
+import functools
+import logging
+import os
+from typing import Any
+
+# by default JAX takes most of the GPU, which MJWarp may need in the same run
+os.environ.setdefault('XLA_PYTHON_CLIENT_PREALLOCATE', 'false')
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from mujoco_parity import errors
+from mujoco_parity import files
+from mujoco_parity.backends import backend
+from mujoco_parity.backends import console
+from mujoco_parity.backends import poison
+from mujoco_parity.core import batch
+from mujoco_parity.core import fields
+from mujoco_parity.core import states as states_lib
+from mujoco_parity.core.record import Record
+from mujoco_parity.core.record import Trajectory
+from mujoco_parity.inputs import models
+from mujoco_parity.reference import pipeline
+
+with console.captured():  # it prints if Warp is not installed
+  from mujoco import mjx
+
+  from mujoco_parity.backends.mjx import data as mjx_data
+
+# JAX compiles for each shape, so states and steps are padded to these
+_WORLDS = {'cpu': 16, 'gpu': 256}
+_STEPS = 32
+_PRECISIONS = (
+  None,
+  *'default high highest bfloat16 tensorfloat32 float32'.split(),
+)
+
+
+@functools.cache
+def _initialize() -> None:
+  logging.getLogger('jax._src.xla_bridge').setLevel(logging.ERROR)
+  if not jax.config.jax_compilation_cache_dir:
+    jax.config.update('jax_compilation_cache_dir', files.cache_folder('jax'))
+
+
+def _devices() -> dict[str, Any]:
+  _initialize()
+  found = {'cpu': jax.devices('cpu')[0]}
+  gpus = [device for device in jax.devices() if device.platform == 'gpu']
+  return found | {f'cuda:{i}': device for i, device in enumerate(gpus)}
+
+
+def _load(d: mjx.Data, parts: Mapping[str, jax.Array]) -> mjx.Data:
+  changes = {}
+  for name, values in parts.items():
+    now = mjx_data.get(d, name)
+    changes[mjx_data.path(d, name)] = values.reshape(now.shape).astype(
+      now.dtype
+    )
+  return d.tree_replace(changes)
+
+
+@functools.partial(jax.jit, static_argnames=('step', 'together'))
+def _evaluate(
+  m: mjx.Model,
+  fresh: mjx.Data,
+  parts: Mapping[str, jax.Array],
+  masks: Mapping[str, jax.Array],
+  step: bool,
+  together: bool,
+) -> tuple[mjx_data.Forward, dict[str, jax.Array]]:
+  poisoned = _load(fresh, {
+    name: jnp.where(mask, jnp.nan, mjx_data.get(fresh, name).ravel())
+    for name, mask in masks.items()
+  })  # fmt: skip
+
+  def world(state: Mapping[str, jax.Array]) -> Any:
+    before = _load(poisoned, state)
+    d = (mjx.step if together else mjx.forward)(m, before)
+    forward = mjx_data.collect(d, before.qvel, masks)
+    if step and not together:
+      d = mjx.step(m, _load(fresh, state))
+    stepped = [name for name in batch.STEPPED if step and name in state]
+    return forward, {f'step.{n}': getattr(d, n).ravel() for n in stepped}
+
+  return jax.vmap(world)(parts)
+
+
+def _step(m: mjx.Model, d: mjx.Data) -> mjx.Data:
+  # under x64 a step widens some integers, and the next would compile again
+  return jax.tree.map(lambda a, b: a.astype(b.dtype), mjx.step(m, d), d)
+
+
+_step_worlds = jax.jit(jax.vmap(_step, in_axes=(None, 0)))
+
+
+@jax.jit
+def _scan(
+  m: mjx.Model, d: mjx.Data, driving: Mapping[str, jax.Array]
+) -> tuple[mjx.Data, dict[str, jax.Array]]:
+  def step(
+    before: mjx.Data, inputs: Mapping[str, jax.Array]
+  ) -> tuple[mjx.Data, dict[str, jax.Array]]:
+    after = _step(m, _load(before, inputs))
+    names = mjx_data.present(after, (*states_lib.EVOLVING, 'sensordata'))
+    return after, {name: getattr(after, name).ravel() for name in names}
+
+  return jax.lax.scan(step, d, driving, length=_STEPS)
+
+
+def _padded(
+  states: states_lib.States, size: int
+) -> Iterator[Mapping[str, np.ndarray]]:
+  for start in range(0, len(states), size):
+    yield states.take(
+      np.arange(start, start + size).clip(max=len(states) - 1)
+    ).parts
+
+
+def _joined(parts: list[Any], count: int) -> Any:
+  return jax.tree.map(lambda *x: np.concatenate(x)[:count], *parts)
+
+
+class Backend(backend.Backend):
+  """MJX under vmap, with JAX's own default precision of matrix products."""
+
+  TRAITS = backend.Traits(
+    'MJX', in_float64='mjx64', full_precision={'matmul_precision': 'highest'}
+  )
+  EXTRA = ('matmul_precision',)
+  _X64 = False
+
+  def __init__(self, mjm: mujoco.MjModel, options: backend.Options) -> None:
+    super().__init__(mjm, options)
+    self._device = backend.pick_device(options.device, _devices())
+    self.device = self._device.device_kind
+    self._worlds = _WORLDS[self._device.platform]
+    self._stepping = False
+    if (precision := options.extra.get('matmul_precision')) not in _PRECISIONS:
+      raise errors.unknown(
+        'matmul_precision', precision, filter(None, _PRECISIONS)
+      )
+    with self._running():
+      self._m = mjx.put_model(mjm, device=self._device, impl='jax')
+      self._d = mjx.make_data(mjm, device=self._device, impl='jax')
+    self._poison = poison.Poison({
+      name: np.ones(mjx_data.get(self._d, name).size, bool)
+      for name in mjx_data.present(self._d, fields.forward_arrays(mjm))
+    })  # fmt: skip
+
+  @classmethod
+  def devices(cls) -> dict[str, str]:
+    return {alias: device.device_kind for alias, device in _devices().items()}
+
+  @contextlib.contextmanager
+  def _running(self) -> Iterator[None]:
+    """Selects the device and the precision."""
+    precision = self.options.extra.get(
+      'matmul_precision', jax.config.jax_default_matmul_precision
+    )
+    with (
+      models.quiet(),
+      jax.enable_x64(self._X64),
+      jax.default_device(self._device),
+      jax.default_matmul_precision(precision),
+      backend.refusing(self.TRAITS.title, 'mujoco.mjx'),
+    ):
+      yield
+
+  def _known(self, states: states_lib.States) -> states_lib.States:
+    names = [name for name in states.parts if mjx_data.path(self._d, name)]
+    return states_lib.States(states.only(names))
+
+  def evaluate(self, states: states_lib.States, step: bool) -> Record:
+    # a step holds the forward pass, and costs less than compiling that alone
+    self._stepping |= step
+    stepping = self._stepping
+    together = stepping and pipeline.step_keeps_forward(self.mjm)
+    known = self._known(states)
+
+    def run(masks: batch.Batch) -> tuple[batch.Batch, Any]:
+      with self._running():
+        forward, stepped = _joined(
+          [
+            _evaluate(self._m, self._d, parts, masks, stepping, together)
+            for parts in _padded(known, self._worlds)
+          ],
+          len(states),
+        )
+      return forward.arrays, (forward, stepped)
+
+    _, (forward, stepped) = self._poison.run(run)
+    record = mjx_data.record(self.mjm, self._d, forward, states)
+    return record.replace(arrays=record.arrays | stepped) if step else record
+
+  def rollout(self, states: states_lib.States) -> Trajectory:
+    states = self._known(states)
+    parts = []
+    with self._running():
+      d = _load(
+        self._d, {k: jnp.asarray(v[0]) for k, v in states.parts.items()}
+      )
+      d = jax.tree.map(lambda x: jax.device_put(np.asarray(x), self._device), d)
+      for rows in _padded(states, _STEPS):
+        driving = {k: v for k, v in rows.items() if k in states_lib.DRIVING}
+        d, part = _scan(self._m, d, driving)
+        parts.append(part)
+      return Trajectory(_joined(parts, len(states)), np.zeros(len(states), int))
+
+  def start(self, states: states_lib.States) -> backend.Run:
+    return _Run(self, states)
+
+
+class _Run(backend.Run):
+  """A batched Data, stepped by one jitted call."""
+
+  def __init__(self, owner: Backend, states: states_lib.States) -> None:
+    self._owner = owner
+    self._names = list(owner._known(states).only(states_lib.EVOLVING))
+    with owner._running():
+      self._d = jax.tree.map(
+        lambda x: jnp.broadcast_to(x, (len(states), *jnp.shape(x))), owner._d
+      )
+    self.write(states.parts)
+
+  def write(self, parts: Mapping[str, np.ndarray]) -> None:
+    known = {k: v for k, v in parts.items() if mjx_data.path(self._d, k)}
+    with self._owner._running():
+      self._d = _load(self._d, {k: jnp.asarray(v) for k, v in known.items()})
+
+  def step(self, count: int = 1) -> None:
+    with self._owner._running():
+      for _ in range(count):
+        self._d = _step_worlds(self._owner._m, self._d)
+      jax.block_until_ready(self._d)
+
+  def read(self) -> batch.Batch:
+    arrays = {name: np.asarray(getattr(self._d, name)) for name in self._names}
+    return {
+      name: values.reshape(len(values), -1) for name, values in arrays.items()
+    }
+
+  def memory(self) -> int:
+    return sum(leaf.nbytes for leaf in jax.tree.leaves(self._d))
+
+
+class Backend64(Backend):
+  """MJX in float64: what still differs is the algorithm, not rounding."""
+
+  TRAITS = backend.Traits('MJX')
+  _X64 = True

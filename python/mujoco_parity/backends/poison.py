@@ -1,0 +1,44 @@
+"""Proves that an engine wrote its outputs, by filling them with NaN first."""
+
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+import numpy as np
+
+from mujoco_parity.core import batch
+
+_Rest = TypeVar('_Rest')
+
+
+class Poison:
+  """Which columns of which outputs to fill.
+
+  Engines leave an output at its initial zero when nothing contributes to it.
+  Such a column is spared from then on, and its zero is judged like any value.
+  A column that is unwritten and not zero holds a preloaded answer: it stays
+  NaN, and fails.
+  """
+
+  def __init__(self, columns: Mapping[str, np.ndarray]) -> None:
+    self._columns = dict(columns)
+
+  def run(
+    self, engine: Callable[[batch.Batch], tuple[batch.Batch, _Rest]]
+  ) -> tuple[batch.Batch, _Rest]:
+    """Returns engine(masks), where it fills the masked columns and runs."""
+    outputs, rest = engine(self._columns)
+    unwritten = {
+      name: np.isnan(outputs[name]) & mask
+      for name, mask in self._columns.items()
+      if np.isnan(outputs[name].sum())
+    }
+    if not any(nan.any() for nan in unwritten.values()):
+      return outputs, rest
+
+    clean, _ = engine({k: np.zeros_like(v) for k, v in self._columns.items()})
+    spared = False
+    for name, nan in unwritten.items():
+      zero = (nan & (clean[name] == 0)).any(axis=0)
+      self._columns[name] = self._columns[name] & ~zero
+      spared |= zero.any()
+    return engine(self._columns) if spared else (outputs, rest)

@@ -1,0 +1,32 @@
+"""Rolls a run out, for engines that have no faster way."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mujoco_parity.backends import backend
+from mujoco_parity.core import batch
+from mujoco_parity.core import states as states_lib
+from mujoco_parity.core.record import Trajectory
+
+
+def follow(
+  run: backend.Run, plan: states_lib.States, worlds: int = 1
+) -> Iterator[batch.Batch]:
+  """Steps every world under each row's driving parts, and reads the run."""
+  driving = plan.only(states_lib.DRIVING)
+  changing = {k: v for k, v in driving.items() if (v != v[0]).any()}
+  for step in range(len(plan)):
+    if changing:
+      run.write({k: np.tile(v[step], (worlds, 1)) for k, v in changing.items()})
+    run.step()
+    # on a CPU, what is read may be a view of the engine's own memory
+    yield {name: values.copy() for name, values in run.read().items()}
+
+
+def rollout(engine: backend.Backend, plan: states_lib.States) -> Trajectory:
+  """Runs Backend.rollout through Backend.start."""
+  after = batch.join(list(follow(engine.start(plan.take(slice(1))), plan)))
+  overflow = after.pop('overflow', np.zeros(len(plan), int))
+  kept = after.keys() & states_lib.EVOLVING
+  return Trajectory({name: after[name] for name in kept}, overflow)

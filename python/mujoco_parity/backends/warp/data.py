@@ -1,0 +1,162 @@
+"""Moves states into MJWarp's Data, and records out of it."""
+
+from collections.abc import Mapping
+
+import mujoco
+import mujoco_warp as mjw
+import numpy as np
+import warp as wp
+
+from mujoco_parity.core import batch
+from mujoco_parity.core import fields
+from mujoco_parity.core import layouts
+from mujoco_parity.core.record import Record
+from mujoco_parity.core.states import States
+
+_CONSTRAINT = 1  # of ContactType; other slots serve distance sensors only
+_QUATERNIONS = {'geom_xmat': 'geom_xquat', 'site_xmat': 'site_xquat'}
+
+
+def host(array: wp.array) -> np.ndarray:
+  """Returns a copy with one flat row a world."""
+  values = array.numpy()
+  values = values.reshape(len(values), -1)
+  return values.copy() if array.device.is_cpu else values
+
+
+def assign(array: wp.array, values: np.ndarray) -> None:
+  shape = array.shape + getattr(array.dtype, '_shape_', ())
+  dtype = bool if array.dtype is wp.bool else np.float32
+  array.assign(values.astype(dtype, copy=False).reshape(shape))
+
+
+def put(d: mjw.Data, parts: Mapping[str, np.ndarray]) -> None:
+  for name, values in parts.items():
+    if hasattr(d, name):
+      assign(getattr(d, name), values)
+
+
+def outputs(mjm: mujoco.MjModel, m: mjw.Model, d: mjw.Data) -> list[str]:
+  """Returns the arrays of Data that a forward pass fills, and we compare."""
+  names = fields.forward_arrays(mjm)
+  if not getattr(m.opt, 'run_qacc_smooth', True):
+    del names['qacc_smooth']
+  kept = [n if hasattr(d, n) else _QUATERNIONS.get(n) for n in names]
+  return [n for n in kept if n and hasattr(d, n) and getattr(d, n).size]
+
+
+def static_columns(mjm: mujoco.MjModel, name: str, width: int) -> np.ndarray:
+  """Returns the columns of an output that make_data fills, once, by design."""
+  owners = {'geom_': mjm.geom_bodyid, 'site_': mjm.site_bodyid}.get(name[:5])
+  if name in ('xpos', 'xquat', 'xipos'):
+    return np.repeat(np.arange(mjm.nbody) == 0, width // mjm.nbody)
+  if owners is None:
+    return np.zeros(width, bool)
+  fixed = (mjm.body_weldid == 0) & (mjm.body_mocapid[mjm.body_rootid] < 0)
+  return np.repeat(fixed[owners], width // len(owners))
+
+
+def record(
+  mjm: mujoco.MjModel, d: mjw.Data, states: States, dense: batch.Batch
+) -> Record:
+  """Completes the arrays of `outputs` to the record of a forward pass."""
+  result = dict(dense)
+  if 'ten_J' in result:
+    pattern = mjm.ten_J_rownnz, mjm.ten_J_rowadr, mjm.ten_J_colind
+    result['ten_J'] = layouts.dense(result['ten_J'], *pattern, mjm.nv)
+  if 'actuator_moment' in result:
+    pattern = (
+      host(d.moment_rownnz),
+      host(d.moment_rowadr),
+      host(d.moment_colind),
+    )
+    result['actuator_moment'] = layouts.dense(
+      result['actuator_moment'], *pattern, mjm.nv
+    )
+  return Record(
+    states, result, *_constraints(mjm, d), host(d.solver_niter)[:, 0]
+  )
+
+
+def contact_worlds(d: mjw.Data) -> np.ndarray:
+  return _head(d.contact.worldid, min(int(d.nacon.numpy()[0]), d.naconmax))
+
+
+def _head(array: wp.array, count: int) -> np.ndarray:
+  # Warp cannot slice to nothing
+  return array[: max(count, 1)].numpy()[:count]
+
+
+def _constraints(
+  mjm: mujoco.MjModel, d: mjw.Data
+) -> tuple[np.ndarray, np.ndarray]:
+  """Returns the tables of contacts and of rows."""
+  worlds = contact_worlds(d)
+  count = len(worlds)
+  slots = np.flatnonzero(_head(d.contact.type, count) & _CONSTRAINT)
+  columns = {
+    n: _head(getattr(d.contact, n), count)[slots] for n in batch.CONTACT
+  }
+  if mjm.nflex:
+    flexes = _head(d.contact.flex, count)[slots]
+    columns['geom'] = batch.colliders(mjm, columns['geom'], flexes)
+  contacts, places = batch.contact_table(d.nworld, worlds[slots], columns)
+  place_of_slot = np.zeros(count + 1, int)
+  place_of_slot[slots] = places
+
+  nefc = np.minimum(d.nefc.numpy(), d.njmax)
+  world, row = batch.expand(np.zeros_like(nefc), nefc)
+  rows = {
+    name: getattr(d.efc, name).numpy()[world, row]
+    for name in ('type', 'id', *batch.ROW[1:])
+  }
+  rows['J'] = _jacobian_product(mjm, d, world, row)
+  of_contact = np.isin(rows['type'], batch.CONTACT_ROWS)
+  ids = np.where(
+    of_contact, place_of_slot[rows['id'].clip(0, count)], rows['id']
+  )
+  keys = batch.row_keys(rows['type'].clip(0, 15), ids.clip(0))
+  return contacts, batch.row_table(d.nworld, world, keys, rows)
+
+
+def _jacobian_product(
+  mjm: mujoco.MjModel, d: mjw.Data, world: np.ndarray, row: np.ndarray
+) -> np.ndarray:
+  """Returns some rows of efc_J, each times the probe."""
+  probe = batch.probe(mjm.nv)
+  if not len(row):
+    return np.zeros(0)
+  if not d.efc.J_rownnz.size:
+    used = d.efc.J[:, : int(row.max()) + 1].numpy()
+    # not a matrix product: BLAS's threads would spin on the cores we need
+    return np.einsum('rd,d->r', used[world, row, : mjm.nv], probe)
+
+  values = d.efc.J.numpy()[:, 0]
+  starts, sizes = (
+    a.numpy()[world, row] for a in (d.efc.J_rowadr, d.efc.J_rownnz)
+  )
+  owner, at = batch.expand(starts, sizes)
+  at = at.clip(0, values.shape[1] - 1)  # after an overflow
+  columns = d.efc.J_colind.numpy()[world[owner], 0, at].clip(0, mjm.nv - 1)
+  terms = values[world[owner], at] * probe[columns]
+  products = np.zeros((d.nworld, d.njmax))
+  products[world, row] = np.bincount(owner, terms, len(row))
+  if getattr(d, 'island_order', False):
+    _add_island_blocks(d, values, probe, products)
+  return products[world, row]
+
+
+def _add_island_blocks(
+  d: mjw.Data, values: np.ndarray, probe: np.ndarray, products: np.ndarray
+) -> None:
+  """A small group of islands has its rows as a dense block of its own dofs."""
+  groups = d.island_groups
+  blocks, first_dofs = groups.group_dense.numpy(), groups.group_idofadr.numpy()
+  exists = np.arange(blocks.shape[1]) < groups.ngroup.numpy()[:, None]
+  dofs = d.map_idof2dof.numpy()
+  for world, group in np.argwhere(exists & (blocks[..., 0] > 0)):
+    width, start, height, first_row = blocks[world, group]
+    padded = -(-width // 4) * 4
+    block = values[world, start : start + height * padded].reshape(-1, padded)
+    own = probe[dofs[world, first_dofs[world, group] :][:width]]
+    products[world, first_row : first_row + height] = block[:, :width] @ own

@@ -1,0 +1,340 @@
+"""MJWarp, on CUDA or on the CPU."""
+
+from collections.abc import Callable, Iterator, Mapping
+import contextlib
+import functools
+import importlib.metadata
+import os
+import re
+import sys
+from typing import Any
+
+import mujoco
+import mujoco_warp as mjw
+import numpy as np
+import warp as wp
+
+from mujoco_parity import errors
+from mujoco_parity import files
+from mujoco_parity.backends import backend
+from mujoco_parity.backends import console
+from mujoco_parity.backends import poison
+from mujoco_parity.backends.warp import data as warp_data
+from mujoco_parity.core import batch
+from mujoco_parity.core import states as states_lib
+from mujoco_parity.core.record import Overflow
+from mujoco_parity.core.record import Record
+from mujoco_parity.core.record import Trajectory
+from mujoco_parity.inputs import models
+from mujoco_parity.reference import pipeline
+
+# by the name of an OverflowType and, for versions that only print, the message
+_OVERFLOWS = (
+  ('NEFC', 'nefc overflow', Overflow.ROWS),
+  ('NJMAX_NNZ', 'njmax_nnz overflow', Overflow.ROWS),
+  ('BROADPHASE', 'broadphase overflow', Overflow.CONTACTS),
+  ('NARROWPHASE', 'increase naconmax', Overflow.CONTACTS),
+  ('CCD', 'CCD overflow', Overflow.CONTACTS),
+  ('HFIELD', 'height field collision overflow', Overflow.HEIGHT_FIELD),
+  ('CONTACT_MATCH', 'contact match overflow', Overflow.OTHER),
+  ('EPA_HORIZON', 'EPA horizon', Overflow.OTHER),
+  ('TACTILE', 'tactile overflow', Overflow.OTHER),
+)
+_MOST_DOUBLINGS = 6
+_OPTIONS = (
+  'deterministic',
+  'broadphase',
+  'contact_sensor_maxmatch',
+  'tolerance',
+)
+# a plain step reads these before it writes them, so a NaN would change its path
+_CARRIED_OVER = ('cvel', 'cdof_dot', 'cacc', 'cfrc_int', 'cfrc_ext')
+
+
+@functools.cache
+def _initialize() -> None:
+  wp.config.log_level = max(wp.config.log_level, wp.LOG_ERROR)
+  if not (wp.config.kernel_cache_dir or os.environ.get('WARP_CACHE_PATH')):
+    wp.config.kernel_cache_dir = files.cache_folder('warp')
+  with console.captured(descriptor=2):  # it warns where there is no driver
+    wp.init()
+
+
+def find_device(name: str | None) -> Any:
+  _initialize()
+  return backend.pick_device(name, {d.alias: d for d in wp.get_devices()})
+
+
+@contextlib.contextmanager
+def _own_colliders() -> Iterator[None]:
+  """Empties the process-wide list of colliders that 3.10.0 only ever adds to.
+
+  After one model with nativeccd disabled, every later one would get its box-box
+  contacts twice.
+  """
+  module = sys.modules['mujoco_warp._src.collision_primitive']
+  names = ('_PRIMITIVE_COLLISION_TYPES', '_PRIMITIVE_COLLISION_FUNC')
+  saved = {
+    name: getattr(module, name) for name in names if hasattr(module, name)
+  }
+  vars(module).update({name: [] for name in saved})
+  try:
+    yield
+  finally:
+    vars(module).update(saved)
+
+
+def _blame_a_newer_warp() -> None:
+  """Raises InputError if Warp is newer than the one that MJWarp was made for.
+
+  MJWarp sets no upper bound, so pip pairs 3.10.0 with a Warp that rejects it.
+  """
+  package = importlib.metadata.distribution('mujoco-warp')
+  made_for = re.search(r'warp-lang>=(\d+\.\d+)', str(package.requires))
+  if made_for and not wp.__version__.startswith(f'{made_for[1]}.'):
+    raise errors.InputError(
+      f'warp-lang {wp.__version__} cannot compile mujoco-warp '
+      f'{package.version}; run: pip install "warp-lang=={made_for[1]}.*"'
+    )
+
+
+@contextlib.contextmanager
+def _compiling() -> Iterator[None]:
+  try:
+    yield
+  except Exception as error:
+    # by name: Warp's compiler errors share no base class
+    if type(error).__name__.startswith('WarpCodegen'):
+      _blame_a_newer_warp()
+    raise
+
+
+def _capacity(given: int | None, peak: int, least: int) -> int:
+  # a power of two, since some kernels are compiled for each capacity
+  return given or max(least, 1 << (2 * peak - 1).bit_length())
+
+
+class Backend(backend.Backend):
+  """MJWarp, with one world a state."""
+
+  TRAITS = backend.Traits(
+    'MJWarp', always_warm_starts=True, least_tolerance=1e-6, convex_search=True
+  )
+  EXTRA = tuple(
+    name for name in _OPTIONS if name in mjw.Option.__dataclass_fields__
+  )
+
+  def __init__(self, mjm: mujoco.MjModel, options: backend.Options) -> None:
+    super().__init__(mjm, options)
+    self._device = find_device(options.device)
+    self.device = self._device.name if self._device.is_cuda else 'cpu'
+    self._nconmax = _capacity(options.nconmax, options.peak.contacts, 16)
+    self._njmax = _capacity(options.njmax, options.peak.rows, 64)
+    # versions that cannot report a full sparse Jacobian get a whole one
+    self._whole_jacobian = not hasattr(mjw, 'OverflowType')
+    with self._running():
+      self._m = mjw.put_model(mjm)
+      if hasattr(self._m.opt, 'warn_overflow'):
+        self._m.opt.warn_overflow = 0
+      for name, text in options.extra.items():
+        self._set_option(name, text)
+      d = self._new_data(1)
+    self._outputs = warp_data.outputs(mjm, self._m, d)
+    self._poison = poison.Poison({
+      name: ~warp_data.static_columns(
+        mjm, name, warp_data.host(getattr(d, name)).size
+      )
+      for name in self._outputs if name not in _CARRIED_OVER
+    })  # fmt: skip
+
+  @classmethod
+  def devices(cls) -> dict[str, str]:
+    _initialize()
+    return {device.alias: device.name for device in wp.get_devices()}
+
+  def _set_option(self, name: str, text: str) -> None:
+    current = getattr(self._m.opt, name)
+    try:
+      if isinstance(current, wp.array):
+        current.fill_(float(text))
+      else:
+        words = {'true': True, 'false': False}
+        value = words[text.lower()] if text.lower() in words else int(text)
+        setattr(self._m.opt, name, value)
+    except ValueError as error:
+      raise errors.InputError(f'opt.{name}={text}: {error}') from error
+
+  @contextlib.contextmanager
+  def _running(self) -> Iterator[Any]:
+    """Selects the device and keeps the engine quiet."""
+    with wp.ScopedDevice(self._device), models.quiet(), _own_colliders():
+      with backend.refusing(self.TRAITS.title, 'mujoco_warp'), _compiling():
+        with console.captured() as printed:
+          yield printed
+
+  def _new_data(self, worlds: int) -> mjw.Data:
+    # make_data, not put_data: that would preload the reference's answers
+    return mjw.make_data(
+      self.mjm,
+      nworld=worlds,
+      nconmax=self._nconmax,
+      njmax=self._njmax,
+      njmax_nnz=self._njmax * self.mjm.nv if self._whole_jacobian else None,
+    )
+
+  def _until_it_fits(self, run: Callable[[], backend.Output]) -> backend.Output:
+    """Doubles our own capacities while they overflow; the user's stay."""
+    for _ in range(_MOST_DOUBLINGS):
+      with self._running() as printed:
+        result = run()
+      assert result.overflow is not None
+      for _, message, bit in _OVERFLOWS:
+        result.overflow[:] |= int(bit) * (message in printed.getvalue())
+      bits = int(np.bitwise_or.reduce(result.overflow))
+      if bits & Overflow.CONTACTS and not self.options.nconmax:
+        self._nconmax *= 2
+      elif bits & Overflow.ROWS and not self.options.njmax:
+        self._njmax *= 2
+      else:
+        break
+    return result
+
+  def _overflow(self, d: mjw.Data) -> np.ndarray:
+    bits = int(Overflow.ROWS) * (d.nefc.numpy() > d.njmax)
+    if max(d.nacon.numpy()[0], d.ncollision.numpy()[0]) > d.naconmax:
+      bits |= int(Overflow.CONTACTS)
+    if self.options.nconmax:
+      # worlds share one pool, which a batch of this one state would overflow
+      used = np.bincount(warp_data.contact_worlds(d), minlength=d.nworld)
+      bits |= int(Overflow.CONTACTS) * (used > self.options.nconmax)
+    if hasattr(d, 'overflow'):
+      bits |= reported(d.overflow.numpy())
+    return bits
+
+  def evaluate(self, states: states_lib.States, step: bool) -> Record:
+    return self._until_it_fits(lambda: self._evaluate(states, step))
+
+  def _evaluate(self, states: states_lib.States, step: bool) -> Record:
+    # reading the step's own forward pass keeps a GPU's run-to-run scatter out
+    # of the integrator's stage
+    together = step and pipeline.step_keeps_forward(self.mjm)
+
+    def run(masks: batch.Batch) -> tuple[batch.Batch, mjw.Data]:
+      d = self._new_data(len(states))
+      warp_data.put(d, states.parts)
+      for name, mask in masks.items():
+        array = getattr(d, name)
+        if mask.all():
+          array.fill_(np.nan)
+        elif mask.any():
+          warp_data.assign(array, np.where(mask, np.nan, warp_data.host(array)))
+      (mjw.step if together else mjw.forward)(self._m, d)
+      return {
+        name: warp_data.host(getattr(d, name)) for name in self._outputs
+      }, d
+
+    dense, d = self._poison.run(run)
+    record = warp_data.record(self.mjm, d, states, dense)
+    overflow = self._overflow(d)
+    if step and not together:
+      d = self._new_data(len(states))
+      warp_data.put(d, states.parts)
+      mjw.step(self._m, d)
+      overflow |= self._overflow(d)
+    for name in states.only(batch.STEPPED) if step else ():
+      record.arrays[f'step.{name}'] = warp_data.host(getattr(d, name))
+    return record.replace(overflow=overflow)
+
+  def rollout(self, states: states_lib.States) -> Trajectory:
+    return self._until_it_fits(lambda: self._rollout(states))
+
+  def start(self, states: states_lib.States) -> backend.Run:
+    return _Run(self, states)
+
+  def _stepper(self, d: mjw.Data) -> Callable[[], None]:
+    """Returns what steps `d`: on CUDA, the replay of a captured graph."""
+    if not self._device.is_cuda:
+      return lambda: mjw.step(self._m, d)
+    mjw.step(self._m, self._new_data(d.nworld))  # loads the kernels
+    with wp.ScopedCapture() as capture:
+      mjw.step(self._m, d)
+    return lambda: wp.capture_launch(capture.graph)
+
+  def _rollout(self, states: states_lib.States) -> Trajectory:
+    d = self._new_data(1)
+    warp_data.put(d, states.take(slice(1)).parts)
+    step = self._stepper(d)
+
+    def tape(name: str) -> wp.array:
+      like = getattr(d, name)
+      return wp.empty((len(states), *like.shape[1:]), dtype=like.dtype)
+
+    inputs = {}
+    for name, values in states.only(states_lib.DRIVING).items():
+      if hasattr(d, name) and (values != values[0]).any():
+        inputs[name] = tape(name)
+        warp_data.assign(inputs[name], values)
+    names = [*pipeline.observed(self.mjm), 'nefc', 'nacon', 'ncollision']
+    outputs = {
+      name: tape(name)
+      for name in (*names, 'overflow')
+      if hasattr(d, name) and getattr(d, name).size
+    }
+
+    for t in range(len(states)):
+      for name, array in inputs.items():
+        now = getattr(d, name)
+        wp.copy(now, array, src_offset=t * now.size, count=now.size)
+      step()
+      for name, array in outputs.items():
+        now = getattr(d, name)
+        wp.copy(array, now, dest_offset=t * now.size, count=now.size)
+
+    result = {name: warp_data.host(array) for name, array in outputs.items()}
+    contacts = np.maximum(result.pop('nacon'), result.pop('ncollision'))
+    bits = int(Overflow.CONTACTS) * (contacts > d.naconmax)
+    bits |= int(Overflow.ROWS) * (result.pop('nefc') > d.njmax)
+    bits |= reported(result.pop('overflow', np.zeros_like(bits)))
+    return Trajectory(result, bits[:, 0])
+
+
+class _Run(backend.Run):
+  """One Data, stepped by graph replay on CUDA."""
+
+  def __init__(self, owner: Backend, states: states_lib.States) -> None:
+    self._owner = owner
+    self._names = [*states.only(states_lib.EVOLVING), 'nefc']
+    with owner._running():
+      self._d = owner._new_data(len(states))
+      warp_data.put(self._d, states.parts)
+      self._step = owner._stepper(self._d)
+
+  def write(self, parts: Mapping[str, np.ndarray]) -> None:
+    warp_data.put(self._d, parts)
+
+  def step(self, count: int = 1) -> None:
+    with self._owner._running():
+      for _ in range(count):
+        self._step()
+      wp.synchronize_device()
+
+  def read(self) -> batch.Batch:
+    d = self._d
+    result = {
+      n: warp_data.host(getattr(d, n)) for n in self._names if hasattr(d, n)
+    }
+    return {**result, 'overflow': self._owner._overflow(d)}
+
+  def memory(self) -> int:
+    parts = (self._d, self._d.contact, self._d.efc)
+    arrays = (value for part in parts for value in vars(part).values())
+    return sum(each.capacity for each in arrays if isinstance(each, wp.array))
+
+
+def reported(flags: np.ndarray) -> np.ndarray:
+  """Translates Data.overflow to the bits of Overflow."""
+  bits = np.zeros(flags.shape, int)
+  for name, _, bit in _OVERFLOWS:
+    flag = int(getattr(getattr(mjw, 'OverflowType', None), name, 0))
+    bits |= int(bit) * (flags & flag != 0)
+  return bits

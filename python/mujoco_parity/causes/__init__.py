@@ -1,0 +1,1 @@
+"""Experiments on a finding, and the catalogue of known differences."""

@@ -1,0 +1,140 @@
+"""The known causes of a difference, and the experiments that confirm them."""
+
+from collections.abc import Callable
+import dataclasses
+
+import mujoco
+import numpy as np
+
+from mujoco_parity import progress
+from mujoco_parity.causes import collision_causes
+from mujoco_parity.causes import experiments
+from mujoco_parity.causes import ignored
+from mujoco_parity.causes import solver_causes
+from mujoco_parity.causes.experiments import Experiments
+from mujoco_parity.core import fields
+from mujoco_parity.core import results
+from mujoco_parity.core.results import Cause
+from mujoco_parity.core.states import States
+from mujoco_parity.levels import comparison as comparison_lib
+
+_SOLVES = ('solver', 'integrator')
+
+
+def _scatter(trial: Experiments) -> Cause | None:
+  if trial.repeats.any() or not trial.on_gpu:
+    return None
+  cure = ''
+  if 'deterministic' in trial.comparison.backend.EXTRA:
+    cure = f'; opt.deterministic makes {trial.traits.title} repeat'
+  return Cause(
+    'scatter',
+    'it did not show again when the same states were run again',
+    f'see `mujoco-parity determinism`{cure}',
+  )
+
+
+def _tf32(trial: Experiments) -> Cause | None:
+  if not (trial.traits.full_precision and trial.on_gpu):
+    return None
+  if not trial.vanishes(extra=trial.traits.full_precision):
+    return None
+  return Cause(
+    'tf32',
+    "it goes away with JAX's matrix products in full float32; on a GPU they "
+    'are TF32, with 10 bits of mantissa, by default',
+    'set JAX_DEFAULT_MATMUL_PRECISION=highest',
+  )
+
+
+def _inner_pass(trial: Experiments) -> Cause | None:
+  """Judges the forward passes that RK4 makes within the step."""
+  mjm = trial.mjm
+  if mjm.opt.integrator != mujoco.mjtIntegrator.mjINT_RK4:
+    return None
+  start, mjd = trial.states.to_data(mjm), trial.states.to_data(mjm)
+  inner = []
+  for share in (0.5, 0.5, 1.0):
+    mujoco.mj_forward(mjm, mjd)
+    time = share * mjm.opt.timestep
+    mjd.qpos = start.qpos
+    mujoco.mj_integratePos(mjm, mjd.qpos, mjd.qvel, time)
+    mjd.qvel, mjd.act = (
+      start.qvel + time * mjd.qacc,
+      start.act + time * mjd.act_dot,
+    )
+    inner.append(States.from_data([mjd]))
+  if not trial.comparison.backend.LIVE:
+    return None
+  comparison = trial.comparison
+  found = comparison.findings(comparison.run(States.join(inner), step=False))
+  if not found:
+    return None
+  return Cause(
+    'inner_forward_pass',
+    f'{found[0].field} of {found[0].element} differs in one of the further '
+    'forward passes that RK4 makes within this step',
+    f'look at the {found[0].stage} stage, not at the integrator',
+  )
+
+
+def _rounding_or_algorithm(trial: Experiments) -> Cause | None:
+  title = trial.traits.title
+  if not trial.traits.in_float64:
+    return None
+  if trial.vanishes(backend=trial.traits.in_float64):
+    return Cause(
+      'rounding',
+      f'it goes away when {title} runs in float64',
+      'set JAX_ENABLE_X64=1 where this matters, or accept the difference',
+    )
+  # with a variant, the difference may just be the variant's
+  if trial.setup.variant is not trial.setup.mjm or not trial.judged_last:
+    return None
+  return Cause(
+    'algorithm',
+    f'it stays when {title} runs in float64, so it computes '
+    'something else here',
+    f'avoid this feature on {title}, accept the difference, or report it',
+  )
+
+
+# in the order they are tried; the first that is confirmed is the cause
+_CAUSES: tuple[
+  tuple[tuple[str, ...], Callable[[Experiments], Cause | None]], ...
+] = (
+  (fields.STAGES, _tf32),
+  (('integrator',), _inner_pass),
+  (_SOLVES, solver_causes.warm_start),
+  (_SOLVES, solver_causes.iteration_limit),
+  (_SOLVES, solver_causes.tolerance_clamp),
+  (('solver',), solver_causes.small_friction),
+  (('collision',), collision_causes.box_box),
+  (('collision',), collision_causes.contact_cap),
+  (fields.STAGES, ignored.feature),
+  (('collision',), collision_causes.convex_search),
+  (('collision',), collision_causes.contact_patch),
+  (('constraints',), solver_causes.falling_impedance),
+  (fields.STAGES, _rounding_or_algorithm),
+)
+
+
+def explain(
+  comparison: comparison_lib.Comparison, finding: results.Finding
+) -> results.Finding:
+  """Returns the finding with its effect, and with its cause if one is found."""
+  with progress.task(f'looking for the cause of {finding.field}'):
+    effect = experiments.effect(comparison, finding)
+    cause = finding.cause
+    if finding.stage != 'rollout':
+      cause = _cause(Experiments(comparison, finding))
+  return dataclasses.replace(finding, effect=effect, cause=cause)
+
+
+def _cause(trial: Experiments) -> Cause | None:
+  if not np.any(trial.repeats):
+    return _scatter(trial)
+  tried = (
+    test(trial) for stages, test in _CAUSES if trial.finding.stage in stages
+  )
+  return next(filter(None, tried), None)

@@ -1,0 +1,88 @@
+"""Known causes of a difference in contacts."""
+
+import mujoco
+import numpy as np
+
+from mujoco_parity.causes.experiments import Experiments
+from mujoco_parity.core import elements
+from mujoco_parity.core.results import Cause
+from mujoco_parity.tolerance import collision
+
+_GEOM = mujoco.mjtGeom
+
+
+def _geom_types(trial: Experiments) -> set[int]:
+  return elements.geom_types(trial.finding._variety)
+
+
+def _is_searched(trial: Experiments) -> bool:
+  """Whether the backend gives the pair to its convex collider."""
+  assert trial.finding._locus is not None
+  _, kind, geoms = trial.finding._locus
+  if kind != 'geom' or not trial.traits.convex_search:
+    return False
+  return bool(collision.iterative(trial.mjm, np.array(geoms)))
+
+
+def box_box(trial: Experiments) -> Cause | None:
+  if not trial.traits.convex_search or _geom_types(trial) != {
+    int(_GEOM.mjGEOM_BOX)
+  }:
+    return None
+  if not trial.vanishes('flag.nativeccd=disable'):
+    return None
+  return Cause(
+    'box_box_collider',
+    f'it goes away with nativeccd disabled: {trial.traits.title} gives box-box '
+    'pairs to its convex collider (4 contacts at most), MuJoCo to a box '
+    'collider (8)',
+    'set <flag nativeccd="disable"/>, or accept the difference',
+  )
+
+
+def contact_cap(trial: Experiments) -> Cause | None:
+  finding, kinds = trial.finding, _geom_types(trial)
+  surfaces = {
+    int(_GEOM.mjGEOM_HFIELD): 'height field',
+    int(_GEOM.mjGEOM_MESH): 'mesh',
+  }
+  surface = next(
+    (name for kind, name in surfaces.items() if kind in kinds), None
+  )
+  if finding.field != 'contact.count' or not surface:
+    return None
+  if not 0 < finding.value < finding.reference or finding.reference <= 4:
+    return None
+  return Cause(
+    'contact_cap',
+    f'MuJoCo makes {finding.reference:.0f} contacts and the backend '
+    f'{finding.value:.0f}: it keeps at most 4 for a pair with a {surface}',
+    'use primitives or a coarser surface there, or accept the difference',
+  )
+
+
+def convex_search(trial: Experiments) -> Cause | None:
+  opt = trial.mjm.opt
+  more = f'opt.ccd_iterations={max(100, 2 * opt.ccd_iterations)}'
+  if not (_is_searched(trial) and trial.vanishes(more)):
+    return None
+  return Cause(
+    'ccd_iteration_limit',
+    f'it goes away with {more}: the convex collider stops at '
+    f'{opt.ccd_iterations}',
+    f'set {more}',
+  )
+
+
+def contact_patch(trial: Experiments) -> Cause | None:
+  single = trial.mjm.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_MULTICCD
+  if single or not (
+    _is_searched(trial) and trial.vanishes('flag.multiccd=disable')
+  ):
+    return None
+  return Cause(
+    'contact_patch',
+    'it goes away with multiccd disabled: the engines agree on the deepest '
+    'point, and spread different contacts over the touching faces',
+    'set <flag multiccd="disable"/>, or accept the difference',
+  )

@@ -1,0 +1,232 @@
+"""One check from end to end: inputs, comparison, diagnosis."""
+
+from collections.abc import Callable, Sequence
+import dataclasses
+from typing import Any
+
+import mujoco
+
+from mujoco_parity import errors
+from mujoco_parity import files
+from mujoco_parity import progress
+from mujoco_parity.backends import backend
+from mujoco_parity.backends import registry
+from mujoco_parity.backends.recorded import engine as recorded_lib
+from mujoco_parity.causes import catalogue
+from mujoco_parity.commands.check import tracing
+from mujoco_parity.core import results
+from mujoco_parity.core import states as states_lib
+from mujoco_parity.formats import accepted
+from mujoco_parity.formats import trace
+from mujoco_parity.inputs import models
+from mujoco_parity.inputs import overrides
+from mujoco_parity.inputs import user
+from mujoco_parity.levels import comparison as comparison_lib
+from mujoco_parity.levels import variants
+from mujoco_parity.levels import verdict
+from mujoco_parity.reference import evaluator
+from mujoco_parity.reference import native
+from mujoco_parity.report.html import replay
+from mujoco_parity.sampling import choosing
+
+_MOST_STEPS = 1_000_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+  """The options of `check`, which documents them."""
+
+  levels: Sequence[int] = (1, 2, 3)
+  steps: int | None = None
+  keyframe: int | str | None = None
+  seed: int = 0
+  device: str | None = None
+  states: Any = None
+  ctrl: Any = None
+  policy: Callable[[mujoco.MjModel, mujoco.MjData], Any] | None = None
+  override: Sequence[str] = ()
+  backend_model: models.Source | None = None
+  nconmax: int | None = None
+  njmax: int | None = None
+  tolerance: str = 'measured'
+  shadow: str = 'auto'
+  accept: files.PathLike | None = None
+  save_trace: files.PathLike | None = None
+  replay: bool = False  # whether to keep what the HTML page draws
+
+  def __post_init__(self) -> None:
+    for level in self.levels or [0]:
+      if level not in (1, 2, 3):
+        raise errors.unknown('level', level, '123')
+    for name, valid in (
+      ('tolerance', ('measured', 'table')),
+      ('shadow', ('auto', 'native', 'emulated')),
+    ):
+      if getattr(self, name) not in valid:
+        raise errors.unknown(name, getattr(self, name), valid)
+    for name in ('steps', 'nconmax', 'njmax'):
+      value = getattr(self, name)
+      if value is not None and not 1 <= value <= _MOST_STEPS:
+        raise errors.InputError(
+          f'{name} must be from 1 to {_MOST_STEPS}, not {value}'
+        )
+    if self.seed < 0:
+      raise errors.InputError(f'seed must be 0 or more, not {self.seed}')
+    given = [
+      n for n in ('states', 'ctrl', 'policy') if getattr(self, n) is not None
+    ]
+    if len(given) > 1:
+      raise errors.InputError(f'give only one of {" and ".join(given)}')
+    if self.shadow == 'native' and not native.version():
+      raise errors.InputError(native.MISSING)
+    if self.accept is not None:
+      accepted.read(self.accept)
+
+
+class Job:
+  """One model under one request, for any number of backends."""
+
+  def __init__(self, source: models.Source, request: Request) -> None:
+    self.request = request
+    self.label = models.label(source)
+    shared = [o for o in request.override if not o.startswith('backend.')]
+    self._extra = {
+      name.removeprefix('backend.'): text
+      for name, text in map(overrides.split, request.override)
+      if name.startswith('backend.')
+    }
+    self.mjm = self.variant = overrides.apply(models.load(source), shared)
+    if request.backend_model is not None:
+      self.variant = overrides.apply(models.load(request.backend_model), shared)
+      models.require_same_elements(self.mjm, self.variant)
+    self.reference = evaluator.installed(self.mjm)
+    self._sample: choosing.Sample | None = None
+    self.unwritten: list[errors.WriteError] = []
+
+  def sample(self) -> choosing.Sample:
+    """Returns the states to judge."""
+    if self._sample is None:
+      with progress.task('running the reference'), models.quiet():
+        self._sample = self._choose_states()
+    return self._sample
+
+  def _choose_states(self) -> choosing.Sample:
+    mjm, request = self.mjm, self.request
+    start = states_lib.initial(mjm, request.keyframe)
+    if not mjm.nv:
+      raise errors.InconclusiveError(
+        'the model has no joints, so nothing moves'
+      )
+    count = request.steps or choosing.DEFAULT_STATES
+    if request.states is not None:
+      states = user.states(mjm, request.states, start).take(
+        slice(request.steps)
+      )
+      return choosing.Sample(states, user.consecutive(mjm, states))
+    if request.ctrl is not None:
+      plan = user.controls(mjm, request.ctrl, start).take(slice(request.steps))
+      return choosing.follow(self.reference, plan)
+    if request.policy is not None:
+      states = user.run_policy(mjm, request.policy, start, count)
+      return choosing.Sample(states, user.consecutive(mjm, states))
+    if request.keyframe is not None:
+      return choosing.drive(mjm, self.reference, start, count, request.seed)
+    return choosing.default(mjm, self.reference, count, request.seed)
+
+  def setup(self, name: str, states: states_lib.States) -> comparison_lib.Setup:
+    """Returns how to compare a backend, with room for these states."""
+    request = self.request
+    with progress.task(f'importing {name}'):
+      valid = () if name.startswith(trace.PREFIX) else registry.find(name).EXTRA
+    for option in self._extra.keys() - valid:
+      raise errors.unknown(f'option of {name}', option, valid)
+    options = backend.Options(
+      choosing.peak(self.reference, states),
+      request.device,
+      request.nconmax,
+      request.njmax,
+      self._extra,
+    )
+    measured = request.tolerance == 'measured'
+    entries = [] if request.accept is None else accepted.read(request.accept)
+    return comparison_lib.Setup(
+      self.mjm,
+      self.variant,
+      name,
+      options,
+      measured,
+      request.shadow,
+      accepted.Accepted.of(entries, self.label, name),
+    )
+
+  def check(self, name: str) -> results.Result:
+    """Returns the diagnosed result for one backend."""
+    registry.require(name)
+    try:
+      with models.quiet():
+        recorded = name.startswith(trace.PREFIX)
+        return self._check_trace(name) if recorded else self._check_live(name)
+    except errors.InconclusiveError as error:
+      return results.Result(
+        self.label, name, results.INCONCLUSIVE, reason=str(error)
+      )
+
+  def _check_live(self, name: str) -> results.Result:
+    sample, path = self.sample(), self.request.save_trace
+    comparison = comparison_lib.Comparison(self.setup(name, sample.states))
+    tape, wanted = trace.Tape(), self.request.levels
+    if path is not None:
+      # a trace holds every state, even if only level 3 was asked for
+      comparison.tape, wanted = tape, (1, *wanted)
+    result = verdict.run(comparison, sample, wanted, self.label)
+    comparison.tape = None
+    result = self._diagnosed(comparison, result)
+    if path is not None:
+      with files.attempt(path, self.unwritten):
+        tracing.save(path, tape, comparison, result)
+    return result
+
+  def _check_trace(self, name: str) -> results.Result:
+    request = self.request
+    if request.save_trace is not None:
+      raise errors.InputError('a trace cannot be saved as a trace')
+    if request.backend_model is not None:
+      raise errors.InputError(
+        'a trace cannot run --backend_model: its outputs are recorded already'
+      )
+    recorded = trace.Trace(name.removeprefix(trace.PREFIX), self.mjm)
+    count = min(recorded.count, request.steps or recorded.count)
+    states = recorded.record.states.take(slice(count))
+    setup = self.setup(name, states)
+    engine = recorded_lib.Backend(self.mjm, setup.options, recorded)
+    comparison = comparison_lib.Comparison(setup, engine)
+    sample = choosing.Sample(states, min(len(recorded.rollout), count))
+    result = verdict.run(comparison, sample, request.levels, self.label)
+    choosers = (request.states, request.ctrl, request.policy, request.keyframe)
+    if any(each is not None for each in choosers):
+      note = 'the states are those of the trace, not those asked for'
+      result = dataclasses.replace(result, notes=(*result.notes, note))
+    return tracing.with_recorded_causes(
+      recorded.header, self._diagnosed(comparison, result)
+    )
+
+  def _diagnosed(
+    self, comparison: comparison_lib.Comparison, result: results.Result
+  ) -> results.Result:
+    findings = result.findings
+    differences: tuple[str, ...] = ()
+    notes = [note] if (note := registry.untested_version()) else []
+    if self.variant is not self.mjm:
+      differences = variants.differences(self.mjm, self.variant)
+      if differences and not findings:
+        notes.append(
+          'the two models differ, but no output shows it in these states'
+        )
+    result = dataclasses.replace(
+      result, model_differences=differences, notes=result.notes + tuple(notes)
+    )
+    explained = tuple(catalogue.explain(comparison, f) for f in findings)
+    result = result.with_findings(explained)
+    if self.request.replay:
+      result = replay.attach(result, comparison.evaluate)
+    return result

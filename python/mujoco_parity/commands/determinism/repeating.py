@@ -1,0 +1,124 @@
+"""`determinism` from end to end: each mode of a backend, and what it costs."""
+
+from collections.abc import Mapping
+import dataclasses
+
+import numpy as np
+
+from mujoco_parity import errors
+from mujoco_parity import progress
+from mujoco_parity.backends import backend
+from mujoco_parity.backends.native import installed
+from mujoco_parity.commands import timing
+from mujoco_parity.commands import trials
+from mujoco_parity.commands.check import checking
+from mujoco_parity.commands.determinism import runs as determinism
+from mujoco_parity.core import results
+from mujoco_parity.core.states import States
+from mujoco_parity.inputs import models
+from mujoco_parity.report.html import replay
+from mujoco_parity.sampling import choosing
+
+DEFAULT_STEPS = 500
+_OPTION = 'deterministic'
+
+
+def check(
+  job: checking.Job, name: str, worlds: int, rounds: int
+) -> results.Result:
+  """Returns `match` if every mode of the backend repeats bit for bit."""
+  cls = installed.find(name)
+  extra = trials.backend_options(job.request.override)
+  trials.require_known(extra, [name])
+  try:
+    with models.quiet():
+      plan = trials.plan(job, job.request.steps or DEFAULT_STEPS)
+      plan = choosing.follow(job.reference, plan).states
+      options = trials.options(job, plan, extra)
+      with progress.task(f'loading {name}'):
+        engines = {'default': cls(job.variant, options)}
+      return _compare(job, name, engines, plan, worlds, rounds)
+  except errors.InconclusiveError as error:
+    return results.Result(
+      job.label, name, results.INCONCLUSIVE, reason=str(error)
+    )
+
+
+def _compare(
+  job: checking.Job,
+  name: str,
+  engines: dict[str, backend.Backend],
+  plan: States,
+  worlds: int,
+  rounds: int,
+) -> results.Result:
+  first, notes = engines['default'], []
+  outcomes = {'default': determinism.repeat(first, plan, worlds)}
+  options = first.options
+  if _OPTION in options.extra:
+    label = f'{_OPTION}={options.extra[_OPTION]}'
+    engines, outcomes = {label: first}, {label: outcomes['default']}
+  elif _OPTION in first.EXTRA:
+    extra = {**options.extra, _OPTION: 'true'}
+    try:
+      second = type(first)(first.mjm, dataclasses.replace(options, extra=extra))
+      outcomes[_OPTION] = determinism.repeat(second, plan, worlds)
+      engines[_OPTION] = second
+    except (errors.InputError, errors.InconclusiveError) as error:
+      notes.append(f'the deterministic mode was not run: {error}')
+  else:
+    notes.append(f'{name} has no deterministic mode')
+
+  middle = plan.take([len(plan) // 2])
+  costs = timing.measure(list(engines.values()), middle, worlds, rounds)
+  modes = [
+    {'mode': mode, 'outcome': outcome, 'cost': cost}
+    for (mode, outcome), cost in zip(outcomes.items(), costs, strict=True)
+  ]
+  parted = [mode for mode, each in outcomes.items() if each.finding]
+  mode = (parted or list(outcomes))[0]
+  one, other = outcomes[mode]._tracks
+  result = results.Result(
+    job.label,
+    name,
+    results.MATCH,
+    states=len(plan),
+    reason=next(
+      (each.reason for each in outcomes.values() if each.reason), None
+    ),
+    device=first.device,
+    notes=tuple(notes),
+    extra={
+      'worlds': worlds,
+      'modes': modes,
+      'labels': {'reference': 'run A', 'backend': 'run B'},
+    },
+    _detail=results.Detail(
+      job.mjm,
+      one,
+      {},
+      np.zeros(len(one), bool),
+      {'reference': one, 'backend': other},
+    ),
+  ).with_findings(_findings(outcomes))
+  if job.request.replay:
+    result = replay.attach(result, engines[mode].evaluate)
+  return result
+
+
+def _findings(
+  outcomes: Mapping[str, determinism.Outcome],
+) -> tuple[results.Finding, ...]:
+  """Returns where the modes part, with the cure if one was seen to work."""
+  cure, cause = outcomes.get(_OPTION), None
+  if cure and not (cure.finding or cure.reason):
+    cause = results.Cause(
+      'nondeterminism',
+      'the same runs are bitwise identical in the deterministic mode',
+      f'use --override=backend.{_OPTION}=true',
+    )
+  return tuple(
+    dataclasses.replace(each.finding, cause=cause)
+    for each in outcomes.values()
+    if each.finding
+  )

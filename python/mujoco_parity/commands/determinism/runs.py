@@ -1,0 +1,137 @@
+"""Runs the same inputs twice, and as equal worlds, and compares the bits."""
+
+import dataclasses
+
+import numpy as np
+
+from mujoco_parity import progress
+from mujoco_parity.backends import backend
+from mujoco_parity.backends import stepping
+from mujoco_parity.commands.determinism import parting
+from mujoco_parity.core import batch
+from mujoco_parity.core import fields
+from mujoco_parity.core import results
+from mujoco_parity.core import states as states_lib
+from mujoco_parity.core.record import Trajectory
+from mujoco_parity.core.states import States
+
+# what the parts of a state are made of, in the order in which they are named
+_KINDS = {
+  'qvel': 'dof',
+  'qpos': 'coordinate',
+  'act': 'activation',
+  'qacc_warmstart': 'dof',
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Scatter:
+  """How far apart worlds that should be equal are."""
+
+  first_step: int | None  # the step that first leaves them unequal, from 0
+  qpos: float  # the largest difference at the end
+  qvel: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+  """Two runs of one engine."""
+
+  runs: Scatter  # each world of run B against the same world of run A
+  worlds: Scatter  # each world of run A against its first
+  finding: results.Finding | None
+  contact_order_varies: bool
+  reason: str | None  # why equal runs would prove nothing
+
+  _tracks: tuple[States, States] = dataclasses.field(repr=False)
+
+
+def repeat(engine: backend.Backend, plan: States, worlds: int) -> Outcome:
+  """Steps two runs side by side from plan's first row, under its controls."""
+  start = plan.take(slice(1))
+  pair = [
+    stepping.follow(engine.start(start.repeat(worlds)), plan, worlds)
+    for _ in range(2)
+  ]
+  first: dict[str, int] = {}
+  history: list[batch.Batch] = []
+  fallback, reason = None, None
+  # the world that the page draws beside the first one
+  ghost = worlds
+  with progress.task('stepping two runs') as task:
+    for step, both in enumerate(zip(*pair, strict=True)):
+      task.text = f'stepping two runs: {step} of {len(plan)} steps done'
+      now = batch.join(both)
+      reason = reason or _trouble(now, step)
+      now = {k: v for k, v in now.items() if k in states_lib.EVOLVING}
+      for name, (one, other) in _pairs(worlds).items():
+        parted = [parting.unequal(v[one], v[other]) for v in now.values()]
+        if (which := np.hstack(parted).any(axis=1)).any():
+          if not first:
+            rows = [one[which.argmax()], other[which.argmax()]]
+            fallback = _in_state(engine, batch.take(now, np.array(rows)), step)
+            ghost = rows[1]
+          first.setdefault(name, step)
+      history.append(batch.take(now, np.array([0, ghost])))
+
+  tracks = [
+    Trajectory(
+      batch.take(batch.join(history), slice(i, None, 2)),
+      np.zeros(len(plan), int),
+    ).visited(plan)
+    for i in range(2)
+  ]
+  finding, reordered = None, False
+  if fallback:
+    at = fallback.state
+    finding, reordered = parting.locate(
+      engine.mjm, engine.evaluate, tracks[0].take([at]), at
+    )
+  scatter = {
+    name: Scatter(
+      first.get(name), *(_distance(now[k], *rows) for k in ('qpos', 'qvel'))
+    )
+    for name, rows in _pairs(worlds).items()
+  }
+  return Outcome(
+    scatter['runs'],
+    scatter['worlds'],
+    finding or fallback,
+    reordered,
+    reason,
+    (tracks[0], tracks[1]),
+  )
+
+
+def _pairs(worlds: int) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+  """Returns the rows to compare, of run A's worlds followed by run B's."""
+  each = np.arange(worlds)
+  return {'runs': (each, each + worlds), 'worlds': (0 * each, each)}
+
+
+def _distance(values: np.ndarray, one: np.ndarray, other: np.ndarray) -> float:
+  with np.errstate(invalid='ignore'):
+    return float(np.abs(values[one].astype(float) - values[other]).max())
+
+
+def _trouble(now: batch.Batch, step: int) -> str | None:
+  if np.any(now.get('overflow', 0)):
+    return f'a buffer overflowed at step {step}; raise --nconmax and --njmax'
+  if not (np.isfinite(now['qpos']).all() and np.isfinite(now['qvel']).all()):
+    return f'the state is not finite after step {step}'
+  return None
+
+
+def _in_state(
+  engine: backend.Backend, two: batch.Batch, step: int
+) -> results.Finding:
+  """Names the difference by the state alone, in case it does not recur."""
+  for name in (*_KINDS, *states_lib.EVOLVING):
+    field = dataclasses.replace(
+      fields.BY_NAME['rollout.qvel'],
+      name=f'rollout.{name}',
+      kind=_KINDS.get(name, 'slot'),
+    )
+    if found := parting.in_array(engine.mjm, field, two.get(name), step):
+      return found
+  raise AssertionError('the states are equal')

@@ -1,0 +1,41 @@
+"""Where a reduction writes, and what it must never overwrite."""
+
+from collections.abc import Sequence
+import dataclasses
+import pathlib
+from typing import Any
+
+from mujoco_parity import errors
+from mujoco_parity.commands.reduce import script
+from mujoco_parity.inputs import protection
+
+
+@dataclasses.dataclass(frozen=True)
+class Outputs:
+  """The files of a reduction, named after the model's."""
+
+  model: str
+  reports: tuple[str, ...] = ()  # others that the caller will write
+
+  def path(self, suffix: str) -> pathlib.Path:
+    return pathlib.Path(self.model).with_suffix(suffix)
+
+  def require_safe(self, sources: Sequence[str], others: Sequence[Any]) -> None:
+    """Fails unless every file can be written without harm to another.
+
+    Args:
+      sources: the model, and the backend's variant if there is one.
+      others: the other inputs, some of which may be paths.
+    """
+    if pathlib.Path(self.model).suffix != '.xml':
+      raise errors.InputError(f'--out must end in .xml, unlike {self.model}')
+    models = [self.path('.xml')]
+    models += [self.path('.backend.xml')] * (len(sources) > 1)
+    texts = [self.path('.py'), self.path('.md')]
+    protection.require_safe([*texts, *self.reports], sources, others, models)
+    # the user named only the model, so these two may be anything
+    for path in texts:
+      if path.exists() and script.MARK not in path.read_text(errors='replace'):
+        raise errors.InputError(
+          f'will not write {path}: reduce did not write it; give another --out'
+        )

@@ -1,0 +1,247 @@
+"""One reduction from end to end: a check, the search, and its files."""
+
+from collections.abc import Iterator, Sequence
+import dataclasses
+import runpy
+import shlex
+import time
+from typing import Any
+
+import mujoco
+
+from mujoco_parity import errors
+from mujoco_parity import files
+from mujoco_parity import progress
+from mujoco_parity.backends import console
+from mujoco_parity.backends import registry
+from mujoco_parity.commands.check import checking
+from mujoco_parity.commands.reduce import passes
+from mujoco_parity.commands.reduce import problem as problem_lib
+from mujoco_parity.commands.reduce import script
+from mujoco_parity.commands.reduce import search as search_lib
+from mujoco_parity.commands.reduce import text as reduction_report
+from mujoco_parity.commands.reduce import tree
+from mujoco_parity.commands.reduce.outputs import Outputs
+from mujoco_parity.core import results
+from mujoco_parity.core import states as states_lib
+from mujoco_parity.inputs import models
+from mujoco_parity.levels import comparison
+from mujoco_parity.levels import verdict
+
+
+def reduce(
+  source: str,
+  backend: str,
+  request: checking.Request,
+  outputs: Outputs,
+  finding: str | None = None,
+  anonymize: bool = False,
+  budget: float = 480,
+) -> results.Result:
+  """Writes the smallest model found, and returns the result of checking it.
+
+  The arguments are those of the `reduce` command. If there is nothing to
+  reduce, it writes nothing and returns the result for the model itself.
+  """
+  start = time.monotonic()
+  if not budget > 0:
+    raise errors.InputError(f'budget must be more than 0, not {budget}')
+  problem_lib.require_text(source, request.backend_model)
+  job = checking.Job(source, dataclasses.replace(request, replay=False))
+  paths = [source, *map(str, filter(None, [request.backend_model]))]
+  outputs.require_safe(paths, [request.states, request.ctrl, request.accept])
+  if not registry.find(backend).LIVE:
+    raise errors.InputError(f'reduce cannot run other models on {backend}')
+
+  with models.quiet():
+    problem = problem_lib.Problem(
+      list(zip(paths, (job.mjm, job.variant), strict=False)),
+      request.override,
+      anonymize,
+    )
+    try:
+      # an accepted difference may be named by its cause
+      first = job.check(backend) if request.accept else _compare(job, backend)
+    except errors.InconclusiveError as error:
+      return results.Result(
+        job.label, backend, results.INCONCLUSIVE, reason=str(error)
+      )
+    chosen = problem_lib.choose(first.findings, finding)
+    if chosen is None:
+      return first
+    run = _Run(backend, request, outputs, problem.sizes, start)
+    target, wanted = problem.target(chosen)
+    search = search_lib.Search(target, run.judge, start + budget, run.on_trial)
+    stopped = 'finished'
+    try:
+      with progress.task('reducing') as run.task:
+        if not passes.start(search, problem.starts(chosen), wanted):
+          note = 'the finding does not show once the model is saved as MJCF'
+          return dataclasses.replace(first, notes=(*first.notes, note))
+        passes.shrink(search, wanted)
+      return run.finish(search, stopped, diagnose=True)
+    except search_lib.OutOfTimeError:
+      stopped = 'budget'
+    except KeyboardInterrupt:
+      if search.best is None:
+        raise
+      stopped = 'interrupted'
+    return run.finish(search, stopped, diagnose=False)
+
+
+def _compare(job: checking.Job, backend: str) -> results.Result:
+  """Runs a check without its experiments, each of which can cost a compile."""
+  sample = job.sample()
+  compared = comparison.Comparison(job.setup(backend, sample.states))
+  return verdict.run(compared, sample, job.request.levels, job.label)
+
+
+@dataclasses.dataclass
+class _Run:
+  """Judges the candidates of one search, and writes the best."""
+
+  backend: str
+  request: checking.Request
+  outputs: Outputs
+  sizes: dict[str, int]  # of the user's model
+  start: float
+  task: progress.Task = dataclasses.field(init=False)
+  written: set[str] = dataclasses.field(default_factory=set)  # suffixes
+
+  def _request(self, mjm: mujoco.MjModel, variant: Any) -> checking.Request:
+    """Returns what the command in the report asks of a reduced model."""
+    return dataclasses.replace(
+      self.request,
+      levels=(1, 2, 3),
+      keyframe=0,
+      steps=1,
+      states=None,
+      ctrl=None,
+      policy=None,
+      override=[o for o in self.request.override if o.startswith('backend.')],
+      backend_model=variant,
+      accept=None,
+    )
+
+  def judge(self, compiled: Sequence[mujoco.MjModel]) -> results.Result:
+    mjm, variant = (*compiled, None)[:2]
+    job = checking.Job(mjm, self._request(mjm, variant))
+    return _compare(job, self.backend)
+
+  def on_trial(self, search: search_lib.Search, accepted: bool) -> None:
+    if not search.best:
+      return
+    sizes = reduction_report.counted(tree.sizes(search.best.root))
+    # the tasks of a trial hide ours, so each new size is said at once
+    if not self.task.text.endswith(f'at {sizes}'):
+      progress.LOGGER.info('trial %d: %s', search.trials, sizes)
+    self.task.text = f'{search.doing}: trial {search.trials}, at {sizes}'
+    if accepted:
+      self._write(search, search.case.result, 'running')
+
+  def finish(
+    self, search: search_lib.Search, stopped: str, diagnose: bool
+  ) -> results.Result:
+    """Writes the files; given time, checks and runs them from the disk."""
+    result = self._write(search, search.case.result, stopped)
+    if not diagnose:
+      return result
+    variant = str(self.outputs.path('.backend.xml'))
+    request = self._request(
+      search.case.mjm, variant if self.request.backend_model else None
+    )
+    fresh = checking.Job(self.outputs.model, request).check(self.backend)
+    if not any(search_lib.same(f, search.target) for f in fresh.findings):
+      note = 'the finding is not in every run: the last check did not show it'
+      fresh = dataclasses.replace(result, notes=(*result.notes, note))
+    return self._write(search, fresh, stopped, self._run_script())
+
+  def _run_script(self) -> tuple[int, str] | None:
+    """Returns the script's exit code and output; our kernels are loaded."""
+    if self.backend not in script.BACKENDS:
+      return None
+    with progress.task('running the script'), console.captured() as printed:
+      code = runpy.run_path(str(self.outputs.path('.py')))['main']()
+    return code, printed.getvalue()
+
+  def _texts(self, case: search_lib.Case) -> Iterator[tuple[str, bytes]]:
+    for suffix, text in zip(('.xml', '.backend.xml'), case.texts, strict=False):
+      yield suffix, text.encode()
+    if self.backend in script.BACKENDS:
+      names = [self.outputs.path(s).name for s in ('.xml', '.backend.xml')]
+      text = script.render(
+        case.mjm,
+        case.finding,
+        self.backend,
+        names[: len(case.texts)],
+        script.Options(
+          self.request.device,
+          self.request.nconmax,
+          self.request.njmax,
+          self._request(case.mjm, None).override,
+        ),
+      )
+      yield '.py', text.encode()
+
+  def _command(self, written: Sequence[str]) -> str:
+    """Returns the check that shows the finding, from the files' folder."""
+    name = lambda suffix: self.outputs.path(suffix).name
+    request, usual = self.request, checking.Request()
+    words = [
+      'mujoco-parity',
+      'check',
+      name('.xml'),
+      f'--backend={self.backend}',
+    ]
+    words += ['--keyframe=0', '--steps=1']
+    if '.backend.xml' in written:
+      words.append(f'--backend_model={name(".backend.xml")}')
+    for flag in ('device', 'nconmax', 'njmax', 'tolerance', 'shadow'):
+      if getattr(request, flag) != getattr(usual, flag):
+        words.append(f'--{flag}={getattr(request, flag)}')
+    words += [
+      f'--override={o}' for o in request.override if o.startswith('backend.')
+    ]
+    return shlex.join(words)
+
+  def _write(
+    self,
+    search: search_lib.Search,
+    result: results.Result,
+    stopped: str,
+    ran: tuple[int, str] | None = None,
+  ) -> results.Result:
+    case = search.case
+    contents = dict(self._texts(case))
+    figures = {
+      'stopped': stopped,
+      'seconds': round(time.monotonic() - self.start, 1),
+      'trials': search.trials,
+      'before': self.sizes,
+      'after': tree.sizes(case.root),
+      'files': [str(self.outputs.path(s)) for s in (*contents, '.md')],
+      'command': self._command(list(contents)),
+      'beyond_keyframe': list(states_lib.extras(case.mjm)),
+      'script_exit': ran and ran[0],
+    }
+    # the finding that was kept comes first
+    findings = sorted(
+      result.findings, key=lambda f: not search_lib.same(f, search.target)
+    )
+    result = dataclasses.replace(
+      result,
+      model=self.outputs.model,
+      findings=tuple(findings),
+      extra={'reduction': figures},
+    )
+    report = reduction_report.markdown(
+      result, registry.versions(), case.texts, ran[1] if ran else None
+    )
+    contents['.md'] = report.encode(errors='backslashreplace')
+    for suffix, content in contents.items():
+      with files.atomic(self.outputs.path(suffix)) as file:
+        file.write(content)
+    for suffix in self.written - contents.keys():
+      self.outputs.path(suffix).unlink(missing_ok=True)
+    self.written = set(contents)
+    return result

@@ -1,0 +1,226 @@
+"""`sweep` from end to end: the cost and the error of each setting."""
+
+from collections.abc import Mapping, Sequence
+import dataclasses
+import itertools
+import math
+
+import numpy as np
+
+from mujoco_parity import errors
+from mujoco_parity import progress
+from mujoco_parity.backends import backend
+from mujoco_parity.backends.native import installed
+from mujoco_parity.commands import timing
+from mujoco_parity.commands import trials
+from mujoco_parity.commands.check import checking
+from mujoco_parity.commands.sweep import accuracy
+from mujoco_parity.core import results
+from mujoco_parity.inputs import models
+from mujoco_parity.inputs import overrides
+from mujoco_parity.levels import comparison
+from mujoco_parity.levels import verdict
+from mujoco_parity.sampling import choosing
+
+DEFAULT = 'default'  # as a value, it leaves the option alone
+_JUDGED_STATES = 32
+_SIZING_STATES = 256
+_MOST_ROWS = 256
+
+
+@dataclasses.dataclass
+class _Row:
+  """One backend under one setting, filled in as the sweep goes."""
+
+  name: str
+  settings: Mapping[str, str]
+  job: checking.Job
+  result: results.Result
+  engine: backend.Backend | None = None
+  error: accuracy.Accuracy | None = None
+  peak_rows: int | None = None
+  costs: list[timing.Cost] = dataclasses.field(default_factory=list)
+
+  def give_up(self, reason: str) -> None:
+    failed = dataclasses.replace(self.result, reason=reason)
+    self.result = failed.with_findings(failed.findings)
+
+  def speed(self) -> float | None:
+    """Returns the simulated world-seconds a second, at the most worlds."""
+    if not self.costs:
+      return None
+    cost = self.costs[-1]
+    return cost.worlds * self.job.mjm.opt.timestep / cost.seconds
+
+
+def axes(vary: Sequence[str]) -> dict[str, list[str]]:
+  """Returns the values of each NAME=VALUE,VALUE,..."""
+  found: dict[str, list[str]] = {}
+  for name, text in map(overrides.split, vary):
+    values = [value.strip() for value in text.split(',')]
+    if not all(values):
+      raise errors.InputError(f'--vary={name}={text} has an empty value')
+    found[name] = list(dict.fromkeys([*found.get(name, ()), *values]))
+  if (count := math.prod(map(len, found.values()))) > _MOST_ROWS:
+    raise errors.InputError(
+      f'--vary makes {count} rows; the most is {_MOST_ROWS}'
+    )
+  return found
+
+
+def sweep(
+  job: checking.Job,
+  backends: Sequence[str],
+  vary: Sequence[str],
+  duration: float,
+  worlds: Sequence[int] | None,
+  rounds: int,
+) -> list[results.Result]:
+  """Returns a result for each backend and each combination of values.
+
+  Args:
+    job: the model, and what holds for every row.
+    backends: their names.
+    vary: NAME=VALUE,VALUE,... for each option.
+    duration: simulated seconds over which errors are measured.
+    worlds: the counts to time; by default fewer on a CPU than on a GPU.
+    rounds: of timing.
+  """
+  rows = _rows(job, backends, axes(vary))
+  with models.quiet():
+    timesteps = [row.job.mjm.opt.timestep for row in rows]
+    plan = trials.plan(job, 1, strength=0)
+    truth = accuracy.Truth(job.mjm, plan, duration, timesteps)
+    for index, row in enumerate(rows):
+      try:
+        with progress.task(f'running row {index + 1} of {len(rows)}'):
+          _run(row, truth)
+      except errors.InconclusiveError as error:
+        row.give_up(str(error))
+    _time(rows, truth, worlds, rounds)
+
+  fine = {
+    'timestep': truth.timestep,
+    'duration': duration,
+    'error': truth.accuracy,
+  }
+  best = unbeaten([_scores(row) for row in rows])
+  return [
+    dataclasses.replace(
+      row.result,
+      extra={
+        'settings': row.settings,
+        'costs': row.costs,
+        'world_seconds_per_second': row.speed(),
+        'peak_rows': row.peak_rows,
+        'error': row.error,
+        'best': is_best,
+        'fine': fine,
+      },
+    )
+    for row, is_best in zip(rows, best, strict=True)
+  ]
+
+
+def _rows(
+  job: checking.Job, backends: Sequence[str], values: Mapping[str, list[str]]
+) -> list[_Row]:
+  request = job.request
+  named = [*request.override, *(f'{name}={DEFAULT}' for name in values)]
+  trials.require_known(trials.backend_options(named), backends)
+  rows = []
+  for name in backends:
+    own = {trials.PREFIX + each for each in installed.find(name).EXTRA}
+
+    def applies(option: str, own: set[str] = own) -> bool:
+      return option in own or not option.startswith(trials.PREFIX)
+
+    fixed = [o for o in request.override if applies(overrides.split(o)[0])]
+    varied = {k: v for k, v in values.items() if applies(k)}
+    for chosen in itertools.product(*varied.values()):
+      settings = dict(zip(varied, chosen, strict=True))
+      changes = [f'{k}={v}' for k, v in settings.items() if v != DEFAULT]
+      changed = dataclasses.replace(request, override=[*fixed, *changes])
+      blank = results.Result(job.label, name, results.MATCH)
+      rows.append(_Row(name, settings, checking.Job(job.mjm, changed), blank))
+  return rows
+
+
+def _run(row: _Row, truth: accuracy.Truth) -> None:
+  """Rolls the backend out, and judges it along the reference's own run."""
+  job, request = row.job, row.job.request
+  plan = truth.plan(job.mjm.opt.timestep)
+  states = choosing.follow(job.reference, plan).states
+  extra = trials.backend_options(request.override)
+  options = trials.options(job, states, extra)
+  engine = installed.find(row.name)(job.variant, options)
+  row.result = dataclasses.replace(row.result, device=engine.device)
+
+  rolled = engine.rollout(plan)
+  if row.name != installed.NAME:
+    measured = request.tolerance == 'measured'
+    setup = comparison.Setup(
+      job.mjm, job.variant, row.name, options, measured, request.shadow
+    )
+    some = states.spaced(request.steps or _JUDGED_STATES)
+    row.result = verdict.run(
+      comparison.Comparison(setup, engine),
+      choosing.Sample(some, 0),
+      (1, 2),
+      row.result.model,
+    )
+  if rolled.overflow.any():
+    raise errors.InconclusiveError('a buffer overflowed in the rollout')
+  if not np.isfinite(rolled['qpos']).all():
+    raise errors.InconclusiveError('the rollout is not finite')
+  visited = rolled.visited(plan).spaced(_SIZING_STATES)
+  row.peak_rows = choosing.peak(job.reference, visited).rows
+  row.error = truth.measure(job.mjm, rolled['qpos'])
+  row.engine = engine
+
+
+def _time(
+  rows: Sequence[_Row],
+  truth: accuracy.Truth,
+  worlds: Sequence[int] | None,
+  rounds: int,
+) -> None:
+  live = [(row, row.engine) for row in rows if row.engine]
+  engines = [engine for _, engine in live]
+  if worlds is None:
+    on_gpu = any(engine.device != 'cpu' for engine in engines)
+    worlds = (1, 64, 1024) if on_gpu else (1, 8)
+  middle = truth.states.take([len(truth.states) // 2])
+  for count in sorted(set(worlds)):
+    costs = timing.measure(engines, middle, count, rounds)
+    for (row, _), cost in zip(live, costs, strict=True):
+      if isinstance(cost, str):
+        row.give_up(f'at {count} worlds: {cost}')
+      elif cost.overflow:
+        row.give_up(f'a buffer overflowed at {count} worlds')
+      else:
+        row.costs.append(cost)
+
+
+def _scores(row: _Row) -> list[float] | None:
+  """Returns what should be small; None for a row that did not finish."""
+  speed, error = row.speed(), row.error
+  if row.result.reason or speed is None or error is None:
+    return None
+  return [
+    -speed,
+    error.settling.worst,
+    error.penetration.worst if error.penetration else 0,
+    error.overshoot_degrees or 0,
+    error.overshoot_metres or 0,
+  ]
+
+
+def unbeaten(scores: Sequence[Sequence[float] | None]) -> list[bool]:
+  """Returns which rows have no rival lower in one score and higher in none."""
+  table = np.array([each for each in scores if each is not None])
+  return [
+    each is not None
+    and not ((table <= each).all(axis=1) & (table < each).any(axis=1)).any()
+    for each in scores
+  ]

@@ -1,0 +1,86 @@
+"""What commands that run one trajectory share, and backends' options."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from mujoco_parity import errors
+from mujoco_parity.backends import backend
+from mujoco_parity.backends.native import installed
+from mujoco_parity.commands.check import checking
+from mujoco_parity.core import states as states_lib
+from mujoco_parity.inputs import overrides
+from mujoco_parity.sampling import choosing
+from mujoco_parity.sampling import seeded
+
+PREFIX = 'backend.'
+
+
+def plan(
+  job: checking.Job, steps: int, strength: float = 1.0
+) -> states_lib.States:
+  """Returns the user's trajectory, or else one under seeded controls.
+
+  Args:
+    job: the model and the request. Without a keyframe, the first one is taken.
+    steps: the length of a seeded trajectory.
+    strength: of seeded controls; at 0 the keyframe's are held.
+  """
+  if not _is_seeded(job):
+    return _given(job)
+  rng = np.random.default_rng(job.request.seed)
+  return seeded.controls(job.mjm, _start(job), steps, rng, strength)
+
+
+def trajectory(job: checking.Job, steps: int) -> states_lib.States:
+  """Like `plan`, but the states of a stable run, as `check` would drive it."""
+  if not _is_seeded(job):
+    return _given(job)
+  seed = job.request.seed
+  return choosing.drive(job.mjm, job.reference, _start(job), steps, seed).states
+
+
+def _is_seeded(job: checking.Job) -> bool:
+  given = job.request.states is not None or job.request.ctrl is not None
+  # sample() says why a model without joints won't do
+  return not given and bool(job.mjm.nv)
+
+
+def _given(job: checking.Job) -> states_lib.States:
+  sample = job.sample()
+  return sample.states.take(slice(max(sample.trajectory, 1)))
+
+
+def _start(job: checking.Job) -> states_lib.States:
+  keyframe = job.request.keyframe
+  return states_lib.initial(
+    job.mjm, 0 if keyframe is None and job.mjm.nkey else keyframe
+  )
+
+
+def backend_options(settings: Iterable[str]) -> dict[str, str]:
+  """Returns the overrides that are a backend's own, without their prefix."""
+  return {
+    name.removeprefix(PREFIX): text
+    for name, text in map(overrides.split, settings)
+    if name.startswith(PREFIX)
+  }
+
+
+def require_known(options: Iterable[str], backends: Sequence[str]) -> None:
+  """Raises InputError for an option that none of the backends has."""
+  valid = {each: 0 for name in backends for each in installed.find(name).EXTRA}
+  for option in options:
+    if option not in valid:
+      raise errors.unknown(f'option of {", ".join(backends)}', option, valid)
+
+
+def options(
+  job: checking.Job, states: states_lib.States, extra: Mapping[str, str]
+) -> backend.Options:
+  """Returns how to run a backend, with room for these states."""
+  request = job.request
+  peak = choosing.peak(job.reference, states)
+  return backend.Options(
+    peak, request.device, request.nconmax, request.njmax, extra
+  )

@@ -1,1 +1,0 @@
-"""Judges a backend against the reference, stage by stage."""

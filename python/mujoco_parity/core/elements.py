@@ -1,0 +1,183 @@
+"""Names the element, and the component, that a compared number belongs to."""
+
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from mujoco_parity.core import batch
+from mujoco_parity.core import layouts
+from mujoco_parity.core import names
+
+_ROW = mujoco.mjtConstraint
+_ROW_KINDS = {
+  int(_ROW.mjCNSTR_EQUALITY): ('equality', ''),
+  int(_ROW.mjCNSTR_FRICTION_DOF): ('dof', 'friction of '),
+  int(_ROW.mjCNSTR_FRICTION_TENDON): ('tendon', 'friction of '),
+  int(_ROW.mjCNSTR_LIMIT_JOINT): ('joint', 'limit of '),
+  int(_ROW.mjCNSTR_LIMIT_TENDON): ('tendon', 'limit of '),
+}
+_TYPES = 1000  # more than any mjtGeom that collides
+_VECTORS = tuple('xpos xipos anchor axis com .pos normal linvel angmom'.split())
+_SPATIAL = ('cvel', 'cdof_dot', 'cacc', 'cfrc_')  # rotation, then translation
+_FREE = [f'{kind} {axis}' for kind in ('linear', 'angular') for axis in 'xyz']
+
+
+class Element(NamedTuple):
+  """An element as a report names it, and as the model numbers it."""
+
+  text: str
+  kind: str = ''  # of inputs.names, if it is such an element
+  ids: tuple[int, ...] = ()
+
+
+def count(mjm: mujoco.MjModel, kind: str, columns: int) -> int:
+  """Returns how many elements share the columns of a dense field."""
+  sizes = {
+    'body': mjm.nbody,
+    'joint': mjm.njnt,
+    'geom': mjm.ngeom,
+    'site': mjm.nsite,
+    'camera': mjm.ncam,
+    'vertex': mjm.nflexvert,
+    'tendon': mjm.ntendon,
+    'actuator': getattr(mjm, 'nout', mjm.nu),
+    'dof': mjm.nv,
+  }
+  return sizes.get(kind, columns)
+
+
+def pair_code(mjm: mujoco.MjModel, geoms: np.ndarray) -> np.ndarray:
+  """Returns one number for each two geom ids, in either order."""
+  geom1, geom2 = geoms[..., 0].astype(np.int64), geoms[..., 1].astype(np.int64)
+  return np.minimum(geom1, geom2) * colliders(mjm) + np.maximum(geom1, geom2)
+
+
+def pair_of(mjm: mujoco.MjModel, codes: np.ndarray) -> np.ndarray:
+  """Undoes pair_code; the first axis of the result has the two ids."""
+  return np.array(np.divmod(codes, colliders(mjm)))
+
+
+def colliders(mjm: mujoco.MjModel) -> int:
+  """Returns how many ids a contact can name: the geoms, then the flexes."""
+  return max(mjm.ngeom + mjm.nflex, 1)
+
+
+def collider_types(mjm: mujoco.MjModel) -> np.ndarray:
+  """Returns the mjtGeom of each of those."""
+  flexes = np.full(mjm.nflex, int(mujoco.mjtGeom.mjGEOM_FLEX))
+  return np.concatenate([mjm.geom_type, flexes])
+
+
+def variety(mjm: mujoco.MjModel, kind: str, codes: np.ndarray) -> np.ndarray:
+  """Tells apart elements that different code computes, as their causes differ.
+
+  Args:
+    mjm: the model.
+    kind: of a field.
+    codes: of some of its elements.
+
+  Returns:
+    A number for each: the two types of a geom pair, the type of a constraint
+    or a sensor, and 0 for other kinds.
+  """
+  if kind == 'pair':
+    low, high = np.sort(collider_types(mjm)[pair_of(mjm, codes)], 0)
+    return _TYPES * low + high
+  if kind == 'reading':
+    return np.repeat(mjm.sensor_type, mjm.sensor_dim)[codes]
+  return codes >> 48
+
+
+def geom_types(pair_variety: int) -> set[int]:
+  return set(divmod(pair_variety, _TYPES))
+
+
+def row_code(kind: np.ndarray, ids: np.ndarray) -> np.ndarray:
+  """Returns one number for each constraint; a contact's id is its pair code."""
+  return (kind.astype(np.int64) << 48) + ids
+
+
+def describe(mjm: mujoco.MjModel, kind: str, index: int) -> Element:
+  """Names the element with an index or code among those of a field's kind."""
+  if kind == 'pair':
+    return _pair(mjm, *divmod(index, colliders(mjm)))
+  if kind == 'row':
+    row_type, index = divmod(index, 1 << 48)
+    if row_type in batch.CONTACT_ROWS:
+      return describe(mjm, 'pair', index)
+    kind, prefix = _ROW_KINDS[row_type]
+    inner = describe(mjm, kind, index)
+    return inner._replace(text=prefix + inner.text)
+  if kind in ('clock', 'slot'):
+    return Element('time' if kind == 'clock' else f'slot {index}')
+
+  if kind == 'energy':
+    return Element(('potential energy', 'kinetic energy')[index])
+
+  word = 'dof' if kind in ('dof', 'entry') else None
+  if owners := _owners(mjm, kind):
+    kind, index = owners[0], int(owners[1][index])
+  return Element(
+    f'{word or kind} {names.name(mjm, kind, index)}', kind, (index,)
+  )
+
+
+def _pair(mjm: mujoco.MjModel, low: int, high: int) -> Element:
+  if high < mjm.ngeom:
+    return Element(names.pair(mjm, low, high), 'geom', (low, high))
+  flex = describe(mjm, 'flex', high - mjm.ngeom)
+  other = ('geom', low) if low < mjm.ngeom else ('flex', low - mjm.ngeom)
+  return flex._replace(text=f'{describe(mjm, *other).text}|{flex.text}')
+
+
+def _owners(mjm: mujoco.MjModel, kind: str) -> tuple[str, np.ndarray] | None:
+  """Returns the named elements that those of a finer kind are part of."""
+
+  def each(sizes: np.ndarray) -> np.ndarray:
+    return np.repeat(np.arange(len(sizes)), sizes)
+
+  match kind:
+    case 'dof':
+      return 'joint', mjm.dof_jntid
+    case 'entry':
+      return 'joint', mjm.dof_jntid[layouts.mass_entries(mjm)[0]]
+    case 'coordinate':
+      return 'joint', each(np.diff(mjm.jnt_qposadr, append=mjm.nq))
+    case 'activation':
+      return 'actuator', each(mjm.actuator_actnum)
+    case 'actuator' if hasattr(mjm, 'actuator_outnum'):
+      return 'actuator', each(mjm.actuator_outnum)
+    case 'reading':
+      return 'sensor', each(mjm.sensor_dim)
+    case 'tree':
+      return 'body', mjm.tree_bodyadr
+    case 'vertex':
+      return 'flex', each(mjm.flex_vertnum)
+  return None
+
+
+def component(
+  mjm: mujoco.MjModel, field: str, kind: str, index: int, column: int
+) -> str | None:
+  """Names one of an element's numbers, if it has several."""
+  if field in ('ten_J', 'actuator_moment'):
+    return describe(mjm, 'dof', column).text
+  if kind == 'entry':
+    return describe(mjm, 'dof', int(mjm.M_colind[index])).text
+  if kind == 'row':
+    return f'row {column}'
+  if field.endswith(_VECTORS):
+    return 'xyz'[column]
+  if field.startswith(_SPATIAL):
+    return _FREE[column - 3]
+  if field.endswith(('quat', 'mat', 'inertia', 'moment', 'cdof', 'friction')):
+    return f'[{column}]'
+  if field.endswith(('frame', 'solref', 'solimp')):
+    return f'[{column}]'
+  if owners := _owners(mjm, kind):
+    siblings = np.flatnonzero(owners[1] == owners[1][index])
+    place = index - siblings[0]
+    if len(siblings) > 1:
+      return _FREE[place - len(siblings)] if kind == 'dof' else f'[{place}]'
+  return None

@@ -1,0 +1,223 @@
+"""The frozen results of a comparison. Their fields are those of the JSON."""
+
+from collections.abc import Mapping
+import dataclasses
+import math
+from typing import Any, NamedTuple
+
+import mujoco
+import numpy as np
+
+from mujoco_parity.core import fields
+from mujoco_parity.core.elements import Element
+from mujoco_parity.core.states import States
+
+MATCH, DIFFERS, INCONCLUSIVE = 'match', 'differs', 'inconclusive'
+
+
+def _private(default: Any = None) -> Any:
+  """A field for our own later use, which is not written to reports."""
+  return dataclasses.field(default=default, repr=False, compare=False)
+
+
+@dataclasses.dataclass(frozen=True)
+class Cause:
+  id: str
+  evidence: str
+  remedy: str
+
+
+class Signature(NamedTuple):
+  """What makes two findings the same, wherever in the model they are."""
+
+  stage: str
+  field: str
+  variety: int  # of geom pair, constraint or sensor; see elements.variety
+  finite: bool  # a NaN is another fault than a wrong number
+
+  def is_related(self, other: 'Signature') -> bool:
+    """Whether one fault can show as either, as a small change would make it."""
+    if self.stage != other.stage or self.stage != 'collision':
+      return self.stage == other.stage
+    placed = {self.field, other.field} <= {*fields.PLACEMENT}
+    return self.variety == other.variety and (
+      placed or self.field == other.field
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Finding:
+  """One field that is out of tolerance, shown at its worst element and state.
+
+  Attributes:
+    level: 1 for the forward pass, 2 for a step, 3 if only a rollout found it.
+    stage: where the difference arises.
+    field: which output differs.
+    element: where in the model.
+    component: which of the element's numbers, if it has several.
+    state: the index of the state; at level 3, the step.
+    failing_states: in how many states the field fails.
+    reference: MuJoCo's value, given the backend's inputs to the stage.
+    value: the backend's.
+    error: their difference over the tolerance.
+    elements: the largest difference in each element that fails.
+    effect: how far apart the engines' next velocities are, in that state.
+    measures: residuals and costs, for findings in a solve.
+    cause: what an experiment confirmed, if any did.
+    accepted: the user's reason for accepting it, if they did.
+    tolerance: of that number; None where it is 0.
+    allowance: the name of the one that set it.
+  """
+
+  level: int
+  stage: str
+  field: str
+  element: str
+  component: str | None
+  state: int
+  failing_states: int
+  reference: float
+  value: float
+  error: float
+  elements: Mapping[str, float] = dataclasses.field(default_factory=dict)
+  effect: float | None = None
+  measures: Mapping[str, float] = dataclasses.field(default_factory=dict)
+  cause: Cause | None = None
+  accepted: str | None = None
+  tolerance: float | None = None
+  allowance: str | None = None
+
+  _locus: Element | None = _private()
+  _variety: int = _private(0)
+  _failing: np.ndarray | None = _private()  # the index of each failing state
+  _samples: States | None = _private()  # some of those; the first is `state`
+
+  @property
+  def _signature(self) -> Signature:
+    finite = math.isfinite(self.value)
+    return Signature(self.stage, self.field, self._variety, finite)
+
+
+@dataclasses.dataclass(frozen=True)
+class Stage:
+  """How one stage fared."""
+
+  name: str
+  states: int  # in how many it was judged
+  error: float  # the largest, over the tolerance
+  status: str = 'passed'  # the worst of its comparisons'; see Tally
+  undecided: int = 0  # states
+
+
+@dataclasses.dataclass(frozen=True)
+class Tally:
+  """What became of one field: in how many states it had each status."""
+
+  passed: int
+  failed: int
+  accepted: int
+  undecided: int
+  follows: int
+  not_compared: int
+  error: float  # the largest, over the tolerance
+  allowances: Mapping[str, int]  # in how many states each set the tolerance
+
+
+@dataclasses.dataclass(frozen=True)
+class AllowanceText:
+  fields: str
+  equation: str
+  cap: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Rollout:
+  """Level 3. A horizon is the number of steps within `threshold` in qpos."""
+
+  outcome: str  # agrees, chaos, fault or another model
+  threshold: float
+  reference_horizon: int  # steps for which the reference is stable
+  backend_horizon: int
+  shadow_horizon: int
+  shadow: str  # native or emulated
+  backend_distance: float  # from the reference, at the end
+  shadow_distance: float
+  suspect_step: int | None  # where the backend outran the shadow
+
+
+@dataclasses.dataclass(frozen=True)
+class Unexercised:
+  total: int
+  missed: int
+  names: tuple[str, ...]  # the first of them
+
+
+@dataclasses.dataclass(frozen=True)
+class Coverage:
+  not_compared: tuple[str, ...] = ()
+  ambiguous_states: int = 0  # with a geom pair that rounding can change
+  never_exercised: Mapping[str, Unexercised] = dataclasses.field(
+    default_factory=dict
+  )
+  stages_not_judged: tuple[str, ...] = ()
+  stages_in_part: tuple[str, ...] = ()  # that lack a field, or some states
+  undecided: Mapping[str, int] = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Detail:
+  """What the HTML page draws. Arrays have a row a state, or a row a step.
+
+  Attributes:
+    mjm: the reference's model.
+    states: the judged states.
+    errors: each stage's largest error in each state; NaN if not judged.
+    ambiguous: which states have an ambiguous geom pair.
+    tracks: `reference`, `backend` and `shadow`: the states of level 3.
+    replay: what report.html.replay adds, if a page was asked for.
+  """
+
+  mjm: mujoco.MjModel
+  states: States
+  errors: Mapping[str, np.ndarray]
+  ambiguous: np.ndarray
+  tracks: Mapping[str, States] = dataclasses.field(default_factory=dict)
+  replay: Any = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+  """One model on one backend."""
+
+  model: str
+  backend: str
+  verdict: str
+  states: int = 0
+  native_share: float = 0.0
+  findings: tuple[Finding, ...] = ()
+  reason: str | None = None  # why it is, or would be, inconclusive
+  cause: Cause | None = None  # of that
+  device: str | None = None
+  tolerance: str | None = None
+  stages: tuple[Stage, ...] = ()
+  rollout: Rollout | None = None
+  coverage: Coverage = Coverage()
+  model_differences: tuple[str, ...] = ()
+  notes: tuple[str, ...] = ()
+  extra: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+  native_version: str | None = None  # of MuJoCo, if the native shadow served
+  ledger: Mapping[str, Tally] = dataclasses.field(default_factory=dict)
+  allowances: Mapping[str, AllowanceText] = dataclasses.field(
+    default_factory=dict
+  )
+
+  # the findings that there would be if all were accepted, for a draft
+  _to_accept: tuple[Finding, ...] = _private(())
+  _detail: Detail | None = _private()
+
+  def with_findings(self, findings: tuple[Finding, ...]) -> 'Result':
+    """Returns the result with other findings, and the verdict that follows."""
+    verdict = INCONCLUSIVE if self.reason else MATCH
+    if any(finding.accepted is None for finding in findings):
+      verdict = DIFFERS
+    return dataclasses.replace(self, findings=findings, verdict=verdict)

@@ -1,1 +1,0 @@
-"""Experiments that confirm the cause of a finding; reduction."""

@@ -1,1 +1,0 @@
-"""Shrinks a model while it still shows one finding."""

@@ -1,1 +1,0 @@
-"""The engines: states in, a batch of named arrays out."""

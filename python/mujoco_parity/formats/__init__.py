@@ -1,0 +1,1 @@
+"""Stored files: traces, accepted differences and baselines."""

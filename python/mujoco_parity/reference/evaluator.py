@@ -1,0 +1,129 @@
+"""A CPU MuJoCo that runs short programs: the installed one, or our builds."""
+
+from collections.abc import Callable, Mapping, Sequence
+import functools
+import importlib
+from types import ModuleType
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from mujoco_parity.core import batch
+from mujoco_parity.reference import python_evaluator
+from mujoco_parity.reference.python_evaluator import CALL
+from mujoco_parity.reference.python_evaluator import GET
+from mujoco_parity.reference.python_evaluator import Op
+from mujoco_parity.reference.python_evaluator import ROUND
+from mujoco_parity.reference.python_evaluator import SET
+
+
+def calls(*names: str) -> list[Op]:
+  """Calls mj_<name> for each name."""
+  return [(CALL, name, None) for name in names]
+
+
+def gets(*names: str) -> list[Op]:
+  """Reads fields. `prefix.field` reads `field` and returns it by that name."""
+  return [(GET, name, None) for name in names]
+
+
+def sets(arrays: Mapping[str, np.ndarray]) -> list[Op]:
+  """Writes fields, except where a value is not finite."""
+  return [(SET, name, values) for name, values in arrays.items()]
+
+
+def rounds(*names: str) -> list[Op]:
+  return [(ROUND, name, None) for name in names]
+
+
+@functools.cache
+def extension(build: str) -> ModuleType | None:
+  """Returns the C++ build `f32`, `f64` or `host`, if it is here and loads."""
+  try:
+    return importlib.import_module(f'mujoco_parity._native.{build}._core')
+  except ImportError:
+    return None
+
+
+class Engine:
+  """One model on one CPU MuJoCo. Threads may share it.
+
+  Reads and writes of fields that the engine lacks, or that are empty, are
+  skipped, so one program serves every version and model.
+  """
+
+  def __init__(self, new_evaluator: Callable[[], Any]) -> None:
+    self._new = new_evaluator
+    self._idle = [new_evaluator()]
+    self._sizes: dict[str, int | None] = {}
+
+  def run(
+    self,
+    program: Sequence[Op],
+    states: int,
+    setup: Sequence[Op] = (),
+    threads: int = 1,
+  ) -> batch.Batch:
+    """Runs `setup` once and `program` for each state, on one mjData.
+
+    Args:
+      program: what to do for each state.
+      states: how many there are.
+      setup: a program for one state, whose reads are dropped.
+      threads: more than one only if the program writes the whole state.
+
+    Returns:
+      What the program read, and `failed`: whether MuJoCo raised an error.
+    """
+    try:
+      evaluator = self._idle.pop()
+    except IndexError:
+      evaluator = self._new()
+    if setup:
+      evaluator.run(self._usable(evaluator, setup), 1, 1)
+    program = self._usable(evaluator, program)
+    bare = [(kind, _bare(name), array) for kind, name, array in program]
+    arrays, errors = evaluator.run(bare, states, threads)
+    self._idle.append(evaluator)
+
+    names = [name for kind, name, _ in program if kind == GET]
+    result = dict(zip(names, arrays, strict=True))
+    for name, columns in batch.TABLES.items():
+      if name in result:
+        rows = result[name].shape[1] // columns
+        result[name] = result[name].reshape(states, rows, columns)
+    result['failed'] = np.zeros(states, bool)
+    result['failed'][list(errors)] = True
+    return result
+
+  def _usable(self, evaluator: Any, program: Sequence[Op]) -> list[Op]:
+    usable = []
+    for op in program:
+      kind, name, values = op
+      if kind != CALL and name not in self._sizes:
+        self._sizes[name] = evaluator.size(_bare(name))
+      size = self._sizes.get(name)
+      fits = size and (values is None or values.size == size * len(values))
+      if fits or kind == CALL or _bare(name).startswith(('contact', 'efc')):
+        usable.append(op)
+    return usable
+
+
+@functools.cache
+def _bare(name: str) -> str:
+  return name.rpartition('.')[2]
+
+
+def host() -> ModuleType | None:
+  """Returns the C++ build over the installed MuJoCo, if there is one."""
+  core = extension('host')
+  return core if core and core.header_version == mujoco.mj_version() else None
+
+
+def installed(mjm: mujoco.MjModel) -> Engine:
+  """Returns the installed MuJoCo. The model must not change afterwards."""
+  if (core := host()) is None:
+    return Engine(lambda: python_evaluator.Evaluator(mjm))
+  # the closure keeps the borrowed model alive
+  return Engine(lambda: core.Evaluator(core.Model.borrow(mjm._address)))
