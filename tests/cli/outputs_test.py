@@ -21,7 +21,7 @@ from mujoco_parity.commands.check import checking
 from mujoco_parity.commands.check import isolation
 from mujoco_parity.report.html import page as html
 from tests import fixture
-from tests import inputs
+from tests import user_files
 
 _MODEL = """<!-- a licence --><mujoco><compiler meshdir="meshes"/>
   <asset><mesh file="a&amp;b.obj"/>
@@ -46,10 +46,10 @@ _FILES = {
   'folder/one.xml': _HAND,
   'robot.urdf': _URDF,
   'broken.xml': '<mujoco><asset><mesh file="meshes/base.obj"/><oops',
-  'meshes/a&b.obj': inputs.TETRAHEDRON,
-  'meshes/base.obj': inputs.TETRAHEDRON,
-  'hand/palm.obj': inputs.TETRAHEDRON,
-  'folder/palm.obj': inputs.TETRAHEDRON,
+  'meshes/a&b.obj': user_files.TETRAHEDRON,
+  'meshes/base.obj': user_files.TETRAHEDRON,
+  'hand/palm.obj': user_files.TETRAHEDRON,
+  'folder/palm.obj': user_files.TETRAHEDRON,
   'parts/hill.bin': 'heights',
   'other.bin': 'heights',
   'states.csv': '0.5\n',

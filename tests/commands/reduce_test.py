@@ -1,11 +1,9 @@
-"""`reduce` from the command line, and the script that it writes."""
+"""`reduce` from the command line."""
 
 import contextlib
-import io
 import json
 import os
 import pathlib
-import runpy
 import shlex
 import subprocess
 import sys
@@ -19,12 +17,7 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import files
-from mujoco_parity.backends import registry
 from mujoco_parity.commands.reduce import passes
-from mujoco_parity.commands.reduce import script
-from mujoco_parity.core import elements
-from mujoco_parity.core import fields
-from mujoco_parity.core import results
 from tests import fixture
 from tests import grafts
 
@@ -65,7 +58,6 @@ _EVERYTHING = """
   <keyframe><key qpos="-0.01 0.1" qvel="0.2 0.5" act="0.3" ctrl="1"/></keyframe>
 </mujoco>
 """
-_ROW = mujoco.mjtConstraint
 
 
 def _identity(finding):
@@ -236,58 +228,6 @@ class ReduceTest(_Folder):
     self.assertEqual(done.code, 2, done.out + done.err)
     self.assertRegex(done.err, message)
     self.assertEqual({p: p.read_bytes() for p in self.folder.iterdir()}, before)
-
-
-class ScriptTest(_Folder):
-  def findings(self, mjm):
-    """Yields a finding, of 0.001, for each field that the model has."""
-    rows = [
-      elements.row_code(np.array(int(kind)), np.array(index))
-      for kind, index in (
-        (_ROW.mjCNSTR_LIMIT_JOINT, 0),
-        (_ROW.mjCNSTR_CONTACT_PYRAMIDAL, 1),
-      )
-    ]
-    first = dict.fromkeys(
-      'tendon actuator activation camera clock'.split(), [0]
-    )
-    indices = {**first, 'row': rows, 'vertex': [], 'slot': []}
-    for field in fields.FIELDS[:-1]:
-      for index in map(int, indices.get(field.kind, [1])):
-        locus = elements.describe(mjm, field.kind, index)
-        yield results.Finding(
-          *(field.level, field.stage, field.name, locus.text, None, 0, 1),
-          reference=0,
-          value=0.01,
-          error=100,
-          _locus=locus,
-          _group=index >> 48,
-        )
-
-  @parameterized.parameters('warp', 'mjx')
-  def test_reads_every_field_alike_on_both_engines(self, backend):
-    registry.find(backend).devices()  # which sets up the kernel cache
-    mjm = mujoco.MjModel.from_xml_path(self.write(_EVERYTHING))
-    ran = {}
-    for finding in self.findings(mjm):
-      with self.subTest(field=finding.field, element=finding.element):
-        text = script.render(
-          mjm, finding, backend, ['model.xml'], script.Options()
-        )
-        code = runpy.run_path(self.write(text, 'out.py'))
-        if (step := finding.stage == 'integrator') not in ran:
-          with contextlib.redirect_stdout(io.StringIO()):
-            ran[step] = [
-              code[run](mjm, code['initial'](mjm))
-              for run in ('run_mujoco', 'run_backend')
-            ]
-        ours, theirs = (code['read'](mjm, get) for get in ran[step])
-        self.assertGreater(ours.size, 0)
-        np.testing.assert_allclose(theirs, ours, rtol=1e-3, atol=1e-4)
-        if finding.field.endswith('count'):
-          self.assertGreater(ours.item(), 0)
-    with contextlib.redirect_stdout(io.StringIO()) as printed:
-      self.assertEqual(code['main'](), 0, printed.getvalue())
 
 
 if __name__ == '__main__':

@@ -20,7 +20,7 @@ from mujoco_parity.backends import installs
 from mujoco_parity.commands.check import checking
 from mujoco_parity.commands.check import isolation
 from tests import fixture
-from tests import inputs
+from tests import user_files
 
 _ARM = fixture.EXAMPLES / 'arm.xml'
 _PENDULUM = """<mujoco><option {option}/><worldbody><body>
@@ -216,7 +216,7 @@ class CliTest(parameterized.TestCase):
   def test_a_folder_of_models_survives_a_broken_one(self):
     folder = self.folder / 'mes modèles'
     (folder / 'pièces').mkdir(parents=True)
-    (folder / 'pièces' / 'coin é.obj').write_text(inputs.TETRAHEDRON)
+    (folder / 'pièces' / 'coin é.obj').write_text(user_files.TETRAHEDRON)
     (folder / 'pièces' / 'part.xml').write_text(
       '<mujoco><worldbody><body><joint/><geom type="mesh" mesh="m" contype="0" '
       'conaffinity="0"/></body></worldbody></mujoco>'

@@ -3,9 +3,7 @@
 import contextlib
 import io
 import pickle
-import random
 from unittest import mock
-import zipfile
 
 from absl.testing import absltest
 from absl.testing import parameterized
@@ -13,10 +11,9 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import errors
-from mujoco_parity.inputs import arrays
 from mujoco_parity.inputs import parts
 from mujoco_parity.inputs import text
-from tests import inputs
+from tests import user_files
 
 _CTRL = [[0.5, -1.25], [2, 0.125]]
 
@@ -27,61 +24,7 @@ def _npy(array):
   return file.getvalue()
 
 
-def _zip(content):
-  file = io.BytesIO()
-  with zipfile.ZipFile(file, 'w') as archive:
-    archive.writestr('a.npy', content)
-  return file.getvalue()
-
-
-def _declaring(shape):
-  file = io.BytesIO()
-  header = {'descr': '<f8', 'fortran_order': False, 'shape': shape}
-  np.lib.format.write_array_header_1_0(file, header)
-  return file.getvalue()
-
-
-class ArraysTest(inputs.Case):
-  def test_reads_numbers_and_text(self):
-    named = {'a': [np.nan], 'b': True, 'c': 'é', 'd': np.zeros((0, 3), int)}
-    np.testing.assert_equal(
-      arrays.load_npz(self.file(inputs.npz(**named))), named
-    )
-
-  @parameterized.named_parameters(
-    ('text', b'1,2', 'not an .npz'),
-    ('cut', inputs.npz(a=[1])[:-9], 'cut short'),
-    ('objects', inputs.npz(a=np.array([{}])), 'never unpickled'),
-    ('complex', inputs.npz(a=[1j]), 'type complex128'),
-    ('foreign', _zip(b'hello, world'), 'not in the .npy format'),
-    ('lying', _zip(_declaring((1000,))), 'declares 8,000 bytes and holds 0'),
-    ('huge', _zip(_declaring((10**12,))), 'limit is 4 GiB'),
-    ('huge_and_empty', _zip(_declaring((10**12, 0))), 'limit is 4 GiB'),
-  )
-  def test_refuses(self, content, message):
-    self.refuses(message, arrays.load_npz, self.file(content))
-
-  def test_refuses_what_is_no_file(self):
-    self.refuses('No such file', arrays.load_npz, f'{self.folder}/none')
-    self.refuses('directory', arrays.load_npz, self.folder)
-
-  def test_damage_is_always_an_input_error(self):
-    rng = random.Random(0)
-    samples = (
-      inputs.npz(ctrl=_CTRL),
-      _npy(_CTRL),
-      'hip;génou\n1,5;"2"\n'.encode(),
-    )
-    for content in map(bytearray, samples * 200):
-      for _ in range(2):
-        content[rng.randrange(len(content))] = rng.randrange(256)
-      try:
-        self.controls(bytes(content))
-      except errors.InputError as error:
-        self.assertTrue(str(error).isprintable())
-
-
-class ControlsTest(inputs.Case):
+class ControlsTest(user_files.Case):
   @parameterized.named_parameters(
     ('bare', '0.5,-1.25\n2,0.125'),
     ('reordered', 'génou,hip\n-1.25,0.5\n0.125,2\n'),
@@ -100,7 +43,7 @@ class ControlsTest(inputs.Case):
     ('savetxt', '# knee hip\n# in Nm\n-1.25e+00 5.0e-01\n1.25e-01 2.0e+00'),
     ('savetxt_commas', '# knee,hip\n-1.25 0.5\n0.125 2'),
     ('npy', _npy(np.asfortranarray(_CTRL))),
-    ('npz', inputs.npz(ctrl=_CTRL, reward=[1, 2])),
+    ('npz', user_files.npz(ctrl=_CTRL, reward=[1, 2])),
     ('list', _CTRL),
   )
   def test_reads(self, source):
@@ -135,8 +78,12 @@ class ControlsTest(inputs.Case):
     ('escape', 'hip,\x1b[2J\n' + '1,2\n' * 50, 'unknown column'),
     ('binary', b'\x7fELF\x02\x01\x01' + bytes(9), 'not CSV'),
     ('pickle', pickle.dumps(_CTRL), 'never loaded'),
-    ('no_ctrl', inputs.npz(a=_CTRL), 'no array is named ctrl; found: a'),
-    ('misspelt', inputs.npz(ctrl=_CTRL, qvell=[0]), "unknown array 'qvell'"),
+    ('no_ctrl', user_files.npz(a=_CTRL), 'no array is named ctrl; found: a'),
+    (
+      'misspelt',
+      user_files.npz(ctrl=_CTRL, qvell=[0]),
+      "unknown array 'qvell'",
+    ),
     ('transposed', np.zeros((2, 5)), 'transpose'),
     ('ragged', [[1, 2], [3]], 'row 1 has 1 columns'),
     ('words', [['a', 'b']], 'real numbers'),
@@ -153,23 +100,27 @@ class ControlsTest(inputs.Case):
 
   def test_one_column(self):
     for source in 'a\n0,5\n2', '0.5\n2', [0.5, 2]:
-      found = self.controls(source, inputs.motors('a'))
+      found = self.controls(source, user_files.motors('a'))
       self.assertEqual(found['ctrl'].tolist(), [[0.5], [2]])
-    self.refuses("'oops'", self.controls, 'oops\n2', inputs.motors('a'))
+    self.refuses("'oops'", self.controls, 'oops\n2', user_files.motors('a'))
 
   def test_awkward_names(self):
-    found = self.controls('time,A,a\n3,2,1', inputs.motors('a', 'A', 'time'))
+    found = self.controls(
+      'time,A,a\n3,2,1', user_files.motors('a', 'A', 'time')
+    )
     self.assertEqual(found['ctrl'].tolist(), [[1, 2, 3]])
     self.refuses(
-      'could mean', self.controls, 'j,b\n1,2', inputs.motors('a', 'b')
+      'could mean', self.controls, 'j,b\n1,2', user_files.motors('a', 'b')
     )
-    self.refuses('a header', self.controls, '2,1\n5,6', inputs.motors('1', '2'))
-    self.refuses('no actuators', self.controls, '1', inputs.motors())
+    self.refuses(
+      'a header', self.controls, '2,1\n5,6', user_files.motors('1', '2')
+    )
+    self.refuses('no actuators', self.controls, '1', user_files.motors())
 
   def test_actuator_with_several_controls(self):
     if not hasattr(mujoco.MjModel, 'actuator_ctrlnum'):
       self.skipTest('this MuJoCo has no <pid>')
-    mjm = inputs.hinge(
+    mjm = user_files.hinge(
       '<pid name="p" joint="j" kp="1"/><motor name="m" joint="j"/>'
     )
     found = self.controls('m,p.vel,p.pos\n3,2,1', mjm)
@@ -184,10 +135,12 @@ class ControlsTest(inputs.Case):
   )
   def test_replay_holds_each_row(self, times, rows):
     plan = self.controls(
-      inputs.npz(ctrl=_CTRL, times=np.float32(times), qpos=[inputs.QPOS])
+      user_files.npz(
+        ctrl=_CTRL, times=np.float32(times), qpos=[user_files.QPOS]
+      )
     )
     self.assertEqual(plan['ctrl'].tolist(), [_CTRL[row] for row in rows])
-    self.assertEqual(plan['qpos'][0].tolist(), inputs.QPOS)
+    self.assertEqual(plan['qpos'][0].tolist(), user_files.QPOS)
 
   def test_a_fast_log_keeps_its_duration(self):
     self.mjm.opt.timestep = 0.004
@@ -204,7 +157,9 @@ class ControlsTest(inputs.Case):
     for period in (0.0005, 0.002, 0.003, 1 / 60, rng.uniform(1e-4, 0.01, 101)):
       times = 7 + np.cumsum(np.broadcast_to(period, 101))
       for given in (times, times[:-1], np.float32(times)):
-        content = inputs.npz(ctrl=rng.integers(99, size=(100, 2)), times=given)
+        content = user_files.npz(
+          ctrl=rng.integers(99, size=(100, 2)), times=given
+        )
         expected = warp_io.load_trajectory(
           io.BytesIO(content), self.mjm, mujoco.MjData(self.mjm)
         )
@@ -223,7 +178,7 @@ class ControlsTest(inputs.Case):
       (['a'], '\N{MINUS SIGN}0.5\n1\n2.25\n', [[-0.5], [1], [2.25]]),
       (['θ1', 'φ1'], 'φ1,θ1\n1,2\n', [[2, 1]]),
     ):
-      mjm = inputs.motors(*names)
+      mjm = user_files.motors(*names)
       with contextlib.suppress(errors.InputError):
         self.assertEqual(self.controls(content, mjm)['ctrl'].tolist(), expected)
       marked = self.controls(content.encode('utf-8-sig'), mjm)

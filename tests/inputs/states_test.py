@@ -13,12 +13,12 @@ from mujoco_parity.core import states as states_lib
 from mujoco_parity.inputs import models
 from mujoco_parity.inputs import recorder
 from mujoco_parity.inputs import user
-from tests import inputs
+from tests import user_files
 
 _ROOT = 'root.x,root.y,root.z,root_qw,root_qx,root_qy,root_qz'
 
 
-class StatesTest(inputs.Case):
+class StatesTest(user_files.Case):
   def run_loop(self):
     mjd, datas = self.start.to_data(self.mjm), []
     for step in range(4):
@@ -31,24 +31,24 @@ class StatesTest(inputs.Case):
     found = self.states(
       f'knee,qpos[7],{_ROOT},ctrl.hip,génou,t\n.25,.5,0,0,1,1,0,0,0,3,4,9'
     )
-    given = {'qpos': [inputs.QPOS], 'ctrl': [[3, 4]], 'time': [9]}
+    given = {'qpos': [user_files.QPOS], 'ctrl': [[3, 4]], 'time': [9]}
     self.assert_same(found, self.start.replace(given))
 
   def test_qpos_alone_keeps_the_start(self):
-    row = ','.join(map(str, inputs.QPOS))
+    row = ','.join(map(str, user_files.QPOS))
     for source in (
       row,
-      inputs.QPOS,
-      [inputs.QPOS],
-      inputs.npz(qpos=[inputs.QPOS], userdata=[[]]),
+      user_files.QPOS,
+      [user_files.QPOS],
+      user_files.npz(qpos=[user_files.QPOS], userdata=[[]]),
     ):
-      expected = self.start.replace({'qpos': [inputs.QPOS]})
+      expected = self.start.replace({'qpos': [user_files.QPOS]})
       self.assert_same(self.states(source), expected)
 
   @parameterized.parameters('PHYSICS', 'FULLPHYSICS', 'INTEGRATION')
   def test_get_state_layouts(self, name):
     self.mjm = mujoco.MjModel.from_xml_string(
-      inputs.ROBOT.replace('<motor', '<general dyntype="filter"')
+      user_files.ROBOT.replace('<motor', '<general dyntype="filter"')
     )
     self.start = states_lib.initial(self.mjm, 0)
     kind = getattr(mujoco.mjtState, f'mjSTATE_{name}')
@@ -66,12 +66,20 @@ class StatesTest(inputs.Case):
     ('only_time', {'time': [0]}, 'no part of a state'),
     (
       'unknown',
-      {'pos': [inputs.QPOS]},
+      {'pos': [user_files.QPOS]},
       "unknown array 'pos'; valid: time, qpos",
     ),
     ('absent', {'userdata': [[1]]}, 'the model has none'),
-    ('rows', {'qpos': [inputs.QPOS], 'time': [0, 1]}, 'qpos has 1, time has 2'),
-    ('zero_quat', [inputs.QPOS, [0] * 9], 'row 1, column 3.*root.qw.*length 0'),
+    (
+      'rows',
+      {'qpos': [user_files.QPOS], 'time': [0, 1]},
+      'qpos has 1, time has 2',
+    ),
+    (
+      'zero_quat',
+      [user_files.QPOS, [0] * 9],
+      'row 1, column 3.*root.qw.*length 0',
+    ),
     ('mocap_quat', {'mocap_quat': [[[2, 0, 0, 0]]]}, 'target.qw.*length 2'),
     ('switch', {'eq_active': [0.5]}, 'not 0 or 1'),
     ('part_of_a_part', 'hip,knee\n1,2', 'missing columns: qpos.root.x'),
@@ -82,12 +90,12 @@ class StatesTest(inputs.Case):
     ),
     (
       'newer',
-      inputs.npz(qpos=[inputs.QPOS], format_version=2),
+      user_files.npz(qpos=[user_files.QPOS], format_version=2),
       'version 2.*upgrade',
     ),
     (
       'odd_version',
-      inputs.npz(qpos=[inputs.QPOS], format_version='x'),
+      user_files.npz(qpos=[user_files.QPOS], format_version='x'),
       'whole number',
     ),
   )
@@ -109,7 +117,7 @@ class StatesTest(inputs.Case):
 
   def test_misused_datas(self):
     mjd, record = mujoco.MjData(self.mjm), recorder.Recorder(self.mjm)
-    other = mujoco.MjData(inputs.motors('a'))
+    other = mujoco.MjData(user_files.motors('a'))
     self.refuses('one MjData many times', self.states, [mjd, mjd])
     self.refuses('state 1 is of another model', self.states, [mjd, other])
     self.refuses('must be an MjData', record.record, self.mjm)
@@ -130,7 +138,7 @@ class StatesTest(inputs.Case):
     self.assertEqual(user.consecutive(self.mjm, states), count)
 
 
-class PolicyTest(inputs.Case):
+class PolicyTest(user_files.Case):
   def test_sees_forwarded_data_and_a_private_model(self):
     def policy(model, data):
       model.opt.gravity = 0
