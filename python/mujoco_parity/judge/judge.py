@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 import dataclasses
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -84,7 +85,14 @@ class _Measurement:
     self._mjm = mjm = judge.mjm
     self._state = alignment.exact_state(mjm, given.states)
     self._whole = _whole_stages(judge, given)
-    self._ours = self._run(judge.reference, self._state, given)
+    # MuJoCo integrates the forces and MJWarp M qacc, which differ by what the
+    # solver left unbalanced. Either is right.
+    balancing = None
+    if 'integrator' not in self._whole:
+      balancing = solver.balancing_force(mjm, given.arrays)
+    self._ours = self._run(
+      judge.reference, self._state, given, other_forces=balancing
+    )
     ours = self._ours.record.arrays
     # the discrete integrator, for one, solves with another matrix than M
     if judge.depth > staged.Depth.POSES:
@@ -103,6 +111,10 @@ class _Measurement:
           mjm, field, one, other, summed, fine
         )
     poses.carry(mjm, self._dense, ours, given.arrays)
+    for name in self._dense.keys() & self._ours.other_step.keys():
+      self._dense[name].prefer(
+        np.arange(len(given)), self._ours.other_step[name]
+      )
 
     self._contacts = self._rows = None
     if given.contacts is not None:
@@ -117,7 +129,7 @@ class _Measurement:
     engine: evaluator.Engine,
     state: Mapping[str, np.ndarray],
     given: Record,
-    **options: bool,
+    **options: Any,
   ) -> staged.Staged:
     step = any(name in self._given.arrays for name in pipeline.NEXT)
     depth = self._judge.depth
@@ -247,21 +259,19 @@ class _Measurement:
       each.tolerance.allow(allowances.UNSEEN_SOLVE, room)
 
   def _allow_for_step(self) -> None:
-    mjm, ours, arrays = self._mjm, self._ours, self._given.arrays
+    mjm, ours = self._mjm, self._ours
     qvel, qpos = (
       self._dense[name].tolerance if name in self._dense else None
       for name in ('step.qvel', 'step.qpos')
     )
-    solution = mjm, ours.record.arrays['qacc'], ours.constrained
+    room = solver.unseen_in_step(
+      mjm, ours.record.arrays['qacc'], ours.constrained
+    )
     if 'integrator' in self._whole:
-      room = solver.unseen_in_step(*solution)
       solver.allow_in_step(mjm, allowances.UNSEEN_SOLVE, room, qvel, qpos)
-    elif qvel or qpos:
-      room = np.minimum(
-        solver.unbalanced_step(mjm, self._judge.reference, arrays),
-        solver.unseen_in_step(*solution),
-      )
-      solver.allow_in_step(mjm, allowances.UNBALANCED_FORCE, room, qvel, qpos)
+    else:
+      room *= solver.DRIFT
+      solver.allow_in_step(mjm, allowances.SOLVER_DRIFT, room, qvel, qpos)
 
   def _qualified(
     self,

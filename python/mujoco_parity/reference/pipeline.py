@@ -126,15 +126,6 @@ def constraints(
   )
 
 
-def response(
-  engine: evaluator.Engine, mass: np.ndarray, force: np.ndarray
-) -> np.ndarray:
-  """Returns the acceleration that each force gives each mass matrix."""
-  program = sets({'M': mass, 'qfrc_applied': force})
-  program += calls('factorM', 'fwdAcceleration') + gets('qacc_smooth')
-  return engine.run(program, len(mass), calls('resetData'))['qacc_smooth']
-
-
 def rollout(
   engine: evaluator.Engine,
   plan: States,

@@ -31,6 +31,7 @@ _POSITION = ('kinematics', 'comPos', 'camlight', 'flex', 'tendon', 'makeM')
 _ON_DEMAND = ('subtreeVel', 'rnePostConstraint', 'energyVel')
 # what sensors compute once and then reuse
 _CACHES = ('flg_energypos', 'flg_energyvel', 'flg_subtreevel', 'flg_rnepost')
+_MOVED = ('step.qvel', 'step.qpos')
 _DIVERGED = 1e10  # mjMAXVAL
 _TRIED_STATES = 16
 _SAME = 1e-9  # of a field's largest number: float64's own rounding
@@ -64,6 +65,7 @@ class Staged:
     kbip: efc_KBIP, beside the record's rows.
     own: at MuJoCo's solution, if the backend's was given too.
     given: at the backend's.
+    other_step: the next qvel and qpos under `other_forces`, if any.
   """
 
   record: Record
@@ -73,6 +75,7 @@ class Staged:
   kbip: np.ndarray | None = None
   own: Gradient | None = None
   given: Gradient | None = None
+  other_step: batch.Batch = dataclasses.field(default_factory=dict)
 
 
 def _has_flag(mjm: mujoco.MjModel, name: str) -> bool:
@@ -167,6 +170,7 @@ def run(
   *,
   collide: bool = True,
   round_others: bool = False,
+  other_forces: np.ndarray | None = None,
 ) -> Staged:
   """Computes each stage from a backend's own results of the stages before.
 
@@ -180,6 +184,7 @@ def run(
     collide: whether to find contacts even if the backend's take their place.
     round_others: whether to round what the backend lacks to float32, as it
       will have been there.
+    other_forces: a qfrc_constraint under which to integrate a second time.
 
   Returns:
     MuJoCo's results.
@@ -210,6 +215,9 @@ def run(
     last = pipeline.integrator(mjm) if depth > Depth.POSES else None
     program.ops += calls(last) if last else load + calls('step')
     program.ops += gets(*pipeline.NEXT, 'step.nefc')
+    if last and other_forces is not None:
+      program.ops += sets({**state, 'qfrc_constraint': other_forces})
+      program.ops += calls(last) + gets(*(f'other.{n}' for n in _MOVED))
   program.ops += gets('warning')
   results = engine.run(program.ops, count, threads=threads.each(count))
   return _typed(given.states, results)
@@ -290,6 +298,9 @@ def _typed(states: States, results: batch.Batch) -> Staged:
     kbip=results.pop('efc_KBIP', None),
     own=gradient('own.gradient'),
     given=gradient('given.gradient'),
+    other_step={
+      n: results.pop(f'other.{n}') for n in _MOVED if f'other.{n}' in results
+    },
     record=Record(
       states,
       contacts=results.pop('contact', None),

@@ -53,15 +53,10 @@ SOLVER_STOP = _define(
 )
 SOLVER_DRIFT = _define(
   'solver_drift',
-  'qfrc_constraint.given_qacc, efc_force',
-  "0.01 table(the joint's or the state's largest force)",
+  'qfrc_constraint.given_qacc, efc_force, step.qvel, step.qpos',
+  "0.01 table(the joint's or the state's largest force); in a step, 0.01 of "
+  'unseen_solve',
   'itself',
-)
-UNBALANCED_FORCE = _define(
-  'unbalanced_force',
-  'step.qvel, and h times it for step.qpos',
-  '2 h |inv(M) (M qacc - qfrc_smooth - qfrc_constraint)|',
-  'that of unseen_solve',
 )
 UNSEEN_SOLVE = _define(
   'unseen_solve',

@@ -9,8 +9,6 @@ from mujoco_parity.core import batch
 from mujoco_parity.core import fields
 from mujoco_parity.core import layouts
 from mujoco_parity.core.record import Record
-from mujoco_parity.reference import evaluator
-from mujoco_parity.reference import pipeline
 from mujoco_parity.reference import staged
 from mujoco_parity.tolerance import allowances
 from mujoco_parity.tolerance import terms
@@ -38,10 +36,10 @@ def smooth_residual(mjm: mujoco.MjModel, arrays: batch.Batch) -> np.ndarray:
   return inertial - arrays['qfrc_smooth']
 
 
-def imbalance(mjm: mujoco.MjModel, arrays: batch.Batch) -> np.ndarray:
-  """Returns the force that the backend's own solution leaves unbalanced."""
+def balancing_force(mjm: mujoco.MjModel, arrays: batch.Batch) -> np.ndarray:
+  """Returns the qfrc_constraint that would give the backend's own qacc."""
   inertial = layouts.mass_times(mjm, arrays['M'], arrays['qacc'])
-  return inertial - arrays['qfrc_smooth'] - arrays['qfrc_constraint']
+  return inertial - arrays['qfrc_smooth']
 
 
 def has_stopped_near(
@@ -66,14 +64,6 @@ def has_stopped_near(
   allowed = _TOLERANCES * tolerance * mjm.stat.meaninertia * mjm.nv
   allowed += _EPSILONS * EPSILON * np.abs(ours.own.cost)
   return (ours.row_count > 0) & (gap <= allowed)
-
-
-def unbalanced_step(
-  mjm: mujoco.MjModel, engine: evaluator.Engine, arrays: batch.Batch
-) -> np.ndarray:
-  """Returns how far integrating M qacc is from integrating the forces."""
-  moved = pipeline.response(engine, arrays['M'], imbalance(mjm, arrays))
-  return 2 * mjm.opt.timestep * terms.pooled_by(np.abs(moved), mjm.dof_treeid)
 
 
 def unseen_in_step(
@@ -125,7 +115,8 @@ def measures(
       largest(arrays['qfrc_smooth']) + 1e-14
     )
   if has_balance(arrays):
-    found['backend_imbalance'] = largest(imbalance(mjm, arrays))
+    imbalance = balancing_force(mjm, arrays) - arrays['qfrc_constraint']
+    found['backend_imbalance'] = largest(imbalance)
   sides = (('reference', ours.record, ours.own), ('backend', given, ours.given))
   for side, record, gradient in sides:
     if record.iterations is not None:
