@@ -1,8 +1,16 @@
-"""Faults of 0.01% or 10 micrometres, planted in a random element."""
+"""Small faults, each planted in a random element, for every stage.
+
+A fault is 0.01% or 10 micrometres, unless SIZES says otherwise. It is planted
+in the backend's model or, where no parameter belongs to a stage, in its output.
+"""
+
+import dataclasses
+from unittest import mock
 
 import mujoco
 import numpy as np
 
+from mujoco_parity.backends import registry
 from mujoco_parity.commands.check import checking
 from mujoco_parity.core import batch
 from mujoco_parity.reference import pipeline
@@ -18,20 +26,35 @@ STAGES = {
   'gain': 'actuation',
   'damping': 'passive',
   'gravity': 'bias',
+  'smooth_force': 'smooth',
   'radius': 'collision',
   'friction': 'collision',
   'solref': 'collision',
+  'limit': 'constraints',
+  'constraint_force': 'solver',
+  'reading': 'sensors',
   'timestep': 'integrator',
+  'jump': 'rollout',
 }
+# the least round sizes that are found where a solver may stop short
+SIZES = {'constraint_force': 1e-3, 'jump': 1e-4}
+
+_OUTPUTS = {
+  'smooth_force': 'qfrc_smooth',
+  'constraint_force': 'qfrc_constraint',
+  'reading': 'sensordata',
+}
+IN_MODEL = STAGES.keys() - {*_OUTPUTS, 'jump'}
 
 
-def touching(mjm):
-  """Returns the contacts of states that the checks themselves do not see."""
+def survey(mjm):
+  """Returns MuJoCo's record of states that the checks themselves do not see."""
   job = checking.Job(mjm, checking.Request(seed=1000))
-  table = pipeline.constraints(job.reference, job.sample().states, 'contact')[
-    'contact'
-  ]
-  table = table.reshape(-1, table.shape[-1])
+  return pipeline.whole(job.reference, mjm, job.sample().states, step=False)
+
+
+def _touching(seen):
+  table = seen.contacts.reshape(-1, seen.contacts.shape[-1])
   return table[table[:, batch.DIST] < table[:, batch.MARGIN]]
 
 
@@ -42,7 +65,60 @@ def _deciding(mjm, contacts, field, column):
   return np.unique(geoms[getattr(mjm, field)[geoms, 0] == used])
 
 
-def plant(mjm, kind, rng, contacts):
+def _at_a_limit(seen):
+  keys = seen.rows[..., 0]
+  kind, ids, _ = batch.split_keys(keys[~np.isnan(keys)])
+  return np.unique(ids[kind == int(mujoco.mjtConstraint.mjCNSTR_LIMIT_JOINT)])
+
+
+def check(mjm, kind, rng, seen, backend='warp', **options):
+  """Returns the result with a fault, or None if there is no such element."""
+  options = {'backend': backend, 'levels': (1, 2), **options}
+  engine = registry.find(backend)
+  if kind == 'jump':
+    with _jumping(engine, rng.integers(mjm.nq), SIZES[kind]):
+      return fixture.check(mjm, **{**options, 'levels': (1, 2, 3)})
+  if name := _OUTPUTS.get(kind):
+    sizes = np.abs(seen.arrays.get(name, np.zeros((1, 0)))).max(axis=0)
+    # a column that holds nothing but rounding has no fault to show
+    if not len(used := np.flatnonzero(sizes > 1e-3 * sizes.max(initial=0))):
+      return None
+    scale = 1 + SIZES[kind] if kind in SIZES else SCALE
+    with _scaling(engine, name, rng.choice(used), scale):
+      return fixture.check(mjm, **options)
+  if (variant := plant(mjm, kind, rng, seen)) is None:
+    return None
+  return fixture.check(mjm, backend_model=variant, **options)
+
+
+def _scaling(engine, name, column, scale):
+  """Patches a backend's class, so that one number of its output is scaled."""
+  evaluate = engine.evaluate
+
+  def patched(self, states, step):
+    record = evaluate(self, states, step)
+    values = record.arrays[name].copy()
+    values[:, column] *= scale
+    return record.replace(arrays={**record.arrays, name: values})
+
+  return mock.patch.object(engine, 'evaluate', patched)
+
+
+def _jumping(engine, column, size):
+  """Patches a backend's class, so that its rollout jumps every tenth step."""
+  rollout = engine.rollout
+
+  def patched(self, states):
+    trajectory = rollout(self, states)
+    qpos = trajectory['qpos'].copy()
+    qpos[::10, column] += size
+    after = {**trajectory.after, 'qpos': qpos}
+    return dataclasses.replace(trajectory, after=after)
+
+  return mock.patch.object(engine, 'rollout', patched)
+
+
+def plant(mjm, kind, rng, seen):
   """Returns a variant with the fault, or None if there is no such element."""
   if kind == 'timestep':
     return fixture.variant(mjm, 'opt.timestep', scale=SCALE)
@@ -51,6 +127,7 @@ def plant(mjm, kind, rng, contacts):
       return None
     return fixture.variant(mjm, 'opt.gravity', 2, SCALE)
 
+  contacts = _touching(seen)
   moving = mjm.body_weldid > 0
   free = np.zeros(mjm.nbody, bool)
   free[mjm.jnt_bodyid[mjm.jnt_type == int(mujoco.mjtJoint.mjJNT_FREE)]] = True
@@ -75,6 +152,7 @@ def plant(mjm, kind, rng, contacts):
       'geom_solref',
       _deciding(mjm, contacts, 'geom_solref', 'solref'),
     ),
+    'limit': ('jnt_solref', _at_a_limit(seen)),
   }[kind]
   if not len(choices):
     return None

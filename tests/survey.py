@@ -17,6 +17,7 @@ _BACKEND = flags.DEFINE_string('backend', 'warp', 'The backend.')
 _SEEDS = flags.DEFINE_integer('seeds', 3, 'Runs a robot.')
 _SHADOW = flags.DEFINE_string('shadow', 'auto', 'As for check.')
 _FAULTS = flags.DEFINE_bool('faults', False, 'Plant faults in the robots.')
+_KINDS = flags.DEFINE_list('kinds', list(faults.STAGES), 'Faults to plant.')
 
 
 def _check(mjm, **options):
@@ -66,23 +67,39 @@ def _unchanged(name, mjm):
         print(f'    without our code: {_plain_contacts(mjm, f)}')
 
 
+def _with_a_sensor(spec):
+  """Gives a robot that has no sensor one, for a fault to be planted in."""
+  if not spec.sensors:
+    body = spec.bodies[-1]
+    body.name = body.name or 'sensed'
+    spec.add_sensor(
+      type=mujoco.mjtSensor.mjSENS_FRAMELINVEL,
+      objtype=mujoco.mjtObj.mjOBJ_BODY,
+      objname=body.name,
+    )
+  return spec
+
+
 def _planted(name, mjm, score):
-  contacts = faults.touching(mjm)
+  seen = faults.survey(mjm)
   for seed in range(_SEEDS.value):
     rng = np.random.default_rng(seed)
-    for kind, stage in faults.STAGES.items():
-      if (variant := faults.plant(mjm, kind, rng, contacts)) is None:
+    for kind in _KINDS.value:
+      result = faults.check(
+        mjm, kind, rng, seen, _BACKEND.value, shadow=_SHADOW.value, seed=seed
+      )
+      if result is None:
         continue
-      result = _check(mjm, backend_model=variant, seed=seed, levels=(1, 2))
-      blamed = fixture.stages(result)
-      score[kind][blamed == [stage]] += 1
+      stage, blamed = faults.STAGES[kind], fixture.stages(result)
+      score[kind].update(
+        planted=1, found=int(stage in blamed), alone=int(blamed == [stage])
+      )
       if blamed != [stage]:
+        fault = (*result.model_differences, kind)[0]
         fields = [
           (f.field, f.element, f'{f.error:.3g}') for f in result.findings
         ]
-        print(
-          f'{name}, seed {seed}: {result.model_differences[0]} gave {fields}'
-        )
+        print(f'{name}, seed {seed}: {fault} gave {fields}', flush=True)
 
 
 def main(arguments):
@@ -90,7 +107,8 @@ def main(arguments):
   score = collections.defaultdict(collections.Counter)
   for name in arguments[1:] or robots.NAMES:
     with models.quiet():
-      mjm = robots.spec(name).compile()
+      spec = robots.spec(name)
+      mjm = (_with_a_sensor(spec) if _FAULTS.value else spec).compile()
     if _FAULTS.value:
       _planted(name, mjm, score)
     else:
@@ -98,7 +116,10 @@ def main(arguments):
   if score:
     score['all'] = sum(score.values(), collections.Counter())
   for kind, count in score.items():
-    print(f'{kind}: {count[True]} of {count.total()} at the right stage alone')
+    print(
+      f'{kind} ({faults.STAGES.get(kind, "any")}): of {count["planted"]}, '
+      f'{count["found"]} at the right stage, {count["alone"]} there alone'
+    )
 
 
 if __name__ == '__main__':

@@ -1,6 +1,9 @@
 """Small models with known answers; see cases/README.md."""
 
+import contextlib
 import json
+import os
+import re
 
 from absl.testing import absltest
 from absl.testing import parameterized
@@ -8,8 +11,15 @@ import mujoco
 
 from tests import fixture
 
+
+def _name(case):
+  """Returns the name of the variant, if the case has one, or of the model."""
+  variants = re.findall(r'--backend_model=(\S+)', ' '.join(case['flags']))
+  return (*variants, case['model'])[0].removesuffix('.xml')
+
+
 _CASES = [
-  (case['model'].removesuffix('.xml'), case)
+  (_name(case), case)
   for case in json.loads((fixture.CASES / 'expected.json').read_text())
   if mujoco.__version__ in case['verdict']
 ]
@@ -29,29 +39,32 @@ _CAUSES = {
 
 class CasesTest(parameterized.TestCase):
   def test_this_version_has_its_cases(self):
-    self.assertLen(_CASES, 5 if mujoco.__version__ == '3.11.0' else 24)
+    counts = {'3.10.0': 32, '3.11.0': 6, '4.2.0': 44}
+    self.assertLen(_CASES, counts[mujoco.__version__])
 
   @parameterized.named_parameters((name, name, case) for name, case in _CASES)
   def test_case(self, name, case):
-    path = self.create_tempfile().full_path
-    ran = fixture.cli(
-      'check', fixture.case(name), *case['flags'], f'--json={path}'
-    )
+    path = os.path.abspath(self.create_tempfile().full_path)
+    with contextlib.chdir(fixture.CASES):
+      ran = fixture.cli('check', case['model'], *case['flags'], f'--json={path}')
     verdict = case['verdict'][mujoco.__version__]
     self.assertEqual(ran.code, _EXIT[verdict], ran.out + ran.err)
     with open(path) as file:
       (result,) = json.load(file)['results']
     self.assertEqual(result['verdict'], verdict)
 
-    findings = result['findings']
+    findings = [f for f in result['findings'] if f['accepted'] is None]
     if verdict != 'differs':
       self.assertEmpty(findings)
       return
     # one fault, so one stage
     self.assertLen({finding['stage'] for finding in findings}, 1)
     self.assertIn(findings[0]['stage'], case['stage'])
+    cause = (findings[0]['cause'] or {}).get('id')
     if name in _CAUSES:
-      self.assertEqual((findings[0]['cause'] or {}).get('id'), _CAUSES[name])
+      self.assertEqual(cause, _CAUSES[name])
+    if 'not_cause' in case:
+      self.assertNotRegex(cause or '', f'(?i){case["not_cause"]}')
 
 
 if __name__ == '__main__':

@@ -1,11 +1,14 @@
 """Faults planted in the backend's model must be found, once, at their stage."""
 
+import functools
+
 from absl.testing import absltest
 from absl.testing import parameterized
 import mujoco
 import numpy as np
 
 import mujoco_parity
+from mujoco_parity.core import fields
 from tests import faults
 from tests import fixture
 
@@ -29,24 +32,29 @@ def _edited(old, new, option='', **options):
   return fixture.check(mjm, backend_model=variant, **options)
 
 
-def _plant(name, kind):
+@functools.cache
+def _surveyed(name):
   mjm = fixture.example(name)
-  variant = faults.plant(
-    mjm, kind, np.random.default_rng(0), faults.touching(mjm)
-  )
-  return mjm, variant
+  return mjm, faults.survey(mjm)
+
+
+def _plant(name, kind):
+  mjm, seen = _surveyed(name)
+  return mjm, faults.plant(mjm, kind, np.random.default_rng(0), seen)
 
 
 class PlantedTest(parameterized.TestCase):
   @parameterized.product(kind=list(faults.STAGES), shadow=['auto', 'emulated'])
   def test_warp(self, kind, shadow):
-    mjm, variant = _plant('humanoid', kind)
-    result = fixture.check(
-      mjm, backend_model=variant, levels=(1, 2), shadow=shadow
-    )
+    mjm, seen = _surveyed('humanoid')
+    rng = np.random.default_rng(0)
+    result = faults.check(mjm, kind, rng, seen, shadow=shadow)
     self.assertEqual(result.verdict, 'differs')
     self.assertEqual(fixture.stages(result), [faults.STAGES[kind]])
-    self.assertNotEmpty(result.model_differences)
+    self.assertEqual(bool(result.model_differences), kind in faults.IN_MODEL)
+
+  def test_every_stage_has_a_fault(self):
+    self.assertSameElements(faults.STAGES.values(), fields.STAGES)
 
   @parameterized.parameters('gear', 'gain', 'mass', 'timestep')
   def test_mjx(self, kind):

@@ -8,7 +8,9 @@ from absl.testing import absltest
 import numpy as np
 
 from mujoco_parity.commands.check import checking
-from mujoco_parity.compare import comparison
+from mujoco_parity.core import fields
+from mujoco_parity.judge import findings
+from mujoco_parity.levels import comparison
 from mujoco_parity.report import envelope
 from tests import fixture
 
@@ -25,13 +27,13 @@ class StreamingTest(absltest.TestCase):
 
   def test_same_findings_and_errors(self):
     one, other = self._run(1, None), self._run(5, 17)
-    self.assertNotEmpty(one.findings())
+    self.assertNotEmpty(findings.of(one))
     self.assertEqual(
-      envelope.plain(one.findings()), envelope.plain(other.findings())
+      envelope.plain(findings.of(one)), envelope.plain(findings.of(other))
     )
-    for stage, errors in one.errors.items():
+    for stage in fields.STAGES:
       np.testing.assert_allclose(
-        other.errors[stage], errors, 1e-6, 1e-6, err_msg=stage
+        other.error(stage), one.error(stage), 1e-6, 1e-6, err_msg=stage
       )
 
 
