@@ -37,16 +37,18 @@ def engine(
   if core is None:
     raise errors.InputError(MISSING)
   try:
-    model = copy_model(core, mjm, peak)
+    model = _copy_model(core, mjm, peak)
     return evaluator.Engine(functools.partial(core.Evaluator, model))
   except (ValueError, core.EngineError) as error:
-    raise errors.InconclusiveError(
-      f'the native build of MuJoCo {core.version} refuses the model, which '
-      f'{mujoco.__version__} compiled: {error}'
-    ) from error
+    message = (
+      f'the native build of MuJoCo {core.version} refuses the model: {error}'
+    )
+    if core.header_version != mujoco.mj_version():
+      message += f' (the installed MuJoCo is {mujoco.__version__})'
+    raise errors.InconclusiveError(message) from error
 
 
-def copy_model(
+def _copy_model(
   core: ModuleType, mjm: mujoco.MjModel, peak: backend.Peak
 ) -> Any:
   """Returns the model in a build's own memory, or raises ValueError."""
