@@ -1,6 +1,7 @@
 """Counts false alarms and missed faults on real robots."""
 
 import collections
+import copy
 
 from absl import app
 from absl import flags
@@ -9,6 +10,8 @@ import numpy as np
 
 from mujoco_parity import progress
 from mujoco_parity.inputs import models
+from mujoco_parity.reference import evaluator
+from mujoco_parity.reference import pipeline
 from tests import faults
 from tests import fixture
 from tests import robots
@@ -80,16 +83,31 @@ def _with_a_sensor(spec):
   return spec
 
 
+def _changes_mujoco(mjm, variant, states):
+  """Whether a fault moves MuJoCo's own step at all, in some of the states."""
+  ours, theirs = (
+    pipeline.whole(evaluator.installed(each), each, states, step=True).arrays
+    for each in (mjm, variant)
+  )
+  return not np.allclose(ours['step.qvel'], theirs['step.qvel'], 1e-12, 1e-12)
+
+
 def _planted(name, mjm, score):
   seen = faults.survey(mjm)
   for seed in range(_SEEDS.value):
     rng = np.random.default_rng(seed)
     for kind in _KINDS.value:
+      same_rng = copy.deepcopy(rng)
       result = faults.check(
         mjm, kind, rng, seen, _BACKEND.value, shadow=_SHADOW.value, seed=seed
       )
       if result is None:
         continue
+      if kind in faults.IN_MODEL and not result.findings:
+        variant = faults.plant(mjm, kind, same_rng, seen)
+        if not _changes_mujoco(mjm, variant, result._detail.states):
+          print(f'{name}, seed {seed}: a fault of {kind} acts in no state')
+          continue
       stage, blamed = faults.STAGES[kind], fixture.stages(result)
       score[kind].update(
         planted=1, found=int(stage in blamed), alone=int(blamed == [stage])

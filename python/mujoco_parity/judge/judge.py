@@ -7,6 +7,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from mujoco_parity.core import batch
 from mujoco_parity.core import fields
 from mujoco_parity.core import ledger
 from mujoco_parity.core.record import Record
@@ -26,7 +27,8 @@ from mujoco_parity.tolerance import solver
 from mujoco_parity.tolerance import terms as terms_lib
 
 _SOLVED = ('sensordata', 'cacc', 'cfrc_ext', 'cfrc_int')
-_TIMED = ('step.time', 'step.history', 'sensordata')  # see exact_state
+_CLOCK = 'step.time'  # which depends on no other field
+_TIMED = (_CLOCK, 'step.history', 'sensordata')  # see exact_state
 
 
 def _from(stage: str) -> frozenset[str]:
@@ -106,7 +108,8 @@ class _Measurement:
       one, other = field.read(ours), field.read(given.arrays)
       if one is not None and other is not None and one.shape == other.shape:
         summed = getattr(terms, field.terms)(field.kind)
-        fine = judge.measured and field.stage not in by_table
+        alone = field.stage not in by_table or field.name == _CLOCK
+        fine = judge.measured and alone
         self._dense[field.name] = dense.Dense(
           mjm, field, one, other, summed, fine
         )
@@ -156,6 +159,8 @@ class _Measurement:
     self._allow_for_solver()
     self._allow_for_step()
     self._sample_failing(self._comparands(), sample)
+    if 'integrator' in self._whole:
+      self._cross_thresholds()
 
     given, nothing = self._given, np.zeros(len(everyone), bool)
     facts = ledger.Facts(
@@ -208,6 +213,23 @@ class _Measurement:
       for each, mask in failing:
         self._widen(each, results, some, mask[some])
 
+  def _cross_thresholds(self) -> None:
+    """Lets a step be one that MuJoCo takes from a pose within rounding.
+
+    A step's further forward passes round their poses, and no shadow is given
+    those. That can decide whether a contact or a limit acts in one of them.
+    """
+    moved = self._dense.keys() & {'step.qvel', 'step.qpos'}
+    for index in range(shadows_lib.MOST_SAMPLES if moved else 0):
+      failing = np.any([self._dense[name].failing() for name in moved], axis=0)
+      if not len(some := np.flatnonzero(failing)):
+        return
+      state = shadows_lib.within_rounding(batch.take(self._state, some), index)
+      nothing = Record(self._given.states.take(some), {})
+      reached = self._run(self._judge.reference, state, nothing).record.arrays
+      for name in moved:
+        self._dense[name].prefer(some, reached[name])
+
   def _shadow_natively(self) -> np.ndarray:
     """Returns the states whose solver stage the native build shadows."""
     shadowed = {}
@@ -241,6 +263,9 @@ class _Measurement:
     for name in self._dense.keys() & {'qacc', 'qfrc_constraint'}:
       each = self._dense[name]
       each.tolerance.allow(allowances.SOLVER_STOP, each.table * near)
+    if force := self._dense.get('qfrc_constraint'):
+      room = solver.force_at_stop(mjm, ours.record.arrays)
+      force.tolerance.allow(allowances.SOLVER_STOP, room * near)
     if implied := self._dense.get('qfrc_constraint.given_qacc'):
       # a solver updates its residuals in place, and they drift from its qacc;
       # the components of one joint's force are differences of the same rows
@@ -285,7 +310,7 @@ class _Measurement:
       account = account.without(facts.unstable)
     if field.stage in _AFTER_CONTACTS:
       account = account.without(facts.overflow > 0)
-    if field.stage not in _AFTER_ROWS or field.name == 'step.time':
+    if field.stage not in _AFTER_ROWS or field.name == _CLOCK:
       return account
     # nothing excuses a NaN
     account = account.without(facts.other_model & (account.error < np.inf))

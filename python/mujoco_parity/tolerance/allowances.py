@@ -48,8 +48,9 @@ SOLVER_STOP = _define(
   'solver_stop',
   'qacc, qfrc_constraint',
   'table(x), if the extra cost is under '
-  '10 max(opt.tolerance, 1e-6) meaninertia nv + 16 eps cost',
-  'table(x)',
+  '10 max(opt.tolerance, 1e-6) meaninertia nv + 16 eps cost; a force may be '
+  "off by its dof's inertia times the table's 0.1 of qacc",
+  'itself',
 )
 SOLVER_DRIFT = _define(
   'solver_drift',
@@ -83,6 +84,13 @@ PARALLEL_CAPSULES = _define(
   "the depth's rounding / sin(the angle between the axes)^2, along the axes",
   "the longer capsule's half-length",
 )
+NEAR_CENTERS = _define(
+  'near_centers',
+  'contact.normal, .pos and .frame of a sphere or a capsule',
+  "4 times the depth's rounding / |dist + the radii| in direction, since the "
+  'normal is the difference of two points that far apart',
+  '0.1 in direction',
+)
 TURNED_NORMAL = _define(
   'turned_normal',
   'contact.dist, .pos and .frame, where the normal itself is off by a',
@@ -91,8 +99,9 @@ TURNED_NORMAL = _define(
 )
 CONTACT_THRESHOLD = _define(
   'contact_threshold',
-  'contact.count, efc.count',
-  'any number that MuJoCo reaches from inputs moved by one float32 step',
+  'contact.count, efc.count; the next state, where its solve is not given',
+  'any number that MuJoCo reaches from inputs moved by one float32 step; in a '
+  'step, from a qpos moved by the rounding of a pose',
   'those numbers',
 )
 CHAOS = _define(

@@ -16,7 +16,7 @@ _PLANE, _SPHERE, _CAPSULE, _BOX, _CYLINDER = (
   int(getattr(_GEOM, f'mjGEOM_{name}'))
   for name in ('PLANE', 'SPHERE', 'CAPSULE', 'BOX', 'CYLINDER')
 )
-_MOST_TURN = 0.1  # of a normal, by a search that stops early
+_MOST_TURN = 0.1  # of a normal, by any allowance
 _FRAME = 4  # times the normal's turn, for a tangent that is made from it
 
 
@@ -69,8 +69,15 @@ class Pairs:
     room['dist'] = short + 1e-3 * searched * np.fmax(-dist, 0)
     self._allow(allowances.CONVEX_SEARCH, room)
 
+    types = elements.collider_types(mjm)[geoms]
+    rounded = np.isin(types, (_SPHERE, _CAPSULE)) & (types != _PLANE).all(0)
+    thickness = np.concatenate([mjm.geom_size[:, 0], mjm.flex_radius])[geoms]
+    apart = np.abs(dist + (thickness * rounded).sum(axis=0))
+    turn = np.fmin(4 * depth / apart, _MOST_TURN) * rounded.any(axis=0)
+    self._allow(allowances.NEAR_CENTERS, self._room(0 * depth, turn))
+
     # the nearest points of two capsules slide as their axes become parallel
-    capsules = (elements.collider_types(mjm)[geoms] == _CAPSULE).all(axis=0)
+    capsules = (types == _CAPSULE).all(axis=0)
     if capsules.any():
       axes = poses['geom_xmat'].reshape(-1, mjm.ngeom, 9)[..., 2::3]
       axes = axes[state, geoms * capsules]

@@ -60,6 +60,16 @@ def _pattern(name: str, sample: int, width: int) -> np.ndarray:
   return EPSILON * rng.uniform(-1, 1, width)
 
 
+def within_rounding(state: batch.Batch, sample: int) -> batch.Batch:
+  """Returns the state with qpos moved by up to the rounding of a pose."""
+  qpos = state['qpos']
+  size = fields.BY_NAME['xpos'].epsilons * np.fmax(np.abs(qpos), 1)
+  return {
+    **state,
+    'qpos': qpos + size * _pattern('pose', sample, qpos.shape[1]),
+  }
+
+
 class Jitter:
   """Copies of every stage's inputs, each moved by up to one float32 step."""
 

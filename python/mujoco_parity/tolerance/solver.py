@@ -66,6 +66,21 @@ def has_stopped_near(
   return (ours.row_count > 0) & (gap <= allowed)
 
 
+def force_at_stop(mjm: mujoco.MjModel, arrays: batch.Batch) -> np.ndarray:
+  """Returns the force that moves each dof by the table's least acceleration.
+
+  A solver stops by forces over an inertia, so the table's newtons suit only
+  robots of some kilograms.
+
+  Args:
+    mjm: the model.
+    arrays: the reference's results.
+  """
+  return (
+    fields.SOLVER.absolute * arrays['M'][:, mjm.M_rowadr + mjm.M_rownnz - 1]
+  )
+
+
 def unseen_in_step(
   mjm: mujoco.MjModel, qacc: np.ndarray, constrained: np.ndarray
 ) -> np.ndarray:
