@@ -34,6 +34,7 @@ namespace py = pybind11;
 
 using Array = py::array_t<double, py::array::c_style | py::array::forcecast>;
 using PyOp = std::tuple<int, std::string, std::optional<Array>>;
+using PyEdit = std::tuple<std::string, std::vector<size_t>, Array>;
 
 // For fewer numbers, getting the GIL back costs more than a loop over them.
 constexpr size_t kWorthTheGil = 20000;
@@ -93,7 +94,14 @@ Array NudgedRows(const Array& value, const std::optional<Array>& size,
 }
 
 py::tuple Run(Evaluator& evaluator, const std::vector<PyOp>& ops, size_t states,
-              size_t threads) {
+              size_t threads, const std::vector<PyEdit>& changes) {
+  std::vector<Edit> edits;
+  for (const auto& [name, columns, values] : changes) {
+    if (size_t(values.size()) != states * columns.size()) {
+      throw std::invalid_argument(name + " needs one row a state");
+    }
+    edits.push_back({name, columns, values.data()});
+  }
   std::vector<Op> program;
   for (const auto& [kind, name, array] : ops) {
     Op op{static_cast<Op::Kind>(kind), name};
@@ -110,7 +118,7 @@ py::tuple Run(Evaluator& evaluator, const std::vector<PyOp>& ops, size_t states,
   Results results;
   {
     const py::gil_scoped_release release;
-    results = evaluator.Run(program, states, threads);
+    results = evaluator.Run(program, states, threads, edits);
   }
   py::list arrays;
   for (Table& table : results.tables) {
@@ -143,6 +151,10 @@ PYBIND11_MODULE(_core, module) {
       .def(py::init<std::shared_ptr<Model>>(),
            py::call_guard<py::gil_scoped_release>())
       .def("size", &Evaluator::Size)
+      .def("parameter_size",
+           [](const Evaluator& evaluator, const std::string& name) {
+             return ParameterSize(evaluator.model(), name);
+           })
       .def("run", &Run);
 }
 

@@ -92,10 +92,11 @@ Field CheckedField(const mjModel* m, mjData* d, const Op& op) {
 }
 
 // Runs the program for the states [begin, end) on one mjData.
-std::map<size_t, std::string> RunStates(const mjModel* m, mjData* d,
+std::map<size_t, std::string> RunStates(const World& world, mjData* d,
                                         const std::vector<Op>& program,
                                         size_t begin, size_t end,
                                         std::vector<Column>& columns) {
+  const mjModel* m = world.get();
   // look every name up once
   std::vector<std::function<void(size_t)>> steps;
   std::vector<double> scratch;
@@ -123,6 +124,7 @@ std::map<size_t, std::string> RunStates(const mjModel* m, mjData* d,
   std::map<size_t, std::string> errors;
   for (size_t state = begin; state < end; ++state) {
     read = 0;
+    world.Load(state);
     try {
       for (const auto& step : steps) step(state);
     } catch (const EngineError& error) {
@@ -156,7 +158,7 @@ std::optional<size_t> Evaluator::Size(const std::string& field) const {
 }
 
 Results Evaluator::Run(const std::vector<Op>& program, size_t states,
-                       size_t threads) {
+                       size_t threads, const std::vector<Edit>& edits) {
   const mjModel* m = model_->get();
   std::vector<Column> columns;
   for (const Op& op : program) {
@@ -171,8 +173,9 @@ Results Evaluator::Run(const std::vector<Op>& program, size_t states,
     // the first part runs on this thread, when its result is asked for
     parts.push_back(
         std::async(i ? std::launch::async : std::launch::deferred, [&, i] {
-          return RunStates(m, data_[i].get(), program, states * i / threads,
-                           states * (i + 1) / threads, columns);
+          return RunStates(World(m, edits), data_[i].get(), program,
+                           states * i / threads, states * (i + 1) / threads,
+                           columns);
         }));
   }
 

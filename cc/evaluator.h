@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "cc/model.h"
+#include "cc/world.h"
 
 namespace mujoco_parity {
 
@@ -44,11 +45,14 @@ class Evaluator {
   // Field::size of a field, if this build has it.
   std::optional<size_t> Size(const std::string& field) const;
 
-  // Runs `program` once for each state. On one thread, mjData carries over
-  // from one state to the next, so a program that does not write the state is
-  // a rollout. Throws std::invalid_argument if the program itself is wrong.
-  Results Run(const std::vector<Op>& program, size_t states,
-              size_t threads = 1);
+  const mjModel* model() const { return model_->get(); }
+
+  // Runs `program` once for each state, on the model with that state's `edits`.
+  // On one thread, mjData carries over from one state to the next, so a program
+  // that does not write the state is a rollout. Throws std::invalid_argument if
+  // the program itself is wrong.
+  Results Run(const std::vector<Op>& program, size_t states, size_t threads = 1,
+              const std::vector<Edit>& edits = {});
 
  private:
   void AddData();

@@ -40,6 +40,19 @@ TEST(Evaluator, EvaluatesEachState) {
   EXPECT_EQ(results.tables[1].values[1], 2);
 }
 
+TEST(Evaluator, GivesEachStateItsOwnParameters) {
+  const double gravity[] = {-1, -2}, origin[] = {0, 0};
+  const std::vector<Op> program = {Call("forward"), Get("qacc")};
+  Evaluator evaluator(Slider());
+  const Results edited = evaluator.Run(
+      program, 2, 2, {{"opt.gravity", {2}, gravity}, {"qpos0", {0}, origin}});
+  EXPECT_NEAR(edited.tables[0].values[0], -1, 8 * kEpsilon);
+  EXPECT_NEAR(edited.tables[0].values[1], -2, 8 * kEpsilon);
+  EXPECT_NEAR(evaluator.Run(program, 1).tables[0].values[0], -9.81, 1e-5);
+  EXPECT_THROW(evaluator.Run(program, 1, 1, {{"body_mass", {9}, gravity}}),
+               std::invalid_argument);
+}
+
 TEST(Evaluator, RollsOutWhereTheStateIsNotWritten) {
   const double qvel[] = {1, NAN, 0};
   const Results results = Evaluator(Slider()).Run(

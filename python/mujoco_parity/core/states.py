@@ -1,13 +1,16 @@
 """Many integration states of one model, rounded to float32."""
 
 from collections.abc import Iterable, Mapping, Sequence
+import copy
 import dataclasses
+import operator
 from typing import Any, Self
 
 import mujoco
 import numpy as np
 
 from mujoco_parity import errors
+from mujoco_parity.core.worlds import Worlds
 
 # together these are mjSTATE_INTEGRATION: what a step advances, and what the
 # user sets before each step
@@ -41,15 +44,17 @@ class States:
   """One float32 array, of one row a state, for each part of the state.
 
   Rounding here makes every engine start from the very same numbers. Parts
-  that the model does not have are left out.
+  that the model does not have are left out. States of a user's batch carry
+  their worlds, so every engine that is given them also has their parameters.
   """
 
   parts: Mapping[str, np.ndarray]
+  worlds: Worlds | None = None
 
   @classmethod
-  def of(cls, parts: Mapping[str, Any]) -> Self:
+  def of(cls, parts: Mapping[str, Any], worlds: Worlds | None = None) -> Self:
     arrays = {k: np.asarray(v, np.float32) for k, v in parts.items()}
-    return cls({k: v.reshape(len(v), -1) for k, v in arrays.items()})
+    return cls({k: v.reshape(len(v), -1) for k, v in arrays.items()}, worlds)
 
   @classmethod
   def from_data(cls, datas: Iterable[mujoco.MjData]) -> Self:
@@ -59,7 +64,9 @@ class States:
   @classmethod
   def join(cls, groups: Sequence['States']) -> Self:
     names = groups[0].parts
-    return cls({k: np.concatenate([g[k] for g in groups]) for k in names})
+    parts = {k: np.concatenate([g[k] for g in groups]) for k in names}
+    worlds = [g.worlds for g in groups if g.worlds]
+    return cls(parts, Worlds.join(worlds) if worlds else None)
 
   def __len__(self) -> int:
     return len(self.parts['time'])
@@ -68,7 +75,8 @@ class States:
     return self.parts[name]
 
   def take(self, rows: slice | np.ndarray | list[int]) -> Self:
-    return type(self)({k: v[rows] for k, v in self.parts.items()})
+    parts = {k: v[rows] for k, v in self.parts.items()}
+    return type(self)(parts, self.worlds and self.worlds.take(rows))
 
   def spaced(self, most: int) -> Self:
     """Returns at most so many states, from all through the order."""
@@ -81,7 +89,7 @@ class States:
   def replace(self, parts: Mapping[str, Any]) -> Self:
     """Returns these states with some parts changed; ignores parts it lacks."""
     known = {k: v for k, v in parts.items() if k in self.parts}
-    return self.of({**self.parts, **known})
+    return self.of({**self.parts, **known}, self.worlds)
 
   def finite(self) -> np.ndarray:
     """Returns which states hold only finite numbers."""
@@ -91,6 +99,20 @@ class States:
 
   def only(self, names: Iterable[str]) -> dict[str, np.ndarray]:
     return {name: self.parts[name] for name in names if name in self.parts}
+
+  def parameter(self, mjm: mujoco.MjModel, name: str) -> np.ndarray:
+    """Returns a field of the model with a row a state, or one row for all."""
+    usual = np.asarray(operator.attrgetter(name)(mjm))
+    if not (self.worlds and name in self.worlds.edits):
+      return usual[None]
+    return self.worlds.filled(name, usual).reshape(-1, *usual.shape)
+
+  def model(self, mjm: mujoco.MjModel, row: int = 0) -> mujoco.MjModel:
+    """Returns the model of one state's world; `mjm` itself, if it is that."""
+    if self.worlds and self.worlds.edits:
+      mjm = copy.copy(mjm)
+      self.worlds.apply(mjm, row)
+    return mjm
 
   def to_data(self, mjm: mujoco.MjModel, row: int = 0) -> mujoco.MjData:
     mjd = mujoco.MjData(mjm)

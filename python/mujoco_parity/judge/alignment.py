@@ -114,12 +114,15 @@ def complete(mjm: mujoco.MjModel, record: Record) -> Record:
   if 'xquat' in arrays:
     bodies = arrays['xquat'].reshape(len(record), -1, 4)
     bodies = bodies / np.linalg.norm(bodies, axis=2, keepdims=True)
-    inertial = layouts.product(bodies, mjm.body_iquat).reshape(len(record), -1)
+    frames = record.states.parameter(mjm, 'body_iquat')
+    inertial = layouts.product(bodies, frames).reshape(len(record), -1)
     arrays |= {'xiquat': inertial, 'ximat': layouts.matrices(inertial)}
   force = arrays.get('actuator_force')
   if force is not None and len(mjm.actuator_forcerange) == force.shape[1]:
     # a force at its limit in float32 must be at its limit in float64 too
-    for limit in mjm.actuator_forcerange.T:
+    for limit in np.moveaxis(
+      record.states.parameter(mjm, 'actuator_forcerange'), 2, 0
+    ):
       np.copyto(force, limit, where=force == np.float32(limit))
   if arrays.keys() >= {'M', 'qacc_smooth', 'qfrc_smooth'}:
     arrays['qacc_smooth.residual'] = solver.smooth_residual(mjm, arrays)

@@ -99,7 +99,7 @@ class Contacts:
     )
 
     self._pairs = collision.Pairs(
-      mjm, reference.arrays, self._state, self._pair, self._deepest(self._ours)
+      mjm, reference, self._state, self._pair, self._deepest(self._ours)
     )
     self._tolerances = self._pairs.tolerances | {
       name: allowances.Tolerance(

@@ -100,7 +100,7 @@ class _Measurement:
     if judge.depth > staged.Depth.POSES:
       ours['qacc_smooth.residual'] = np.zeros((len(given), mjm.nv))
 
-    terms = terms_lib.Terms(mjm, self._state, ours, given.arrays)
+    terms = terms_lib.Terms(mjm, self._state, ours, given)
     # sensors that do not need the solve keep their fine tolerance
     by_table = self._whole - ({'sensors'} if judge.depth else set())
     self._dense: dict[str, dense.Dense] = {}

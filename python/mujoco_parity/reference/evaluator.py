@@ -10,6 +10,7 @@ import mujoco
 import numpy as np
 
 from mujoco_parity.core import batch
+from mujoco_parity.core import worlds as worlds_lib
 from mujoco_parity.reference import python_evaluator
 from mujoco_parity.reference.python_evaluator import CALL
 from mujoco_parity.reference.python_evaluator import GET
@@ -53,7 +54,10 @@ class Engine:
   skipped, so one program serves every version and model.
   """
 
-  def __init__(self, new_evaluator: Callable[[], Any]) -> None:
+  def __init__(
+    self, mjm: mujoco.MjModel, new_evaluator: Callable[[], Any]
+  ) -> None:
+    self._mjm = mjm
     self._new = new_evaluator
     self._idle = [new_evaluator()]
     self._sizes: dict[str, int | None] = {}
@@ -64,6 +68,7 @@ class Engine:
     states: int,
     setup: Sequence[Op] = (),
     threads: int = 1,
+    worlds: worlds_lib.Worlds | None = None,
   ) -> batch.Batch:
     """Runs `setup` once and `program` for each state, on one mjData.
 
@@ -72,6 +77,7 @@ class Engine:
       states: how many there are.
       setup: a program for one state, whose reads are dropped.
       threads: more than one only if the program writes the whole state.
+      worlds: those of the states, whose parameters then replace the model's.
 
     Returns:
       What the program read, and `failed`: whether MuJoCo raised an error.
@@ -81,10 +87,18 @@ class Engine:
     except IndexError:
       evaluator = self._new()
     if setup:
-      evaluator.run(self._usable(evaluator, setup), 1, 1)
+      evaluator.run(self._usable(evaluator, setup), 1, 1, [])
     program = self._usable(evaluator, program)
     bare = [(kind, _bare(name), array) for kind, name, array in program]
-    arrays, errors = evaluator.run(bare, states, threads)
+    # A build of another version goes without a field that it lays out
+    # otherwise. It then disagrees with the reference, and is not used.
+    edits = [
+      (name, columns.tolist(), values)
+      for name, columns, values in (worlds.for_mujoco() if worlds else ())
+      if evaluator.parameter_size(name)
+      == worlds_lib.field(self._mjm, name).size
+    ]
+    arrays, errors = evaluator.run(bare, states, threads, edits)
     self._idle.append(evaluator)
 
     names = [name for kind, name, _ in program if kind == GET]
@@ -124,6 +138,5 @@ def host() -> ModuleType | None:
 def installed(mjm: mujoco.MjModel) -> Engine:
   """Returns the installed MuJoCo. The model must not change afterwards."""
   if (core := host()) is None:
-    return Engine(lambda: python_evaluator.Evaluator(mjm))
-  # the closure keeps the borrowed model alive
-  return Engine(lambda: core.Evaluator(core.Model.borrow(mjm._address)))
+    return Engine(mjm, lambda: python_evaluator.Evaluator(mjm))
+  return Engine(mjm, lambda: core.Evaluator(core.Model.borrow(mjm._address)))

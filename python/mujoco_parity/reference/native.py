@@ -31,7 +31,7 @@ def engine(build: str, mjm: mujoco.MjModel, peak: Peak) -> evaluator.Engine:
     raise errors.InputError(MISSING)
   try:
     model = copy_model(core, mjm, peak)
-    return evaluator.Engine(functools.partial(core.Evaluator, model))
+    return evaluator.Engine(mjm, functools.partial(core.Evaluator, model))
   except (ValueError, core.EngineError) as error:
     message = (
       f'the native build of MuJoCo {core.version} refuses the model: {error}'

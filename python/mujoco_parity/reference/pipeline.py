@@ -90,6 +90,14 @@ def take_rows(results: batch.Batch) -> np.ndarray:
   return np.dstack([results.pop('efc'), results.pop('efc_J_product')])
 
 
+def each_state(
+  engine: evaluator.Engine, program: Sequence[Op], states: States
+) -> batch.Batch:
+  """Runs a program that writes the whole state, in each state's world."""
+  count = len(states)
+  return engine.run(program, count, (), threads.each(count), states.worlds)
+
+
 def whole(
   engine: evaluator.Engine, mjm: mujoco.MjModel, states: States, step: bool
 ) -> Record:
@@ -99,9 +107,7 @@ def whole(
   program += gets(*fields.forward_arrays(mjm), 'contact', 'solver_niter')
   if step:
     program += load + calls('step') + gets(*NEXT)
-  results = engine.run(
-    program + gets('warning'), len(states), threads=threads.each(len(states))
-  )
+  results = each_state(engine, program + gets('warning'), states)
   return Record(
     states,
     contacts=results.pop('contact'),
@@ -119,11 +125,7 @@ def constraints(
   program = sets(states.parts) + calls(
     'kinematics', 'comPos', 'flex', 'tendon', 'collision', 'makeConstraint'
   )
-  return engine.run(
-    program + gets(*names, 'warning'),
-    len(states),
-    threads=threads.each(len(states)),
-  )
+  return each_state(engine, program + gets(*names, 'warning'), states)
 
 
 def rollout(
@@ -148,6 +150,7 @@ def rollout(
   setup = calls('resetData') + sets(plan.take(slice(1)).parts)
   program = sets({**plan.only(states_lib.DRIVING), **(driving or {})})
   program += calls('step') + evaluator.rounds(*rounded)
-  results = engine.run(program + gets(*reads, 'warning'), len(plan), setup)
+  program += gets(*reads, 'warning')
+  results = engine.run(program, len(plan), setup, worlds=plan.worlds)
   trouble = Trouble.take_from(results)
   return Trajectory(results, trouble.overflow()), trouble

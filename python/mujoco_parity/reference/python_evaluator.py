@@ -5,14 +5,18 @@ version. cc/fields.h and cc/constraints.h describe the fields.
 """
 
 from collections.abc import Callable, Sequence
+import copy
 
 import mujoco
 import numpy as np
 
 from mujoco_parity.core import batch
+from mujoco_parity.core import worlds
 
 CALL, GET, SET, ROUND = range(4)
 Op = tuple[int, str, np.ndarray | None]
+# a field of the model, some of its entries, and their values in each state
+Edit = tuple[str, Sequence[int], np.ndarray]
 
 _WARNING = mujoco.mjtWarning
 _UNSTABLE = (
@@ -29,7 +33,7 @@ class Evaluator:
   """Runs a program for many states on one MjData."""
 
   def __init__(self, mjm: mujoco.MjModel) -> None:
-    self._mjm = mjm
+    self._mjm = self._shared = mjm
     self._mjd = mujoco.MjData(mjm)
     self._readers: dict[str, Callable[[], np.ndarray]] = {
       'contact': self._contacts,
@@ -50,15 +54,27 @@ class Evaluator:
       return self._read(name).size
     return None
 
+  def parameter_size(self, name: str) -> int:
+    return worlds.field(self._mjm, name).size
+
   def run(
-    self, program: Sequence[Op], states: int, threads: int
+    self,
+    program: Sequence[Op],
+    states: int,
+    threads: int,
+    edits: Sequence[Edit],
   ) -> tuple[list[np.ndarray], dict[int, str]]:
     """Returns a NaN-padded array for each GET, and MuJoCo's errors by state."""
     del threads  # the GIL would allow only one
     gets = [name for kind, name, _ in program if kind == GET]
     rows: list[list[np.ndarray]] = [[] for _ in range(states)]
     errors = {}
+    if edits and self._mjm is self._shared:
+      self._mjm = copy.copy(self._shared)
+    changes = [(name, np.array(at, int), values) for name, at, values in edits]
     for state, row in enumerate(rows):
+      for name, columns, edited in changes:
+        worlds.write(self._mjm, name, columns, edited[state])
       try:
         for kind, name, values in program:
           if kind == CALL:
@@ -73,6 +89,9 @@ class Evaluator:
         errors[state] = str(error)
         row += [np.empty(0)] * (len(gets) - len(row))
         mujoco.mj_resetData(self._mjm, self._mjd)
+    for name, columns, _ in changes:
+      usual = worlds.field(self._shared, name)[columns]
+      worlds.write(self._mjm, name, columns, usual)
 
     arrays = []
     for at, name in enumerate(gets):

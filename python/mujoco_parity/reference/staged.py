@@ -14,7 +14,6 @@ import numpy as np
 
 from mujoco_parity.core import batch
 from mujoco_parity.core import fields
-from mujoco_parity.core import threads
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
 from mujoco_parity.reference import evaluator
@@ -189,7 +188,6 @@ def run(
   Returns:
     MuJoCo's results.
   """
-  count = len(given)
   if depth < Depth.FULL:
     given = given.replace(contacts=None, rows=None)
   program = _Program(mjm, given, round_others)
@@ -219,7 +217,7 @@ def run(
       program.ops += sets({**state, 'qfrc_constraint': other_forces})
       program.ops += calls(last) + gets(*(f'other.{n}' for n in _MOVED))
   program.ops += gets('warning')
-  results = engine.run(program.ops, count, threads=threads.each(count))
+  results = pipeline.each_state(engine, program.ops, given.states)
   return _typed(given.states, results)
 
 

@@ -5,6 +5,7 @@ import numpy as np
 
 from mujoco_parity.core import batch
 from mujoco_parity.core import elements
+from mujoco_parity.core.record import Record
 from mujoco_parity.tolerance import allowances
 from mujoco_parity.tolerance import gaps
 from mujoco_parity.tolerance.allowances import EPSILON
@@ -40,14 +41,20 @@ class Pairs:
   def __init__(
     self,
     mjm: mujoco.MjModel,
-    poses: batch.Batch,
+    reference: Record,
     state: np.ndarray,
     pair: np.ndarray,
     dist: np.ndarray,
   ) -> None:
     """Takes each pair's state, code, and deepest distance in the reference."""
     geoms = elements.pair_of(mjm, pair)
-    radii = np.concatenate([mjm.geom_rbound, mjm.flex_radius])[geoms]
+    poses = reference.arrays
+
+    def of_pairs(by_geom: np.ndarray) -> np.ndarray:
+      flexes = np.tile(mjm.flex_radius, (len(by_geom), 1))
+      return np.hstack([by_geom, flexes])[state % len(by_geom), geoms]
+
+    radii = of_pairs(reference.states.parameter(mjm, 'geom_rbound'))
     reach = (_farthest(mjm, poses)[state, geoms] + radii).max(axis=0)
     self._size = np.where(radii > 0, radii, np.inf).min(axis=0)
     self._size = size = np.where(np.isinf(self._size), 1, self._size)
@@ -71,7 +78,7 @@ class Pairs:
 
     types = elements.collider_types(mjm)[geoms]
     rounded = np.isin(types, (_SPHERE, _CAPSULE)) & (types != _PLANE).all(0)
-    thickness = np.concatenate([mjm.geom_size[:, 0], mjm.flex_radius])[geoms]
+    thickness = of_pairs(reference.states.parameter(mjm, 'geom_size')[..., 0])
     apart = np.abs(dist + (thickness * rounded).sum(axis=0))
     turn = np.fmin(4 * depth / apart, _MOST_TURN) * rounded.any(axis=0)
     self._allow(allowances.NEAR_CENTERS, self._room(0 * depth, turn))

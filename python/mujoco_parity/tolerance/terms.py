@@ -13,6 +13,7 @@ import numpy as np
 from mujoco_parity.core import batch
 from mujoco_parity.core import layouts
 from mujoco_parity.core import names
+from mujoco_parity.core.record import Record
 from mujoco_parity.tolerance import gaps
 from mujoco_parity.tolerance.allowances import EPSILON
 
@@ -34,12 +35,13 @@ class Terms:
     mjm: mujoco.MjModel,
     state: Mapping[str, np.ndarray],
     reference: batch.Batch,
-    given: batch.Batch,
+    given: Record,
   ) -> None:
     self._mjm = mjm
     self._state = state
     self._ref = reference
-    self._given = given
+    self._given = given.arrays
+    self._own = functools.partial(given.states.parameter, mjm)
 
   def none(self, kind: str) -> float:
     return 0.0
@@ -63,7 +65,7 @@ class Terms:
     return np.maximum(self._reach[:, self._mjm.dof_bodyid], 1)
 
   def moment(self, kind: str) -> np.ndarray:
-    return self._reach * self._mjm.body_mass
+    return self._reach * self._own('body_mass')
 
   def mass(self, kind: str) -> np.ndarray:
     """The recipe's parallel-axis terms; sqrt(ii * jj) off the diagonal."""
@@ -76,7 +78,7 @@ class Terms:
     cross = xy * a * b + xz * a * c + yz * b * c
     cross += hx * (b * z + c * y) + hy * (a * z + c * x) + hz * (a * y + b * x)
     diagonal = xx * a * a + yy * b * b + zz * c * c + 2 * cross
-    diagonal += mass * (x * x + y * y + z * z) + mjm.dof_armature[:, None]
+    diagonal += mass * (x * x + y * y + z * z) + self._own('dof_armature').T
     # MuJoCo takes a simple body's entries from the model, so that no shadow
     # sees the rounding of its inertia
     root = np.sqrt(diagonal.T * np.where(mjm.dof_simplenum, 8, 1))
@@ -99,14 +101,14 @@ class Terms:
       ctrl[:, stateful] = self._state['act'][:, last]
 
     def terms(prm: np.ndarray, kinds: np.ndarray) -> np.ndarray:
-      length = np.abs(prm[:, 1] * ref['actuator_length'])
-      velocity = np.abs(prm[:, 2] * ref['actuator_velocity'])
-      return np.abs(prm[:, 0]) + (kinds == 1) * (length + velocity)
+      length = np.abs(prm[..., 1] * ref['actuator_length'])
+      velocity = np.abs(prm[..., 2] * ref['actuator_velocity'])
+      return np.abs(prm[..., 0]) + (kinds == 1) * (length + velocity)
 
     # of the types of gain and bias, 0 is fixed or none, and 1 is affine
     gain, bias = mjm.actuator_gaintype, mjm.actuator_biastype
-    size = terms(mjm.actuator_gainprm, gain) * np.abs(ctrl)
-    size += terms(mjm.actuator_biasprm, bias) * (bias == 1)
+    size = terms(self._own('actuator_gainprm'), gain) * np.abs(ctrl)
+    size += terms(self._own('actuator_biasprm'), bias) * (bias == 1)
     return size * ((gain <= 1) & (bias <= 1))
 
   @functools.cached_property
@@ -178,6 +180,10 @@ class Terms:
     tension = np.abs(self._ref['actuator_force']) * self._lever_gear()
     return tension.sum(axis=1, keepdims=True)
 
+  @functools.cached_property
+  def _gravity(self) -> np.ndarray:
+    return np.abs(self._own('opt.gravity')).max(axis=1, keepdims=True)
+
   def bias(self, kind: str) -> np.ndarray:
     """Gravity on a lever that is only rounding, and products of velocities."""
     mjm, speed = self._mjm, np.abs(self._state['qvel'])
@@ -186,10 +192,10 @@ class Terms:
     linear = (joint == int(types.mjJNT_SLIDE)) | (
       joint == int(types.mjJNT_FREE)
     ) & (place < 3)
-    fall = np.abs(mjm.opt.gravity).max() * self._reach[:, mjm.dof_bodyid]
+    fall = self._gravity * self._reach[:, mjm.dof_bodyid]
     fall += pooled_by(speed * linear, mjm.dof_treeid) ** 2
     spin = self._inertial(speed) * pooled_by(speed, mjm.dof_treeid)
-    return (mjm.body_subtreemass[mjm.dof_bodyid] * fall + spin) / 4
+    return (self._own('body_subtreemass')[:, mjm.dof_bodyid] * fall + spin) / 4
 
   def applied(self, kind: str) -> np.ndarray:
     parts = ('qfrc_passive', 'qfrc_bias', 'qfrc_smooth')
@@ -255,11 +261,11 @@ class Terms:
   def momentum(self, kind: str) -> np.ndarray:
     """Moments are summed about a far point, and then moved."""
     reach = np.where(self._mjm.body_rootid, self._reach, self.reach('world'))
-    return self._speed * reach * self._mjm.body_subtreemass
+    return self._speed * reach * self._own('body_subtreemass')
 
   def body_acceleration(self, kind: str) -> np.ndarray:
     driven = self._over_tree(self._axes * np.abs(self._ref['qacc']))
-    return driven + self._speed**2 + np.abs(self._mjm.opt.gravity).max()
+    return driven + self._speed**2 + self._gravity
 
   def wrench(self, kind: str) -> np.ndarray:
     """Each body's is the rest of those below it, on a lever of the reach."""
@@ -272,10 +278,10 @@ class Terms:
 
   def energy(self, kind: str) -> np.ndarray:
     """The terms of the potential energy, and of the kinetic."""
-    mjm, speed = self._mjm, np.abs(self._state['qvel'])
-    weight = np.abs(mjm.opt.gravity).max() * mjm.body_mass
+    speed = np.abs(self._state['qvel'])
+    weight = self._gravity * self._own('body_mass')
     kinetic = (self._inertial(speed) * speed).sum(axis=1)
-    return np.column_stack([self._reach @ weight, kinetic])
+    return np.column_stack([(self._reach * weight).sum(axis=1), kinetic])
 
   def sensor(self, kind: str) -> np.ndarray:
     """A sensor's largest component; far more where it runs a search."""

@@ -1,0 +1,100 @@
+"""The worlds of a batch: one model, and the numbers in which they differ."""
+
+from collections.abc import Iterator, Mapping, Sequence
+import dataclasses
+import operator
+from typing import NamedTuple, Self
+
+import mujoco
+import numpy as np
+
+
+class Edit(NamedTuple):
+  """The entries of one field that are not the model's in some world.
+
+  Attributes:
+    columns: (entries,) indices into the flattened field.
+    values: (versions, entries); or one row, if all worlds have the same.
+  """
+
+  columns: np.ndarray
+  values: np.ndarray
+
+  @classmethod
+  def between(cls, usual: np.ndarray, values: np.ndarray) -> 'Edit':
+    """Returns the entries in which any row of `values` is not `usual`."""
+    columns = np.flatnonzero((values != usual).any(axis=0))
+    values = values[:, columns]
+    return cls(columns, values[:1] if (values == values[0]).all() else values)
+
+  def of(self, versions: np.ndarray) -> np.ndarray:
+    return self.values[versions % len(self.values)]
+
+
+def field(mjm: mujoco.MjModel, name: str) -> np.ndarray:
+  """Returns a field such as body_mass or opt.gravity, flat."""
+  return np.ravel(operator.attrgetter(name)(mjm))
+
+
+def write(
+  mjm: mujoco.MjModel, name: str, columns: np.ndarray, values: np.ndarray
+) -> None:
+  """Changes some entries of a field."""
+  current = operator.attrgetter(name)(mjm)
+  if isinstance(current, np.ndarray):
+    current.flat[columns] = values
+  else:
+    owner, _, leaf = name.rpartition('.')
+    setattr(getattr(mjm, owner) if owner else mjm, leaf, type(current)(*values))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Worlds:
+  """Which world of a batch each of some states is in, and that world's model.
+
+  A world that is randomized again at a reset has several versions of the model.
+
+  Attributes:
+    size: how many worlds the batch has.
+    number: (states,) each state's world.
+    version: (states,) each state's row in the edits.
+    edits: by field, what the user has changed.
+    derived: by field, what else CPU MuJoCo needs to follow those changes.
+  """
+
+  size: int
+  number: np.ndarray
+  version: np.ndarray
+  edits: Mapping[str, Edit]
+  derived: Mapping[str, Edit] = dataclasses.field(default_factory=dict)
+
+  def take(self, rows: slice | np.ndarray | list[int]) -> Self:
+    return dataclasses.replace(
+      self, number=self.number[rows], version=self.version[rows]
+    )
+
+  @staticmethod
+  def join(groups: Sequence['Worlds']) -> 'Worlds':
+    """Joins states of one batch."""
+    return dataclasses.replace(
+      groups[0],
+      number=np.concatenate([each.number for each in groups]),
+      version=np.concatenate([each.version for each in groups]),
+    )
+
+  def for_mujoco(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """Yields each field, its columns and each state's values, in order."""
+    for name, edit in (*self.edits.items(), *self.derived.items()):
+      yield name, edit.columns, edit.of(self.version)
+
+  def apply(self, mjm: mujoco.MjModel, row: int) -> None:
+    """Makes a model that of one state's world."""
+    for name, columns, values in self.take([row]).for_mujoco():
+      write(mjm, name, columns, values[0])
+
+  def filled(self, name: str, usual: np.ndarray) -> np.ndarray:
+    """Returns an edited field, flat, with a row a state."""
+    edit = self.edits[name]
+    values = np.tile(usual.ravel(), (len(self.version), 1))
+    values[:, edit.columns] = edit.of(self.version)
+    return values

@@ -1,0 +1,171 @@
+"""What CPU MuJoCo derives from a model, for worlds that have changed it."""
+
+from collections.abc import Iterable, Mapping
+import copy
+import dataclasses
+
+import mujoco
+import numpy as np
+
+from mujoco_parity import errors
+from mujoco_parity.core import worlds as worlds_lib
+from mujoco_parity.core.states import States
+from mujoco_parity.core.worlds import Edit
+from mujoco_parity.core.worlds import Worlds
+from mujoco_parity.reference import evaluator
+from mujoco_parity.reference import pipeline
+
+# Backends keep these for each world, and leave it to the user to update them.
+KEPT = (
+  'body_subtreemass',
+  'body_invweight0',
+  'dof_invweight0',
+  'tendon_invweight0',
+  'tendon_length0',
+  'actuator_acc0',
+  'geom_rbound',
+)
+_FRAMES = ('body_ipos', 'body_iquat')
+_SHAPES = ('pos', 'quat', 'size', 'dataid', 'rbound', 'margin', 'gap')
+_TRIED_STATES = 32
+_STALE = 1e-3  # of a constant; a backend's own float32 update is nearer
+
+
+def completed(mjm: mujoco.MjModel, worlds: Worlds) -> Worlds:
+  """Returns the worlds with all that MuJoCo needs to compute each as it is.
+
+  The compiler leaves shortcuts in a model which assume its own numbers, and
+  which no float32 backend has. They are switched off or worked out again.
+
+  Args:
+    mjm: the model that the worlds have edited.
+    worlds: their edits.
+
+  Raises:
+    InconclusiveError: if MuJoCo cannot hold some world's model.
+  """
+  if not worlds.edits:
+    return worlds
+  derived = _shortcuts(mjm, worlds) | _absent_meshes(mjm, worlds.edits)
+  worlds = dataclasses.replace(worlds, derived=derived)
+  if mjm.dof_simplenum.any():
+    # MuJoCo takes the inertia of a simple body from the model
+    rows = np.arange(max(len(edit.values) for edit in worlds.edits.values()))
+    each = dataclasses.replace(worlds, number=rows, version=rows)
+    inertia = recomputed(mjm, each, ['dof_M0'])['dof_M0']
+    derived['dof_M0'] = Edit.between(mjm.dof_M0, inertia)
+  return worlds
+
+
+def _edited(mjm: mujoco.MjModel, worlds: Worlds, *names: str) -> np.ndarray:
+  """Returns the elements in which any of some fields is edited."""
+  found = [
+    worlds.edits[name].columns // getattr(mjm, name)[0].size
+    for name in names
+    if name in worlds.edits
+  ]
+  return np.unique(np.concatenate([np.zeros(0, int), *found]))
+
+
+def _shortcuts(mjm: mujoco.MjModel, worlds: Worlds) -> dict[str, Edit]:
+  bodies = _edited(mjm, worlds, *_FRAMES)
+  geoms = _edited(mjm, worlds, *(f'geom_{name}' for name in _SHAPES))
+  sites = _edited(mjm, worlds, 'site_pos', 'site_quat')
+  # a body's bounding volumes are in its inertial frame
+  bounded = np.union1d(bodies, mjm.geom_bodyid[geoms])
+  geoms, sites = (
+    np.union1d(own, np.flatnonzero(np.isin(owners, bodies)))
+    for own, owners in ((geoms, mjm.geom_bodyid), (sites, mjm.site_bodyid))
+  )
+  reach = sum(
+    max(worlds.edits[name].values.max(), 0)
+    for name in worlds.edits.keys() & {'geom_margin', 'geom_gap'}
+  )
+  entries = {
+    'body_sameframe': (bodies, 0),
+    'geom_sameframe': (geoms, 0),
+    'site_sameframe': (sites, 0),
+    'body_bvhadr': (bounded, -1),
+    'body_margin': (bounded, mjm.body_margin[bounded] + reach),
+  }
+  if 'body_gravcomp' in worlds.edits and hasattr(mjm, 'flg_gravcomp'):
+    entries['flg_gravcomp'] = np.zeros(1, int), 1
+  return {
+    name: Edit(columns, np.full((1, len(columns)), values))
+    for name, (columns, values) in entries.items()
+    if len(columns)
+  }
+
+
+def _absent_meshes(
+  mjm: mujoco.MjModel, edits: Mapping[str, Edit]
+) -> dict[str, Edit]:
+  """A world leaves a mesh out by the id -1, which MuJoCo would read past."""
+  if 'geom_dataid' not in edits:
+    return {}
+  geoms, ids = edits['geom_dataid']
+  return {
+    'geom_dataid': Edit(geoms, np.where(ids < 0, mjm.geom_dataid[geoms], ids)),
+    'geom_contype': Edit(geoms, mjm.geom_contype[geoms] * (ids >= 0)),
+    'geom_conaffinity': Edit(geoms, mjm.geom_conaffinity[geoms] * (ids >= 0)),
+  }
+
+
+def recomputed(
+  mjm: mujoco.MjModel, worlds: Worlds, names: Iterable[str]
+) -> dict[str, np.ndarray]:
+  """Returns some fields as mj_setConst leaves them, flat, a row a state."""
+  scratch = copy.copy(mjm)
+  mjd = mujoco.MjData(scratch)
+  found: dict[str, list[np.ndarray]] = {name: [] for name in names}
+  for row, number in enumerate(worlds.number):
+    worlds.apply(scratch, row)
+    try:
+      mujoco.mj_setConst(scratch, mjd)
+    except mujoco.FatalError as error:
+      raise errors.InconclusiveError(
+        f'CPU MuJoCo cannot hold the model of world {number % worlds.size}: '
+        + errors.one_line(error)
+      ) from error
+    for name, rows in found.items():
+      rows.append(worlds_lib.field(scratch, name).copy())
+  return {name: np.array(rows) for name, rows in found.items()}
+
+
+def stale_note(
+  mjm: mujoco.MjModel, engine: evaluator.Engine, states: States
+) -> str | None:
+  """Says which constants were not updated after randomizing, and the effect."""
+  some = states.spaced(_TRIED_STATES)
+  if not (some.worlds and some.worlds.edits):
+    return None
+  stale, largest = {}, 0.0
+  for name, fresh in recomputed(mjm, some.worlds, KEPT).items():
+    kept = some.parameter(mjm, name).reshape(-1, fresh.shape[1] or 1)
+    size = np.maximum(np.abs(fresh), _STALE * np.abs(fresh).max(initial=1e-30))
+    if fresh.size and (off := (np.abs(kept - fresh) / size).max()) > _STALE:
+      stale[name] = Edit(np.arange(fresh.shape[1]), fresh)
+      largest = max(largest, off)
+  if not stale:
+    return None
+  updated = _with_own_rows(some.worlds, stale)
+  before, after = (
+    pipeline.whole(engine, mjm, States(some.parts, each), True)
+    for each in (some.worlds, updated)
+  )
+  effect = np.abs(before.arrays['step.qvel'] - after.arrays['step.qvel']).max()
+  return (
+    f'{", ".join(stale)}: stale after randomizing, by up to {largest:.0%}. '
+    'Both engines were given the stale values. Calling set_const would move '
+    f'the next qvel by up to {effect:.2g} in the {len(some)} states tried'
+  )
+
+
+def _with_own_rows(worlds: Worlds, more: Mapping[str, Edit]) -> Worlds:
+  """Returns the worlds with further edits, which have a row for each state."""
+  edits, derived = (
+    {name: Edit(e.columns, e.of(worlds.version)) for name, e in each.items()}
+    for each in (worlds.edits, worlds.derived)
+  )
+  rows = np.arange(len(worlds.number))
+  return Worlds(worlds.size, worlds.number, rows, edits, derived | dict(more))
