@@ -104,12 +104,12 @@ def engine_tests(name, srcs, source_deps, wheel_deps):
     native.test_suite(name = name, tests = [name + s for s in ("_f32", "_f64", "_wheel")])
 
 def python_extension(name, srcs, variant, deps, shared_library = None, **kwargs):
-    """Declares a pybind11 module that can share a process with its twins.
+    """Declares a pybind11 module that can share a process with its other builds.
 
     Args:
       name: of the shared object.
       srcs: the bindings.
-      variant: a word that, with the precision, tells the twins apart.
+      variant: a word that, with the precision, tells the builds apart.
       deps: linked statically.
       shared_library: linked by soname alone, with no search path, so that the
         module loads only into a process that already holds that library.

@@ -35,7 +35,7 @@ def _commands(args: argparse.Namespace) -> dict[str, list[str]]:
       subprocess.run([args.ruff, 'format', '--silent', *python], check=False)
     commands['ruff check'] = [args.ruff, 'check', '--quiet', *fix, *python]
     commands['ruff format'] = [args.ruff, 'format', '--quiet', *check, *python]
-  if any(name.startswith('python/') for name in python):
+  if any(name.startswith(('benchmarks/', 'python/')) for name in python):
     commands['mypy'] = [sys.executable, '-m', 'mypy', '--no-error-summary']
   if cc:
     mode = ['-i'] if args.fix else ['--dry-run', '--Werror']

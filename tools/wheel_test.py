@@ -1,11 +1,14 @@
 """Tests the wheel that //python:wheel builds."""
 
 import glob
+import pathlib
 import subprocess
 import sys
 import zipfile
 
 from absl.testing import absltest
+
+import mujoco_parity
 
 _LOAD = """
 import sys
@@ -32,6 +35,19 @@ class WheelTest(absltest.TestCase):
     self.assertContainsSubset(
       ['LICENSE', 'LICENSE.libccd', 'LICENSE.mujoco', 'LICENSE.pybind11'],
       [name.rpartition('/licenses/')[2] for name in self.wheel.namelist()],
+    )
+
+  def test_holds_the_whole_package_and_nothing_else(self):
+    root = pathlib.Path(mujoco_parity.__file__).parent
+    files = [
+      str(path.relative_to(root.parent))
+      for path in root.rglob('*')
+      if path.is_file() and path.suffix != '.pyc'
+    ]
+    self.assertIn('mujoco_parity/backends/warp/script.py.tmpl', files)
+    self.assertCountEqual(
+      [name for name in self.wheel.namelist() if '.dist-info/' not in name],
+      files,
     )
 
   def test_native_builds_load_outside_bazel(self):
