@@ -131,6 +131,24 @@ def _pair(mjm: mujoco.MjModel, low: int, high: int) -> Element:
   return flex._replace(text=f'{describe(mjm, *other).text}|{flex.text}')
 
 
+def members(mjm: mujoco.MjModel, element: Element) -> list[tuple[str, int]]:
+  """Returns the kind and id of all that an element names.
+
+  A pair with a flex holds only that flex's id, so the other is looked up.
+
+  Args:
+    mjm: the model.
+    element: as `describe` returned it.
+  """
+  own = [(element.kind, index) for index in element.ids]
+  high = mjm.ngeom + element.ids[0] if element.kind == 'flex' else -1
+  for low in range(high + 1):
+    if _pair(mjm, low, high) == element:
+      other = ('geom', low) if low < mjm.ngeom else ('flex', low - mjm.ngeom)
+      return [other, *own]
+  return own
+
+
 def _owners(mjm: mujoco.MjModel, kind: str) -> tuple[str, np.ndarray] | None:
   """Returns the named elements that those of a finer kind are part of."""
 
