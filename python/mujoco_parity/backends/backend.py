@@ -38,7 +38,9 @@ class Traits(NamedTuple):
     convex_search: whether it has MuJoCo's convex collider, and gives it pairs
       of boxes too.
     in_float64: the backend that runs the same code in float64.
+    float64_remedy: how a user runs it so.
     full_precision: options that keep a GPU from rounding more than float32.
+    full_precision_remedy: how a user sets them.
   """
 
   title: str = 'the backend'
@@ -46,7 +48,9 @@ class Traits(NamedTuple):
   least_tolerance: float = 0.0
   convex_search: bool = False
   in_float64: str | None = None
+  float64_remedy: str = ''
   full_precision: Mapping[str, str] | None = None
+  full_precision_remedy: str = ''
 
 
 @dataclasses.dataclass(frozen=True)

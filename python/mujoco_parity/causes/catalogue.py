@@ -41,9 +41,9 @@ def _tf32(trial: Experiments) -> Cause | None:
     return None
   return Cause(
     'tf32',
-    "it goes away with JAX's matrix products in full float32; on a GPU they "
-    'are TF32, with 10 bits of mantissa, by default',
-    'set JAX_DEFAULT_MATMUL_PRECISION=highest',
+    f"it goes away with {trial.traits.title}'s matrix products in full "
+    'float32; on a GPU they are TF32, with 10 bits of mantissa, by default',
+    trial.traits.full_precision_remedy,
   )
 
 
@@ -86,7 +86,8 @@ def _rounding_or_algorithm(trial: Experiments) -> Cause | None:
     return Cause(
       'rounding',
       f'it goes away when {title} runs in float64',
-      'set JAX_ENABLE_X64=1 where this matters, or accept the difference',
+      f'{trial.traits.float64_remedy} where this matters, or accept the '
+      'difference',
     )
   # with a variant, the difference may just be the variant's
   if trial.setup.variant is not trial.setup.mjm or not trial.judged_last:

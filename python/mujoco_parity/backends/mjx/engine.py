@@ -131,7 +131,11 @@ class Backend(backend.Backend):
   """MJX under vmap, with JAX's own default precision of matrix products."""
 
   TRAITS = backend.Traits(
-    'MJX', in_float64='mjx64', full_precision={'matmul_precision': 'highest'}
+    'MJX',
+    in_float64='mjx64',
+    float64_remedy='set JAX_ENABLE_X64=1',
+    full_precision={'matmul_precision': 'highest'},
+    full_precision_remedy='set JAX_DEFAULT_MATMUL_PRECISION=highest',
   )
   EXTRA = ('matmul_precision',)
   _X64 = False
