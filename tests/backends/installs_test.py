@@ -64,7 +64,8 @@ class InstallTest(parameterized.TestCase):
     self.assertNotRegex(' '.join(project['dependencies']), 'mujoco|warp|jax')
     for extra, listed in project['optional-dependencies'].items():
       names = [re.split('[<=>]', each)[0] for each in listed]
-      self.assertCountEqual(names, registry._BACKENDS[extra].packages)
+      needed = [package.name for package in registry.needs(extra).packages]
+      self.assertCountEqual(names, needed)
 
   def test_steel_names_the_package_that_it_lacks(self):
     message = self._refusal('steel', 'mujoco-core', '4.2.0', ('newton',))

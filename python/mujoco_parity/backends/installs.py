@@ -1,60 +1,72 @@
 """Advises installs that exist, and that leave the user's MuJoCo as it is."""
 
-from collections.abc import Sequence
 import importlib.metadata
+import importlib.util
 import re
 
 import mujoco
 
+from mujoco_parity import errors
+
+Version = tuple[int, ...]
+
 OLDEST, NEWEST = (3, 10, 0), (4, 2, 0)
-# released together with MuJoCo, under its version
-PAIRED = ('mujoco-warp', 'mujoco-mjx')
-
-# the only Newton that was tried
-_NEWTON = 'newton==1.9.0'
-# its SolverMuJoCo runs on these alone
-NEWTON_MUJOCO = (4, 1)
-NEWTON_ELSEWHERE = (
-  f'in another environment run: pip install {_NEWTON} mujoco-core==4.1.0 '
-  'mujoco-warp==4.1.0'
-)
-_MJX_ELSEWHERE = (
-  'in another environment run: pip install mujoco-mjx==4.1.0 mujoco-core==4.1.0'
-)
-_WARP_PATCH_RELEASES = ((4, 0, 1),)
 
 
-def advice(packages: Sequence[str]) -> str:
-  """Says how to get these distributions, to go with the installed MuJoCo."""
-  version = numbers(mujoco.__version__)
-  series = text(version[:2])
-  if 'mujoco-mjx' in packages and series == '4.0':
-    return f'mujoco-mjx has no release for MuJoCo 4.0; {_MJX_ELSEWHERE}'
-  # MJWarp 3.10 sets no upper bound, and a newer Warp cannot compile it
-  old_warp = 'mujoco-warp' in packages and series == '3.10'
-  if old_warp and 'newton' in packages:
-    return (
-      f'Newton needs a newer Warp than MJWarp 3.10 can use; {NEWTON_ELSEWHERE}'
-    )
-  wanted = [_requirement(package, version) for package in packages]
-  wanted += ['warp-lang==1.14.0'] * old_warp
-  if paired := [package for package in packages if package in PAIRED]:
-    if version[:2] > NEWEST[:2]:
-      return (
-        f'install {" and ".join(packages)}; {paired[0]} must be the release '
-        f'for MuJoCo {series}, if it has one'
-      )
-    wanted += _engine()
-  return f'run: pip install {" ".join(wanted)}'
+class Package:
+  """A distribution that a backend needs."""
+
+  name: str
+  module: str  # what it is imported as
+  paired = False  # whether it is released with MuJoCo, under MuJoCo's version
+  uses: tuple[str, ...] = ()  # distributions whose versions bear on its results
+
+  def requirements(self, version: Version) -> list[str]:
+    """Returns what pip must install beside this version of MuJoCo."""
+    # a build from source has a patch number that no release has
+    return [self.name + f'=={text((*version[:2], 0))}' * self.paired]
 
 
-def _requirement(package: str, version: tuple[int, ...]) -> str:
-  if package not in PAIRED:
-    return _NEWTON if package == 'newton' else package
-  # a build from source has a patch number that no release has
-  if not (package == 'mujoco-warp' and version in _WARP_PATCH_RELEASES):
-    version = (*version[:2], 0)
-  return f'{package}=={text(version)}'
+class Needs:
+  """What must be installed for a backend to run."""
+
+  packages: tuple[Package, ...] = ()
+
+  def elsewhere(self, version: Version) -> str | None:
+    """Says what to do if no install can work beside this version of MuJoCo."""
+    del version
+    return None
+
+  def require(self, backend: str) -> None:
+    """Raises InputError, with advice, unless the packages are usable."""
+    series = numbers(mujoco.__version__)[:2]
+    for package in self.packages:
+      if not importlib.util.find_spec(package.module):
+        raise errors.InputError(
+          f'backend {backend} is not installed: it needs {package.name}; '
+          + self._advice()
+        )
+      version = package.paired and installed(package.name)
+      if version and numbers(version)[:2] != series:
+        raise errors.InputError(
+          f'{package.name} {version} does not match mujoco '
+          f'{mujoco.__version__}; {self._advice()}'
+        )
+
+  def _advice(self) -> str:
+    version = numbers(mujoco.__version__)
+    if advice := self.elsewhere(version):
+      return advice
+    wanted = [r for each in self.packages for r in each.requirements(version)]
+    if paired := [each.name for each in self.packages if each.paired]:
+      if version[:2] > NEWEST[:2]:
+        names = ' and '.join(each.name for each in self.packages)
+        return (
+          f'install {names}; {paired[0]} must be the release '
+          f'for MuJoCo {text(version[:2])}, if it has one'
+        )
+      wanted += _engine()
+    return f'run: pip install {" ".join(wanted)}'
 
 
 def _engine() -> list[str]:
@@ -73,9 +85,9 @@ def installed(distribution: str) -> str | None:
     return None
 
 
-def numbers(version: str) -> tuple[int, ...]:
+def numbers(version: str) -> Version:
   return tuple(int(part) for part in re.findall(r'\d+', version)[:3])
 
 
-def text(version: tuple[int, ...]) -> str:
+def text(version: Version) -> str:
   return '.'.join(map(str, version))

@@ -1,8 +1,7 @@
 """Finds a backend by name, and checks that its packages are usable."""
 
 import importlib
-import importlib.util
-from typing import NamedTuple
+from types import ModuleType
 
 import mujoco
 
@@ -10,50 +9,42 @@ from mujoco_parity import _version
 from mujoco_parity import errors
 from mujoco_parity.backends import backend
 from mujoco_parity.backends import installs
+from mujoco_parity.backends import scripts
+from mujoco_parity.backends import table
 from mujoco_parity.formats import trace
 from mujoco_parity.reference import evaluator
 from mujoco_parity.reference import native
 
 
-class _Entry(NamedTuple):
-  folder: str
-  cls: str = 'Backend'
-  packages: tuple[str, ...] = ()  # the distributions that it needs
+def _module(name: str, file: str) -> ModuleType:
+  return importlib.import_module(
+    f'{__package__}.{table.ROWS[name].folder}.{file}'
+  )
 
 
-_NEWTON = ('newton', 'mujoco-warp')
-_BACKENDS = {
-  'warp': _Entry('warp', 'Backend', ('mujoco-warp',)),
-  'mjx': _Entry('mjx', 'Backend', ('mujoco-mjx',)),
-  'mjx64': _Entry('mjx', 'Backend64', ('mujoco-mjx',)),
-  'native32': _Entry('native'),
-  'newton': _Entry('newton', 'MujocoBackend', _NEWTON),
-  'steel': _Entry('newton', 'SteelBackend', _NEWTON),
-  'pinocchio': _Entry('pinocchio', 'Backend', ('pin',)),
-}
-_IMPORTS = {
-  'mujoco-warp': 'mujoco_warp',
-  'mujoco-mjx': 'mujoco.mjx',
-  'newton': 'newton',
-  'pin': 'pinocchio',
-}
-_DISTRIBUTIONS = (
-  'mujoco-warp',
-  'mujoco-mjx',
-  'warp-lang',
-  'jax',
-  'newton',
-  'pin',
-  'numpy',
-)
+def needs(name: str) -> installs.Needs:
+  return getattr(_module(name, 'install'), table.ROWS[name].needs)()
+
+
+def script(name: str) -> scripts.Writer | None:
+  """Returns the backend's part of a reproducer script, if it has one."""
+  if not table.ROWS[name].has_script:
+    return None
+  return _module(name, 'script').Writer()
 
 
 def versions() -> dict[str, str]:
   """Returns the versions that bear on a result, without importing backends."""
+  distributions = dict.fromkeys(
+    distribution
+    for name in table.ROWS
+    for package in needs(name).packages
+    for distribution in (package.name, *package.uses)
+  )
   found = {
     'mujoco-parity': _version.__version__,
     'mujoco': mujoco.__version__,
-    **{name: installs.installed(name) for name in _DISTRIBUTIONS},
+    **{name: installs.installed(name) for name in (*distributions, 'numpy')},
     'native': native.version(),
   }
   return {name: version for name, version in found.items() if version}
@@ -61,36 +52,16 @@ def versions() -> dict[str, str]:
 
 def require(name: str) -> None:
   """Raises InputError unless the backend can run here."""
-  if name not in _BACKENDS and not name.startswith(trace.PREFIX):
-    raise errors.unknown('backend', name, [*_BACKENDS, f'{trace.PREFIX}FILE'])
+  if name not in table.ROWS and not name.startswith(trace.PREFIX):
+    raise errors.unknown('backend', name, [*table.ROWS, f'{trace.PREFIX}FILE'])
   if installs.numbers(mujoco.__version__) < installs.OLDEST:
     oldest, newest = map(installs.text, (installs.OLDEST, installs.NEWEST))
     raise errors.InputError(
       f'MuJoCo {mujoco.__version__} is too old; versions {oldest} to {newest} '
       'are supported'
     )
-  entry = _BACKENDS.get(name, _Entry('recorded'))
-  if name == 'native32' and not native.version():
-    raise errors.InputError(native.MISSING)
-  _require_packages(name, entry.packages)
-
-
-def _require_packages(name: str, packages: tuple[str, ...]) -> None:
-  series = installs.numbers(mujoco.__version__)[:2]
-  remedy = installs.advice(packages)
-  if name == 'newton' and series != installs.NEWTON_MUJOCO:
-    remedy = installs.NEWTON_ELSEWHERE
-  for package in packages:
-    if not importlib.util.find_spec(_IMPORTS[package]):
-      raise errors.InputError(
-        f'backend {name} is not installed: it needs {package}; {remedy}'
-      )
-    version = package in installs.PAIRED and installs.installed(package)
-    if version and installs.numbers(version)[:2] != series:
-      raise errors.InputError(
-        f'{package} {version} does not match mujoco {mujoco.__version__}; '
-        + remedy
-      )
+  if name in table.ROWS:
+    needs(name).require(name)
 
 
 def untested_version() -> str | None:
@@ -107,21 +78,18 @@ def untested_version() -> str | None:
 def find(name: str) -> type[backend.Backend]:
   """Imports a backend, which takes seconds, and returns its class."""
   require(name)
-  if name not in _BACKENDS:
+  if name not in table.ROWS:
     raise errors.InputError(
       'a trace cannot be run again; only `check` takes one'
     )
-  entry = _BACKENDS[name]
   try:
-    module = importlib.import_module(
-      f'mujoco_parity.backends.{entry.folder}.engine'
-    )
+    module = _module(name, 'engine')
   except (ImportError, AttributeError) as error:
     listed = ', '.join(f'{k} {v}' for k, v in versions().items())
     raise errors.InputError(
       f'backend {name} does not import: {errors.one_line(error)} ({listed})'
     ) from error
-  return getattr(module, entry.cls)
+  return getattr(module, table.ROWS[name].engine)
 
 
 def describe() -> dict[str, str]:
@@ -131,12 +99,15 @@ def describe() -> dict[str, str]:
     lines['warning'] = note
   lines['shadow'] = f'emulated: {native.MISSING}'
   if native.version():
-    lines['shadow'] = 'native float32 where its twin agrees, else emulated'
+    lines['shadow'] = (
+      'native float32 where its float64 build agrees with the reference, '
+      'else emulated'
+    )
   compiled = evaluator.host() is not None
   lines['reference'] = (
     'batched in C++' if compiled else 'through the Python bindings'
   )
-  for name in _BACKENDS:
+  for name in table.ROWS:
     try:
       devices = find(name).devices()
       listed = (k if k == 'cpu' else f'{k} ({v})' for k, v in devices.items())

@@ -9,6 +9,7 @@ from absl import flags
 from mujoco_parity import errors
 from mujoco_parity import files
 from mujoco_parity import progress
+from mujoco_parity.backends import table
 from mujoco_parity.cli import streams
 
 if TYPE_CHECKING:
@@ -37,8 +38,8 @@ _REQUEST: dict[str, tuple[Any, Any, str]] = {
                'flag.nativeccd=disable; backend.NAME for an option that only '
                'the backend has. Repeatable.'),
   'backend_model': (_TEXT, None, 'A variant of the model for the backend.'),
-  'nconmax': (_NUMBER, None, "MJWarp's contacts a world; else twice the peak."),
-  'njmax': (_NUMBER, None, "MJWarp's rows a world; else twice the peak."),
+  'nconmax': (_NUMBER, None, 'Room for contacts a world; else twice the peak.'),
+  'njmax': (_NUMBER, None, 'Room for rows a world; else twice the peak.'),
   'tolerance': (_TEXT, 'measured', 'measured, from the shadows, or table.'),
   'shadow': (_TEXT, 'auto', 'auto, native or emulated.'),
   'accept': (_TEXT, None, 'A file of accepted differences.'),
@@ -51,13 +52,18 @@ _OUTPUTS = {
 }
 
 
+def define_backend(values: flags.FlagValues, other: str) -> None:
+  """Defines --backend; `other` is what it takes besides the table's names."""
+  text = f'{", ".join(table.ROWS)} or {other}.'
+  flags.DEFINE_list('backend', table.DEFAULT, text, flag_values=values)
+
+
 def define_request(
   values: flags.FlagValues, without: Collection[str] = ()
 ) -> None:
   """Defines --backend and the flags that `request` reads."""
   if 'backend' not in without:
-    text = 'warp, mjx, mjx64, native32, newton, steel, pinocchio or trace:FILE.'
-    flags.DEFINE_list('backend', 'warp', text, flag_values=values)
+    define_backend(values, 'trace:FILE')
   for name, (define, default, text) in _REQUEST.items():
     if name not in without:
       define(name, default, text, flag_values=values)

@@ -21,6 +21,7 @@ from absl import flags
 
 from mujoco_parity import _version
 from mujoco_parity import errors
+from mujoco_parity.backends import table
 from mujoco_parity.cli import common
 from mujoco_parity.cli import streams
 
@@ -28,7 +29,7 @@ _COMMANDS = ('check', 'reduce', 'determinism', 'sweep', 'baseline', 'info')
 _HELP = ('-h', '--help', '--helpshort', '--helpfull')
 _NO_MUJOCO = (
   'MuJoCo is not installed; install mujoco-parity beside the MuJoCo that you '
-  'use, or for the newest run: pip install mujoco-warp'
+  f'use, or for the newest run: pip install {table.DEFAULT_PACKAGE}'
 )
 
 
@@ -39,7 +40,7 @@ def _module(name: str) -> ModuleType:
 def _overview() -> str:
   commands = (f'  {name:12} {_module(name).__doc__}' for name in _COMMANDS)
   return '\n'.join([
-    'Finds where, and why, MJWarp or MJX differs from CPU MuJoCo.',
+    'Finds where, and why, a backend differs from CPU MuJoCo.',
     '',
     'usage: mujoco-parity COMMAND [--help] ...',
     '',

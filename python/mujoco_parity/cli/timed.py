@@ -14,8 +14,7 @@ def define(
   values: flags.FlagValues, unused: Collection[str], steps: str
 ) -> None:
   """Defines the shared flags but for `unused`; `steps` is that flag's help."""
-  text = 'warp, mjx, mjx64, native32, newton, steel, pinocchio or mujoco.'
-  flags.DEFINE_list('backend', 'warp', text, flag_values=values)
+  common.define_backend(values, 'mujoco')
   flags.DEFINE_integer('steps', None, steps, flag_values=values)
   common.define_request(values, ('backend', 'steps', *unused))
   common.define_outputs(values)

@@ -17,6 +17,7 @@ from mujoco_parity.backends import console
 from mujoco_parity.backends import installs
 from mujoco_parity.backends import stepping
 from mujoco_parity.backends import tree
+from mujoco_parity.backends.newton import install
 from mujoco_parity.backends.newton import model as newton_model
 from mujoco_parity.backends.newton import run as newton_run
 from mujoco_parity.backends.newton import state as newton_state
@@ -138,12 +139,11 @@ class MujocoBackend(_Backend):
   def devices(cls) -> dict[str, str]:
     version = importlib.metadata.version('newton')
     series = installs.numbers(mujoco.__version__)[:2]
-    if version.startswith('1.9.') and series != installs.NEWTON_MUJOCO:
-      needed = installs.text(installs.NEWTON_MUJOCO)
+    if version.startswith('1.9.') and series != install.MUJOCO_SERIES:
+      needed = installs.text(install.MUJOCO_SERIES)
       raise errors.InputError(
         f'SolverMuJoCo of newton {version} needs the {needed}.0 MuJoCo '
-        f'packages, and these are {mujoco.__version__}; '
-        + installs.NEWTON_ELSEWHERE
+        f'packages, and these are {mujoco.__version__}; ' + install.ELSEWHERE
       )
     return super().devices()
 

@@ -8,6 +8,7 @@ import mujoco
 from mujoco_parity import errors
 from mujoco_parity import files
 from mujoco_parity.backends import registry
+from mujoco_parity.backends import table
 from mujoco_parity.commands.check import checking
 from mujoco_parity.core import results
 from mujoco_parity.formats import trace
@@ -19,7 +20,7 @@ from mujoco_parity.report import envelope
 def check(
   model: models.Source,
   *,
-  backend: str | Sequence[str] = 'warp',
+  backend: str | Sequence[str] = table.DEFAULT,
   levels: Sequence[int] = (1, 2, 3),
   steps: int | None = None,
   keyframe: int | str | None = None,
@@ -53,8 +54,8 @@ def check(
       returns the controls, or sets them in data.
     override: NAME=VALUE changes for both sides, such as 'opt.iterations=100'.
     backend_model: a variant of the model, for the backend to run.
-    nconmax: MJWarp's contacts a world, in place of twice the peak.
-    njmax: MJWarp's constraint rows a world, likewise.
+    nconmax: room for contacts a world, in place of twice the peak.
+    njmax: room for constraint rows a world, likewise.
     tolerance: 'measured' from the float32 shadows, or the fixed 'table'.
     shadow: 'auto', 'native' or 'emulated'.
     accept: a file of accepted differences.

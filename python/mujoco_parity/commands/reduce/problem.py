@@ -11,6 +11,7 @@ from mujoco_parity import errors
 from mujoco_parity.commands.reduce import flatten
 from mujoco_parity.commands.reduce import keyframe
 from mujoco_parity.commands.reduce import tree
+from mujoco_parity.core import elements
 from mujoco_parity.core import names
 from mujoco_parity.core import results
 from mujoco_parity.inputs import overrides as overrides_lib
@@ -86,11 +87,17 @@ class Problem:
   ) -> tuple[results.Finding, list[str]]:
     """Returns a finding as the trees will name it, and its elements' ids."""
     assert finding._locus is not None and self._roots
-    _, kind, indices = finding._locus
-    old = [names.name(self._mjm, kind, i) for i in indices]
-    new = [self._renamed.get(tree.key(kind, name), name) for name in old]
+    members = elements.members(self._mjm, finding._locus)
+    kinds = [kind for kind, _ in members]
+    old = [names.name(self._mjm, *member) for member in members]
+    new = [
+      self._renamed.get(tree.key(kind, name), name)
+      for kind, name in zip(kinds, old, strict=True)
+    ]
+    ids = list(map(tree.key, kinds, new))
+    if 'flex' in kinds:  # each name then comes after its kind
+      old, new = ([*map('{} {}'.format, kinds, each)] for each in (old, new))
     element = finding.element.removesuffix('|'.join(old)) + '|'.join(new)
-    ids = [tree.key(kind, name) for name in new]
     return dataclasses.replace(finding, element=element), ids
 
   def starts(self, finding: results.Finding) -> Iterator[list[tree.Node]]:

@@ -14,6 +14,8 @@ from mujoco_parity import files
 from mujoco_parity import progress
 from mujoco_parity.backends import console
 from mujoco_parity.backends import registry
+from mujoco_parity.backends import scripts
+from mujoco_parity.commands import trials
 from mujoco_parity.commands.check import checking
 from mujoco_parity.commands.reduce import passes
 from mujoco_parity.commands.reduce import problem as problem_lib
@@ -158,7 +160,7 @@ class _Run:
 
   def _run_script(self) -> tuple[int, str] | None:
     """Returns the script's exit code and output; our kernels are loaded."""
-    if self.backend not in script.BACKENDS:
+    if not registry.script(self.backend):
       return None
     with progress.task('running the script'), console.captured() as printed:
       code = runpy.run_path(str(self.outputs.path('.py')))['main']()
@@ -167,18 +169,18 @@ class _Run:
   def _texts(self, case: search_lib.Case) -> Iterator[tuple[str, bytes]]:
     for suffix, text in zip(('.xml', '.backend.xml'), case.texts, strict=False):
       yield suffix, text.encode()
-    if self.backend in script.BACKENDS:
+    if registry.script(self.backend):
       names = [self.outputs.path(s).name for s in ('.xml', '.backend.xml')]
       text = script.render(
         case.mjm,
         case.finding,
         self.backend,
         names[: len(case.texts)],
-        script.Options(
+        scripts.Options(
           self.request.device,
           self.request.nconmax,
           self.request.njmax,
-          self._request(case.mjm, None).override,
+          trials.backend_options(self.request.override),
         ),
       )
       yield '.py', text.encode()

@@ -7,6 +7,7 @@ import re
 import shlex
 
 from mujoco_parity import errors
+from mujoco_parity.backends import registry
 from mujoco_parity.commands.reduce import script
 from mujoco_parity.core import results
 from mujoco_parity.report import terminal
@@ -39,7 +40,7 @@ def _notes(result: results.Result) -> Iterator[str]:
       f'the finding needs {" and ".join(parts)}, which a keyframe cannot hold: '
       'the script and check take it from the custom numerics'
     )
-  if result.backend not in script.BACKENDS:
+  if not registry.script(result.backend):
     yield f'there is no script for {result.backend}'
   if figures['script_exit'] == 0:
     yield 'the script, which runs each engine whole, does not show the finding'

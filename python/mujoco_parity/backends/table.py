@@ -1,0 +1,33 @@
+"""The one table of backends. It imports no engine, so that --help is quick."""
+
+from typing import NamedTuple
+
+
+class Row(NamedTuple):
+  """Where a backend's parts are.
+
+  Attributes:
+    folder: under backends/.
+    engine: the subclass of Backend in the folder's engine.py.
+    needs: the subclass of Needs in its install.py.
+    has_script: whether its script.py and script.py.tmpl can write a reproducer.
+  """
+
+  folder: str
+  engine: str = 'Backend'
+  needs: str = 'Needs'
+  has_script: bool = False
+
+
+ROWS = {
+  'warp': Row('warp', has_script=True),
+  'mjx': Row('mjx', has_script=True),
+  'mjx64': Row('mjx', 'Backend64', has_script=True),
+  'native32': Row('native'),
+  'newton': Row('newton', 'MujocoBackend', 'MujocoNeeds'),
+  'steel': Row('newton', 'SteelBackend'),
+  'pinocchio': Row('pinocchio'),
+}
+
+# the backend when none is given, and the package that brings it and MuJoCo
+DEFAULT, DEFAULT_PACKAGE = 'warp', 'mujoco-warp'
