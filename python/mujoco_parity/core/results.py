@@ -175,6 +175,7 @@ class Detail:
     ambiguous: which states have an ambiguous geom pair.
     tracks: `reference`, `backend` and `shadow`: the states of level 3.
     replay: what report.html.replay adds, if a page was asked for.
+    runs: what the first two tracks are called, if both are the backend's.
   """
 
   mjm: mujoco.MjModel
@@ -183,6 +184,7 @@ class Detail:
   ambiguous: np.ndarray
   tracks: Mapping[str, States] = dataclasses.field(default_factory=dict)
   replay: Any = None
+  runs: tuple[str, str] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
