@@ -44,7 +44,7 @@ class PinocchioTest(parameterized.TestCase):
   def test_two_link_pendulum_by_hand(self):
     mjm = mujoco.MjModel.from_xml_string(_PENDULUM)
     state = states_lib.initial(mjm).replace({'qfrc_applied': [[1, 0]]})
-    found = _pinocchio(mjm).evaluate(state, False)
+    found = _pinocchio(mjm).evaluate(state, False).arrays
     np.testing.assert_allclose(found['M'], [[5, 2, 1]], rtol=1e-12)
     np.testing.assert_allclose(found['qacc_smooth'], [[1, -2]], rtol=1e-12)
 
@@ -52,8 +52,8 @@ class PinocchioTest(parameterized.TestCase):
   def test_agrees_with_mujoco_in_float64(self, name):
     job = checking.Job(_model(name), checking.Request())
     states = job.sample().states
-    ours = pipeline.whole(job.reference, states, False)
-    theirs = _pinocchio(job.mjm).evaluate(states, False)
+    ours = pipeline.whole(job.reference, job.mjm, states, False).arrays
+    theirs = _pinocchio(job.mjm).evaluate(states, False).arrays
     for field in ('xpos', 'M', 'qfrc_bias', 'qacc_smooth'):
       error = np.abs(theirs[field] - ours[field]).max(axis=1)
       relative = error / np.abs(ours[field]).max(axis=1)

@@ -254,8 +254,11 @@ class CliTest(parameterized.TestCase):
     found = isolation.check_each(
       [fixture.Crashing(), str(_ARM)], ['native32'], request
     )
-    self.assertEqual([r.verdict for r in found], ['inconclusive', 'match'])
-    self.assertIn('crashed', found[0].reason)
+    crashed, sound = (each.result for each in found)
+    self.assertEqual(
+      (crashed.verdict, sound.verdict), ('inconclusive', 'match')
+    )
+    self.assertIn('crashed', crashed.reason)
 
   def test_a_spec_is_a_model(self):
     spec = mujoco.MjSpec.from_file(str(self._pendulum()))

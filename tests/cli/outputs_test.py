@@ -282,7 +282,7 @@ class FailureTest(_InFolder):
     self.assertEqual(ran.code, 3)
     (line,) = ran.err.splitlines()
     self.assertIn(message, line)
-    self.assertEqual(one_of_many.extra['error'], isolation.SHORTAGE)
+    self.assertEqual(one_of_many.result.extra, {'error': 'shortage'})
 
   def test_a_real_limit_on_memory(self):
     limit = lambda: resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))

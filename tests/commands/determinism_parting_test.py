@@ -1,6 +1,8 @@
 """Finding the first output in which evaluations of one state differ."""
 
 from absl.testing import absltest
+from absl.testing import parameterized
+import mujoco
 import numpy as np
 
 from mujoco_parity.backends import backend
@@ -10,8 +12,19 @@ from mujoco_parity.core import batch
 from mujoco_parity.core import states as states_lib
 from tests import fixture
 
+_SENSED = """
+<mujoco>
+  <option><flag energy="enable"/></option>
+  <worldbody>
+    <body name="bob">
+      <joint name="pin"/><geom size="0.1"/><site name="s"/>
+    </body>
+  </worldbody>
+  <sensor><accelerometer site="s"/><subtreelinvel body="bob"/></sensor>
+</mujoco>"""
 
-class PartingTest(absltest.TestCase):
+
+class PartingTest(parameterized.TestCase):
   def _locate(self, edit):
     """Edits the second world's outputs, with the stack at rest."""
     mjm = fixture.example('stack')
@@ -22,7 +35,7 @@ class PartingTest(absltest.TestCase):
 
     def evaluate(states, step):
       found = engine.evaluate(states, step)
-      edit(found['contact'][1], found['efc'][1])
+      edit(found.contacts[1], found.rows[1])
       return found
 
     return parting.locate(mjm, evaluate, state, 0)
@@ -61,6 +74,57 @@ class PartingTest(absltest.TestCase):
     finding, _ = self._locate(edit)
     self.assertEqual(finding.field, 'contact.count')
     self.assertEqual(finding.element, 'geoms floor|cube000')
+
+  @parameterized.parameters(
+    ('efc_J', batch.JACOBIAN), ('efc_force', batch.ROW.index('force'))
+  )
+  def test_a_rows_jacobian_and_force_are_compared(self, field, column):
+    def edit(_, rows):
+      rows[0, column] += 1e-9
+
+    finding, _ = self._locate(edit)
+    self.assertEqual(
+      (finding.field, finding.element), (field, 'geoms floor|cube000')
+    )
+
+  def _at_rest(self, mjm, change):
+    engine = installed.Backend(mjm, backend.Options())
+    evaluate = lambda states, step: change(engine.evaluate(states, step))
+    return parting.locate(mjm, evaluate, states_lib.initial(mjm), 0)[0]
+
+  @parameterized.parameters(
+    ('cvel', 'body bob', 'linear z'),
+    ('cdof_dot', 'dof pin', 'linear z'),
+    ('subtree_linvel', 'body bob', 'z'),
+    ('subtree_angmom', 'body bob', 'z'),
+    ('cacc', 'body bob', 'linear z'),
+    ('cfrc_ext', 'body bob', 'linear z'),
+    ('cfrc_int', 'body bob', 'linear z'),
+    ('energy', 'kinetic energy', None),
+  )
+  def test_the_last_number_of_an_array_is_named(self, *expected):
+    def change(record):
+      record.arrays[expected[0]][1, -1] += 1e-9
+      return record
+
+    found = self._at_rest(mujoco.MjModel.from_xml_string(_SENSED), change)
+    self.assertEqual((found.field, found.element, found.component), expected)
+
+  def test_rows_without_a_jacobian_are_no_difference(self):
+    change = lambda record: record.replace(rows=record.rows[..., :-1])
+    mjm = mujoco.MjModel.from_xml_path(fixture.case('warp_flex_on_ellipsoid'))
+    self.assertIsNone(self._at_rest(mjm, change))
+
+  def test_a_contact_with_a_flex_is_named(self):
+    def change(record):
+      record.contacts[1, 0, batch.DIST] += 1e-9
+      return record
+
+    mjm = mujoco.MjModel.from_xml_path(fixture.case('warp_flex_on_ellipsoid'))
+    found = self._at_rest(mjm, change)
+    self.assertEqual(
+      (found.field, found.element), ('contact.dist', 'geom cushion|flex patch')
+    )
 
 
 if __name__ == '__main__':

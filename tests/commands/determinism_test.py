@@ -10,8 +10,8 @@ from absl.testing import absltest
 from absl.testing import parameterized
 import numpy as np
 
+from mujoco_parity.backends.native import engine as native
 from mujoco_parity.backends.native import installed
-from mujoco_parity.reference import native
 from tests import fixture
 
 _ONSET = 7  # the first step that scatters
@@ -38,7 +38,7 @@ class _Scattering(installed.Backend):
   def evaluate(self, states, step):
     found = super().evaluate(states, step)
     for name in ('qfrc_bias', 'qacc') * self.recurs:
-      found[name][:, _DOF] += self.noise(states['time'])
+      found.arrays[name][:, _DOF] += self.noise(states['time'])
     return found
 
   def start(self, states):

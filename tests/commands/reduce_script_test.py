@@ -2,11 +2,8 @@
 
 import contextlib
 import io
-import json
 import pathlib
 import runpy
-import shlex
-import tempfile
 
 from absl.testing import absltest
 from absl.testing import parameterized
@@ -14,15 +11,18 @@ import mujoco
 import numpy as np
 
 from mujoco_parity.backends import registry
+from mujoco_parity.backends import scripts
 from mujoco_parity.commands.reduce import script
 from mujoco_parity.core import elements
 from mujoco_parity.core import fields
 from mujoco_parity.core import results
+from mujoco_parity.core import states as states_lib
 from tests import fixture
 
 # has an element of each kind, an active limit and a contact
 _EVERYTHING = """
 <mujoco>
+  <option><flag energy="enable"/></option>
   <worldbody>
     <geom type="plane" size="1 1 1"/><site name="post" pos="0.3 0.1 0.4"/>
     <body pos="0 0 0.1" euler="5 10 15">
@@ -38,6 +38,7 @@ _EVERYTHING = """
   <actuator><general tendon="cord" dyntype="filter"/></actuator>
   <sensor>
     <jointpos joint="lift"/><framequat objtype="site" objname="eye"/>
+    <accelerometer site="eye"/><subtreelinvel body="world"/>
   </sensor>
   <keyframe><key qpos="-0.01 0.1" qvel="0.2 0.5" act="0.3" ctrl="1"/></keyframe>
 </mujoco>
@@ -45,88 +46,112 @@ _EVERYTHING = """
 _ROW = mujoco.mjtConstraint
 
 
-def _identity(finding):
-  return [finding[key] for key in ('stage', 'field', 'element')]
+def _finding(mjm, field, index):
+  """Returns a finding, of 0.01, in the element with an index or code."""
+  locus = elements.describe(mjm, field.kind, index)
+  return results.Finding(
+    *(field.level, field.stage, field.name, locus.text, None, 0, 1),
+    reference=0,
+    value=0.01,
+    error=100,
+    _locus=locus,
+    _variety=int(elements.variety(mjm, field.kind, np.array([index]))[0]),
+  )
 
 
-class _Folder(parameterized.TestCase):
+def _row(kind, index):
+  return int(elements.row_code(np.array(int(kind)), np.array(index)))
+
+
+def _findings(mjm):
+  """Yields a finding for each field that the model has."""
+  rows = [
+    _row(_ROW.mjCNSTR_LIMIT_JOINT, 0),
+    _row(_ROW.mjCNSTR_CONTACT_PYRAMIDAL, 1),
+  ]
+  first = dict.fromkeys('tendon actuator activation camera clock'.split(), [0])
+  indices = {**first, 'row': rows, 'energy': [0, 1], 'vertex': [], 'slot': []}
+  for field in fields.FIELDS:
+    # no single state shows a finding of a rollout, so none is reduced
+    for index in indices.get(field.kind, [1]) * (field.stage != 'rollout'):
+      yield _finding(mjm, field, index)
+
+
+class ScriptTest(parameterized.TestCase):
   def setUp(self):
     super().setUp()
-    self.folder = pathlib.Path(
-      self.enter_context(tempfile.TemporaryDirectory())
+    self.folder = pathlib.Path(self.create_tempdir().full_path)
+    self.ran = {}
+
+  def load(self, text):
+    (self.folder / 'model.xml').write_text(text)
+    return mujoco.MjModel.from_xml_string(text)
+
+  def read(self, mjm, finding, backend):
+    """Returns what the script reads of MuJoCo, and of the backend."""
+    registry.find(backend).devices()  # which sets up the kernel cache
+    text = script.render(
+      mjm, finding, backend, ['model.xml'], scripts.Options()
     )
-    self.enter_context(contextlib.chdir(self.folder))
-
-  def write(self, text, name='model.xml'):
-    (self.folder / name).write_text(text)
-    return name
-
-  def result(self, *arguments, code=1):
-    done = fixture.cli(*arguments, '--json=result.json')
-    self.assertEqual(done.code, code, done.out + done.err)
-    return json.loads((self.folder / 'result.json').read_text())['results'][0]
-
-  def reduce(self, *arguments, code=1):
-    """Reduces a model, and checks the outcome by the command in its report."""
-    result = self.result('reduce', *arguments, '--out=out.xml', code=code)
-    figures = result['extra']['reduction']
-    again = self.result(*shlex.split(figures['command'])[1:])
-    self.assertIn(
-      _identity(result['findings'][0]), list(map(_identity, again['findings']))
-    )
-    return result['findings'][0], figures
-
-
-class ScriptTest(_Folder):
-  def findings(self, mjm):
-    """Yields a finding, of 0.001, for each field that the model has."""
-    rows = [
-      elements.row_code(np.array(int(kind)), np.array(index))
-      for kind, index in (
-        (_ROW.mjCNSTR_LIMIT_JOINT, 0),
-        (_ROW.mjCNSTR_CONTACT_PYRAMIDAL, 1),
-      )
-    ]
-    first = dict.fromkeys(
-      'tendon actuator activation camera clock'.split(), [0]
-    )
-    indices = {**first, 'row': rows, 'vertex': [], 'slot': []}
-    for field in fields.FIELDS[:-1]:
-      for index in map(int, indices.get(field.kind, [1])):
-        locus = elements.describe(mjm, field.kind, index)
-        yield results.Finding(
-          *(field.level, field.stage, field.name, locus.text, None, 0, 1),
-          reference=0,
-          value=0.01,
-          error=100,
-          _locus=locus,
-          _group=index >> 48,
-        )
+    (self.folder / 'out.py').write_text(text)
+    self.code = code = runpy.run_path(str(self.folder / 'out.py'))
+    # scripts that differ only in what they read share one run
+    runs = text.partition('def run_mujoco')[2].partition('def read')[0]
+    if runs not in self.ran:
+      with contextlib.redirect_stdout(io.StringIO()):
+        self.ran[runs] = [
+          code[run](mjm, code['initial'](mjm))
+          for run in ('run_mujoco', 'run_backend')
+        ]
+    return [code['read'](mjm, get) for get in self.ran[runs]]
 
   @parameterized.parameters('warp', 'mjx')
   def test_reads_every_field_alike_on_both_engines(self, backend):
-    registry.find(backend).devices()  # which sets up the kernel cache
-    mjm = mujoco.MjModel.from_xml_path(self.write(_EVERYTHING))
-    ran = {}
-    for finding in self.findings(mjm):
+    mjm = self.load(_EVERYTHING)
+    for finding in _findings(mjm):
+      if (backend, finding.field) == ('mjx', 'energy'):  # it has none
+        continue
       with self.subTest(field=finding.field, element=finding.element):
-        text = script.render(
-          mjm, finding, backend, ['model.xml'], script.Options()
-        )
-        code = runpy.run_path(self.write(text, 'out.py'))
-        if (step := finding.stage == 'integrator') not in ran:
-          with contextlib.redirect_stdout(io.StringIO()):
-            ran[step] = [
-              code[run](mjm, code['initial'](mjm))
-              for run in ('run_mujoco', 'run_backend')
-            ]
-        ours, theirs = (code['read'](mjm, get) for get in ran[step])
+        ours, theirs = self.read(mjm, finding, backend)
         self.assertGreater(ours.size, 0)
         np.testing.assert_allclose(theirs, ours, rtol=1e-3, atol=1e-4)
         if finding.field.endswith('count'):
           self.assertGreater(ours.item(), 0)
     with contextlib.redirect_stdout(io.StringIO()) as printed:
-      self.assertEqual(code['main'](), 0, printed.getvalue())
+      self.assertEqual(self.code['main'](), 0, printed.getvalue())
+
+  @parameterized.parameters('cvel', 'cacc', 'cfrc_ext', 'subtree_angmom')
+  def test_reads_all_of_a_bodys_numbers(self, name):
+    mjm = self.load(_EVERYTHING)
+    mjd = states_lib.initial(mjm, 0).to_data(mjm)
+    mujoco.mj_forward(mjm, mjd)
+    ours, _ = self.read(mjm, _finding(mjm, fields.BY_NAME[name], 1), 'warp')
+    np.testing.assert_allclose(ours, getattr(mjd, name)[1:], atol=1e-9)
+
+  def test_reads_a_sparse_jacobian_as_a_dense_one(self):
+    found = []
+    for layout in ('dense', 'sparse'):
+      self.ran.clear()
+      mjm = self.load(
+        _EVERYTHING.replace('<option', f'<option jacobian="{layout}"')
+      )
+      row = _row(_ROW.mjCNSTR_CONTACT_PYRAMIDAL, 1)
+      finding = _finding(mjm, fields.BY_NAME['efc_J'], row)
+      found += self.read(mjm, finding, 'warp')
+    self.assertEqual(found[0].shape, (4, mjm.nv))
+    np.testing.assert_allclose(found, [found[0]] * 4, atol=1e-5)
+
+  def test_reads_the_contacts_of_a_flex(self):
+    mjm = self.load(
+      pathlib.Path(fixture.case('warp_flex_on_ellipsoid')).read_text()
+    )
+    mjd = mujoco.MjData(mjm)
+    mujoco.mj_forward(mjm, mjd)
+    finding = _finding(mjm, fields.BY_NAME['contact.dist'], 1)
+    ours, _ = self.read(mjm, finding, 'warp')
+    self.assertEqual(finding.element, 'geom cushion|flex patch')
+    self.assertNotEmpty(ours)
+    np.testing.assert_allclose(ours.ravel(), mjd.contact.dist, atol=1e-7)
 
 
 if __name__ == '__main__':

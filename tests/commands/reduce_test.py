@@ -149,6 +149,14 @@ class ReduceTest(_Folder):
     for name in ('out.xml', 'out.py', 'out.md', 'result.json'):
       self.assertNotRegex((self.folder / name).read_text(), 'secret|img')
 
+  def test_a_contact_with_a_flex(self):
+    model = fixture.case('warp_flex_on_ellipsoid')
+    finding, figures = self.reduce(
+      model, *_ONE_STATE, '--anonymize', '--budget=0.001'
+    )
+    self.assertEqual(finding['element'], 'geom geom1|flex flex1')
+    self.assertEqual(figures['trials'], 1)
+
   def test_budget_and_interrupt_leave_a_result(self):
     model = self.write(_TILES)
     _, figures = self.reduce(model, *_ONE_STATE, '--budget=0.001')

@@ -10,12 +10,12 @@ from absl.testing import parameterized
 import mujoco
 import numpy as np
 
+from mujoco_parity.backends.native import engine as native
 from mujoco_parity.backends.native import installed
 from mujoco_parity.commands import timing
 from mujoco_parity.commands.sweep import accuracy
-from mujoco_parity.commands.sweep import sweeping
+from mujoco_parity.commands.sweep import run as sweep
 from mujoco_parity.core import states as states_lib
-from mujoco_parity.reference import native
 from tests import fixture
 
 _FALL = """
@@ -103,7 +103,7 @@ class SweepTest(parameterized.TestCase):
       def __init__(self, mjm, options):
         super().__init__(fixture.variant(mjm, 'opt.gravity', 2, 0.5), options)
 
-      def twin(self, mjm):
+      def same_source_in_float64(self, mjm):
         return None
 
     with mock.patch.object(native, 'Backend', Lunar):
@@ -142,10 +142,8 @@ class SweepTest(parameterized.TestCase):
 class PartsTest(absltest.TestCase):
   def test_unbeaten(self):
     scores = [[1, 3], [2, 2], [2, 3], None, [1, 3]]
-    self.assertEqual(
-      sweeping.unbeaten(scores), [True, True, False, False, True]
-    )
-    self.assertEqual(sweeping.unbeaten([None]), [False])
+    self.assertEqual(sweep.unbeaten(scores), [True, True, False, False, True])
+    self.assertEqual(sweep.unbeaten([None]), [False])
 
   def test_overshoot_of_a_ball_and_a_slide(self):
     mjm = mujoco.MjModel.from_xml_string(

@@ -47,7 +47,7 @@ class ArraysTest(user_files.Case):
     ('cut', user_files.npz(a=[1])[:-9], 'cut short'),
     ('objects', user_files.npz(a=np.array([{}])), 'never unpickled'),
     ('complex', user_files.npz(a=[1j]), 'type complex128'),
-    ('foreign', _zip(b'hello, world'), 'not in the .npy format'),
+    ('another_format', _zip(b'hello, world'), 'not in the .npy format'),
     ('lying', _zip(_declaring((1000,))), 'declares 8,000 bytes and holds 0'),
     ('huge', _zip(_declaring((10**12,))), 'limit is 4 GiB'),
     ('huge_and_empty', _zip(_declaring((10**12, 0))), 'limit is 4 GiB'),

@@ -8,16 +8,18 @@ import mujoco
 import numpy as np
 
 from mujoco_parity.commands.check import checking
-from mujoco_parity.compare import comparison
-from mujoco_parity.compare import judge
+from mujoco_parity.core import batch
 from mujoco_parity.core import layouts
-from mujoco_parity.noise import gaps
-from mujoco_parity.noise import table
+from mujoco_parity.judge import alignment
+from mujoco_parity.levels import comparison
 from mujoco_parity.reference import evaluator
 from mujoco_parity.reference import native
 from mujoco_parity.reference import pipeline
 from mujoco_parity.reference import python_evaluator
+from mujoco_parity.reference import staged
 from mujoco_parity.sampling import choosing
+from mujoco_parity.tolerance import allowances
+from mujoco_parity.tolerance import gaps
 from tests import fixture
 from tests import robots
 
@@ -27,6 +29,20 @@ def _job(model, steps=40):
   return job, job.sample().states
 
 
+def _staged(engine, mjm, parts, given):
+  """Returns every array and table of a staged step."""
+  found = staged.run(engine, mjm, staged.Depth.FULL, parts, given, True)
+  record = found.record
+  return {
+    **record.arrays,
+    'contacts': record.contacts,
+    'rows': record.rows,
+    'kbip': found.kbip,
+    'slope': found.given.slope,
+    'cost': found.given.cost,
+  }
+
+
 class BuildTest(absltest.TestCase):
   def test_float32_is_four_bytes_and_rounds_like_it(self):
     self.assertEqual(evaluator.extension('f32').itemsize, 4)
@@ -34,14 +50,20 @@ class BuildTest(absltest.TestCase):
     job, states = _job(fixture.example('humanoid'))
     peak = choosing.peak(job.reference, states)
     single, double = (
-      pipeline.whole(native.engine(build, job.mjm, peak), states, False)['xpos']
+      pipeline.whole(
+        native.engine(build, job.mjm, peak), job.mjm, states, False
+      ).arrays['xpos']
       for build in ('f32', 'f64')
     )
     np.testing.assert_array_equal(single, single.astype(np.float32))
     self.assertBetween(
-      np.abs(single - double).max(), table.EPSILON / 8, 16 * table.EPSILON
+      np.abs(single - double).max(),
+      allowances.EPSILON / 8,
+      16 * allowances.EPSILON,
     )
-    reference = pipeline.whole(job.reference, states, False)['xpos']
+    reference = pipeline.whole(job.reference, job.mjm, states, False).arrays[
+      'xpos'
+    ]
     np.testing.assert_allclose(double, reference, rtol=0, atol=1e-12)
 
   def test_warps_humanoid_matches_with_a_native_shadow(self):
@@ -53,7 +75,7 @@ class BuildTest(absltest.TestCase):
     result = fixture.check(robots.path('humanoid'), tolerance='table')
     self.assertEqual(result.verdict, 'match')
 
-  def test_a_twin_that_disagrees_is_no_witness(self):
+  def test_the_native_shadow_is_not_used_where_its_float64_build_differs(self):
     mjm = fixture.example('humanoid')
     other = fixture.variant(mjm, 'jnt_axis', (slice(None), 0), shift=0.1)
     other.opt.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
@@ -76,7 +98,7 @@ class BuildTest(absltest.TestCase):
     self.assertIn('emulated', result.notes[0])
     self.assertEqual(refused.code, 2)
 
-  def test_native32_is_not_blamed_for_its_age_but_is_for_a_fault(self):
+  def test_native32_is_not_blamed_for_its_version_but_is_for_a_fault(self):
     # 2.2.2 has no implicitfast
     mjm = fixture.example('arm')
     self.assertEqual(fixture.check(mjm, backend='native32').verdict, 'match')
@@ -89,19 +111,12 @@ class PipelineTest(parameterized.TestCase):
   @parameterized.parameters('humanoid', 'arm', 'contacts')
   def test_the_stages_add_up_to_a_step(self, name):
     job, states = _job(fixture.example(name))
-    whole = pipeline.whole(job.reference, states, True)
+    whole = pipeline.whole(job.reference, job.mjm, states, True)
     # its own results are given back to it, contacts and rows included
-    given = {
-      **whole,
-      'efc': np.take_along_axis(
-        whole['efc'], whole['efc'][:, :, :1].argsort(1), 1
-      ),
-    }
-    staged = pipeline.staged(job.reference, job.mjm, states.parts, given, True)
-    for field in whole.keys() - {'efc'}:
-      np.testing.assert_allclose(
-        staged[field], whole[field], 1e-8, 1e-8, err_msg=field
-      )
+    given = whole.replace(rows=batch.sort_rows(whole.rows))
+    ours = _staged(job.reference, job.mjm, states.parts, given)
+    for field, values in {**whole.arrays, 'contacts': whole.contacts}.items():
+      np.testing.assert_allclose(ours[field], values, 1e-8, 1e-8, err_msg=field)
 
   @parameterized.parameters('arm', 'contacts')
   def test_python_evaluates_like_cpp(self, name):
@@ -109,12 +124,11 @@ class PipelineTest(parameterized.TestCase):
       self.skipTest('the C++ is built for another version of MuJoCo')
     job, states = _job(fixture.example(name))
     backend = comparison.Comparison(job.setup('warp', states))
-    given = judge.complete(job.mjm, backend.evaluate(states, True))
+    given = alignment.complete(job.mjm, backend.evaluate(states, True))
     parts = {key: part.astype(float) for key, part in states.parts.items()}
     slow = evaluator.Engine(lambda: python_evaluator.Evaluator(job.mjm))
     ours, theirs = (
-      pipeline.staged(engine, job.mjm, parts, given, True)
-      for engine in (slow, job.reference)
+      _staged(engine, job.mjm, parts, given) for engine in (slow, job.reference)
     )
     self.assertEqual(ours.keys(), theirs.keys())
     for field in ours:

@@ -17,9 +17,11 @@ from mujoco_parity import errors
 from mujoco_parity.commands.check import checking
 from mujoco_parity.core import elements
 from mujoco_parity.core import results
+from mujoco_parity.core import states as states_lib
 from mujoco_parity.reference import evaluator
 from mujoco_parity.reference import pipeline
 from mujoco_parity.report import envelope
+from mujoco_parity.report import overview
 from mujoco_parity.report.html import page as html
 from mujoco_parity.report.html import replay
 from mujoco_parity.report.html import shapes
@@ -82,12 +84,14 @@ def _again(result, evaluate=None, **changes):
   detail = dataclasses.replace(result._detail, **changes)
   return replay.attach(
     dataclasses.replace(result, _detail=detail),
-    evaluate or functools.partial(pipeline.whole, engine),
+    evaluate or functools.partial(pipeline.whole, engine, detail.mjm),
   )
 
 
-def _render(*found):
-  return html.render(envelope.Report({'mujoco': mujoco.__version__}, found))
+def _render(*found, compared=None):
+  return html.render(
+    envelope.Report({'mujoco': mujoco.__version__}, found), compared
+  )
 
 
 class PageTest(absltest.TestCase):
@@ -101,8 +105,8 @@ class PageTest(absltest.TestCase):
     requests = [u for u in self.browser.requests if not u.startswith('data:')]
     self.assertLen(requests, 1)  # the page itself
 
-  def open(self, *found):
-    page = self.create_tempfile('page.html', _render(*found))
+  def open(self, *found, compared=None):
+    page = self.create_tempfile('page.html', _render(*found, compared=compared))
     self.browser.open(page.full_path)
 
   def text(self, selector):
@@ -185,12 +189,9 @@ class PageTest(absltest.TestCase):
     qpos = run['qpos'].copy()
     qpos[50:] = np.nan
     finding = dataclasses.replace(result.findings[0], level=3, state=50)
-    labels = {'reference': 'run A', 'backend': _NAME}
-    result = dataclasses.replace(
-      result, findings=(finding,), extra={'labels': labels}
-    )
+    result = dataclasses.replace(result, findings=(finding,))
     tracks = {'reference': run, 'backend': run.replace({'qpos': qpos})}
-    self.open(_again(result, errors={}, tracks=tracks))
+    self.open(_again(result, errors={}, tracks=tracks, runs=('run A', _NAME)))
     self.assertEqual(self.text('.distance'), 'Largest distance: 0 m')
     self.assertEqual(self.text('.chart .legendtext'), _NAME)
 
@@ -199,17 +200,41 @@ class PageTest(absltest.TestCase):
     self.assertStartsWith(self.text('.frame'), 'step 50,')
     self.assertIn('not a number', self.text('.distance'))
 
-  def test_several_results_and_a_sweep(self):
-    point = {'label': _NAME, 'x': 2, 'y': 1e-3, 'best': True}
-    extra = {
-      'table': {'columns': ['options'], 'rows': [[_NAME]]},
-      'plot': {'x': 'a', 'y': 'b', 'points': [point, point | {'y': np.nan}]},
-    }
-    refused = results.Result(
-      _NAME, 'mjx', results.INCONCLUSIVE, reason=_NAME, extra=extra
+  def test_a_contact_with_a_flex_is_named_and_marks_its_geom(self):
+    mjm = mujoco.MjModel.from_xml_path(fixture.case('warp_flex_on_ellipsoid'))
+    locus = elements.describe(mjm, 'pair', 1)
+    finding = dataclasses.replace(
+      _differing().findings[0], element=locus.text, state=0, _locus=locus
     )
+    detail = results.Detail(mjm, states_lib.initial(mjm), {}, np.zeros(1, bool))
+    result = results.Result('cloth', 'b', 'differs', 1, _detail=detail)
+    self.open(_again(result.with_findings((finding,))))
+    self.browser.click('[data-finding="0"]')
+    traces = self.traces()
+    self.assertIn('cushion|flex patch', traces['contacts0']['text'][0])
+    self.assertNotEmpty(traces['marked']['i'])
+
+  def test_only_a_stage_that_passed_is_green(self):
+    statuses = ('passed', 'follows', 'accepted', 'undecided', 'failed')
+    stages = [results.Stage('bias', 1, 0.5, status) for status in statuses]
+    self.open(results.Result('m', 'b', 'differs', 1, stages=stages))
+    passed, *others = self.browser.run(
+      '[...document.querySelectorAll("td span")]'
+      '.map((word) => getComputedStyle(word).color)'
+    )
+    self.assertLen(others, 4)
+    self.assertNotIn(passed, others)
+
+  def test_several_results_and_a_sweep(self):
+    points = [overview.Point(_NAME, 2, y, True) for y in (1e-3, np.nan)]
+    compared = overview.Overview(
+      overview.Table(['options'], [[_NAME]]),
+      overview.Plot('a', 'b', points),
+      [_NAME, 'b', 'c'],
+    )
+    refused = results.Result(_NAME, 'mjx', results.INCONCLUSIVE, reason=_NAME)
     single = _check(_differing()._detail.mjm, steps=1)
-    self.open(refused, single, _differing())
+    self.open(refused, single, _differing(), compared=compared)
     self.assertStartsWith(self.text('h1'), 'differs')
     for selector in ('td', '.textpoint text'):
       found = f'document.querySelector("{selector}").textContent'

@@ -25,7 +25,8 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   if values.file is None:
     raise errors.InputError('give --file')
   from mujoco_parity.commands import trials
-  from mujoco_parity.commands.baseline import baseline
+  from mujoco_parity.commands.baseline import run as baseline
+  from mujoco_parity.commands.baseline import text
   from mujoco_parity.commands.check import checking
   from mujoco_parity.inputs import models
   from mujoco_parity.sampling import choosing
@@ -39,6 +40,6 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     baseline.record(values.file, job.mjm, plan)
     streams.say(errors.printable(f'wrote {values.file}: {len(plan)} steps'))
     return 0
-  same, lines = baseline.verify(values.file, job.mjm)
-  streams.say('\n'.join(map(errors.printable, lines)))
-  return common.EXIT_CODES['match' if same else 'differs']
+  found = baseline.verify(values.file, job.mjm)
+  streams.say(text.render(values.file, found))
+  return common.EXIT_CODES[found.verdict]

@@ -38,14 +38,15 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     raise errors.InputError('--save_trace takes one model and one backend')
   if len(sources) == 1:
     job = checking.Job(sources[0], request)
-    found = [job.check(name) for name in backends]
+    checked = [isolation.Checked(job.check(name)) for name in backends]
     unwritten = job.unwritten
   else:
-    found, unwritten = isolation.check_each(sources, backends, request), []
+    checked, unwritten = isolation.check_each(sources, backends, request), []
 
+  found = [each.result for each in checked]
   draft = {'write_accept': lambda: accepted.draft(found)}
   code = common.finish(values, found, more=draft, unwritten=unwritten)
-  trouble = {result.extra.get('error') for result in found}
-  if isolation.OUR_BUG in trouble:
+  failures = {each.failure for each in checked}
+  if isolation.Failure.OUR_BUG in failures:
     return common.OUR_BUG
-  return common.BAD_INPUT if isolation.BAD_INPUT in trouble else code
+  return common.BAD_INPUT if isolation.Failure.BAD_INPUT in failures else code

@@ -15,6 +15,7 @@ from mujoco_parity.cli import streams
 if TYPE_CHECKING:
   from mujoco_parity.commands.check import checking
   from mujoco_parity.core import results
+  from mujoco_parity.report.overview import Overview
 
 EXIT_CODES = {'match': 0, 'differs': 1, 'inconclusive': 3}
 BAD_INPUT, OUR_BUG = 2, 4
@@ -112,6 +113,7 @@ def finish(
   text: str | None = None,
   more: Mapping[str, Callable[[], str]] | None = None,
   unwritten: Sequence[errors.WriteError] = (),
+  overview: 'Overview | None' = None,
 ) -> int:
   """Writes every output that can be written, and returns the exit code.
 
@@ -121,6 +123,7 @@ def finish(
     text: what to print in place of the usual report.
     more: by the command's own flags, what makes the text of each one's file.
     unwritten: why outputs of the run itself were not written.
+    overview: what the page shows of all results together.
   """
   from mujoco_parity.backends import registry
   from mujoco_parity.report import envelope
@@ -132,7 +135,7 @@ def finish(
     'json': report.to_json,
     'junit': lambda: junit.render(found),
     **(more or {}),
-    'html': lambda: html.render(report),
+    'html': lambda: html.render(report, overview),
   }
   failures = list(unwritten)
   try:

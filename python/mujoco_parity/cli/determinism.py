@@ -27,12 +27,13 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   """Runs the command, and returns the exit code."""
   model = common.one_model(arguments)
   from mujoco_parity.commands.check import checking
-  from mujoco_parity.commands.determinism import repeating
-  from mujoco_parity.commands.determinism import text as determinism
+  from mujoco_parity.commands.determinism import run as determinism
+  from mujoco_parity.commands.determinism import text
 
   job = checking.Job(model, common.request(values, [model]))
   found = [
-    repeating.check(job, name, values.worlds, values.rounds)
+    determinism.check(job, name, values.worlds, values.rounds)
     for name in timed.backends(values)
   ]
-  return common.finish(values, found, determinism.render(found))
+  published = [each.published() for each in found]
+  return common.finish(values, published, text.render(found))

@@ -33,23 +33,22 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   if not values.out:
     raise errors.InputError('give --out=FILE.xml for the reduced model')
   from mujoco_parity.commands.check import api
-  from mujoco_parity.commands.reduce import outputs as reduction_files
-  from mujoco_parity.commands.reduce import reducing
-  from mujoco_parity.commands.reduce import text as reduction
+  from mujoco_parity.commands.reduce import outputs
+  from mujoco_parity.commands.reduce import run as reduce
+  from mujoco_parity.commands.reduce import text
 
   backends = api.backend_names(values.backend)
   if len(backends) != 1:
     raise errors.InputError(f'give one backend, not {len(backends)}')
   reports = [values[name].value for name in ('json', 'html', 'junit')]
-  result = reducing.reduce(
+  reduction = reduce.reduce(
     model,
     backends[0],
     common.request(values, [model]),
-    reduction_files.Outputs(values.out, tuple(filter(None, reports))),
+    outputs.Outputs(values.out, tuple(filter(None, reports))),
     values.finding,
     values.anonymize,
     values.budget,
   )
-  code = common.finish(values, [result], reduction.summary(result))
-  stopped = result.extra.get('reduction', {}).get('stopped')
-  return _INTERRUPTED if stopped == 'interrupted' else code
+  code = common.finish(values, [reduction.published()], text.summary(reduction))
+  return _INTERRUPTED if reduction.interrupted else code

@@ -45,12 +45,15 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   if not 0 < values.duration < math.inf:
     raise errors.InputError(f'duration must be positive, not {values.duration}')
   from mujoco_parity.commands.check import checking
-  from mujoco_parity.commands.sweep import sweeping
-  from mujoco_parity.commands.sweep import text as sweep
+  from mujoco_parity.commands.sweep import run as sweep
+  from mujoco_parity.commands.sweep import text
 
   job = checking.Job(model, common.request(values, [model]))
   backends = timed.backends(values)
-  found = sweeping.sweep(
+  found = sweep.sweep(
     job, backends, values.vary, values.duration, worlds, values.rounds
   )
-  return common.finish(values, sweep.illustrated(found), sweep.render(found))
+  overview = text.overview(found)
+  return common.finish(
+    values, found.published(overview), text.render(found), overview=overview
+  )

@@ -29,6 +29,12 @@ def _suite(result: results.Result) -> ElementTree.Element:
     f.stage for f in result.findings
   }
   run |= {'rollout'} if result.rollout else set()
+  # a case without a child reads as passed
+  reserved = {
+    stage: f'{word}: {text}'
+    for stage, word, text in terminal.stage_rows(result)
+    if word != terminal.OK
+  }
   listed = run | set(result.coverage.stages_not_judged)
   for stage in filter(listed.__contains__, fields.STAGES):
     element = case(stage)
@@ -41,8 +47,9 @@ def _suite(result: results.Result) -> ElementTree.Element:
     if lines:
       failure = ElementTree.SubElement(element, 'failure', message=lines[0])
       failure.text = '\n'.join(lines)
-    elif stage not in run:
-      ElementTree.SubElement(element, 'skipped', message='not judged')
+    elif stage in reserved or stage not in run:
+      message = reserved.get(stage, 'not judged')
+      ElementTree.SubElement(element, 'skipped', message=message)
   if result.reason:
     message = errors.printable(result.reason)
     ElementTree.SubElement(case('conclusive'), 'error', message=message)

@@ -16,7 +16,8 @@ _OUTCOMES = {
   'another model': ('drifts', '; its contacts and limits are another model'),
 }
 # only what passed may read as ok
-_WORDS = {'passed': 'ok', 'failed': 'DIFFERS'}
+OK = 'ok'
+_WORDS = {'passed': OK, 'failed': 'DIFFERS'}
 
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -115,8 +116,10 @@ def stage_rows(result: results.Result) -> Iterator[tuple[str, str, str]]:
   if rollout := result.rollout:
     word, why = _OUTCOMES[rollout.outcome]
     steps = [t for n, t in result.ledger.items() if n.startswith('rollout.')]
-    if word == 'ok' and any(each.undecided for each in steps):
+    if word == OK and any(each.undecided for each in steps):
       word, why = 'undecided', ''
+    elif word == OK and any(t.failed + t.accepted + t.follows for t in steps):
+      word, why = 'follows', '; from another finding'
     yield (
       'rollout',
       word,
@@ -177,10 +180,15 @@ def _cause(cause: results.Cause, indent: str) -> Iterator[str]:
   yield f'{indent}remedy: {cause.remedy}'
 
 
-def _coverage(coverage: results.Coverage) -> Iterator[str]:
+def doubts(coverage: results.Coverage) -> Iterator[str]:
+  """Yields why some states are undecided."""
   for doubt, why in ledger.DOUBTS.items():
     if count := coverage.undecided.get(doubt.name.lower()):
       yield f'undecided in {_count(count, "state")}: {why}'
+
+
+def _coverage(coverage: results.Coverage) -> Iterator[str]:
+  yield from doubts(coverage)
   if coverage.not_compared:
     yield f'not compared: {_some(coverage.not_compared)}'
   never = [

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 import concurrent.futures
+import enum
 import functools
 import multiprocessing
 import signal
 import traceback
+from typing import NamedTuple
 
 from mujoco_parity import errors
 from mujoco_parity import progress
@@ -13,15 +15,26 @@ from mujoco_parity.commands.check import checking
 from mujoco_parity.core import results
 from mujoco_parity.inputs import models
 
-# values of a result's extra['error']
-BAD_INPUT, CRASH, SHORTAGE, OUR_BUG = 'bad input', 'crash', 'shortage', 'bug'
+
+class Failure(enum.StrEnum):
+  """What stopped the check of one of many models."""
+
+  BAD_INPUT = 'bad input'
+  CRASH = 'crash'
+  SHORTAGE = 'shortage'
+  OUR_BUG = 'bug'
+
+
+class Checked(NamedTuple):
+  result: results.Result
+  failure: Failure | None = None
 
 
 def check_each(
   sources: Sequence[models.Source],
   backends: Sequence[str],
   request: checking.Request,
-) -> list[results.Result]:
+) -> list[Checked]:
   """Returns a result for each model and backend, whatever became of it."""
   found = []
   pool = _new_pool()
@@ -36,7 +49,7 @@ def check_each(
             found.append(pool.submit(_check, source, name, request).result())
         except concurrent.futures.BrokenExecutor:
           reason = 'the process that ran this model crashed'
-          found.append(_failed(source, name, CRASH, reason))
+          found.append(_failed(source, name, Failure.CRASH, reason))
           pool = _new_pool()
   except KeyboardInterrupt:
     for child in multiprocessing.active_children():
@@ -56,25 +69,28 @@ def _new_pool() -> concurrent.futures.ProcessPoolExecutor:
 
 def _check(
   source: models.Source, name: str, request: checking.Request
-) -> results.Result:
+) -> Checked:
   try:
-    return checking.Job(source, request).check(name)
+    return Checked(checking.Job(source, request).check(name))
   except errors.InputError as error:
-    return _failed(source, name, BAD_INPUT, str(error))
+    return _failed(source, name, Failure.BAD_INPUT, str(error))
   except Exception as error:
     if shortage := errors.shortage(error):
-      return _failed(source, name, SHORTAGE, shortage)
+      return _failed(source, name, Failure.SHORTAGE, shortage)
     traceback.print_exc()
-    return _failed(source, name, OUR_BUG, f'a bug in mujoco-parity: {error!r}')
+    return _failed(
+      source, name, Failure.OUR_BUG, f'a bug in mujoco-parity: {error!r}'
+    )
 
 
 def _failed(
-  source: models.Source, name: str, kind: str, reason: str
-) -> results.Result:
-  return results.Result(
+  source: models.Source, name: str, failure: Failure, reason: str
+) -> Checked:
+  result = results.Result(
     models.label(source),
     name,
     results.INCONCLUSIVE,
     reason=reason,
-    extra={'error': kind},
+    extra={'error': failure.value},
   )
+  return Checked(result, failure)

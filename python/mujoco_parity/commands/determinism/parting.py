@@ -8,6 +8,7 @@ import numpy as np
 from mujoco_parity.core import batch
 from mujoco_parity.core import elements
 from mujoco_parity.core import fields
+from mujoco_parity.core import layouts
 from mujoco_parity.core import results
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
@@ -37,12 +38,15 @@ def locate(
   outputs = Record.join(
     [evaluate(state.repeat(_WORLDS), True) for _ in range(_ATTEMPTS)]
   )
-  reordered = _sort_contacts(outputs)
+  reordered, arrays = _sort_contacts(outputs), dict(outputs.arrays)
+  for name in ('geom', 'site'):  # an engine may keep these as quaternions
+    if (quats := arrays.get(f'{name}_xquat')) is not None:
+      arrays.setdefault(f'{name}_xmat', layouts.matrices(quats))
   for field in fields.FIELDS:
     if field.kind in ('pair', 'row'):
       found = _in_table(mjm, field, outputs, step)
     else:
-      found = in_array(mjm, field, field.read(outputs.arrays), step)
+      found = in_array(mjm, field, field.read(arrays), step)
     if found:
       return found, reordered
   return None, reordered
@@ -97,9 +101,8 @@ def _in_table(
   if field.kind == 'pair':
     values = table[..., _COLUMNS[field.name]]
   else:
-    values = table[
-      ..., [(*batch.ROW, 'J').index(field.name.removeprefix('efc_'))]
-    ]
+    column = (*batch.ROW, 'J').index(field.name.removeprefix('efc_'))
+    values = table[..., column : column + 1]  # empty, if it gave no efc_J
   runs = values.reshape(len(values), -1)
   if not (differs := unequal(runs, runs[:1])).any():
     return None

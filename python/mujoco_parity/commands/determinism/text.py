@@ -4,49 +4,52 @@ from collections.abc import Iterator, Sequence
 
 from mujoco_parity import errors
 from mujoco_parity.commands import timing
-from mujoco_parity.commands.determinism import runs as determinism
+from mujoco_parity.commands.determinism.result import Determinism
+from mujoco_parity.commands.determinism.result import Outcome
+from mujoco_parity.commands.determinism.result import Scatter
 from mujoco_parity.core import results
 from mujoco_parity.report import quantities
 from mujoco_parity.report import terminal
 
 
-def render(found: Sequence[results.Result]) -> str:
+def render(found: Sequence[Determinism]) -> str:
   """Returns each backend's modes, and where they part."""
   return '\n\n'.join(
-    '\n'.join(map(errors.printable, _result(result))) for result in found
+    '\n'.join(map(errors.printable, _backend(each))) for each in found
   )
 
 
-def _result(result: results.Result) -> Iterator[str]:
+def _backend(found: Determinism) -> Iterator[str]:
+  result, modes = found.result, found.modes
   device = f' ({result.device})' if result.device else ''
   yield f'{result.verdict}: {result.model} on {result.backend}{device}'
   if result.reason:
     yield f'  {result.reason}'
-  if not (modes := result.extra.get('modes')):
+  if not modes:
     return
-  yield f'  two runs of {result.extra["worlds"]} worlds, {result.states} steps'
+  yield f'  two runs of {found.worlds} worlds, {result.states} steps'
   yield ''
   rows = [['mode', 'run to run', 'world to world', 'ms a step', 'MiB']]
   for each in modes:
-    outcome = each['outcome']
-    alone = result.extra['worlds'] == 1
+    outcome = each.outcome
+    alone = found.worlds == 1
     rows.append([
-      each['mode'],
+      each.mode,
       _scatter(outcome.runs),
       quantities.NONE if alone else _scatter(outcome.worlds),
-      *_cost(each['cost'], None if each is modes[0] else modes[0]['cost']),
+      *_cost(each.cost, None if each is modes[0] else modes[0].cost),
     ])  # fmt: skip
   yield from (f'  {line}' for line in terminal.table(rows))
 
-  parted = [each for each in modes if each['outcome'].finding]
+  parted = [each for each in modes if each.outcome.finding]
   for each, finding in zip(parted, result.findings, strict=True):
     yield ''
-    lines = _finding(each['mode'], each['outcome'], finding)
+    lines = _finding(each.mode, each.outcome, finding)
     yield from (f'  {line}' for line in lines)
   yield from [''] * bool(result.notes) + [f'  note: {n}' for n in result.notes]
 
 
-def _scatter(scatter: determinism.Scatter) -> str:
+def _scatter(scatter: Scatter) -> str:
   if scatter.first_step is None:
     return 'bitwise identical'
   return f'part at step {scatter.first_step}, end {scatter.qpos:.2g} apart'
@@ -65,7 +68,7 @@ def _cost(
 
 
 def _finding(
-  mode: str, outcome: determinism.Outcome, finding: results.Finding
+  mode: str, outcome: Outcome, finding: results.Finding
 ) -> Iterator[str]:
   component = f', {finding.component}' if finding.component else ''
   yield (

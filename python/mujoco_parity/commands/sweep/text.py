@@ -1,80 +1,81 @@
 """The results of `sweep` as a table, a plot and plain text."""
 
 from collections.abc import Sequence
-import dataclasses
-from typing import Any
 
 from mujoco_parity import errors
 from mujoco_parity.backends.native import installed
 from mujoco_parity.commands.sweep import accuracy
+from mujoco_parity.commands.sweep.result import Row
+from mujoco_parity.commands.sweep.result import Sweep
 from mujoco_parity.core import results
 from mujoco_parity.report import quantities
 from mujoco_parity.report import terminal
+from mujoco_parity.report.overview import Overview
+from mujoco_parity.report.overview import Plot
+from mujoco_parity.report.overview import Point
+from mujoco_parity.report.overview import Table
 
 _SPEED = 'world-s/s'
 
 
-def illustrated(found: Sequence[results.Result]) -> list[results.Result]:
-  """Returns the results, the first with the table and the plot of all."""
-  extra = {**found[0].extra, 'table': _table(found), 'plot': _plot(found)}
-  return [dataclasses.replace(found[0], extra=extra), *found[1:]]
+def overview(sweep: Sweep) -> Overview:
+  labels = [_label(row) for row in sweep.rows]
+  return Overview(_table(sweep.rows), _plot(sweep.rows), labels)
 
 
-def render(found: Sequence[results.Result]) -> str:
+def render(sweep: Sweep) -> str:
   """Returns the table, with what its columns and gaps mean."""
-  table, fine = _table(found), found[0].extra['fine']
+  table, found = _table(sweep.rows), [row.parity for row in sweep.rows]
   devices = ', '.join(dict.fromkeys(r.device for r in found if r.device))
-  own = _errors(fine['error'])
   floor = [
     f'{name} {text}'
-    for name, text in own.items()
+    for name, text in _errors(sweep.fine_error).items()
     if text != quantities.NONE and not name.startswith('settling')
   ]
   lines = [
     f'sweep: {found[0].model}' + f' ({devices})' * bool(devices),
     '',
-    *terminal.table([table['columns'], *table['rows']]),
+    *terminal.table([table.columns, *table.rows]),
     '',
     '* no other row is as fast and as accurate. ms@N: a step of N worlds.',
-    f'Errors are median / worst after {fine["duration"]:g} s, against CPU '
-    f'MuJoCo at a timestep of {fine["timestep"]:g}.',
+    f'Errors are median / worst after {sweep.duration:g} s, against CPU '
+    f'MuJoCo at a timestep of {sweep.fine_timestep:g}.',
     *[f'That run itself has {", ".join(floor)}.'] * bool(floor),
-    *(f'{_label(r)}: {r.reason}' for r in found if r.reason),
+    *(f'{_label(r)}: {r.parity.reason}' for r in sweep.rows if r.parity.reason),
   ]
   return '\n'.join(map(errors.printable, lines))
 
 
-def _label(result: results.Result) -> str:
-  settings = (f'{k}={v}' for k, v in result.extra['settings'].items())
-  return ' '.join([result.backend, *settings])
+def _label(row: Row) -> str:
+  settings = (f'{name}={value}' for name, value in row.settings.items())
+  return ' '.join([row.parity.backend, *settings])
 
 
-def _table(found: Sequence[results.Result]) -> dict[str, Any]:
-  names = dict.fromkeys(k for r in found for k in r.extra['settings'])
+def _table(rows: Sequence[Row]) -> Table:
+  names = dict.fromkeys(name for row in rows for name in row.settings)
   first: dict[int, float] = {}
-  for cost in (cost for result in found for cost in result.extra['costs']):
+  for cost in (cost for row in rows for cost in row.costs):
     first.setdefault(cost.worlds, cost.seconds)
 
-  rows = []
-  for result in found:
-    extra, costs = result.extra, result.extra['costs']
+  cells = []
+  for row in rows:
     times = {
       cost.worlds: quantities.milliseconds(cost.seconds, first[cost.worlds])
-      for cost in costs
+      for cost in row.costs
     }
-    rows.append({
-      '': '*' * extra['best'],
-      'backend': result.backend,
-      **{k: extra['settings'].get(k, quantities.NONE) for k in names},
+    cells.append({
+      '': '*' * row.best,
+      'backend': row.parity.backend,
+      **{k: row.settings.get(k, quantities.NONE) for k in names},
       **{f'ms@{n}': times.get(n, quantities.NONE) for n in sorted(first)},
-      _SPEED: quantities.number(extra['world_seconds_per_second']),
-      'MiB': quantities.mebibytes(costs[-1].memory if costs else None),
-      'rows': quantities.number(extra['peak_rows']),
-      **_errors(extra['error']),
-      'parity': _parity(result),
+      _SPEED: quantities.number(row.speed),
+      'MiB': quantities.mebibytes(row.costs[-1].memory if row.costs else None),
+      'rows': quantities.number(row.peak_rows),
+      **_errors(row.error),
+      'parity': _parity(row.parity),
     })  # fmt: skip
-  columns = [k for k in rows[0] if any(r[k] != quantities.NONE for r in rows)]
-  return {'columns': columns, 'rows': [[r[k] for k in columns] for r in rows]}
+  columns = [k for k in cells[0] if any(c[k] != quantities.NONE for c in cells)]
+  return Table(columns, [[each[k] for k in columns] for each in cells])
 
 
 def _errors(error: accuracy.Accuracy | None) -> dict[str, str]:
@@ -102,22 +103,19 @@ def _parity(result: results.Result) -> str:
   if stages := dict.fromkeys(finding.stage for finding in result.findings):
     return f'{result.verdict} ({", ".join(stages)})'
   steps = sum(s.states for s in result.stages if s.name == 'integrator')
-  partial = result.verdict == results.MATCH and steps < result.states
-  return result.verdict + f' ({steps} of {result.states} steps)' * partial
+  gaps = [f'{steps} of {result.states} steps'] * (steps < result.states)
+  if undecided := sum(result.coverage.undecided.values()):
+    gaps.append(f'{undecided} undecided')
+  partial = result.verdict == results.MATCH and bool(gaps)
+  return result.verdict + f' ({", ".join(gaps)})' * partial
 
 
-def _plot(found: Sequence[results.Result]) -> dict[str, Any]:
-  return {
-    'x': 'simulated world-seconds a second',
-    'y': 'worst settling error, mm',
-    'points': [
-      {
-        'label': _label(result),
-        'x': result.extra['world_seconds_per_second'],
-        'y': 1e3 * result.extra['error'].settling.worst,
-        'best': result.extra['best'],
-      }
-      for result in found
-      if result.extra['costs']
-    ],
-  }
+def _plot(rows: Sequence[Row]) -> Plot:
+  points = [
+    Point(_label(row), row.speed, 1e3 * row.error.settling.worst, row.best)
+    for row in rows
+    if row.costs and row.error
+  ]
+  return Plot(
+    'simulated world-seconds a second', 'worst settling error, mm', points
+  )

@@ -10,6 +10,7 @@ import numpy as np
 from mujoco_parity import errors
 from mujoco_parity.core import fields
 from mujoco_parity.core import results
+from mujoco_parity.report import overview
 from mujoco_parity.report.html import replay
 from mujoco_parity.tolerance import rollouts
 
@@ -30,8 +31,8 @@ class Chart(NamedTuple):
 
 def labels(result: results.Result) -> tuple[str, str]:
   """Returns what the solid and the ghost are called."""
-  given = result.extra.get('labels', {})
-  return given.get('reference', 'MuJoCo'), given.get('backend', result.backend)
+  runs = result._detail.runs if result._detail else None
+  return runs or ('MuJoCo', result.backend)
 
 
 def of(result: results.Result) -> Iterator[Chart]:
@@ -50,20 +51,20 @@ def of(result: results.Result) -> Iterator[Chart]:
     yield _rollout(detail, *labels(result))
 
 
-def sweep(plot: Mapping[str, Any]) -> Chart:
+def sweep(plot: overview.Plot) -> Chart:
   """Returns the plot of a sweep's rows."""
   traces: list[dict[str, Any]] = []
   for best, name, colour in (
     (False, 'beaten by another', _GREY),
     (True, 'nothing beats it', _BLUE),
   ):
-    points = [p for p in plot['points'] if bool(p['best']) == best]
-    points = [p for p in points if _positive(p['x']) and _positive(p['y'])]
+    points = [p for p in plot.points if p.best == best]
+    points = [p for p in points if _positive(p.x) and _positive(p.y)]
     traces.append(
       {
-        'x': [float(p['x']) for p in points],
-        'y': [float(p['y']) for p in points],
-        'text': [_text(p['label']) for p in points],
+        'x': [p.x for p in points],
+        'y': [p.y for p in points],
+        'text': [_text(p.label) for p in points],
         'name': name,
         'mode': 'markers+text' if best or len(points) < 12 else 'markers',
         'textposition': 'top center',
@@ -74,9 +75,9 @@ def sweep(plot: Mapping[str, Any]) -> Chart:
       }
     )
   caption = 'Both axes are logarithmic.'
-  if missing := len(plot['points']) - sum(len(t['x']) for t in traces):
+  if missing := len(plot.points) - sum(len(t['x']) for t in traces):
     caption += f' {missing} left out, for a value of zero or none.'
-  layout = _layout(_text(plot['x']), _text(plot['y']), 420)
+  layout = _layout(_text(plot.x), _text(plot.y), 420)
   layout['xaxis'] |= {'type': 'log', 'exponentformat': 'power'}
   layout['hovermode'] = 'closest'
   return Chart('', caption, {'data': traces, 'layout': layout})
@@ -187,8 +188,9 @@ def _stages(judged: Mapping[str, np.ndarray]) -> Chart:
   layout['xaxis']['showgrid'] = False
   return Chart(
     'Error by stage',
-    'The largest error over the tolerance: green is within it, and blank was '
-    'not judged. Click a state to see it in the replay.',
+    'The largest error over the tolerance: green is within it. Blank was not '
+    'judged, or follows from another finding. Click a state to see it in the '
+    'replay.',
     {'data': [trace], 'layout': layout, 'clip': replay.STATES},
   )
 

@@ -15,28 +15,31 @@ from mujoco_parity.report.html import charts
 from mujoco_parity.report.html import scene as scene_lib
 from mujoco_parity.report.html import sections
 from mujoco_parity.report.html.sections import tag
+from mujoco_parity.report.overview import Overview
 
 _FRAME_BYTES = 3_500_000  # for all replays; plotly.js takes 4.7 MB more
 _LEAST_BYTES = 200_000  # for one of many
 _SCRIPTS = ('geometry.js', 'replay.js', 'page.js')
 
 
-def render(report: envelope.Report) -> str:
+def render(report: envelope.Report, overview: Overview | None = None) -> str:
   """Returns the page. Without plotly it has the text alone, and says so."""
   library = _plotly()
   found = report.results
   replays = sum(bool(r._detail and r._detail.replay) for r in found)
   page = _Page(library is not None, _FRAME_BYTES // max(replays, 1))
 
+  labels = overview.labels if overview else [r.backend for r in found]
+  compared = list(page.overview(overview)) if overview else []
   body = []
   if len(found) != 1:
     count = f' {len(found)} results'
     body.append(tag('h1', sections.badge(report.verdict), count))
-    body += [part for result in found for part in page.sweep(result)]
-    body.append(sections.index(found))
+    body += [*compared, sections.index(found, labels)]
+    compared = []
   body += [
-    tag('section', *page.result(result, len(found) == 1), class_='result')
-    for result in found
+    tag('section', *page.result(result, label, compared), class_='result')
+    for result, label in zip(found, labels, strict=True)
   ]
   if library is None:
     text = 'The plots and the replay need plotly: pip install plotly'
@@ -65,12 +68,13 @@ class _Page:
     self.figures: list[dict[str, Any]] = []
     self.scenes: list[dict[str, Any]] = []
 
-  def result(self, result: results.Result, alone: bool) -> Iterator[Markup]:
+  def result(
+    self, result: results.Result, label: str, compared: list[Markup]
+  ) -> Iterator[Markup]:
     scene = scene_lib.build(result, self._budget) if self._drawn else None
-    yield from sections.verdict(result)
+    yield from sections.verdict(result, label)
     yield from sections.findings(result, scene is not None)
-    if alone:
-      yield from self.sweep(result)
+    yield from compared
     if scene is not None and result._detail is not None:
       yield tag('h2', 'Replay')
       player = Markup(_asset('replay.html'))
@@ -87,12 +91,10 @@ class _Page:
       yield from self._chart(chart)
     yield from sections.coverage(result)
 
-  def sweep(self, result: results.Result) -> Iterator[Markup]:
-    if table := result.extra.get('table'):
-      listed = sections.table(table['columns'], table['rows'])
-      yield tag('div', listed, class_='card')
-    if plot := result.extra.get('plot'):
-      yield from self._chart(charts.sweep(plot))
+  def overview(self, overview: Overview) -> Iterator[Markup]:
+    listed = sections.table(overview.table.columns, overview.table.rows)
+    yield tag('div', listed, class_='card')
+    yield from self._chart(charts.sweep(overview.plot))
 
   def _chart(self, chart: charts.Chart) -> Iterator[Markup]:
     if not self._drawn:

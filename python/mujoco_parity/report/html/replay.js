@@ -242,7 +242,7 @@ class Player {
     const [first, end] = contactStart.subarray(this.frame, this.frame + 2);
     for (let n = first; n < end; n++) {
       const row = contacts.subarray(9 * n, 9 * n + 9);
-      const pair = [0, 1].map((i) => this.scene.geomNames[row[i]] ?? 'flex');
+      const pair = [0, 1].map((i) => this.scene.geomNames[row[i]]);
       const engine = this.scene.labels[number];
       text.push(plain(`${engine}: ${pair.join('|')}, ${metres(row[2])}`));
       points.forEach((values, axis) => {

@@ -115,7 +115,7 @@ def attach(result: results.Result, evaluate: Evaluate) -> results.Result:
 
 def _two_runs(result: results.Result) -> bool:
   """Whether both tracks are the backend's, as in `determinism`."""
-  return 'labels' in result.extra
+  return result._detail is not None and result._detail.runs is not None
 
 
 def _spaced(count: int, most: int) -> np.ndarray:
@@ -135,7 +135,7 @@ class _Camera:
     self._engine = evaluator.installed(mjm)
     self._evaluate = evaluate
     self._two_runs = _two_runs(result)
-    # the same call as in the check, or MJX would compile another
+    # the same call as in the check, or a backend may compile another
     self._step = 'integrator' in detail.errors
 
   def film(self, ours: States, theirs: States) -> tuple[Side, Side]:

@@ -37,7 +37,9 @@ def build(result: results.Result, budget: int) -> dict[str, Any] | None:
   ]
   return {
     'geoms': _geoms(mjm, replay.geoms, min(_TRIANGLES, budget // 40)),
-    'geomNames': [names.name(mjm, 'geom', i) for i in range(mjm.ngeom)],
+    # a contact numbers the flexes after the geoms
+    'geomNames': [names.name(mjm, 'geom', i) for i in range(mjm.ngeom)]
+    + [f'flex {names.name(mjm, "flex", i)}' for i in range(mjm.nflex)],
     'bodyNames': [names.name(mjm, 'body', i) for i in range(mjm.nbody)],
     'heights': {
       int(field): _grid(shapes.heights(mjm, field))

@@ -42,34 +42,28 @@ def badge(verdict: str) -> Markup:
   return tag('span', verdict, class_=f'badge {verdict}')
 
 
-def _backend(result: results.Result) -> str:
-  """Names the backend, with the settings if it is a row of a sweep."""
-  settings = result.extra.get('settings', {})
-  return ' '.join([result.backend, *(f'{k}={v}' for k, v in settings.items())])
-
-
-def index(found: Sequence[results.Result]) -> Markup:
+def index(found: Sequence[results.Result], labels: Sequence[str]) -> Markup:
   """Returns the table that chooses among several results."""
   rows = (
     (
       badge(result.verdict),
       tag('button', result.model, class_='link', data_result=number),
-      _backend(result),
+      labels[number],
       ', '.join(dict.fromkeys(f.stage for f in result.findings)),
+      '; '.join(terminal.reservations(result)),
     )
     for number, result in enumerate(found)
   )
-  listed = table(('verdict', 'model', 'backend', 'findings in'), rows)
+  columns = ('verdict', 'model', 'backend', 'findings in', 'not covered')
+  listed = table(columns, rows)
   return tag('nav', listed, class_='card')
 
 
-def verdict(result: results.Result) -> Iterator[Markup]:
+def verdict(result: results.Result, label: str) -> Iterator[Markup]:
   """Yields the heading, and what qualifies it."""
   device = f' ({result.device})' if result.device else ''
   name = os.path.basename(result.model)
-  yield tag(
-    'h1', badge(result.verdict), f' {name} on {_backend(result)}{device}'
-  )
+  yield tag('h1', badge(result.verdict), f' {name} on {label}{device}')
   facts = [result.model] * (name != result.model)
   facts += [f'{result.states} states'] * bool(result.states)
   if result.tolerance:
@@ -123,6 +117,7 @@ def coverage(result: results.Result) -> Iterator[Markup]:
   gaps = [
     tag('p', tag('b', 'Not compared: '), ', '.join(covered.not_compared))
   ] * bool(covered.not_compared)
+  gaps += [tag('p', line) for line in terminal.doubts(covered)]
   text = f'{covered.ambiguous_states} of {result.states} states'
   gaps.append(tag('p', tag('b', 'With an ambiguous contact: '), text))
   for heading, each in covered.never_exercised.items():

@@ -46,8 +46,9 @@ def of(mjm: mujoco.MjModel, element: elements.Element | None) -> list[int]:
   """Returns an element's geoms: itself, or those of the bodies it acts on."""
   if element is None:
     return []
-  if element.kind == 'geom':
-    return [int(geom) for geom in element.ids]
+  if element.kind in ('geom', 'flex'):  # flexes are not drawn
+    members = elements.members(mjm, element)
+    return [int(index) for kind, index in members if kind == 'geom']
   geoms = shown(mjm)
   owners = mjm.geom_bodyid[geoms]
   bodies = set()

@@ -24,6 +24,9 @@ from mujoco_parity.commands.reduce import search as search_lib
 from mujoco_parity.commands.reduce import text as reduction_report
 from mujoco_parity.commands.reduce import tree
 from mujoco_parity.commands.reduce.outputs import Outputs
+from mujoco_parity.commands.reduce.result import Figures
+from mujoco_parity.commands.reduce.result import Reduction
+from mujoco_parity.commands.reduce.result import Stopped
 from mujoco_parity.core import results
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.inputs import models
@@ -39,7 +42,7 @@ def reduce(
   finding: str | None = None,
   anonymize: bool = False,
   budget: float = 480,
-) -> results.Result:
+) -> Reduction:
   """Writes the smallest model found, and returns the result of checking it.
 
   The arguments are those of the `reduce` command. If there is nothing to
@@ -65,29 +68,33 @@ def reduce(
       # an accepted difference may be named by its cause
       first = job.check(backend) if request.accept else _compare(job, backend)
     except errors.InconclusiveError as error:
-      return results.Result(
-        job.label, backend, results.INCONCLUSIVE, reason=str(error)
+      return Reduction(
+        results.Result(
+          job.label, backend, results.INCONCLUSIVE, reason=str(error)
+        )
       )
     chosen = problem_lib.choose(first.findings, finding)
     if chosen is None:
-      return first
+      return Reduction(first)
     run = _Run(backend, request, outputs, problem.sizes, start)
     target, wanted = problem.target(chosen)
     search = search_lib.Search(target, run.judge, start + budget, run.on_trial)
-    stopped = 'finished'
+    stopped = Stopped.FINISHED
     try:
       with progress.task('reducing') as run.task:
         if not passes.start(search, problem.starts(chosen), wanted):
           note = 'the finding does not show once the model is saved as MJCF'
-          return dataclasses.replace(first, notes=(*first.notes, note))
+          return Reduction(
+            dataclasses.replace(first, notes=(*first.notes, note))
+          )
         passes.shrink(search, wanted)
       return run.finish(search, stopped, diagnose=True)
     except search_lib.OutOfTimeError:
-      stopped = 'budget'
+      stopped = Stopped.BUDGET
     except KeyboardInterrupt:
       if search.best is None:
         raise
-      stopped = 'interrupted'
+      stopped = Stopped.INTERRUPTED
     return run.finish(search, stopped, diagnose=False)
 
 
@@ -139,15 +146,15 @@ class _Run:
       progress.LOGGER.info('trial %d: %s', search.trials, sizes)
     self.task.text = f'{search.doing}: trial {search.trials}, at {sizes}'
     if accepted:
-      self._write(search, search.case.result, 'running')
+      self._write(search, search.case.result, Stopped.RUNNING)
 
   def finish(
-    self, search: search_lib.Search, stopped: str, diagnose: bool
-  ) -> results.Result:
+    self, search: search_lib.Search, stopped: Stopped, diagnose: bool
+  ) -> Reduction:
     """Writes the files; given time, checks and runs them from the disk."""
-    result = self._write(search, search.case.result, stopped)
+    reduction = self._write(search, search.case.result, stopped)
     if not diagnose:
-      return result
+      return reduction
     variant = str(self.outputs.path('.backend.xml'))
     request = self._request(
       search.case.mjm, variant if self.request.backend_model else None
@@ -155,7 +162,8 @@ class _Run:
     fresh = checking.Job(self.outputs.model, request).check(self.backend)
     if not any(search_lib.same(f, search.target) for f in fresh.findings):
       note = 'the finding is not in every run: the last check did not show it'
-      fresh = dataclasses.replace(result, notes=(*result.notes, note))
+      last = reduction.result
+      fresh = dataclasses.replace(last, notes=(*last.notes, note))
     return self._write(search, fresh, stopped, self._run_script())
 
   def _run_script(self) -> tuple[int, str] | None:
@@ -210,22 +218,22 @@ class _Run:
     self,
     search: search_lib.Search,
     result: results.Result,
-    stopped: str,
+    stopped: Stopped,
     ran: tuple[int, str] | None = None,
-  ) -> results.Result:
+  ) -> Reduction:
     case = search.case
     contents = dict(self._texts(case))
-    figures = {
-      'stopped': stopped,
-      'seconds': round(time.monotonic() - self.start, 1),
-      'trials': search.trials,
-      'before': self.sizes,
-      'after': tree.sizes(case.root),
-      'files': [str(self.outputs.path(s)) for s in (*contents, '.md')],
-      'command': self._command(list(contents)),
-      'beyond_keyframe': list(states_lib.extras(case.mjm)),
-      'script_exit': ran and ran[0],
-    }
+    figures = Figures(
+      stopped=stopped,
+      seconds=round(time.monotonic() - self.start, 1),
+      trials=search.trials,
+      before=self.sizes,
+      after=tree.sizes(case.root),
+      files=[str(self.outputs.path(s)) for s in (*contents, '.md')],
+      command=self._command(list(contents)),
+      beyond_keyframe=list(states_lib.extras(case.mjm)),
+      script_exit=ran[0] if ran else None,
+    )
     # the finding that was kept comes first
     findings = sorted(
       result.findings, key=lambda f: not search_lib.same(f, search.target)
@@ -234,10 +242,9 @@ class _Run:
       result,
       model=self.outputs.model,
       findings=tuple(findings),
-      extra={'reduction': figures},
     )
     report = reduction_report.markdown(
-      result, registry.versions(), case.texts, ran[1] if ran else None
+      result, figures, registry.versions(), case.texts, ran[1] if ran else None
     )
     contents['.md'] = report.encode(errors='backslashreplace')
     for suffix, content in contents.items():
@@ -246,4 +253,4 @@ class _Run:
     for suffix in self.written - contents.keys():
       self.outputs.path(suffix).unlink(missing_ok=True)
     self.written = set(contents)
-    return result
+    return Reduction(result, figures)

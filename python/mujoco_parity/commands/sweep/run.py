@@ -15,6 +15,8 @@ from mujoco_parity.commands import timing
 from mujoco_parity.commands import trials
 from mujoco_parity.commands.check import checking
 from mujoco_parity.commands.sweep import accuracy
+from mujoco_parity.commands.sweep.result import Row
+from mujoco_parity.commands.sweep.result import Sweep
 from mujoco_parity.core import results
 from mujoco_parity.inputs import models
 from mujoco_parity.inputs import overrides
@@ -29,8 +31,8 @@ _MOST_ROWS = 256
 
 
 @dataclasses.dataclass
-class _Row:
-  """One backend under one setting, filled in as the sweep goes."""
+class _Draft:
+  """A row, filled in as the sweep goes."""
 
   name: str
   settings: Mapping[str, str]
@@ -75,8 +77,8 @@ def sweep(
   duration: float,
   worlds: Sequence[int] | None,
   rounds: int,
-) -> list[results.Result]:
-  """Returns a result for each backend and each combination of values.
+) -> Sweep:
+  """Returns a row for each backend and each combination of values.
 
   Args:
     job: the model, and what holds for every row.
@@ -99,32 +101,17 @@ def sweep(
         row.give_up(str(error))
     _time(rows, truth, worlds, rounds)
 
-  fine = {
-    'timestep': truth.timestep,
-    'duration': duration,
-    'error': truth.accuracy,
-  }
   best = unbeaten([_scores(row) for row in rows])
-  return [
-    dataclasses.replace(
-      row.result,
-      extra={
-        'settings': row.settings,
-        'costs': row.costs,
-        'world_seconds_per_second': row.speed(),
-        'peak_rows': row.peak_rows,
-        'error': row.error,
-        'best': is_best,
-        'fine': fine,
-      },
-    )
-    for row, is_best in zip(rows, best, strict=True)
+  finished = [
+    Row(r.result, r.settings, r.costs, r.speed(), r.peak_rows, r.error, is_best)
+    for r, is_best in zip(rows, best, strict=True)
   ]
+  return Sweep(finished, truth.timestep, duration, truth.accuracy)
 
 
 def _rows(
   job: checking.Job, backends: Sequence[str], values: Mapping[str, list[str]]
-) -> list[_Row]:
+) -> list[_Draft]:
   request = job.request
   named = [*request.override, *(f'{name}={DEFAULT}' for name in values)]
   trials.require_known(trials.backend_options(named), backends)
@@ -142,11 +129,11 @@ def _rows(
       changes = [f'{k}={v}' for k, v in settings.items() if v != DEFAULT]
       changed = dataclasses.replace(request, override=[*fixed, *changes])
       blank = results.Result(job.label, name, results.MATCH)
-      rows.append(_Row(name, settings, checking.Job(job.mjm, changed), blank))
+      rows.append(_Draft(name, settings, checking.Job(job.mjm, changed), blank))
   return rows
 
 
-def _run(row: _Row, truth: accuracy.Truth) -> None:
+def _run(row: _Draft, truth: accuracy.Truth) -> None:
   """Rolls the backend out, and judges it along the reference's own run."""
   job, request = row.job, row.job.request
   plan = truth.plan(job.mjm.opt.timestep)
@@ -180,7 +167,7 @@ def _run(row: _Row, truth: accuracy.Truth) -> None:
 
 
 def _time(
-  rows: Sequence[_Row],
+  rows: Sequence[_Draft],
   truth: accuracy.Truth,
   worlds: Sequence[int] | None,
   rounds: int,
@@ -202,7 +189,7 @@ def _time(
         row.costs.append(cost)
 
 
-def _scores(row: _Row) -> list[float] | None:
+def _scores(row: _Draft) -> list[float] | None:
   """Returns what should be small; None for a row that did not finish."""
   speed, error = row.speed(), row.error
   if row.result.reason or speed is None or error is None:

@@ -12,7 +12,11 @@ from mujoco_parity.backends.native import installed
 from mujoco_parity.commands import timing
 from mujoco_parity.commands import trials
 from mujoco_parity.commands.check import checking
-from mujoco_parity.commands.determinism import runs as determinism
+from mujoco_parity.commands.determinism import repeat
+from mujoco_parity.commands.determinism.result import Determinism
+from mujoco_parity.commands.determinism.result import Mode
+from mujoco_parity.commands.determinism.result import Outcome
+from mujoco_parity.commands.determinism.result import RUNS
 from mujoco_parity.core import results
 from mujoco_parity.core.states import States
 from mujoco_parity.inputs import models
@@ -25,7 +29,7 @@ _OPTION = 'deterministic'
 
 def check(
   job: checking.Job, name: str, worlds: int, rounds: int
-) -> results.Result:
+) -> Determinism:
   """Returns `match` if every mode of the backend repeats bit for bit."""
   cls = installed.find(name)
   extra = trials.backend_options(job.request.override)
@@ -39,8 +43,8 @@ def check(
         engines = {'default': cls(job.variant, options)}
       return _compare(job, name, engines, plan, worlds, rounds)
   except errors.InconclusiveError as error:
-    return results.Result(
-      job.label, name, results.INCONCLUSIVE, reason=str(error)
+    return Determinism(
+      results.Result(job.label, name, results.INCONCLUSIVE, reason=str(error))
     )
 
 
@@ -51,9 +55,9 @@ def _compare(
   plan: States,
   worlds: int,
   rounds: int,
-) -> results.Result:
+) -> Determinism:
   first, notes = engines['default'], []
-  outcomes = {'default': determinism.repeat(first, plan, worlds)}
+  outcomes = {'default': repeat.repeat(first, plan, worlds)}
   options = first.options
   if _OPTION in options.extra:
     label = f'{_OPTION}={options.extra[_OPTION]}'
@@ -62,7 +66,7 @@ def _compare(
     extra = {**options.extra, _OPTION: 'true'}
     try:
       second = type(first)(first.mjm, dataclasses.replace(options, extra=extra))
-      outcomes[_OPTION] = determinism.repeat(second, plan, worlds)
+      outcomes[_OPTION] = repeat.repeat(second, plan, worlds)
       engines[_OPTION] = second
     except (errors.InputError, errors.InconclusiveError) as error:
       notes.append(f'the deterministic mode was not run: {error}')
@@ -71,10 +75,7 @@ def _compare(
 
   middle = plan.take([len(plan) // 2])
   costs = timing.measure(list(engines.values()), middle, worlds, rounds)
-  modes = [
-    {'mode': mode, 'outcome': outcome, 'cost': cost}
-    for (mode, outcome), cost in zip(outcomes.items(), costs, strict=True)
-  ]
+  modes = tuple(map(Mode, outcomes, outcomes.values(), costs))
   parted = [mode for mode, each in outcomes.items() if each.finding]
   mode = (parted or list(outcomes))[0]
   one, other = outcomes[mode]._tracks
@@ -88,26 +89,22 @@ def _compare(
     ),
     device=first.device,
     notes=tuple(notes),
-    extra={
-      'worlds': worlds,
-      'modes': modes,
-      'labels': {'reference': 'run A', 'backend': 'run B'},
-    },
     _detail=results.Detail(
       job.mjm,
       one,
       {},
       np.zeros(len(one), bool),
       {'reference': one, 'backend': other},
+      runs=RUNS,
     ),
   ).with_findings(_findings(outcomes))
   if job.request.replay:
     result = replay.attach(result, engines[mode].evaluate)
-  return result
+  return Determinism(result, worlds, modes)
 
 
 def _findings(
-  outcomes: Mapping[str, determinism.Outcome],
+  outcomes: Mapping[str, Outcome],
 ) -> tuple[results.Finding, ...]:
   """Returns where the modes part, with the cure if one was seen to work."""
   cure, cause = outcomes.get(_OPTION), None

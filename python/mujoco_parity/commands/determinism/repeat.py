@@ -8,6 +8,8 @@ from mujoco_parity import progress
 from mujoco_parity.backends import backend
 from mujoco_parity.backends import stepping
 from mujoco_parity.commands.determinism import parting
+from mujoco_parity.commands.determinism.result import Outcome
+from mujoco_parity.commands.determinism.result import Scatter
 from mujoco_parity.core import batch
 from mujoco_parity.core import fields
 from mujoco_parity.core import results
@@ -22,28 +24,6 @@ _KINDS = {
   'act': 'activation',
   'qacc_warmstart': 'dof',
 }
-
-
-@dataclasses.dataclass(frozen=True)
-class Scatter:
-  """How far apart worlds that should be equal are."""
-
-  first_step: int | None  # the step that first leaves them unequal, from 0
-  qpos: float  # the largest difference at the end
-  qvel: float
-
-
-@dataclasses.dataclass(frozen=True)
-class Outcome:
-  """Two runs of one engine."""
-
-  runs: Scatter  # each world of run B against the same world of run A
-  worlds: Scatter  # each world of run A against its first
-  finding: results.Finding | None
-  contact_order_varies: bool
-  reason: str | None  # why equal runs would prove nothing
-
-  _tracks: tuple[States, States] = dataclasses.field(repr=False)
 
 
 def repeat(engine: backend.Backend, plan: States, worlds: int) -> Outcome:

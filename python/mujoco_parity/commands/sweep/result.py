@@ -1,0 +1,67 @@
+"""What `sweep` finds."""
+
+from collections.abc import Mapping
+import dataclasses
+
+from mujoco_parity.commands import timing
+from mujoco_parity.commands.sweep import accuracy
+from mujoco_parity.core import results
+from mujoco_parity.report.overview import Overview
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+  """One backend under one setting.
+
+  Attributes:
+    parity: of its check; the `reason` says why a row is incomplete.
+    settings: the value of each option that is varied.
+    costs: for each number of worlds that could be timed, the least first.
+    speed: simulated world-seconds a second, at the most worlds.
+    peak_rows: the most constraint rows along its rollout.
+    error: against the fine run.
+    best: whether no other row is as fast and as accurate.
+  """
+
+  parity: results.Result
+  settings: Mapping[str, str]
+  costs: list[timing.Cost]
+  speed: float | None
+  peak_rows: int | None
+  error: accuracy.Accuracy | None
+  best: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class Sweep:
+  """Every row, and the fine run that they are measured against."""
+
+  rows: list[Row]
+  fine_timestep: float
+  duration: float
+  fine_error: accuracy.Accuracy
+
+  def published(self, overview: Overview) -> list[results.Result]:
+    """Returns the results of the report; the first has the table and plot."""
+    fine = {
+      'timestep': self.fine_timestep,
+      'duration': self.duration,
+      'error': self.fine_error,
+    }
+    shared = {'table': overview.table, 'plot': overview.plot}
+    return [
+      dataclasses.replace(
+        row.parity,
+        extra={
+          'settings': row.settings,
+          'costs': row.costs,
+          'world_seconds_per_second': row.speed,
+          'peak_rows': row.peak_rows,
+          'error': row.error,
+          'best': row.best,
+          'fine': fine,
+          **(shared if row is self.rows[0] else {}),
+        },
+      )
+      for row in self.rows
+    ]

@@ -1,0 +1,47 @@
+"""Only what passed reads as ok, in the terminal and in JUnit."""
+
+from xml.etree import ElementTree
+
+from absl.testing import absltest
+from absl.testing import parameterized
+
+from mujoco_parity.core import results
+from mujoco_parity.core.ledger import Status
+from mujoco_parity.report import junit
+from mujoco_parity.report import terminal
+
+_JUDGED = [each.name.lower() for each in Status if each != Status.NOT_COMPARED]
+
+
+def _reads_as_ok(name, **parts):
+  """Returns whether a stage does so in each of the two reports."""
+  result = results.Result('model', 'backend', results.MATCH, 1, **parts)
+  words = {stage: word for stage, word, _ in terminal.stage_rows(result)}
+  root = ElementTree.fromstring(junit.render([result]))
+  case = root.find(f'.//testcase[@name="{name}"]')
+  return {words.get(name) == 'ok', len(case) == 0}
+
+
+class StatusTest(parameterized.TestCase):
+  @parameterized.parameters(_JUDGED)
+  def test_a_stage(self, status):
+    stages = (results.Stage('bias', 1, 0.5, status),)
+    self.assertEqual(_reads_as_ok('bias', stages=stages), {status == 'passed'})
+
+  @parameterized.parameters(_JUDGED)
+  def test_a_rollout_that_stays_close(self, status):
+    counts = {each.name.lower(): 0 for each in Status} | {status: 1}
+    found = _reads_as_ok(
+      'rollout',
+      rollout=results.Rollout('agrees', 1e-3, 9, 9, 9, 'native', 0, 0, None),
+      ledger={'rollout.qpos': results.Tally(**counts, error=0, allowances={})},
+    )
+    self.assertEqual(found, {status == 'passed'})
+
+  def test_a_stage_that_was_not_judged(self):
+    coverage = results.Coverage(stages_not_judged=('bias',))
+    self.assertEqual(_reads_as_ok('bias', coverage=coverage), {False})
+
+
+if __name__ == '__main__':
+  absltest.main()
