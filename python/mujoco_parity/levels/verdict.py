@@ -82,12 +82,22 @@ def run(
     _detail=results.Detail(
       setup.mjm,
       states,
-      {s: ledger.error(s) for s in fields.STAGES if ledger.status(s).any()},
+      _errors(ledger),
       ledger.facts.ambiguous,
       outcome.tracks if outcome else {},
     ),
   )
   return result.with_findings(findings)
+
+
+def _errors(ledger: Ledger) -> dict[str, np.ndarray]:
+  """Returns each stage's errors; a state that follows must not look passed."""
+  follows = ledger_lib.Status.FOLLOWS
+  return {
+    stage: np.where(status == follows, np.nan, ledger.error(stage))
+    for stage in fields.STAGES
+    if (status := ledger.status(stage)).any()
+  }
 
 
 def _each_level(
