@@ -107,9 +107,10 @@ class ScriptTest(parameterized.TestCase):
 
   @parameterized.parameters('warp', 'mjx')
   def test_reads_every_field_alike_on_both_engines(self, backend):
-    mjm = self.load(_EVERYTHING)
+    energy = 'disable' if backend == 'mjx' else 'enable'  # MJX refuses it
+    mjm = self.load(_EVERYTHING.replace('enable', energy))
     for finding in _findings(mjm):
-      if (backend, finding.field) == ('mjx', 'energy'):  # it has none
+      if (finding.field, energy) == ('energy', 'disable'):
         continue
       with self.subTest(field=finding.field, element=finding.element):
         ours, theirs = self.read(mjm, finding, backend)
