@@ -54,10 +54,10 @@ _ARM = """
       </body>
     </frame>
   </worldbody>
-  <tendon><fixed name="cord"><joint joint="a" coef="2"/></fixed></tendon>
+  <tendon><fixed name="rope"><joint joint="a" coef="2"/></fixed></tendon>
   <equality><joint name="gears" joint1="a" joint2="c"/></equality>
   <actuator>
-    <general name="pull" tendon="cord" dyntype="filter"/>
+    <general name="pull" tendon="rope" dyntype="filter"/>
     <motor name="push" joint="b"/>
   </actuator>
   <sensor><actuatorfrc name="force" actuator="pull"/></sensor>

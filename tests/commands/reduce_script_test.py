@@ -19,7 +19,8 @@ from mujoco_parity.core import results
 from mujoco_parity.core import states as states_lib
 from tests import fixture
 
-# has an element of each kind, an active limit and a contact
+# Has an element of each kind, an active limit and a contact. Its tendon pulls
+# nothing, since MJX leaves such a force out of cfrc_ext.
 _EVERYTHING = """
 <mujoco>
   <option><flag energy="enable"/></option>
@@ -28,14 +29,14 @@ _EVERYTHING = """
     <body pos="0 0 0.1" euler="5 10 15">
       <joint name="lift" type="slide" range="0 1" stiffness="3"/>
       <joint name="turn" axis="0 1 0" pos="0.02 0 0"/>
-      <geom size="0.1" pos="0.01 0.02 0"/>
+      <geom size="0.12" pos="0.01 0.02 0"/>
       <site name="eye" pos="0.1 0 0"/><camera pos="0 0 1"/>
     </body>
   </worldbody>
   <tendon>
-    <spatial name="cord"><site site="post"/><site site="eye"/></spatial>
+    <spatial name="rope"><site site="post"/><site site="eye"/></spatial>
   </tendon>
-  <actuator><general tendon="cord" dyntype="filter"/></actuator>
+  <actuator><general joint="turn" dyntype="filter"/></actuator>
   <sensor>
     <jointpos joint="lift"/><framequat objtype="site" objname="eye"/>
     <accelerometer site="eye"/><subtreelinvel body="world"/>
@@ -127,6 +128,7 @@ class ScriptTest(parameterized.TestCase):
     mjd = states_lib.initial(mjm, 0).to_data(mjm)
     mujoco.mj_forward(mjm, mjd)
     ours, _ = self.read(mjm, _finding(mjm, fields.BY_NAME[name], 1), 'warp')
+    self.assertTrue(ours.any())
     np.testing.assert_allclose(ours, getattr(mjd, name)[1:], atol=1e-9)
 
   def test_reads_a_sparse_jacobian_as_a_dense_one(self):

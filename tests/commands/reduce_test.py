@@ -49,9 +49,9 @@ _EVERYTHING = """
     </body>
   </worldbody>
   <tendon>
-    <spatial name="cord"><site site="post"/><site site="eye"/></spatial>
+    <spatial name="rope"><site site="post"/><site site="eye"/></spatial>
   </tendon>
-  <actuator><general tendon="cord" dyntype="filter"/></actuator>
+  <actuator><general tendon="rope" dyntype="filter"/></actuator>
   <sensor>
     <jointpos joint="lift"/><framequat objtype="site" objname="eye"/>
   </sensor>
