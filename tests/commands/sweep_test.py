@@ -14,7 +14,10 @@ from mujoco_parity.backends.native import engine as native
 from mujoco_parity.backends.native import installed
 from mujoco_parity.commands import timing
 from mujoco_parity.commands.sweep import accuracy
+from mujoco_parity.commands.sweep import result
 from mujoco_parity.commands.sweep import run as sweep
+from mujoco_parity.commands.sweep import text
+from mujoco_parity.core import results
 from mujoco_parity.core import states as states_lib
 from tests import fixture
 
@@ -144,6 +147,18 @@ class PartsTest(absltest.TestCase):
     scores = [[1, 3], [2, 2], [2, 3], None, [1, 3]]
     self.assertEqual(sweep.unbeaten(scores), [True, True, False, False, True])
     self.assertEqual(sweep.unbeaten([None]), [False])
+
+  def test_a_match_says_what_it_does_not_cover(self):
+    parity = results.Result(
+      *('model', 'backend', results.MATCH, 32),
+      stages=(results.Stage('integrator', 30, 0.5),),
+      coverage=results.Coverage(undecided={'threshold': 1}),
+    )
+    row = result.Row(parity, {}, [], None, None, None, False)
+    self.assertIn(
+      'match (30 of 32 steps, 1 undecided)',
+      text.render(result.Sweep([row], 1e-4, 1, None)),
+    )
 
   def test_overshoot_of_a_ball_and_a_slide(self):
     mjm = mujoco.MjModel.from_xml_string(
