@@ -7,7 +7,9 @@ import io
 import os
 import pathlib
 
+from absl.testing import parameterized
 import mujoco
+import tomli_w
 
 import mujoco_parity
 from mujoco_parity.cli import main
@@ -15,11 +17,16 @@ from mujoco_parity.report import terminal
 
 ROOT = pathlib.Path(__file__).parent.parent
 CASES = ROOT / 'tests' / 'cases'
+MODELS = ROOT / 'tests' / 'models'
 EXAMPLES = ROOT / 'examples' / 'models'
 
 
 def example(name):
   return mujoco.MjModel.from_xml_path(str(EXAMPLES / f'{name}.xml'))
+
+
+def model(name):
+  return mujoco.MjModel.from_xml_path(str(MODELS / f'{name}.xml'))
 
 
 def case(name):
@@ -49,6 +56,11 @@ def stages(result):
   return list(dict.fromkeys(finding.stage for finding in result.findings))
 
 
+def failed(result):
+  """Returns the field of each finding that is not accepted."""
+  return [each.field for each in result.findings if each.accepted is None]
+
+
 def lines(result):
   return terminal.render([result]).splitlines()
 
@@ -73,3 +85,28 @@ def cli(*arguments):
   with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
     code = main.run([str(each) for each in arguments])
   return Exit(code, out.getvalue(), err.getvalue())
+
+
+class TestCase(parameterized.TestCase):
+  """Has a folder of its own, and shows the report when a verdict is wrong."""
+
+  def setUp(self):
+    super().setUp()
+    self.folder = pathlib.Path(self.create_tempdir().full_path)
+
+  def accept(self, bounds, elements=('*',)):
+    """Returns a file that accepts each field up to its bound."""
+    common = {'model': '*', 'backend': '*', 'reason': 'known'}
+    entries = [
+      {**common, 'field': field, 'elements': elements, 'bound': bound}
+      for field, bound in bounds.items()
+    ]
+    path = self.folder / 'accepted.toml'
+    path.write_text(tomli_w.dumps({'version': 1, 'accept': entries}))
+    return path
+
+  def assert_verdict(self, result, verdict):
+    self.assertEqual(result.verdict, verdict, '\n'.join(lines(result)))
+
+  def assert_fails(self, result, field):
+    self.assertIn(field, failed(result), '\n'.join(lines(result)))

@@ -19,7 +19,7 @@
     </body>
   </worldbody>
   <tendon>
-    <spatial name="cord" stiffness="5">
+    <spatial name="rope" stiffness="5">
       <site site="hook"/>
       <site site="hand"/>
     </spatial>
@@ -28,7 +28,7 @@
     <joint name="link" joint1="elbow" joint2="shoulder"/>
   </equality>
   <actuator>
-    <general name="winch" tendon="cord" dyntype="filter" dynprm="0.05" gainprm="4" ctrlrange="-1 1"/>
+    <general name="winch" tendon="rope" dyntype="filter" dynprm="0.05" gainprm="4" ctrlrange="-1 1"/>
   </actuator>
   <sensor>
     <accelerometer name="imu" site="hand"/>

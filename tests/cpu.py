@@ -1,0 +1,92 @@
+"""A backend that compiles nothing, in which a test can plant any fault."""
+
+import contextlib
+import dataclasses
+from unittest import mock
+
+import numpy as np
+
+from mujoco_parity.backends import registry
+from mujoco_parity.backends.native import installed
+from mujoco_parity.core import batch
+from mujoco_parity.reference import pipeline
+from mujoco_parity.tolerance import shadows
+from tests import fixture
+
+NAME = 'cpu'
+
+
+def _rounded(arrays):
+  return {name: np.float32(each).astype(float) for name, each in arrays.items()}
+
+
+class Backend(installed.Backend):
+  """The installed MuJoCo, with its model and its outputs rounded to float32."""
+
+  def __init__(self, mjm, options):
+    self.options = options
+    held = shadows.rounded(mjm)
+    self.change_model(held)
+    super().__init__(held, options)
+
+  def change_model(self, mjm):
+    """Changes the model that this backend runs, in place."""
+
+  def change_record(self, record):
+    """Changes a record in place, or returns another."""
+
+  def change_rollout(self, after):
+    """Changes the arrays of a rollout in place."""
+
+  def same_source_in_float64(self, mjm):
+    return None
+
+  def evaluate(self, states, step):
+    record = super().evaluate(states, step)
+    record = record.replace(arrays=_rounded(record.arrays))
+    return self.change_record(record) or record
+
+  def rollout(self, states):
+    trajectory, _ = pipeline.rollout(
+      self._engine,
+      states,
+      pipeline.observed(self.mjm),
+      rounded=('qpos', 'qvel', 'act'),
+    )
+    after = _rounded(trajectory.after)
+    self.change_rollout(after)
+    return dataclasses.replace(trajectory, after=after)
+
+
+def faulty(*, model=None, record=None, rollout=None):
+  """Returns a Backend whose `change_` methods are these functions."""
+  changes = {'model': model, 'record': record, 'rollout': rollout}
+  methods = {f'change_{k}': staticmethod(f) for k, f in changes.items() if f}
+  return type('Faulty', (Backend,), methods)
+
+
+@contextlib.contextmanager
+def registered(engine=Backend, **others):
+  """Makes `engine` the backend NAME, and each other that of its keyword."""
+  engines = {NAME: engine, **others}
+  with (
+    mock.patch.object(registry, 'require'),
+    mock.patch.object(registry, 'find', engines.__getitem__),
+  ):
+    yield
+
+
+def check(model, engine=Backend, **options):
+  """Returns the one result of the public `check` on such a backend."""
+  with registered(engine):
+    return fixture.check(model, backend=NAME, **options)
+
+
+def row_column(record, name):
+  """Returns a view of one column of a record's constraint rows."""
+  return record.rows[..., (*batch.ROW, 'J').index(name)]
+
+
+def contact_columns(record, name):
+  """Returns a view of some columns of a record's contacts."""
+  return record.contacts[..., batch.CONTACT[name]]
