@@ -53,6 +53,11 @@ def pair_code(mjm: mujoco.MjModel, geoms: np.ndarray) -> np.ndarray:
   return np.minimum(geom1, geom2) * colliders(mjm) + np.maximum(geom1, geom2)
 
 
+def unknown_pair(mjm: mujoco.MjModel) -> int:
+  """Returns the code for a row's contact, where a record does not list it."""
+  return colliders(mjm) ** 2
+
+
 def pair_of(mjm: mujoco.MjModel, codes: np.ndarray) -> np.ndarray:
   """Undoes pair_code; the first axis of the result has the two ids."""
   return np.array(np.divmod(codes, colliders(mjm)))
@@ -100,6 +105,8 @@ def row_code(kind: np.ndarray, ids: np.ndarray) -> np.ndarray:
 
 def describe(mjm: mujoco.MjModel, kind: str, index: int) -> Element:
   """Names the element with an index or code among those of a field's kind."""
+  if kind == 'pair' and index == unknown_pair(mjm):
+    return Element('a contact')
   if kind == 'pair':
     return _pair(mjm, *divmod(index, colliders(mjm)))
   if kind == 'row':

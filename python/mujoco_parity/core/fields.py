@@ -226,6 +226,11 @@ FIELDS = (
   _F('rollout', 'rollout.act', 'activation', POSE),
   _F('rollout', 'rollout.sensordata', 'reading', FORCE,
      follows=('rollout.tree_asleep', 'rollout.qvel', 'rollout.qpos')),
+  # of these, only whether they are finite
+  _F('rollout', 'rollout.qacc_warmstart', 'dof', SOLVER),
+  _F('rollout', 'rollout.history', 'slot', FORCE),
+  _F('rollout', 'rollout.plastic', 'slot', POSE),
+  _F('rollout', 'rollout.plugin_state', 'slot', FORCE),
 )
 # fmt: on
 

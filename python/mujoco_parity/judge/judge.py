@@ -17,6 +17,7 @@ from mujoco_parity.judge import contacts
 from mujoco_parity.judge import dense
 from mujoco_parity.judge import poses
 from mujoco_parity.judge import rows
+from mujoco_parity.judge import unmatched
 from mujoco_parity.reference import evaluator
 from mujoco_parity.reference import pipeline
 from mujoco_parity.reference import staged
@@ -61,7 +62,12 @@ class Judge:
   def __call__(self, record: Record) -> ledger.Ledger:
     """Returns the ledger before blame, in which every excess has failed."""
     with np.errstate(all='ignore'):
-      return _Measurement(self, alignment.complete(self.mjm, record)).finish()
+      found = _Measurement(self, alignment.complete(self.mjm, record)).finish()
+    if record.rows is None or 'efc.count' in found.accounts:
+      return found
+    return found.with_accounts(
+      {**found.accounts, **unmatched.of_rows(self.mjm, record)}
+    )
 
 
 def _whole_stages(judge: Judge, given: Record) -> frozenset[str]:
