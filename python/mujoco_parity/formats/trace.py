@@ -26,7 +26,7 @@ _NUMBERS = {
   'overflow': 'overflow',
   'foreign': 'disclaimed',
 }
-_MOST_ROW_TYPE = 15
+_ROW_TYPES = 16
 _PRODUCT = 'efc_J_product'
 _TABLES = {
   'contact': batch.TABLES['contact'],
@@ -174,13 +174,11 @@ class Trace:
     if 'disclaimed' in numbers:
       numbers['disclaimed'] = numbers['disclaimed'] != 0
     contacts, rows, products = (arrays.pop(name, None) for name in _TABLES)
-    if contacts is not None and not self._names_its_colliders(contacts):
-      contacts = None
-    if contacts is None or rows is None:
+    if contacts is not None:
+      contacts = self._with_colliders(contacts)
+    if rows is None:
       return Record(states, arrays, contacts, **numbers)
-    kind = np.nan_to_num(rows[..., 0]) // (1 << 44)
-    if (kind < 0).any() or (kind > _MOST_ROW_TYPE).any():
-      raise self._error('output/efc has a key that names no type of constraint')
+    self._require_known_rows(rows[..., 0][~np.isnan(rows[..., 0])])
     rows = batch.sort_rows(rows)
     if products is not None:
       products = batch.sort_rows(products)
@@ -188,18 +186,35 @@ class Trace:
         rows = np.dstack([rows, products[..., 1]])
     return Record(states, arrays, contacts, rows, **numbers)
 
-  def _names_its_colliders(self, contacts: np.ndarray) -> bool:
-    """False if a flex has MuJoCo's id of -1, which does not say which it is."""
-    ids = contacts[:, :, :2][~np.isnan(contacts).all(axis=2)]
-    known = np.isin(ids, np.arange(elements.colliders(self._mjm)))
-    if self._mjm.nflex and (known | (ids == -1)).all():
-      return bool(known.all())
+  def _with_colliders(self, contacts: np.ndarray) -> np.ndarray | None:
+    """Names the flex that MuJoCo's id of -1 stands for; None if several may."""
+    mjm, listed = self._mjm, ~np.isnan(contacts).all(axis=2)
+    ids = contacts[listed, :2]
+    unnamed = (ids == -1) & bool(mjm.nflex)
+    known = unnamed | np.isin(ids, np.arange(elements.colliders(mjm)))
     if not known.all():
       raise self._error(
         f'output/contact names geom {ids[~known][0]:g}, which this model '
         'lacks; a row that holds no contact must be all NaN'
       )
-    return True
+    if unnamed.any() and mjm.nflex > 1:
+      return None
+    contacts[listed, :2] = np.where(unnamed, mjm.ngeom, ids)
+    return contacts
+
+  def _require_known_rows(self, row_keys: np.ndarray) -> None:
+    if not ((row_keys >= 0) & (row_keys < _ROW_TYPES << 44)).all():
+      raise self._error('output/efc has a key that names no type of constraint')
+    mjm = self._mjm
+    kind, ids, _ = batch.split_keys(row_keys)
+    # in the order of mjtConstraint, up to the contacts
+    counts = mjm.neq, mjm.nv, mjm.ntendon, mjm.njnt, mjm.ntendon
+    for each, count in enumerate(counts):
+      if len(unknown := ids[(kind == each) & (ids >= count)]):
+        raise self._error(
+          f'output/efc has a key of type {each} and id {unknown[0]}, which '
+          'this model lacks'
+        )
 
 
 def _output_widths(mjm: mujoco.MjModel) -> dict[str, int]:

@@ -44,13 +44,14 @@ def settle(ledger: Ledger, accepted: Accepted) -> Ledger:
     status[(status == Status.FAILED) & (excess['doubt'] > 0)] = Status.UNDECIDED
     _pass_the_tail(ledger.mjm, field, settled[field.name])
 
+    wrong_number = (status == Status.FAILED) & (excess['error'] < np.inf)
+    # what only restates an accepted difference excuses as little as that does
+    restated = wrong_number & _restates_accepted(field, settled, ledger)
     blamable[field.name] = excess[
-      ~np.isin(status, (Status.PASSED, Status.ACCEPTED))
+      ~(restated | np.isin(status, (Status.PASSED, Status.ACCEPTED)))
     ]
-    if _is_another_view(field, settled, ledger):
-      status[(status == Status.FAILED) & (excess['error'] < np.inf)] = (
-        Status.FOLLOWS
-      )
+    if restated.any() or _is_another_view(field, settled):
+      status[wrong_number] = Status.FOLLOWS
     poisoned[excess['state'][excess['error'] == np.inf]] = True
   return ledger.with_accounts(settled)
 
@@ -120,19 +121,24 @@ def _pass_the_tail(
       excess['allowance'][own] = allowances.TAIL.code
 
 
-def _is_another_view(
+def _has(settled: dict[str, Account], name: str, status: Status) -> bool:
+  return name in settled and status in settled[name].excess['status']
+
+
+def _restates_accepted(
   field: fields.Field, settled: dict[str, Account], ledger: Ledger
 ) -> bool:
+  """Whether a field holds only an accepted one and one still judged."""
+  if not field.restates:
+    return False
+  accepted, judged = field.restates
+  return judged in ledger.accounts and _has(settled, accepted, Status.ACCEPTED)
+
+
+def _is_another_view(field: fields.Field, settled: dict[str, Account]) -> bool:
   """Whether a field only shows, in other states, a solve that is reported."""
-
-  def has(name: str, status: Status) -> bool:
-    return name in settled and status in settled[name].excess['status']
-
-  if field.restates and field.restates[1] in ledger.accounts:
-    if has(field.restates[0], Status.ACCEPTED):
-      return True
   return field.stage in _SOLVES and any(
-    has(name, Status.FAILED)
+    _has(settled, name, Status.FAILED)
     for name in field.follows
     if fields.BY_NAME[name].stage == field.stage
   )

@@ -4,14 +4,13 @@ import numpy as np
 
 from mujoco_parity.core import ledger
 from mujoco_parity.core.record import Trajectory
+from mujoco_parity.judge import sleep
 from mujoco_parity.tolerance import allowances
 from mujoco_parity.tolerance import rollouts
 
 THRESHOLD = 1e-3  # in qpos: a millimetre or a milliradian
 
 _OUTRUNS = 10  # times the shadows' distance
-# a tree falls asleep after this many slow steps, and engines count them apart
-_SLEEP_STEPS = 10
 
 
 class Drift:
@@ -56,10 +55,10 @@ class Drift:
 
   def is_explained(self) -> bool:
     """Whether the shadows so far leave nothing to report."""
-    return not any(len(each.excess) for each in self.accounts(True).values())
+    return not any(len(each.excess) for each in self.accounts().values())
 
-  def accounts(self, with_distance: bool) -> dict[str, ledger.Account]:
-    found = {'rollout.distance': self._parting()} if with_distance else {}
+  def accounts(self) -> dict[str, ledger.Account]:
+    found = {'rollout.distance': self._parting()}
     if self._sleeps:
       found['rollout.tree_asleep'] = self._sleep()
     return found
@@ -82,10 +81,10 @@ class Drift:
     theirs = self._theirs['tree_asleep'] >= 0
     seen = np.zeros(theirs.shape, bool)
     for run in self._runs:
-      edges = (_SLEEP_STEPS, _SLEEP_STEPS), (0, 0)
+      edges = (sleep.SLOW_STEPS, sleep.SLOW_STEPS), (0, 0)
       padded = np.pad(run['tree_asleep'] >= 0, edges, 'edge')
       near = np.lib.stride_tricks.sliding_window_view(
-        padded, 2 * _SLEEP_STEPS + 1, axis=0
+        padded, 2 * sleep.SLOW_STEPS + 1, axis=0
       )
       seen |= (near == theirs[..., None]).any(axis=2)
     # once the shadows have parted, any order of falling asleep can be right

@@ -4,7 +4,8 @@ However far two rollouts have parted, each step of one must still be the step
 that its own state leads to. Chaos excuses none of them.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+import itertools
 
 import mujoco
 import numpy as np
@@ -18,6 +19,7 @@ from mujoco_parity.judge import dense
 from mujoco_parity.tolerance import allowances
 from mujoco_parity.tolerance import shadows
 from mujoco_parity.tolerance import solver
+from mujoco_parity.tolerance import terms
 
 # the array of a record that each field of a rollout is held to
 _SOURCES = {
@@ -48,6 +50,8 @@ def compare(
   fresh: Record,
   constrained: np.ndarray,
   step: Step | None = None,
+  others: Sequence[batch.Batch] = (),
+  measured: bool = True,
 ) -> dict[str, ledger.Account]:
   """Holds what some steps of a rollout left to the same steps on fresh data.
 
@@ -61,19 +65,27 @@ def compare(
     fresh: the same steps, from the states before them.
     constrained: which of the steps have a constraint.
     step: what made `fresh`, to see how far rounding of the state moves it.
+    others: further right outcomes, named as in `after`; NaN is none.
+    measured: false to give positions the table's tolerance too.
 
   Returns:
     The account of each field that both have.
   """
   with np.errstate(all='ignore'):
-    compared = {
-      name: dense.Dense(
-        mjm, fields.BY_NAME[name], values, after[short].astype(float), 0, False
-      )
-      for name, values in _renamed(fresh).arrays.items()
-      if (short := name.removeprefix('rollout.')) in after
-    }
+    size = terms.Terms(mjm, fresh.states.parts, {}, {}).position('coordinate')
+    compared = {}
+    for name, ours in _renamed(fresh).arrays.items():
+      if (theirs := after.get(name.removeprefix('rollout.'))) is not None:
+        # the table would let a position creep by 10 micrometres a step
+        fine = measured and name == 'rollout.qpos'
+        summed = size if fine else 0
+        compared[name] = dense.Dense(
+          mjm, fields.BY_NAME[name], ours, theirs.astype(float), summed, fine
+        )
     _allow_for_solve(mjm, compared, fresh.states, constrained)
+    for other, (name, each) in itertools.product(others, compared.items()):
+      if (values := other.get(name.removeprefix('rollout.'))) is not None:
+        each.prefer(np.arange(len(values)), values)
     if step:
       _widen(mjm, compared, fresh.states, step)
     return {
@@ -93,6 +105,8 @@ def _allow_for_solve(
   solver.allow_in_step(
     mjm, allowances.UNSEEN_SOLVE, room, qvel.tolerance, qpos.tolerance
   )
+  speed = qvel.table.max(axis=1, keepdims=True)
+  qpos.tolerance.allow(allowances.TABLE, mjm.opt.timestep * speed)
   if sensors := compared.get('rollout.sensordata'):
     room = solver.unseen_in_sensors(mjm, sensors.reference, constrained)
     sensors.tolerance.allow(allowances.UNSEEN_SOLVE, room)

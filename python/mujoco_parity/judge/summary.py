@@ -121,6 +121,12 @@ def coverage_of(
   gaps += ['integrator (level 2)'] * (not step)
   gaps += ['rollout (level 3)'] * (rollout is None)
   gaps += ['rows of capstans'] * bool(getattr(mjm, 'ncap', 0))
+  # what a step of this model does not compute, though a trace may hold it
+  gaps += [
+    field.name
+    for field in fields.FIELDS
+    if field.stage == 'sensors' and field.call and field not in expected
+  ]
   gaps += [n for n in fields.NEVER_COMPARED if np.size(getattr(mjd, n, ()))]
 
   judged = {field.stage for field in expected if field not in lacking}

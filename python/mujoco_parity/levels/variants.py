@@ -84,7 +84,7 @@ def _describe(mjm: mujoco.MjModel, variant: mujoco.MjModel, name: str) -> str:
 
 def root_causes(
   comparison: comparison_lib.Comparison, findings: tuple[results.Finding, ...]
-) -> tuple[results.Finding, ...]:
+) -> tuple[tuple[results.Finding, ...], comparison_lib.Comparison | None]:
   """Drops a finding if another one's parameters are all that is behind it.
 
   Damping, say, is read by the passive forces and again by the integrator. The
@@ -98,11 +98,12 @@ def root_causes(
     findings: in stage order.
 
   Returns:
-    The findings that remain.
+    The findings that remain. And, if that leaves only accepted ones, a
+    comparison whose reference has those entries: it must find nothing either.
   """
   setup = comparison.setup
   if setup.variant is setup.mjm or len(findings) < 2:
-    return findings
+    return findings, None
   changed = _changed(setup.mjm, setup.variant)
   accepted = [each for each in findings if each.accepted is not None]
   mended = _with_accepted(comparison, changed, accepted) if accepted else None
@@ -122,7 +123,17 @@ def root_causes(
     left = _again(comparison, mjm, finding)
     if not any(f.stage == finding.stage and f.accepted is None for f in left):
       kept = [each for each in kept if each is not finding]
-  return tuple(kept)
+  stands = any(each.accepted is None for each in kept)
+  if mended is None or stands or len(kept) == len(findings):
+    return tuple(kept), None
+  return tuple(kept), _with_reference(comparison, mended)
+
+
+def _with_reference(
+  comparison: comparison_lib.Comparison, mjm: mujoco.MjModel
+) -> comparison_lib.Comparison:
+  setup = dataclasses.replace(comparison.setup, mjm=mjm)
+  return comparison_lib.Comparison(setup, comparison.backend)
 
 
 def _again(
@@ -132,8 +143,7 @@ def _again(
 ) -> list[results.Finding]:
   """Judges a finding's states again, with `mjm` as the reference's model."""
   assert finding._samples is not None
-  setup = dataclasses.replace(comparison.setup, mjm=mjm)
-  again = comparison_lib.Comparison(setup, comparison.backend)
+  again = _with_reference(comparison, mjm)
   return again.findings(again.run(finding._samples, finding.level > 1))
 
 

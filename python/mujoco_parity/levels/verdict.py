@@ -10,6 +10,7 @@ from mujoco_parity.core import ledger as ledger_lib
 from mujoco_parity.core import results
 from mujoco_parity.core.ledger import Doubt
 from mujoco_parity.core.ledger import Ledger
+from mujoco_parity.core.states import States
 from mujoco_parity.formats import accepted as accepted_lib
 from mujoco_parity.judge import blame
 from mujoco_parity.judge import findings as findings_lib
@@ -46,16 +47,20 @@ def run(
   if set(levels) == {3}:
     # a rollout alone would pass a backend that computes nothing else
     states = states.take(slice(1))
-  ledger = comparison.run(states, step)
-  outcome = None
-  if rolls:
-    plan = sample.states.take(slice(sample.trajectory))
-    outcome = horizon.run(comparison, plan, horizon.moves_the_state(ledger))
-
+  plan = sample.states.take(slice(sample.trajectory)) if rolls else None
+  ledger, outcome = _levels(comparison, states, step, plan)
   found = _findings(ledger, outcome, setup.accepted)
-  findings = variants.root_causes(comparison, found)
-  ledgers = [ledger, *([outcome.ledger] if outcome else [])]
+  findings, mended = variants.root_causes(comparison, found)
   reason, cause = _reason(setup, ledger, outcome, rolls)
+  if mended:
+    # the findings that were dropped have excused what follows them
+    again = _levels(mended, states, step, plan)
+    left = _findings(*again, setup.accepted)
+    findings = _in_order([*findings, *(f for f in left if f.accepted is None)])
+    if not reason:
+      reason, cause = _reason(setup, *again, rolls)
+
+  ledgers = [ledger, *([outcome.ledger] if outcome else [])]
   notes = [*_notes(setup, ledger), *setup.accepted.misses(findings)]
   notes += [] if reason else setup.accepted.stale(found)
   native_share = float(ledger.facts.native.mean())
@@ -88,6 +93,18 @@ def run(
     ),
   )
   return result.with_findings(findings)
+
+
+def _levels(
+  comparison: comparison_lib.Comparison,
+  states: States,
+  step: bool,
+  plan: States | None,
+) -> tuple[Ledger, horizon.Outcome | None]:
+  ledger = comparison.run(states, step)
+  if plan is None:
+    return ledger, None
+  return ledger, horizon.run(comparison, plan, horizon.moves_the_state(ledger))
 
 
 def _each_level(
@@ -128,6 +145,12 @@ def _findings(
     findings += [
       f for f in found if (f._signature, f.accepted is None) not in known
     ]
+  return _in_order(findings)
+
+
+def _in_order(
+  findings: Sequence[results.Finding],
+) -> tuple[results.Finding, ...]:
   return tuple(sorted(findings, key=lambda f: fields.STAGES.index(f.stage)))
 
 
@@ -162,7 +185,10 @@ def _reason(
   rolls: bool,
 ) -> tuple[str | None, results.Cause | None]:
   """Returns why there can be no `match`, if there cannot, and the cause."""
-  overflow = int(np.bitwise_or.reduce(ledger.facts.overflow))
+  more = (outcome.passed_down, outcome.ledger) if outcome else ()
+  ledgers = list(filter(None, (ledger, *more)))
+  bits = np.concatenate([each.facts.overflow for each in ledgers])
+  overflow = int(np.bitwise_or.reduce(bits))
   if overflow := overflow | (outcome.overflow if outcome else 0):
     return overflows.explain(setup.options, overflow)
   if (unstable := np.flatnonzero(ledger.facts.unstable)).size:
@@ -173,8 +199,9 @@ def _reason(
   if rolls and not (outcome and outcome.stable):
     at = outcome.rollout.reference_horizon if outcome else 0
     return f'the reference is unstable at step {at} of the rollout', None
-  more = (outcome.passed_down, outcome.ledger) if outcome else ()
-  for each in filter(None, (ledger, *more)):
+  if any(each.facts.unstable.any() for each in ledgers):
+    return "the reference is unstable in a state of the backend's rollout", None
+  for each in ledgers:
     doubts, count = summary.undecided(each), len(each.states)
     # an engine's own word is no evidence, in however few states
     if (

@@ -1,0 +1,192 @@
+"""Holds each step of a backend's rollout to the state that it had reached."""
+
+from collections.abc import Sequence
+import dataclasses
+import itertools
+
+import numpy as np
+
+from mujoco_parity.backends import backend
+from mujoco_parity.core import batch
+from mujoco_parity.core import states as states_lib
+from mujoco_parity.core import threads
+from mujoco_parity.core.ledger import Account
+from mujoco_parity.core.ledger import Ledger
+from mujoco_parity.core.record import Record
+from mujoco_parity.core.record import Trajectory
+from mujoco_parity.core.states import States
+from mujoco_parity.judge import sleep as sleep_lib
+from mujoco_parity.judge import steps as steps_lib
+from mujoco_parity.judge import unmatched
+from mujoco_parity.levels import comparison as comparison_lib
+from mujoco_parity.reference import pipeline
+
+# states that go to levels 1 and 2 beside the suspects: so many from all through
+# the rollout, and so many from just before it parts
+_PASSED_DOWN = 85
+_CHUNK = 1024  # steps that are held to MuJoCo's at once
+
+
+def against_mujoco(
+  comparison: comparison_lib.Comparison,
+  states: States,
+  after: batch.Batch,
+  others: Sequence[batch.Batch] = (),
+  widened: bool = False,
+) -> tuple[dict[str, Account], np.ndarray]:
+  """Holds steps to MuJoCo's on fresh data; also says which have constraints."""
+
+  def step(some: States) -> Record:
+    return pipeline.whole(comparison.reference, comparison.mjm, some, True)
+
+  parts, constrained = [], []
+  for rows in threads.slices(len(states), _CHUNK):
+    fresh = step(states.take(rows))
+    assert fresh.rows is not None
+    constrained.append(batch.counts(fresh.rows) > 0)
+    accounts = steps_lib.compare(
+      comparison.mjm,
+      batch.take(after, rows),
+      fresh,
+      constrained[-1],
+      step if widened else None,
+      [batch.take(each, rows) for each in others],
+      comparison.setup.measured,
+    )
+    parts.append(Ledger.bare(comparison.mjm, fresh.states, accounts))
+  return dict(Ledger.join(parts).accounts), np.concatenate(constrained)
+
+
+class Steps:
+  """The steps of the backend's rollout, each from the state that it reached.
+
+  A step that is not MuJoCo's is suspect. Levels 1 and 2 then judge its state,
+  and the step itself is held to the backend's own on fresh data. If the backend
+  cannot be run there, the suspicion stands.
+  """
+
+  def __init__(
+    self,
+    comparison: comparison_lib.Comparison,
+    visited: States,
+    theirs: Trajectory,
+  ) -> None:
+    self._comparison, self._visited, self._theirs = comparison, visited, theirs
+    # an overflow or a NaN is reported; what follows says nothing of the physics
+    self._sound = (np.cumsum(theirs.overflow) == 0) & visited.finite()
+    self._sound = np.logical_and.accumulate(self._sound)
+    self._sleep = self._lead_mujoco()
+    self._others = self._while_asleep()
+    self._constrained = np.zeros(len(visited), bool)
+    self._accounts = self._against_mujoco(np.flatnonzero(self._sound), False)
+    errors = [each.error for each in self._accounts.values()]
+    error = np.fmax.reduce([np.zeros(len(visited)), *errors])
+    self._suspects = np.flatnonzero(error > 1)
+
+  def _lead_mujoco(self) -> sleep_lib.Sleep:
+    mjm, visited, led = self._comparison.mjm, self._visited, None
+    if pipeline.sleeps(mjm):
+      led, _ = pipeline.rollout(
+        self._comparison.reference,
+        visited,
+        pipeline.observed(mjm),
+        visited.parts,
+      )
+    return sleep_lib.Sleep(mjm, visited, self._theirs, led)
+
+  def _while_asleep(self) -> list[batch.Batch]:
+    """Returns the outcomes that only a step with a sleeping tree can have."""
+    mjm, others = self._comparison.mjm, self._sleep.outcomes()
+    falls = np.flatnonzero(self._sleep.falls.any(axis=1) & self._sound)
+    if len(falls) and mjm.nsensordata:
+      # MuJoCo stops such a tree, and then reads the sensors again
+      stilled = self._sleep.stilled().take(falls)
+      again = pipeline.whole(self._comparison.reference, mjm, stilled, False)
+      readings = np.full((len(self._visited), mjm.nsensordata), np.nan)
+      readings[falls] = again.arrays['sensordata']
+      others.append({'sensordata': readings})
+    return others
+
+  def _against_mujoco(
+    self, steps: np.ndarray, widened: bool
+  ) -> dict[str, Account]:
+    if not len(steps):
+      return {}
+    accounts, self._constrained[steps] = against_mujoco(
+      self._comparison,
+      self._visited.take(steps),
+      batch.take(self._theirs.after, steps),
+      [batch.take(each, steps) for each in self._others],
+      widened,
+    )
+    return self._spread(accounts, steps)
+
+  def _spread(
+    self, accounts: dict[str, Account], steps: np.ndarray
+  ) -> dict[str, Account]:
+    count = len(self._visited)
+    return {name: each.placed(steps, count) for name, each in accounts.items()}
+
+  def _fresh(self, states: States) -> Record | None:
+    try:
+      return self._comparison.evaluate(states, step=True)
+    except backend.NotRecordedError:
+      return None
+
+  def pass_down(self, parted: int | None) -> tuple[Ledger | None, np.ndarray]:
+    """Judges every suspect's state at levels 1 and 2, and some others.
+
+    Args:
+      parted: the step at which the rollout outran its shadow, if it did.
+
+    Returns:
+      The ledger, if any state was judged, and the step of each of its states.
+    """
+    steps = self._suspects
+    if parted is not None:
+      first = max(parted + 1 - _PASSED_DOWN, 0)
+      steps = np.union1d(steps, np.arange(first, parted + 1))
+    if not len(steps):
+      return None, steps
+    steps = np.union1d(steps, states_lib.spaced(len(self._sound), _PASSED_DOWN))
+    steps = steps[self._sound[steps]]
+    steps = steps[self._comparison.backend.can_run(self._visited.take(steps))]
+    if not len(steps):
+      return None, steps
+    return self._comparison.run(self._visited.take(steps), True), steps
+
+  def accounts(self) -> dict[str, Account]:
+    """Returns the account of each field, with every suspect looked into."""
+    suspects = self._suspects
+    runs = self._comparison.backend.can_run(self._visited.take(suspects))
+    closer = [self._against_mujoco(suspects[~runs], True)]
+    for rows in threads.slices(int(runs.sum()), _CHUNK):
+      closer.append(self._against_backend(suspects[runs][rows]))
+    accounts = dict(self._accounts)
+    for name, each in itertools.chain(*(part.items() for part in closer)):
+      accounts[name] = accounts[name].updated(each)
+    whole = self._sleep.accounts() | unmatched.of_rollout(self._theirs)
+    return accounts | {k: v.without(~self._sound) for k, v in whole.items()}
+
+  def _against_backend(self, steps: np.ndarray) -> dict[str, Account]:
+    fresh = self._comparison.evaluate(self._visited.take(steps), step=True)
+    if not fresh.arrays.keys() >= {'step.qvel', 'step.qpos'}:
+      return self._against_mujoco(steps, True)
+    accounts = steps_lib.compare(
+      self._comparison.mjm,
+      batch.take(self._theirs.after, steps),
+      fresh,
+      self._constrained[steps],
+      self._fresh,
+      [batch.take(each, steps) for each in self._others],
+      self._comparison.setup.measured,
+    )
+    for name, each in accounts.items():
+      # such an engine may keep more from step to step than MuJoCo's state
+      if fresh.other_model is not None:
+        finite = each.excess['error'] < np.inf
+        kept = each.excess[~(fresh.other_model[each.excess['state']] & finite)]
+        accounts[name] = dataclasses.replace(each, excess=kept)
+    lacks = self._accounts.keys() - accounts.keys()
+    rest = self._against_mujoco(steps, True) if lacks else {}
+    return rest | self._spread(accounts, steps)
