@@ -1,6 +1,7 @@
 """Compares a Record with MuJoCo, on one thread, and writes a Ledger."""
 
 from collections.abc import Callable, Mapping, Sequence
+import copy
 import dataclasses
 from typing import Any
 
@@ -165,8 +166,7 @@ class _Measurement:
     self._allow_for_solver()
     self._allow_for_step()
     self._sample_failing(self._comparands(), sample)
-    if 'integrator' in self._whole:
-      self._cross_thresholds()
+    crossed = self._cross_thresholds()
 
     given, nothing = self._given, np.zeros(len(everyone), bool)
     facts = ledger.Facts(
@@ -179,7 +179,12 @@ class _Measurement:
     )
     threshold = self._rows.at_threshold() if self._rows else nothing
     accounts = {
-      name: self._qualified(fields.BY_NAME[name], account, facts, threshold)
+      name: self._qualified(
+        fields.BY_NAME[name],
+        account,
+        facts,
+        threshold | crossed.get(name, nothing),
+      )
       for each in self._comparands()
       for name, account in each.accounts().items()
     }
@@ -219,22 +224,31 @@ class _Measurement:
       for each, mask in failing:
         self._widen(each, results, some, mask[some])
 
-  def _cross_thresholds(self) -> None:
-    """Lets a step be one that MuJoCo takes from a pose within rounding.
+  def _cross_thresholds(self) -> dict[str, np.ndarray]:
+    """Finds failing steps that MuJoCo takes from a pose within rounding.
 
     A step's further forward passes round their poses, and no shadow is given
     those. That can decide whether a contact or a limit acts in one of them.
+    A solver that ignores a constraint looks the same, so this leaves a doubt.
+
+    Returns:
+      Those states, for each field of the step.
     """
-    moved = self._dense.keys() & {'step.qvel', 'step.qpos'}
+    moved = {
+      name: copy.deepcopy(self._dense[name])
+      for name in self._dense.keys() & {'step.qvel', 'step.qpos'}
+      if not pipeline.step_keeps_forward(self._mjm)
+    }
     for index in range(shadows_lib.MOST_SAMPLES if moved else 0):
-      failing = np.any([self._dense[name].failing() for name in moved], axis=0)
+      failing = np.any([each.failing() for each in moved.values()], axis=0)
       if not len(some := np.flatnonzero(failing)):
-        return
+        break
       state = shadows_lib.within_rounding(batch.take(self._state, some), index)
       nothing = Record(self._given.states.take(some), {})
       reached = self._run(self._judge.reference, state, nothing).record.arrays
-      for name in moved:
-        self._dense[name].prefer(some, reached[name])
+      for name, each in moved.items():
+        each.prefer(some, reached[name])
+    return {name: ~each.failing() for name, each in moved.items()}
 
   def _shadow_natively(self) -> np.ndarray:
     """Returns the states whose solver stage the native build shadows."""
