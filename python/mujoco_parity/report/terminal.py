@@ -165,6 +165,8 @@ def _solve(finding: results.Finding) -> str | None:
   # a solver that stopped early sees the imbalance that we see
   if cost < best:
     verdict = 'the reference stopped earlier'
+  elif 'backend_imbalance' not in measures:
+    verdict = 'the backend did not reach the optimum'
   elif measures['backend_imbalance'] > measures['backend_gradient'] / 10:
     verdict = 'the backend stopped early'
   else:
