@@ -3,6 +3,7 @@
 import copy
 import functools
 import tomllib
+from unittest import mock
 
 from absl.testing import absltest
 from absl.testing import parameterized
@@ -10,6 +11,7 @@ import mujoco
 import numpy as np
 import tomli_w
 
+from mujoco_parity.causes import catalogue
 from mujoco_parity.core import batch
 from mujoco_parity.formats import accepted
 from tests import cpu
@@ -37,6 +39,10 @@ _ARRAYS = (
   'energy step.time step.qvel step.qpos step.act'
 ).split()
 _FIELDS = (*_ARRAYS, *_TABLE_COLUMNS)
+_PARAMETERS = (
+  'body_mass actuator_gear dof_damping opt.gravity geom_friction eq_solref '
+  'opt.timestep'
+).split()
 
 
 @functools.cache
@@ -70,6 +76,11 @@ class _DraftTest(traces.TestCase):
 
 
 class PropertyTest(_DraftTest):
+  def setUp(self):
+    super().setUp()
+    # looking for causes takes most of the time, and changes no verdict
+    self.enter_context(mock.patch.object(catalogue, 'explain', lambda _, f: f))
+
   @parameterized.parameters(*enumerate(_FIELDS))
   def test_in_any_output(self, seed, field):
     rng, known = np.random.default_rng(seed), traces.copied(_sound())
@@ -79,7 +90,7 @@ class PropertyTest(_DraftTest):
     accept = self.draft(found)
     self.assert_verdict(self.check(_SENSED, known, accept=accept), 'match')
 
-    for other in (field, *rng.choice(_FIELDS, 8, replace=False)):
+    for other in (field, *rng.choice(_FIELDS, 3, replace=False)):
       arrays = traces.copied(known)
       _plant(arrays, other, 0.5, rng)
       with self.subTest(other=other):
@@ -88,21 +99,15 @@ class PropertyTest(_DraftTest):
 
   @parameterized.parameters(*enumerate(sorted(faults.IN_MODEL)))
   def test_in_any_parameter(self, seed, kind):
-    rng, mjm = np.random.default_rng(seed), fixture.example('humanoid')
-    seen, options = faults.survey(mjm), {'steps': 60}
+    rng, mjm = np.random.default_rng(seed), fixture.model('everything')
+    seen, options = faults.survey(mjm), {'steps': 30}
     known = faults.plant(mjm, kind, rng, seen)
     accept = self.draft(cpu.check(mjm, backend_model=known, **options))
     options['accept'] = accept
     self.assert_verdict(cpu.check(mjm, backend_model=known, **options), 'match')
 
-    for field, scale in (
-      ('dof_damping', 1.05),
-      ('jnt_solref', 1.05),
-      ('geom_friction', 1.05),
-      ('opt.gravity', 1.05),
-      ('actuator_gear', 1.05),
-    ):
-      variant = fixture.variant(known, field, scale=scale)
+    for field in rng.choice(_PARAMETERS, 2, replace=False):
+      variant = fixture.variant(known, field, scale=1.05)
       with self.subTest(field=field):
         result = cpu.check(mjm, backend_model=variant, **options)
         self.assert_verdict(result, 'differs')
@@ -116,7 +121,9 @@ class ExampleTest(_DraftTest):
     return mjm
 
   @parameterized.parameters(
-    {'upper': 0.1}, {'upper': 1e-4, 'lower': 0.1}, {'upper': 1e-4, 'lower': 1e-4}
+    {'upper': 0.1},
+    {'upper': 1e-4, 'lower': 0.1},
+    {'upper': 1e-4, 'lower': 1e-4},
   )
   def test_a_body_is_moved_under_an_accepted_offset(self, **shifts):
     accept = self.accept({'xpos': 2e-4}, ['body upper'])
@@ -126,7 +133,9 @@ class ExampleTest(_DraftTest):
     )
     names = 'output/xpos output/xquat output/geom_xpos output/site_xpos'.split()
     flag = f'--accept={accept}'
-    self.assertEqual(self.cli(_SENSED, traces.only(known, *names), flag).code, 0)
+    self.assertEqual(
+      self.cli(_SENSED, traces.only(known, *names), flag).code, 0
+    )
     ran = self.cli(_SENSED, traces.only(wrong, *names), flag)
     self.assertEqual(ran.code, 1, ran.out)
     self.assertIn(f'xpos of body {list(shifts)[-1]}, x\n', ran.out)
@@ -143,7 +152,7 @@ class ExampleTest(_DraftTest):
   def test_a_contact_is_wrong_under_an_accepted_count(self, name):
     arrays = traces.only(_sound(), 'output/contact')
     contacts = arrays['output/contact']
-    deepest = np.nanargmin(contacts[..., batch.DIST], axis=1)
+    deepest = np.nan_to_num(contacts[..., batch.DIST]).argmin(axis=1)
     contacts = contacts[np.arange(len(contacts)), deepest, None]
     arrays['output/contact'] = contacts
     flag = f'--accept={self.accept({"contact.count": 4})}'

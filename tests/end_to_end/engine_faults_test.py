@@ -1,5 +1,6 @@
 """Faults planted in MJWarp itself, and in each field that it returns."""
 
+import copy
 import functools
 from unittest import mock
 
@@ -12,9 +13,9 @@ import warp as wp
 from mujoco_parity.backends import poison
 from mujoco_parity.backends.warp import engine as warp
 from mujoco_parity.commands.check import checking
-from mujoco_parity.compare import comparison
 from mujoco_parity.core import batch
 from mujoco_parity.core import fields
+from mujoco_parity.levels import comparison
 from tests import fixture
 
 _MODEL = str(fixture.ROOT / 'tests' / 'models' / 'everything.xml')
@@ -29,11 +30,14 @@ def _bench():
 
 
 def _findings(edit):
-  judge, states, results = _bench()
-  results = {name: values.copy() for name, values in results.items()}
+  judge, states, record = _bench()
+  results = {**record.arrays, 'contact': record.contacts, 'efc': record.rows}
+  results = copy.deepcopy(results)
   edit(results)
-  with mock.patch.object(judge.backend, 'evaluate', return_value=results):
-    return judge.run(states, step=True).findings()
+  contacts, rows = results.pop('contact'), results.pop('efc', None)
+  record = record.replace(arrays=results, contacts=contacts, rows=rows)
+  with mock.patch.object(judge.backend, 'evaluate', return_value=record):
+    return judge.findings(judge.run(states, step=True))
 
 
 def _after_step(change):
@@ -52,6 +56,8 @@ _DENSE = [
   for field in fields.FIELDS
   if field.kind not in ('pair', 'row', 'slot', 'vertex')
   and field.stage != 'rollout'
+  # which a step of this model does not compute
+  and field.call not in ('subtreeVel', 'energyVel')
   and not field.name.endswith(('.residual', '.given_qacc'))
 ]
 
@@ -137,6 +143,13 @@ class FieldTest(parameterized.TestCase):
       results['qfrc_constraint'] *= 1.002
 
     self.assertEqual(_findings(edit)[0].stage, 'solver')
+
+  @parameterized.parameters(('efc_J', batch.JACOBIAN), ('efc_force', 7))
+  def test_row_jacobian_and_force(self, name, column):
+    def edit(results):
+      results['efc'][:, :, column] *= 1.01
+
+    self.assertEqual(_findings(edit)[0].field, name)
 
 
 class EngineTest(parameterized.TestCase):

@@ -1,6 +1,5 @@
 """Wrong rollouts never pass: not as chaos, asleep, or under an acceptance."""
 
-import copy
 import functools
 
 from absl.testing import absltest
@@ -147,9 +146,8 @@ class RolloutTest(traces.TestCase):
       mjm.dof_damping[0] *= 3
 
     def change_record(record):
-      if len(record) > 1:
-        slowest = np.abs(record.states['qvel'][1:, 0]).argsort()[20] + 1
-        record.arrays['qfrc_bias'][slowest] += 0.01 * (len(record) > 300)
+      late = np.isclose(record.states['time'][:, 0], 0.002 * 455)
+      record.arrays['qfrc_bias'][late] += 0.01
 
     accept = self.accept({'qfrc_passive': 1, 'step.*': 1})
     engine = cpu.faulty(model=change_model, record=change_record)
@@ -193,7 +191,6 @@ class SelfExcuseTest(traces.TestCase):
     for name in traces.only(sound, 'output/step.'):
       arrays[name] = np.concatenate([sound[name], wrong[name][1:]])
     del arrays['state/qacc_warmstart'], arrays['rollout/sensordata']
-    mjm = copy.copy(mjm)
     for name in ('time', 'qpos', 'qvel'):
       arrays[f'rollout/{name}'][0] = sound[f'rollout/{name}'][0]
       arrays[f'state/{name}'][100] = sound[f'rollout/{name}'][0]

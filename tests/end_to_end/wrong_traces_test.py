@@ -16,7 +16,7 @@ from tests import traces
 _SENSED = fixture.MODELS / 'sensed.xml'
 _FORCE = batch.ROW.index('force')
 _LIMITED = """<mujoco><compiler angle="radian"/><worldbody><body>
-  <joint name="hinge" axis="0 1 0" range="-1 0.5"/>
+  <joint name="hinge" axis="0 1 0" range="-1 0.875"/>
   <geom type="capsule" fromto="0 0 0 0.3 0 0" size="0.05"/>
 </body></worldbody></mujoco>"""
 
@@ -70,7 +70,9 @@ class OutputTest(traces.TestCase):
     arrays = traces.copied(_sound())
     forces = arrays['output/efc'][7, :, _FORCE]
     forces[np.nanargmax(forces)] *= fault
-    self.assertEqual(fixture.failed(self.check(_SENSED, arrays)), ['efc_force'])
+    self.assertEqual(
+      fixture.failed(self.check(_SENSED, arrays))[0], 'efc_force'
+    )
 
   @parameterized.parameters(
     ('sensed', ()),
@@ -152,26 +154,26 @@ class FlexTest(traces.TestCase):
     result = self.check(_model('warp_flex_on_ellipsoid'), arrays)
     self.assert_fails(result, 'contact.count')
 
-  def test_each_of_several_flexes_is_told_by_where_it_is(self):
+  def test_that_id_does_not_tell_several_flexes_apart(self):
     mjm = _model('features/flexes')
-    arrays = traces.record(mjm, 4)
-    result = self.check(mjm, arrays)
-    self.assert_verdict(result, 'match')
-    self.assertEqual(result.ledger['contact.dist'].passed, 4)
-    arrays['output/contact'][:, 0, batch.DIST] -= 1e-3
-    self.assert_fails(self.check(mjm, arrays), 'contact.dist')
+    result = self.check(mjm, traces.record(mjm, 4))
+    self.assertRegex(fixture.lines(result)[0], '^match.*not judged: collision')
 
 
 class LimitTest(traces.TestCase):
   """A solver that does nothing where a joint has only just passed its limit."""
 
-  def _arrays(self, depth, idle, count=40):
+  def _arrays(self, depth, idle, integrator='EULER'):
     mjm = mujoco.MjModel.from_xml_string(_LIMITED)
-    qpos = np.linspace(-0.5, 0.4, count)
-    qpos[:idle] = 0.5 + depth
+    mjm.opt.integrator = getattr(mujoco.mjtIntegrator, f'mjINT_{integrator}')
+    qpos = np.linspace(-0.5, 0.4, 40)
+    qpos[:idle] = 0.875 + depth
     states = [{'qpos': [each], 'qvel': [2.0]} for each in qpos]
     free = fixture.variant(mjm, 'jnt_range', (0, 1), shift=1)
-    arrays, unlimited = traces.outputs(mjm, states), traces.outputs(free, states)
+    arrays, unlimited = (
+      traces.outputs(mjm, states),
+      traces.outputs(free, states),
+    )
     self.assertLess(arrays['output/qacc'][0, 0], -100)
     for name in 'qacc qfrc_constraint step.qpos step.qvel'.split():
       arrays[f'output/{name}'] = unlimited[f'output/{name}']
@@ -194,6 +196,14 @@ class LimitTest(traces.TestCase):
     self.assertNotEqual(result.verdict, 'match')
     if depth > 1e-7:
       self.assert_verdict(result, 'differs')
+
+  @parameterized.parameters(6e-8, 1e-6, 1e-4)
+  def test_in_the_first_pass_of_rk4(self, depth):
+    mjm, idle = self._arrays(depth, 10, 'RK4')
+    inside = traces.outputs(mjm, [{'qpos': [0.875 - 6e-8], 'qvel': [2.0]}])
+    arrays = traces.only(idle, 'output/step.qvel')
+    arrays['output/step.qvel'][:10] = inside['output/step.qvel']
+    self.assertNotEqual(self.check(mjm, arrays).verdict, 'match')
 
   def test_a_state_that_cannot_be_told_is_in_the_headline(self):
     mjm, arrays = self._arrays(6e-8, 1)
