@@ -49,9 +49,9 @@ _EVERYTHING = """
     </body>
   </worldbody>
   <tendon>
-    <spatial name="cord"><site site="post"/><site site="eye"/></spatial>
+    <spatial name="rope"><site site="post"/><site site="eye"/></spatial>
   </tendon>
-  <actuator><general tendon="cord" dyntype="filter"/></actuator>
+  <actuator><general tendon="rope" dyntype="filter"/></actuator>
   <sensor>
     <jointpos joint="lift"/><framequat objtype="site" objname="eye"/>
   </sensor>
@@ -148,6 +148,14 @@ class ReduceTest(_Folder):
     self.assertEqual(finding['element'], 'geoms geom1|geom3')
     for name in ('out.xml', 'out.py', 'out.md', 'result.json'):
       self.assertNotRegex((self.folder / name).read_text(), 'secret|img')
+
+  def test_a_contact_with_a_flex(self):
+    model = fixture.case('warp_flex_on_ellipsoid')
+    finding, figures = self.reduce(
+      model, *_ONE_STATE, '--anonymize', '--budget=0.001'
+    )
+    self.assertEqual(finding['element'], 'geom geom1|flex flex1')
+    self.assertEqual(figures['trials'], 1)
 
   def test_budget_and_interrupt_leave_a_result(self):
     model = self.write(_TILES)

@@ -9,11 +9,13 @@ from absl import flags
 from mujoco_parity import errors
 from mujoco_parity import files
 from mujoco_parity import progress
+from mujoco_parity.backends import table
 from mujoco_parity.cli import streams
 
 if TYPE_CHECKING:
   from mujoco_parity.commands.check import checking
   from mujoco_parity.core import results
+  from mujoco_parity.report.overview import Overview
 
 EXIT_CODES = {'match': 0, 'differs': 1, 'inconclusive': 3}
 BAD_INPUT, OUR_BUG = 2, 4
@@ -37,8 +39,8 @@ _REQUEST: dict[str, tuple[Any, Any, str]] = {
                'flag.nativeccd=disable; backend.NAME for an option that only '
                'the backend has. Repeatable.'),
   'backend_model': (_TEXT, None, 'A variant of the model for the backend.'),
-  'nconmax': (_NUMBER, None, "MJWarp's contacts a world; else twice the peak."),
-  'njmax': (_NUMBER, None, "MJWarp's rows a world; else twice the peak."),
+  'nconmax': (_NUMBER, None, 'Room for contacts a world; else twice the peak.'),
+  'njmax': (_NUMBER, None, 'Room for rows a world; else twice the peak.'),
   'tolerance': (_TEXT, 'measured', 'measured, from the shadows, or table.'),
   'shadow': (_TEXT, 'auto', 'auto, native or emulated.'),
   'accept': (_TEXT, None, 'A file of accepted differences.'),
@@ -51,13 +53,18 @@ _OUTPUTS = {
 }
 
 
+def define_backend(values: flags.FlagValues, other: str) -> None:
+  """Defines --backend; `other` is what it takes besides the table's names."""
+  text = f'{", ".join(table.ROWS)} or {other}.'
+  flags.DEFINE_list('backend', table.DEFAULT, text, flag_values=values)
+
+
 def define_request(
   values: flags.FlagValues, without: Collection[str] = ()
 ) -> None:
   """Defines --backend and the flags that `request` reads."""
   if 'backend' not in without:
-    text = 'warp, mjx, mjx64, native32, newton, steel, pinocchio or trace:FILE.'
-    flags.DEFINE_list('backend', 'warp', text, flag_values=values)
+    define_backend(values, 'trace:FILE')
   for name, (define, default, text) in _REQUEST.items():
     if name not in without:
       define(name, default, text, flag_values=values)
@@ -106,6 +113,7 @@ def finish(
   text: str | None = None,
   more: Mapping[str, Callable[[], str]] | None = None,
   unwritten: Sequence[errors.WriteError] = (),
+  overview: 'Overview | None' = None,
 ) -> int:
   """Writes every output that can be written, and returns the exit code.
 
@@ -115,6 +123,7 @@ def finish(
     text: what to print in place of the usual report.
     more: by the command's own flags, what makes the text of each one's file.
     unwritten: why outputs of the run itself were not written.
+    overview: what the page shows of all results together.
   """
   from mujoco_parity.backends import registry
   from mujoco_parity.report import envelope
@@ -126,7 +135,7 @@ def finish(
     'json': report.to_json,
     'junit': lambda: junit.render(found),
     **(more or {}),
-    'html': lambda: html.render(report),
+    'html': lambda: html.render(report, overview),
   }
   failures = list(unwritten)
   try:

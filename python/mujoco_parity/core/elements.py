@@ -53,6 +53,11 @@ def pair_code(mjm: mujoco.MjModel, geoms: np.ndarray) -> np.ndarray:
   return np.minimum(geom1, geom2) * colliders(mjm) + np.maximum(geom1, geom2)
 
 
+def unknown_pair(mjm: mujoco.MjModel) -> int:
+  """Returns the code for a row's contact, where a record does not list it."""
+  return colliders(mjm) ** 2
+
+
 def pair_of(mjm: mujoco.MjModel, codes: np.ndarray) -> np.ndarray:
   """Undoes pair_code; the first axis of the result has the two ids."""
   return np.array(np.divmod(codes, colliders(mjm)))
@@ -100,6 +105,8 @@ def row_code(kind: np.ndarray, ids: np.ndarray) -> np.ndarray:
 
 def describe(mjm: mujoco.MjModel, kind: str, index: int) -> Element:
   """Names the element with an index or code among those of a field's kind."""
+  if kind == 'pair' and index == unknown_pair(mjm):
+    return Element('a contact')
   if kind == 'pair':
     return _pair(mjm, *divmod(index, colliders(mjm)))
   if kind == 'row':
@@ -129,6 +136,24 @@ def _pair(mjm: mujoco.MjModel, low: int, high: int) -> Element:
   flex = describe(mjm, 'flex', high - mjm.ngeom)
   other = ('geom', low) if low < mjm.ngeom else ('flex', low - mjm.ngeom)
   return flex._replace(text=f'{describe(mjm, *other).text}|{flex.text}')
+
+
+def members(mjm: mujoco.MjModel, element: Element) -> list[tuple[str, int]]:
+  """Returns the kind and id of all that an element names.
+
+  A pair with a flex holds only that flex's id, so the other is looked up.
+
+  Args:
+    mjm: the model.
+    element: as `describe` returned it.
+  """
+  own = [(element.kind, index) for index in element.ids]
+  high = mjm.ngeom + element.ids[0] if element.kind == 'flex' else -1
+  for low in range(high + 1):
+    if _pair(mjm, low, high) == element:
+      other = ('geom', low) if low < mjm.ngeom else ('flex', low - mjm.ngeom)
+      return [other, *own]
+  return own
 
 
 def _owners(mjm: mujoco.MjModel, kind: str) -> tuple[str, np.ndarray] | None:
