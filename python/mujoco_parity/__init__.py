@@ -12,7 +12,8 @@ from mujoco_parity.errors import InputError
 if TYPE_CHECKING:
   from mujoco_parity.commands.check.api import assert_parity
   from mujoco_parity.commands.check.api import check
-  from mujoco_parity.inputs.recorder import Recorder
+  from mujoco_parity.commands.simulation.recorder import Recorder
+  from mujoco_parity.commands.simulation.run import check_simulation
   from mujoco_parity.report.envelope import Report
 
 __all__ = [
@@ -22,14 +23,16 @@ __all__ = [
   '__version__',
   'assert_parity',
   'check',
+  'check_simulation',
 ]
 
 # imported on first use, so that --help need not wait for MuJoCo
 _MODULES = {
-  'Recorder': 'inputs.recorder',
+  'Recorder': 'commands.simulation.recorder',
   'Report': 'report.envelope',
   'assert_parity': 'commands.check.api',
   'check': 'commands.check.api',
+  'check_simulation': 'commands.simulation.run',
 }
 
 

@@ -11,6 +11,7 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import errors
+from mujoco_parity.backends.simulation import Simulation
 from mujoco_parity.core import batch
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.record import Peak
@@ -41,6 +42,8 @@ class Traits(NamedTuple):
     float64_remedy: how a user runs it so.
     full_precision: options that keep a GPU from rounding more than float32.
     full_precision_remedy: how a user sets them.
+    sums_masses: whether its centers of mass ignore body_subtreemass.
+    other_kernels_on_gpu: whether a GPU runs other code than a CPU.
   """
 
   title: str = 'the backend'
@@ -51,6 +54,8 @@ class Traits(NamedTuple):
   float64_remedy: str = ''
   full_precision: Mapping[str, str] | None = None
   full_precision_remedy: str = ''
+  sums_masses: bool = False
+  other_kernels_on_gpu: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,6 +67,8 @@ class Options:
   nconmax: int | None = None  # the user's capacities, which never grow
   njmax: int | None = None
   extra: Mapping[str, str] = dataclasses.field(default_factory=dict)
+  simulation: Simulation | None = None  # the user's own, to run as it is
+  worlds: int | None = None  # in the user's batch
 
 
 class Run(abc.ABC):
@@ -78,6 +85,10 @@ class Run(abc.ABC):
   @abc.abstractmethod
   def read(self) -> batch.Batch:
     """Returns the evolving parts; also `overflow` and `nefc`, if known."""
+
+  def sensed(self) -> batch.Batch:
+    """Returns those of Trajectory.OBSERVED that the last step left."""
+    return {}
 
   def memory(self) -> int | None:
     """Returns the bytes that the worlds' data takes, if known."""
@@ -97,6 +108,10 @@ class Backend(abc.ABC):
   LIVE = True
   # whether its contacts of convex shapes are another algorithm's by design
   own_convex_collider = False
+  # whether it gives each state the parameters of its world
+  WORLDS = False
+  # from how many worlds it runs the kernels that it would in training
+  large_batch = 0
 
   def __init__(self, mjm: mujoco.MjModel, options: Options) -> None:
     self.mjm = mjm
@@ -126,6 +141,27 @@ class Backend(abc.ABC):
   @abc.abstractmethod
   def start(self, states: states_lib.States) -> Run:
     """Returns a run with a world in each state."""
+
+  def hold(self, states: states_lib.States, steps: int) -> Trajectory:
+    """Steps a world from each state under its controls, all in one batch.
+
+    Args:
+      states: one for each world.
+      steps: how many to take.
+
+    Returns:
+      What each step left, as (steps, worlds, numbers).
+    """
+    run, after = self.start(states), {}
+    for step in range(steps):
+      run.step()
+      for name, values in (run.read() | run.sensed()).items():
+        if name not in after:
+          after[name] = np.empty((steps, *values.shape), values.dtype)
+        after[name][step] = values
+    overflow = after.pop('overflow', np.zeros((steps, len(states)), int))
+    after.pop('nefc', None)
+    return Trajectory(after, overflow)
 
   def can_run(self, states: states_lib.States) -> np.ndarray:
     """Returns the states that `evaluate` can be given."""

@@ -2,6 +2,7 @@
 
 import importlib
 from types import ModuleType
+from typing import Any
 
 import mujoco
 
@@ -10,6 +11,7 @@ from mujoco_parity import errors
 from mujoco_parity.backends import backend
 from mujoco_parity.backends import installs
 from mujoco_parity.backends import scripts
+from mujoco_parity.backends import simulation
 from mujoco_parity.backends import table
 from mujoco_parity.formats import trace
 from mujoco_parity.reference import evaluator
@@ -31,6 +33,32 @@ def script(name: str) -> scripts.Writer | None:
   if not table.ROWS[name].has_script:
     return None
   return _module(name, 'script').Writer()
+
+
+def unwrapped(own: Any) -> Any:
+  """Returns a user's model or data; mjlab wraps them to hand out tensors."""
+  return getattr(own, 'struct', own)
+
+
+def _owner(own: Any) -> str | None:
+  module = type(unwrapped(own)).__module__
+  rows = table.ROWS.items()
+  return next((n for n, r in rows if module.startswith(f'{r.module}.')), None)
+
+
+def is_simulation(data: Any) -> bool:
+  """Whether something is the data of a backend."""
+  return _owner(data) is not None and hasattr(data, 'qpos')
+
+
+def reader(mjm: mujoco.MjModel, m: Any) -> simulation.Reader:
+  """Returns the reader of a user's own model of a backend."""
+  if (name := _owner(m)) is None or not hasattr(m, 'opt'):
+    modules = [row.module for row in table.ROWS.values() if row.module]
+    raise errors.InputError(
+      f'm must be a Model of {" or ".join(modules)}, not {type(m).__name__}'
+    )
+  return _module(name, 'simulation').Reader(mjm, unwrapped(m))
 
 
 def versions() -> dict[str, str]:

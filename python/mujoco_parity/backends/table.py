@@ -11,17 +11,19 @@ class Row(NamedTuple):
     engine: the subclass of Backend in the folder's engine.py.
     needs: the subclass of Needs in its install.py.
     has_script: whether its script.py and script.py.tmpl can write a reproducer.
+    module: that of the users' own models, which its simulation.py reads.
   """
 
   folder: str
   engine: str = 'Backend'
   needs: str = 'Needs'
   has_script: bool = False
+  module: str | None = None
 
 
 ROWS = {
-  'warp': Row('warp', has_script=True),
-  'mjx': Row('mjx', has_script=True),
+  'warp': Row('warp', has_script=True, module='mujoco_warp'),
+  'mjx': Row('mjx', has_script=True, module='mujoco.mjx'),
   'mjx64': Row('mjx', 'Backend64', has_script=True),
   'native32': Row('native'),
   'newton': Row('newton', 'MujocoBackend', 'MujocoNeeds'),

@@ -11,6 +11,7 @@ from mujoco_parity.causes import collision_causes
 from mujoco_parity.causes import experiments
 from mujoco_parity.causes import ignored
 from mujoco_parity.causes import solver_causes
+from mujoco_parity.causes import worlds
 from mujoco_parity.causes.experiments import Experiments
 from mujoco_parity.core import fields
 from mujoco_parity.core import results
@@ -49,9 +50,9 @@ def _tf32(trial: Experiments) -> Cause | None:
 
 def _inner_pass(trial: Experiments) -> Cause | None:
   """Judges the forward passes that RK4 makes within the step."""
-  mjm = trial.mjm
-  if mjm.opt.integrator != mujoco.mjtIntegrator.mjINT_RK4:
+  if trial.mjm.opt.integrator != mujoco.mjtIntegrator.mjINT_RK4:
     return None
+  mjm = trial.states.model(trial.mjm)
   start, mjd = trial.states.to_data(mjm), trial.states.to_data(mjm)
   inner = []
   for share in (0.5, 0.5, 1.0):
@@ -63,7 +64,7 @@ def _inner_pass(trial: Experiments) -> Cause | None:
       start.qvel + time * mjd.qacc,
       start.act + time * mjd.act_dot,
     )
-    inner.append(States.from_data([mjd]))
+    inner.append(trial.states.take([0]).replace(States.from_data([mjd]).parts))
   if not trial.comparison.backend.LIVE:
     return None
   comparison = trial.comparison
@@ -105,6 +106,7 @@ _CAUSES: tuple[
   tuple[tuple[str, ...], Callable[[Experiments], Cause | None]], ...
 ] = (
   (fields.STAGES, _tf32),
+  (fields.STAGES, worlds.stale_constants),
   (('integrator',), _inner_pass),
   (_SOLVES, solver_causes.warm_start),
   (_SOLVES, solver_causes.iteration_limit),
@@ -129,7 +131,12 @@ def explain(
     cause = finding.cause
     if finding.stage != 'rollout':
       cause = _cause(Experiments(comparison, finding))
-  return dataclasses.replace(finding, effect=effect, cause=cause)
+  return dataclasses.replace(
+    finding,
+    effect=effect,
+    cause=cause,
+    world_values=worlds.special(comparison.setup.mjm, finding),
+  )
 
 
 def _cause(trial: Experiments) -> Cause | None:

@@ -10,6 +10,7 @@ from mujoco_parity import errors
 from mujoco_parity.core import results
 from mujoco_parity.core.ledger import Ledger
 from mujoco_parity.core.ledger import Status
+from mujoco_parity.core.states import States
 from mujoco_parity.inputs import overrides
 from mujoco_parity.levels import comparison as comparison_lib
 from mujoco_parity.reference import pipeline
@@ -65,6 +66,7 @@ class Experiments:
     reference: Edit | None = None,
     backend: str | None = None,
     extra: Mapping[str, str] | None = None,
+    states: States | None = None,
   ) -> bool:
     """Whether the finding goes away, in its worst state and nearly all others.
 
@@ -74,6 +76,7 @@ class Experiments:
       reference: a change to the reference's model alone.
       backend: another backend to use.
       extra: options of the backend alone.
+      states: the same states, in worlds with other parameters.
     """
     setup = self.setup
     mjm, variant = (
@@ -83,7 +86,9 @@ class Experiments:
       if change:
         change(model)
     options = dataclasses.replace(
-      setup.options, extra={**setup.options.extra, **(extra or {})}
+      setup.options,
+      extra={**setup.options.extra, **(extra or {})},
+      simulation=None if backend else setup.options.simulation,
     )
     changed = dataclasses.replace(
       setup,
@@ -99,7 +104,7 @@ class Experiments:
     try:
       engine = self.comparison.backend if same_backend else None
       judged = comparison_lib.Comparison(changed, engine).run(
-        self.states, self._step
+        states or self.states, self._step
       )
     except errors.InconclusiveError:
       return False

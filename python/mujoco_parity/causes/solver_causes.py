@@ -81,7 +81,7 @@ def tolerance_clamp(trial: Experiments) -> Cause | None:
 
 
 def small_friction(trial: Experiments) -> Cause | None:
-  mjm = trial.mjm
+  mjm = trial.states.model(trial.mjm)
   contact = trial.states.to_data(mjm)
   mujoco.mj_fwdPosition(mjm, contact)
   friction = contact.contact.friction[contact.contact.dim > 1, 0]

@@ -47,8 +47,7 @@ def _is_seeded(job: checking.Job) -> bool:
 
 
 def _given(job: checking.Job) -> states_lib.States:
-  sample = job.sample()
-  return sample.states.take(slice(max(sample.trajectory, 1)))
+  return job.sample().plan()
 
 
 def _start(job: checking.Job) -> states_lib.States:

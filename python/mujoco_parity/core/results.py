@@ -67,6 +67,9 @@ class Finding:
     accepted: the user's reason for accepting it, if they did.
     tolerance: of that number; None where it is 0.
     allowance: the name of the one that set it.
+    world: that of the state, in a batch of the user's.
+    failing_worlds: in how many of its worlds the field fails.
+    world_values: what is most unusual in those, as that world has it.
   """
 
   level: int
@@ -86,6 +89,9 @@ class Finding:
   accepted: str | None = None
   tolerance: float | None = None
   allowance: str | None = None
+  world: int | None = None
+  failing_worlds: int | None = None
+  world_values: tuple[str, ...] = ()
 
   _locus: Element | None = _private()
   _variety: int = _private(0)
@@ -131,6 +137,17 @@ class AllowanceText:
 
 
 @dataclasses.dataclass(frozen=True)
+class Spread:
+  """The horizons of a batch: the least, 10%, 50%, 90%, and the greatest."""
+
+  worlds: int  # in which they were measured
+  backend_horizons: tuple[int, ...]
+  shadow_horizons: tuple[int, ...]
+  judged: tuple[int, ...]  # those that drift most, judged step by step
+  overflow_step: int | None  # at which a full buffer ended the rollout
+
+
+@dataclasses.dataclass(frozen=True)
 class Rollout:
   """Level 3. A horizon is the number of steps within `threshold` in qpos."""
 
@@ -143,6 +160,7 @@ class Rollout:
   backend_distance: float  # from the reference, at the end
   shadow_distance: float
   suspect_step: int | None  # where the backend outran the shadow
+  spread: Spread | None = None  # of a batch; the rest is of its worst world
 
 
 @dataclasses.dataclass(frozen=True)
@@ -207,6 +225,7 @@ class Result:
   model_differences: tuple[str, ...] = ()
   notes: tuple[str, ...] = ()
   extra: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+  worlds: int | None = None  # in a batch of the user's
   native_version: str | None = None  # of MuJoCo, if the native shadow served
   ledger: Mapping[str, Tally] = dataclasses.field(default_factory=dict)
   allowances: Mapping[str, AllowanceText] = dataclasses.field(

@@ -46,8 +46,10 @@ def load_npz(path: files.PathLike) -> dict[str, np.ndarray]:
     return read_npz(file)
 
 
-def read_npz(file: IO[bytes]) -> dict[str, np.ndarray]:
-  """As `load_npz`, for a file that `reading` opened."""
+def read_npz(
+  file: IO[bytes], without: str | None = None
+) -> dict[str, np.ndarray]:
+  """As `load_npz`, for an open file, and leaving one array unread."""
   if not file.read(4).startswith(NPZ_MAGIC):
     raise ValueError('it is not an .npz file')
   if not zipfile.is_zipfile(file):
@@ -60,6 +62,8 @@ def read_npz(file: IO[bytes]) -> dict[str, np.ndarray]:
     arrays = {}
     for member in members:
       name = member.filename.removesuffix('.npy')
+      if name == without:
+        continue
       if name in arrays:
         raise ValueError(f'it holds two arrays named {name!r}')
       with archive.open(member) as stream:

@@ -20,7 +20,7 @@ Where = Callable[[str, int, int], str]
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _QUAT_SLACK = 0.01  # admits a quaternion written with two decimals
-_VECTOR = {'xfrc_applied': 6, 'mocap_pos': 3, 'mocap_quat': 4}
+VECTORS = {'xfrc_applied': 6, 'mocap_pos': 3, 'mocap_quat': 4}
 
 # mj_getState goes by bit, and plastic has the highest
 _PHYSICS = 'qpos qvel act history'
@@ -54,7 +54,9 @@ def require_room(rows: float, sizes: Mapping[str, int]) -> None:
 def numeric(name: str, values: Any) -> np.ndarray:
   """Returns an array of real numbers."""
   try:
-    array = np.asarray(values)
+    # torch and Warp arrays may be on a GPU
+    values = values.detach().cpu() if hasattr(values, 'detach') else values
+    array = np.asarray(values.numpy() if hasattr(values, 'numpy') else values)
   except (ValueError, TypeError, RuntimeError) as error:
     cause = _ragged(values) or errors.one_line(error)
     raise errors.InputError(f'{name} is not an array: {cause}') from error
@@ -76,7 +78,7 @@ def _ragged(rows: Any) -> str | None:
 def rows_of(name: str, values: Any, width: int) -> np.ndarray:
   """Returns a part as a matrix with a row a state."""
   array = numeric(name, values)
-  vector = _VECTOR.get(name, 1)
+  vector = VECTORS.get(name, 1)
   shapes = [(width,), (width // vector, vector) if vector > 1 else (width,)]
   if not array.size:
     raise errors.InputError(f'{name} is empty, with shape {array.shape}')

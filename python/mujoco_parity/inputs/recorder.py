@@ -1,4 +1,4 @@
-"""Collects the states of a user's own simulation loop."""
+"""Keeps the states of one MjData, and the version of a file of states."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,24 +7,15 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import errors
-from mujoco_parity import files
 from mujoco_parity.core import states as states_lib
+from mujoco_parity.inputs import recording
 
-_VERSION_KEY = 'format_version'
+VERSION_KEY = 'format_version'
 _VERSION = 1
 
 
-class Recorder:
-  """Records states for `check(states=recorder)` or `--states`.
-
-  Example:
-    recorder = Recorder(model)
-    while running:
-      data.ctrl = policy(data)
-      recorder.record(data)
-      mujoco.mj_step(model, data)
-    recorder.save('states.npz')
-  """
+class Log:
+  """States in order. The public Recorder adds batches to it."""
 
   def __init__(self, model: mujoco.MjModel) -> None:
     if not isinstance(model, mujoco.MjModel):
@@ -42,7 +33,8 @@ class Recorder:
     """Copies a state. Call it after setting the controls, before the step."""
     if not isinstance(data, mujoco.MjData):
       raise errors.InputError(
-        f'state {len(self)} must be an MjData, not {type(data).__name__}'
+        f"state {len(self)} must be an MjData or a backend's data, "
+        f'not {type(data).__name__}'
       )
     row = []
     for name, width in self._widths.items():
@@ -54,31 +46,29 @@ class Recorder:
         )
     self._rows.append(np.concatenate(row))
 
-  def save(self, path: files.PathLike) -> None:
-    """Writes the states so far as an .npz, with an array for each part."""
-    content: dict[str, Any] = {_VERSION_KEY: _VERSION, **recorded(self)}
-    with files.atomic(path) as file:
-      np.savez_compressed(file, **content)
+  def _content(self) -> dict[str, Any]:
+    if not self._rows:
+      raise errors.InputError('the Recorder is empty; call record(data) first')
+    ends = np.cumsum(list(self._widths.values()))
+    arrays = np.split(np.array(self._rows), ends[:-1], axis=1)
+    parts = dict(zip(self._widths, arrays, strict=True))
+    return {VERSION_KEY: _VERSION, **parts}
 
 
-def recorded(recorder: Recorder) -> dict[str, np.ndarray]:
-  """Returns a recorder's states, by part."""
-  if not recorder._rows:
-    raise errors.InputError('the Recorder is empty; call record(data) first')
-  ends = np.cumsum(list(recorder._widths.values()))
-  arrays = np.split(np.array(recorder._rows), ends[:-1], axis=1)
-  return dict(zip(recorder._widths, arrays, strict=True))
+def recorded(log: Log) -> dict[str, Any]:
+  """Returns the arrays of the file that it would save."""
+  return log._content()
 
 
 def without_version(arrays: Mapping[str, Any]) -> dict[str, Any]:
   """Returns a file's arrays, if this release can read its format."""
   found = dict(arrays)
-  version = np.asarray(found.pop(_VERSION_KEY, _VERSION))
+  version = np.asarray(found.pop(VERSION_KEY, _VERSION))
   if version.shape or version.dtype.kind not in 'iu' or version < 1:
-    raise errors.InputError(f'{_VERSION_KEY} must be a whole number from 1')
-  if version > _VERSION:
+    raise errors.InputError(f'{VERSION_KEY} must be a whole number from 1')
+  if version > recording.VERSION:
     raise errors.InputError(
       f'it has format version {version} and this release reads up to '
-      f'{_VERSION}; upgrade mujoco-parity'
+      f'{recording.VERSION}; upgrade mujoco-parity'
     )
   return found

@@ -18,6 +18,7 @@ from mujoco_parity.inputs import callbacks
 from mujoco_parity.inputs import columns
 from mujoco_parity.inputs import parts
 from mujoco_parity.inputs import recorder
+from mujoco_parity.inputs import recording
 from mujoco_parity.inputs import replay
 from mujoco_parity.inputs import tables
 
@@ -32,8 +33,12 @@ _UNSTABLE = (
 )
 
 
-def states(mjm: mujoco.MjModel, source: Any, start: States) -> States:
+def states(
+  mjm: mujoco.MjModel, source: Any, start: States
+) -> States | recording.Recording:
   """Returns the user's states in order; `start` fills the parts they lack."""
+  if isinstance(source, recording.Recording):
+    return source
   sizes = parts.widths(start)
   with _naming(source):
     content = _load(mjm, source, sizes)
@@ -42,6 +47,8 @@ def states(mjm: mujoco.MjModel, source: Any, start: States) -> States:
     else:
       if not isinstance(content, Mapping):
         content = _by_layout(content, sizes)
+      if recording.is_batch(content):
+        return recording.read(mjm, content, sizes)
       given = parts.matrices(content, sizes)
       if not given.keys() - {'time'}:
         raise errors.InputError('no part of a state is given, such as qpos')
@@ -160,11 +167,11 @@ def _load(mjm: mujoco.MjModel, source: Any, sizes: dict[str, int]) -> Any:
         'the list holds one MjData many times, and so only its last state; '
         'append copy.copy(data), or use a Recorder'
       )
-    datas, source = source, recorder.Recorder(mjm)
+    datas, source = source, recorder.Log(mjm)
     for data in datas:
       source.record(data)
-  if isinstance(source, recorder.Recorder):
-    return recorder.recorded(source)
+  if isinstance(source, recorder.Log):
+    source = recorder.recorded(source)
   if isinstance(source, Mapping):
     # np.savez calls an array without a keyword arr_0
     unnamed = list(source) == ['arr_0']
@@ -186,7 +193,7 @@ def _load_file(mjm: mujoco.MjModel, path: Any, sizes: dict[str, int]) -> Any:
     if suffix in _PICKLES or magic.startswith(b'\x80'):
       raise errors.InputError('pickles are never loaded; save it with np.savez')
     if magic.startswith(arrays.NPZ_MAGIC):
-      return arrays.read_npz(file)
+      return arrays.read_npz(file, without=recording.DUMP_PICKLE)
     if magic == arrays.NPY_MAGIC or suffix in ('.npy', '.npz'):
       return arrays.read_npy(file)
     return tables.read(file, columns.Columns(mjm, sizes).knows)
@@ -229,10 +236,10 @@ def _by_position(width: int, wanted: dict[str, int]) -> dict[str, list[int]]:
 
 def _by_layout(source: Any, sizes: dict[str, int]) -> dict[str, np.ndarray]:
   array = parts.numeric('states', source)
-  if array.ndim not in (1, 2) or not array.size:
+  if array.ndim not in (1, 2, 3) or not array.size:
     raise errors.InputError(
       f'states have shape {array.shape}; they need a row for each state'
     )
   array = np.atleast_2d(array)
-  found = parts.layout(array.shape[1], sizes)
-  return {name: array[:, i[0] : i[-1] + 1] for name, i in found.items()}
+  found = parts.layout(array.shape[-1], sizes)
+  return {name: array[..., i[0] : i[-1] + 1] for name, i in found.items()}

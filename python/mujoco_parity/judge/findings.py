@@ -66,6 +66,7 @@ def _finding(
   # the worst state, then others from all through the order
   _, first = np.unique(excess['state'], return_index=True)
   states = excess['state'][np.sort(first)]
+  worlds = ledger.states.worlds
   prefixes = _MEASURES.get(field.stage, ())
   return results.Finding(
     level=field.level,
@@ -89,6 +90,8 @@ def _finding(
     accepted=accepted.reason(field.name, largest) or None,
     tolerance=float(worst['tolerance']),
     allowance=allowances.ALL[worst['allowance']].name,
+    world=int(worlds.number[state]) if worlds else None,
+    failing_worlds=len(set(worlds.number[states])) if worlds else None,
     _locus=locus,
     _variety=variety,
     _failing=states,

@@ -72,7 +72,9 @@ def compare(
     The account of each field that both have.
   """
   with np.errstate(all='ignore'):
-    size = terms.Terms(mjm, fresh.states.parts, {}, {}).position('coordinate')
+    size = terms.Terms(mjm, fresh.states.parts, {}, fresh).position(
+      'coordinate'
+    )
     compared = {}
     for name, ours in _renamed(fresh).arrays.items():
       if (theirs := after.get(name.removeprefix('rollout.'))) is not None:
@@ -123,7 +125,9 @@ def _widen(
     failing = np.any([each.failing() for each in compared.values()], axis=0)
     if not len(rows := np.flatnonzero(failing)):
       return
-    if (again := step(States.of(jitter.sample(index, rows)[0]))) is None:
+    if (
+      again := step(states.take(rows).replace(jitter.sample(index, rows)[0]))
+    ) is None:
       return
     for each in compared.values():
       each.widen(_renamed(again), np.arange(len(rows)), rows)

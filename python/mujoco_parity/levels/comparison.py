@@ -6,6 +6,7 @@ import functools
 import mujoco
 import numpy as np
 
+from mujoco_parity import errors
 from mujoco_parity import progress
 from mujoco_parity.backends import backend as backend_lib
 from mujoco_parity.backends import registry
@@ -24,6 +25,7 @@ from mujoco_parity.judge import alignment
 from mujoco_parity.judge import blame
 from mujoco_parity.judge import findings
 from mujoco_parity.judge.judge import Judge
+from mujoco_parity.levels import placing
 from mujoco_parity.reference import evaluator
 from mujoco_parity.reference import staged
 from mujoco_parity.tolerance import collision
@@ -49,6 +51,7 @@ class Setup:
   shadow: str = 'auto'
   accepted: Accepted = Accepted()
   chunk: int | None = None  # states in a call of the backend; None fits memory
+  batch: States | None = None  # a state for each world of the user's batch
 
 
 class Comparison:
@@ -71,7 +74,12 @@ class Comparison:
 
   def evaluate(self, states: States, step: bool) -> Record:
     """Returns the backend's results in the layout of the reference's model."""
-    record = self.backend.evaluate(self._defaults(states), step)
+    size = len(self.setup.batch or states)
+    parts = [
+      self._in_a_batch(self._defaults(states.take(rows)), step)
+      for rows in threads.slices(len(states), size)
+    ]
+    record = Record.join(parts) if len(parts) > 1 else parts[0]
     arrays = dict(record.arrays)
     if 'M' in arrays:
       arrays['M'] = layouts.convert_mass(
@@ -81,6 +89,32 @@ class Comparison:
     if self.tape:
       self.tape.add(record)
     return record
+
+  @property
+  def fills_batches(self) -> bool:
+    """Whether a few states run in a whole batch; a GPU's kernels differ so."""
+    return self.backend.device != 'cpu'
+
+  def _in_a_batch(self, states: States, step: bool) -> Record:
+    if states.worlds and states.worlds.edits and not self.backend.WORLDS:
+      raise errors.InconclusiveError(
+        f'{self.setup.backend} cannot run worlds whose models differ'
+      )
+    batch = self.setup.batch
+    if batch is None:
+      size = min(self.backend.large_batch, self._sizes()[0])
+      if size <= len(states):
+        return self.backend.evaluate(states, step)
+      filled = states.take(np.arange(size) % len(states))
+      return self.backend.evaluate(filled, step).take(slice(len(states)))
+    assert states.worlds and batch.worlds
+    # an experiment may have given the states other parameters
+    same = states.worlds.edits is batch.worlds.edits
+    if len(states) == len(batch) or not self.fills_batches:
+      return self.backend.evaluate(states, step)
+    others = batch if same else states.take(np.arange(len(batch)) % len(states))
+    filled, places = placing.among(states, others)
+    return self.backend.evaluate(filled, step).take(places)
 
   def rollout(self, plan: States) -> Trajectory:
     trajectory = self.backend.rollout(self._defaults(plan))
@@ -150,4 +184,6 @@ class Comparison:
     judged = 8 * (fixed + 8 * peak.rows + 31 * peak.contacts)
     room = _HOST_BYTES if self.backend.device == 'cpu' else _DEVICE_BYTES
     chunk = min(max(room // world, 1), _MOST_WORLDS)
+    if self.setup.batch is not None:
+      chunk = max(chunk // len(self.setup.batch), 1) * len(self.setup.batch)
     return self.setup.chunk or chunk, max(_TASK_BYTES // judged, 1)

@@ -53,7 +53,10 @@ class Outcome:
 
 
 def run(
-  comparison: comparison_lib.Comparison, plan: States, explained: bool
+  comparison: comparison_lib.Comparison,
+  plan: States,
+  explained: bool,
+  theirs: Trajectory | None = None,
 ) -> Outcome | None:
   """Rolls out the reference, the shadow and the backend from plan's first row.
 
@@ -61,6 +64,7 @@ def run(
     comparison: the backend and its judge.
     plan: a row for each step.
     explained: whether levels 1 and 2 have a finding that moves the state.
+    theirs: the backend's rollout, if it has been made already.
 
   Returns:
     None if the reference cannot take even one step.
@@ -77,7 +81,7 @@ def run(
   with progress.task(
     f'rolling out {count} steps on {comparison.setup.backend}'
   ):
-    theirs = comparison.rollout(plan)
+    theirs = comparison.rollout(plan) if theirs is None else theirs.first(count)
   runs = {'reference': reference, 'backend': theirs, 'shadow': shadow}
   # what a backend does not report of its state is taken to be MuJoCo's
   tracks = {k: run.visited(reference.visited(plan)) for k, run in runs.items()}
@@ -162,7 +166,7 @@ def _stale(
     for name, values in reference.after.items()
     if name in plan.parts
   }
-  exact = States({**plan.parts, **before})  # in float64
+  exact = States({**plan.parts, **before}, plan.worlds)  # in float64
   accounts, _ = stepwise.against_mujoco(comparison, exact, reference.after)
   # fresh data cannot repeat a step in which a tree sleeps
   flags = reference.after.get('tree_asleep', np.empty((len(plan), 0)))

@@ -49,6 +49,29 @@ def is_physical(parameter: str) -> bool:
   return not _COSMETIC.match(parameter)
 
 
+def is_chosen(parameter: str) -> bool:
+  """Whether a parameter is one that people set, and that moves something."""
+  derived = re.fullmatch(f'{_DERIVED}|geom_(aabb|rbound)', parameter)
+  return is_physical(parameter) and (not derived or parameter == 'eq_data')
+
+
+def entry(mjm: mujoco.MjModel, name: str, column: int) -> str:
+  """Names one number of a parameter, by its flat index."""
+  shape = np.shape(models.get(mjm, name))
+  row, *rest = map(int, np.unravel_index(column, shape or (1,)))
+  if element := _element(mjm, name, row):
+    return f'{name}{rest or ""}{element}'
+  return name + (str([row, *rest]) if shape else '')
+
+
+def _element(mjm: mujoco.MjModel, name: str, row: int) -> str:
+  kind = name.split('_')[0]
+  kind = _KINDS.get(kind, kind)
+  if kind == 'dof':
+    kind, row = 'joint', mjm.dof_jntid[row]
+  return f' of {names.name(mjm, kind, row)}' if kind in names.KINDS else ''
+
+
 def _changed(mjm: mujoco.MjModel, variant: mujoco.MjModel) -> list[str]:
   theirs = models.parameters(variant)
   return [
@@ -72,11 +95,7 @@ def _describe(mjm: mujoco.MjModel, variant: mujoco.MjModel, name: str) -> str:
   if ours.shape != theirs.shape:
     return f'{name}: shape {ours.shape} and {theirs.shape}'
   at = np.argwhere(ours != theirs)
-  kind, row = name.split('_')[0], int(at[0, 0])
-  kind = _KINDS.get(kind, kind)
-  if kind == 'dof':
-    kind, row = 'joint', mjm.dof_jntid[row]
-  where = f' of {names.name(mjm, kind, row)}' if kind in names.KINDS else ''
+  where = _element(mjm, name, int(at[0, 0]))
   more = f', and {len(at) - 1} more numbers' if len(at) > 1 else ''
   first = tuple(at[0])
   return f'{name}{where}: {ours[first]:.9g} and {theirs[first]:.9g}{more}'

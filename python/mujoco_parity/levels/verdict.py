@@ -18,6 +18,7 @@ from mujoco_parity.judge import summary
 from mujoco_parity.levels import comparison as comparison_lib
 from mujoco_parity.levels import horizon
 from mujoco_parity.levels import overflows
+from mujoco_parity.levels import spread
 from mujoco_parity.levels import variants
 from mujoco_parity.reference import native
 from mujoco_parity.sampling import choosing
@@ -47,7 +48,7 @@ def run(
   if set(levels) == {3}:
     # a rollout alone would pass a backend that computes nothing else
     states = states.take(slice(1))
-  plan = sample.states.take(slice(sample.trajectory)) if rolls else None
+  plan = sample if rolls else None
   ledger, outcome = _levels(comparison, states, step, plan)
   found = _findings(ledger, outcome, setup.accepted)
   findings, mended = variants.root_causes(comparison, found)
@@ -61,7 +62,11 @@ def run(
       reason, cause = _reason(setup, *again, rolls)
 
   ledgers = [ledger, *([outcome.ledger] if outcome else [])]
-  notes = [*_notes(setup, ledger), *setup.accepted.misses(findings)]
+  notes = [
+    *sample.notes,
+    *_notes(setup, ledger),
+    *setup.accepted.misses(findings),
+  ]
   notes += [] if reason else setup.accepted.stale(found)
   native_share = float(ledger.facts.native.mean())
   result = results.Result(
@@ -70,7 +75,8 @@ def run(
     verdict=results.INCONCLUSIVE,
     states=sample.trajectory if set(levels) == {3} else len(states),
     native_share=native_share,
-    reason=reason,
+    worlds=None if sample.batch is None else len(sample.batch),
+    reason=reason or (None if _has_nan(findings) else sample.reason),
     cause=cause,
     device=comparison.backend.device,
     tolerance='measured' if setup.measured else 'table',
@@ -95,6 +101,10 @@ def run(
   return result.with_findings(findings)
 
 
+def _has_nan(findings: Sequence[results.Finding]) -> bool:
+  return not all(finding._signature.finite for finding in findings)
+
+
 def _errors(ledger: Ledger) -> dict[str, np.ndarray]:
   """Returns each stage's errors; a state that follows must not look passed."""
   follows = ledger_lib.Status.FOLLOWS
@@ -109,12 +119,16 @@ def _levels(
   comparison: comparison_lib.Comparison,
   states: States,
   step: bool,
-  plan: States | None,
+  sample: choosing.Sample | None,
 ) -> tuple[Ledger, horizon.Outcome | None]:
   ledger = comparison.run(states, step)
-  if plan is None:
+  if sample is None:
     return ledger, None
-  return ledger, horizon.run(comparison, plan, horizon.moves_the_state(ledger))
+  explained = horizon.moves_the_state(ledger)
+  if sample.batch is None:
+    return ledger, horizon.run(comparison, sample.plan(), explained)
+  steps = sample.trajectory
+  return ledger, spread.run(comparison, sample.batch, steps, explained)
 
 
 def _each_level(

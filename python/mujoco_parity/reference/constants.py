@@ -132,40 +132,55 @@ def recomputed(
   return {name: np.array(rows) for name, rows in found.items()}
 
 
+def updated(mjm: mujoco.MjModel, states: States) -> tuple[States, list[str]]:
+  """Returns the states with no stale constant, and the names of those."""
+  if not ((worlds := states.worlds) and worlds.edits):
+    return states, []
+  stale = {}
+  for name, fresh in recomputed(mjm, worlds, KEPT).items():
+    size = np.maximum(np.abs(fresh), _STALE * np.abs(fresh).max(initial=0))
+    kept = states.parameter(mjm, name)
+    if (np.abs(kept.reshape(len(kept), -1) - fresh) > _STALE * size).any():
+      stale[name] = Edit(np.arange(fresh.shape[1]), fresh)
+  edits, derived = (
+    {name: Edit(e.columns, e.of(worlds.version)) for name, e in each.items()}
+    for each in (worlds.edits, worlds.derived)
+  )
+  rows = np.arange(len(states))
+  worlds = Worlds(worlds.size, worlds.number, rows, edits | stale, derived)
+  return States(states.parts, worlds), list(stale)
+
+
 def stale_note(
   mjm: mujoco.MjModel, engine: evaluator.Engine, states: States
 ) -> str | None:
   """Says which constants were not updated after randomizing, and the effect."""
   some = states.spaced(_TRIED_STATES)
-  if not (some.worlds and some.worlds.edits):
+  fresh, names = updated(mjm, some)
+  if not names:
     return None
-  stale, largest = {}, 0.0
-  for name, fresh in recomputed(mjm, some.worlds, KEPT).items():
-    kept = some.parameter(mjm, name).reshape(-1, fresh.shape[1] or 1)
-    size = np.maximum(np.abs(fresh), _STALE * np.abs(fresh).max(initial=1e-30))
-    if fresh.size and (off := (np.abs(kept - fresh) / size).max()) > _STALE:
-      stale[name] = Edit(np.arange(fresh.shape[1]), fresh)
-      largest = max(largest, off)
-  if not stale:
-    return None
-  updated = _with_own_rows(some.worlds, stale)
   before, after = (
-    pipeline.whole(engine, mjm, States(some.parts, each), True)
-    for each in (some.worlds, updated)
+    pipeline.whole(engine, mjm, each, True).arrays['step.qvel']
+    for each in (some, fresh)
   )
-  effect = np.abs(before.arrays['step.qvel'] - after.arrays['step.qvel']).max()
+  effect = np.nanmax(np.abs(before - after))
   return (
-    f'{", ".join(stale)}: stale after randomizing, by up to {largest:.0%}. '
-    'Both engines were given the stale values. Calling set_const would move '
-    f'the next qvel by up to {effect:.2g} in the {len(some)} states tried'
+    f'stale after randomizing: {", ".join(names)}. MuJoCo was given them as '
+    'the backend reads them. Calling set_const would move the next qvel by up '
+    f'to {effect:.2g}, in the {len(some)} states tried'
   )
 
 
-def _with_own_rows(worlds: Worlds, more: Mapping[str, Edit]) -> Worlds:
-  """Returns the worlds with further edits, which have a row for each state."""
-  edits, derived = (
-    {name: Edit(e.columns, e.of(worlds.version)) for name, e in each.items()}
-    for each in (worlds.edits, worlds.derived)
-  )
-  rows = np.arange(len(worlds.number))
-  return Worlds(worlds.size, worlds.number, rows, edits, derived | dict(more))
+def with_subtree_masses(mjm: mujoco.MjModel, states: States) -> States:
+  """Returns the states with each world's masses summed up for MuJoCo."""
+  worlds = states.worlds
+  if not (worlds and 'body_mass' in worlds.edits):
+    return states
+  columns, values = worlds.edits['body_mass']
+  masses = np.tile(mjm.body_mass, (len(values), 1))
+  masses[:, columns] = values
+  for body in range(mjm.nbody - 1, 0, -1):
+    masses[:, mjm.body_parentid[body]] += masses[:, body]
+  summed = {'body_subtreemass': Edit(np.arange(mjm.nbody), masses)}
+  worlds = dataclasses.replace(worlds, derived={**worlds.derived, **summed})
+  return States(states.parts, worlds)

@@ -30,8 +30,13 @@ def render(found: Sequence[results.Result]) -> str:
   """Returns each result; for many models, only what is wrong, then a table."""
   models = list(dict.fromkeys(result.model for result in found))
   brief = len(models) > 1
+  # a note that several matches share is said once, at the end
+  notes = [n for r in found if r.verdict == results.MATCH for n in r.notes]
+  shared = [n for n in dict.fromkeys(notes) if brief and notes.count(n) > 1]
   shown = [
-    r for r in found if not brief or r.verdict != results.MATCH or r.notes
+    r
+    for r in found
+    if not brief or r.verdict != results.MATCH or {*r.notes} - {*shared}
   ]
   blocks = [list(_result(result, brief)) for result in shown]
   if len(found) > 1:
@@ -39,6 +44,7 @@ def render(found: Sequence[results.Result]) -> str:
     cells = {(r.model, r.backend): _summary(r) for r in found}
     rows = [[m, *(cells.get((m, b), '') for b in backends)] for m in models]
     blocks.append(table([['model', *backends], *rows]))
+    blocks[-1] += [f'note: {note}' for note in shared]
   return '\n\n'.join(
     '\n'.join(map(errors.printable, block)) for block in blocks
   )
@@ -71,6 +77,7 @@ def _result(result: results.Result, brief: bool) -> Iterator[str]:
     yield from _cause(result.cause, '  ')
   if result.stages and not brief:
     states = _count(result.states, 'state')
+    states += f' of {_count(result.worlds, "world")}' if result.worlds else ''
     yield f'  {states}, {result.tolerance} tolerance, {shadow_text(result)}'
     yield ''
     yield from (f'  {line}' for line in table(list(stage_rows(result))))
@@ -127,6 +134,21 @@ def stage_rows(result: results.Result) -> Iterator[tuple[str, str, str]]:
       f'{rollout.reference_horizon} steps, {rollout.shadow} shadow for '
       f'{rollout.shadow_horizon}{why}',
     )
+    if spread := rollout.spread:
+      yield from (('', '', text) for text in _spread(spread))
+
+
+def _spread(spread: results.Spread) -> Iterator[str]:
+  backend, shadow = (
+    f'{each[0]} to {each[-1]}, median {each[2]}'
+    for each in (spread.backend_horizons, spread.shadow_horizons)
+  )
+  worlds = _count(spread.worlds, 'world')
+  yield f'horizons in {worlds}: {backend}; of the shadow: {shadow}'
+  judged = ', '.join(map(str, spread.judged))
+  yield f'judged step by step in the worlds that drift most: {judged}'
+  if spread.overflow_step is not None:
+    yield f'ended at step {spread.overflow_step}, where a buffer overflowed'
 
 
 def finding_lines(finding: results.Finding) -> Iterator[str]:
@@ -149,6 +171,10 @@ def finding_lines(finding: results.Finding) -> Iterator[str]:
     effect = f', where the next qvel is off by {finding.effect:.2g}'
   count = _count(finding.failing_states, place)
   yield f'  in {count}; worst in {place} {finding.state}{effect}'
+  if finding.world is not None:
+    worlds = _count(finding.failing_worlds or 1, 'world')
+    yield f'  in {worlds}; worst in world {finding.world}'
+    yield from (f'    where {text}' for text in finding.world_values)
   if others := [name for name in finding.elements if name != finding.element]:
     yield f'  also in {_some(others)}'
   if finding.stage == 'solver' and (text := _solve(finding)):

@@ -28,10 +28,28 @@ _FASTEST = 1e3  # an exploring episode ends above this speed
 
 @dataclasses.dataclass(frozen=True)
 class Sample:
-  """States, of which the first `trajectory` are what level 3 rolls out."""
+  """What to judge.
+
+  Attributes:
+    states: those of levels 1 and 2.
+    trajectory: the steps of level 3, which follows the first of `states`.
+    batch: a state for each world of a user's batch. Level 3 then starts from
+      these, and holds their controls.
+    notes: what the reader should know of the user's states.
+    reason: why they can give no `match`, if they cannot.
+  """
 
   states: States
   trajectory: int
+  batch: States | None = None
+  notes: tuple[str, ...] = ()
+  reason: str | None = None
+
+  def plan(self) -> States:
+    """Returns a row for each step of one rollout."""
+    if self.batch is not None:
+      return self.batch.repeat(self.trajectory)
+    return self.states.take(slice(max(self.trajectory, 1)))
 
 
 def follow(engine: evaluator.Engine, plan: States) -> Sample:

@@ -32,6 +32,7 @@ with console.captured():  # it prints if Warp is not installed
   from mujoco import mjx
 
   from mujoco_parity.backends.mjx import data as mjx_data
+  from mujoco_parity.backends.mjx import worlds as mjx_worlds
 
 # JAX compiles for each shape, so states and steps are padded to these
 _WORLDS = {'cpu': 16, 'gpu': 256}
@@ -71,6 +72,7 @@ def _evaluate(
   m: mjx.Model,
   fresh: mjx.Data,
   parts: Mapping[str, jax.Array],
+  varied: Mapping[str, jax.Array],
   masks: Mapping[str, jax.Array],
   step: bool,
   together: bool,
@@ -80,16 +82,16 @@ def _evaluate(
     for name, mask in masks.items()
   })  # fmt: skip
 
-  def world(state: Mapping[str, jax.Array]) -> Any:
-    before = _load(poisoned, state)
-    d = (mjx.step if together else mjx.forward)(m, before)
+  def world(state: Mapping[str, jax.Array], own: Any) -> Any:
+    before, own = _load(poisoned, state), m.tree_replace(own)
+    d = (mjx.step if together else mjx.forward)(own, before)
     forward = mjx_data.collect(d, before.qvel, masks)
     if step and not together:
-      d = mjx.step(m, _load(fresh, state))
+      d = mjx.step(own, _load(fresh, state))
     stepped = [name for name in batch.STEPPED if step and name in state]
     return forward, {f'step.{n}': getattr(d, n).ravel() for n in stepped}
 
-  return jax.vmap(world)(parts)
+  return jax.vmap(world)(parts, varied)
 
 
 def _step(m: mjx.Model, d: mjx.Data) -> mjx.Data:
@@ -97,7 +99,11 @@ def _step(m: mjx.Model, d: mjx.Data) -> mjx.Data:
   return jax.tree.map(lambda a, b: a.astype(b.dtype), mjx.step(m, d), d)
 
 
-_step_worlds = jax.jit(jax.vmap(_step, in_axes=(None, 0)))
+@jax.jit
+def _step_worlds(
+  m: mjx.Model, varied: Mapping[str, jax.Array], d: mjx.Data
+) -> mjx.Data:
+  return jax.vmap(lambda own, d: _step(m.tree_replace(own), d))(varied, d)
 
 
 @jax.jit
@@ -116,11 +122,9 @@ def _scan(
 
 def _padded(
   states: states_lib.States, size: int
-) -> Iterator[Mapping[str, np.ndarray]]:
+) -> Iterator[states_lib.States]:
   for start in range(0, len(states), size):
-    yield states.take(
-      np.arange(start, start + size).clip(max=len(states) - 1)
-    ).parts
+    yield states.take(np.arange(start, start + size).clip(max=len(states) - 1))
 
 
 def _joined(parts: list[Any], count: int) -> Any:
@@ -136,7 +140,9 @@ class Backend(backend.Backend):
     float64_remedy='set JAX_ENABLE_X64=1',
     full_precision={'matmul_precision': 'highest'},
     full_precision_remedy='set JAX_DEFAULT_MATMUL_PRECISION=highest',
+    sums_masses=True,
   )
+  WORLDS = True
   EXTRA = ('matmul_precision',)
   _X64 = False
 
@@ -144,7 +150,7 @@ class Backend(backend.Backend):
     super().__init__(mjm, options)
     self._device = backend.pick_device(options.device, _devices())
     self.device = self._device.device_kind
-    self._worlds = _WORLDS[self._device.platform]
+    self._worlds = options.worlds or _WORLDS[self._device.platform]
     self._stepping = False
     if (precision := options.extra.get('matmul_precision')) not in _PRECISIONS:
       raise errors.unknown(
@@ -152,6 +158,8 @@ class Backend(backend.Backend):
       )
     with self._running():
       self._m = mjx.put_model(mjm, device=self._device, impl='jax')
+      if (theirs := options.simulation) and theirs.mjm is mjm:
+        self._m = mjx_worlds.first_world(theirs.model, self._m)
       self._d = mjx.make_data(mjm, device=self._device, impl='jax')
     self._poison = poison.Poison({
       name: np.ones(mjx_data.get(self._d, name).size, bool)
@@ -179,7 +187,10 @@ class Backend(backend.Backend):
 
   def _known(self, states: states_lib.States) -> states_lib.States:
     names = [name for name in states.parts if mjx_data.path(self._d, name)]
-    return states_lib.States(states.only(names))
+    return states_lib.States(states.only(names), states.worlds)
+
+  def _varied(self, states: states_lib.States) -> dict[str, np.ndarray]:
+    return mjx_worlds.varied(self.mjm, self._m, states.worlds)
 
   def evaluate(self, states: states_lib.States, step: bool) -> Record:
     # a step holds the forward pass, and costs less than compiling that alone
@@ -192,8 +203,16 @@ class Backend(backend.Backend):
       with self._running():
         forward, stepped = _joined(
           [
-            _evaluate(self._m, self._d, parts, masks, stepping, together)
-            for parts in _padded(known, self._worlds)
+            _evaluate(
+              self._m,
+              self._d,
+              some.parts,
+              self._varied(some),
+              masks,
+              stepping,
+              together,
+            )
+            for some in _padded(known, self._worlds)
           ],
           len(states),
         )
@@ -211,9 +230,10 @@ class Backend(backend.Backend):
         self._d, {k: jnp.asarray(v[0]) for k, v in states.parts.items()}
       )
       d = jax.tree.map(lambda x: jax.device_put(np.asarray(x), self._device), d)
+      own = self._varied(states.take([0]))
+      m = self._m.tree_replace({k: jnp.asarray(v[0]) for k, v in own.items()})
       for rows in _padded(states, _STEPS):
-        driving = {k: v for k, v in rows.items() if k in states_lib.DRIVING}
-        d, part = _scan(self._m, d, driving)
+        d, part = _scan(m, d, rows.only(states_lib.DRIVING))
         parts.append(part)
       return Trajectory(_joined(parts, len(states)), np.zeros(len(states), int))
 
@@ -228,6 +248,7 @@ class _Run(backend.Run):
     self._owner = owner
     self._names = list(owner._known(states).only(states_lib.EVOLVING))
     with owner._running():
+      self._varied = jax.device_put(owner._varied(states))
       self._d = jax.tree.map(
         lambda x: jnp.broadcast_to(x, (len(states), *jnp.shape(x))), owner._d
       )
@@ -241,7 +262,7 @@ class _Run(backend.Run):
   def step(self, count: int = 1) -> None:
     with self._owner._running():
       for _ in range(count):
-        self._d = _step_worlds(self._owner._m, self._d)
+        self._d = _step_worlds(self._owner._m, self._varied, self._d)
       jax.block_until_ready(self._d)
 
   def read(self) -> batch.Batch:
@@ -250,6 +271,10 @@ class _Run(backend.Run):
       name: values.reshape(len(values), -1) for name, values in arrays.items()
     }
 
+  def sensed(self) -> batch.Batch:
+    readings = np.asarray(self._d.sensordata)
+    return {'sensordata': readings} if readings.size else {}
+
   def memory(self) -> int:
     return sum(leaf.nbytes for leaf in jax.tree.leaves(self._d))
 
@@ -257,5 +282,5 @@ class _Run(backend.Run):
 class Backend64(Backend):
   """MJX in float64: what still differs is the algorithm, not rounding."""
 
-  TRAITS = backend.Traits('MJX')
+  TRAITS = backend.Traits('MJX', sums_masses=True)
   _X64 = True

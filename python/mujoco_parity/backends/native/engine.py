@@ -19,6 +19,8 @@ from mujoco_parity.reference import pipeline
 class Backend(backend.Backend):
   """The float32 build, judged like any other backend."""
 
+  WORLDS = True
+
   def __init__(
     self, mjm: mujoco.MjModel, options: backend.Options, build: str = 'f32'
   ) -> None:
@@ -51,7 +53,7 @@ class _Run(backend.Run):
     self, engine: evaluator.Engine, states: states_lib.States
   ) -> None:
     self._engine = engine
-    self._parts = dict(states.parts)
+    self._parts, self._worlds = dict(states.parts), states.worlds
     self._last: batch.Batch = {}
 
   def write(self, parts: Mapping[str, np.ndarray]) -> None:
@@ -60,7 +62,9 @@ class _Run(backend.Run):
   def step(self, count: int = 1) -> None:
     program = evaluator.sets(self._parts) + evaluator.calls(*['step'] * count)
     program += evaluator.gets(*states_lib.EVOLVING, 'nefc', 'warning')
-    result = self._engine.run(program, len(self._parts['time']))
+    result = self._engine.run(
+      program, len(self._parts['time']), worlds=self._worlds
+    )
     overflow = pipeline.Trouble.take_from(result).overflow()
     self._last = {'nefc': result.pop('nefc'), 'overflow': overflow}
     self._parts.update(result)

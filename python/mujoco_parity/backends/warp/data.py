@@ -56,6 +56,16 @@ def static_columns(mjm: mujoco.MjModel, name: str, width: int) -> np.ndarray:
   return np.repeat(fixed[owners], width // len(owners))
 
 
+def copy_static(
+  mjm: mujoco.MjModel, source: mjw.Data, worlds: np.ndarray, d: mjw.Data
+) -> None:
+  """Copies the poses that no step computes, from some worlds of a user's."""
+  for name in (*_QUATERNIONS, *_QUATERNIONS.values(), 'geom_xpos', 'site_xpos'):
+    if (array := getattr(d, name, None)) is not None and array.size:
+      rows = wp.array(worlds, dtype=int, device=array.device)
+      wp.copy(array, wp.indexedarray(getattr(source, name), [rows]))
+
+
 def record(
   mjm: mujoco.MjModel, d: mjw.Data, states: States, dense: batch.Batch
 ) -> Record:

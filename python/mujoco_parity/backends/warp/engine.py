@@ -20,6 +20,7 @@ from mujoco_parity.backends import backend
 from mujoco_parity.backends import console
 from mujoco_parity.backends import poison
 from mujoco_parity.backends.warp import data as warp_data
+from mujoco_parity.backends.warp import worlds as warp_worlds
 from mujoco_parity.core import batch
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.record import Overflow
@@ -41,6 +42,9 @@ _OVERFLOWS = (
   ('TACTILE', 'tactile overflow', Overflow.OTHER),
 )
 _MOST_DOUBLINGS = 6
+# past this many worlds for each multiprocessor, it picks other solver kernels
+_WORLDS_A_PROCESSOR = 4
+_CAPACITIES = ('naconmax', 'naccdmax', 'njmax', 'njmax_nnz')
 _OPTIONS = (
   'deterministic',
   'broadphase',
@@ -118,8 +122,13 @@ class Backend(backend.Backend):
   """MJWarp, with one world a state."""
 
   TRAITS = backend.Traits(
-    'MJWarp', always_warm_starts=True, least_tolerance=1e-6, convex_search=True
+    'MJWarp',
+    always_warm_starts=True,
+    least_tolerance=1e-6,
+    convex_search=True,
+    other_kernels_on_gpu=True,
   )
+  WORLDS = True
   EXTRA = tuple(
     name for name in _OPTIONS if name in mjw.Option.__dataclass_fields__
   )
@@ -132,10 +141,11 @@ class Backend(backend.Backend):
     self._njmax = _capacity(options.njmax, options.peak.rows, 64)
     # versions that cannot report a full sparse Jacobian get a whole one
     self._whole_jacobian = not hasattr(mjw, 'OverflowType')
+    self._their_data = options.simulation and options.simulation.data
+    if self._device.is_cuda:
+      self.large_batch = _WORLDS_A_PROCESSOR * self._device.sm_count + 1
     with self._running():
-      self._m = mjw.put_model(mjm)
-      if hasattr(self._m.opt, 'warn_overflow'):
-        self._m.opt.warn_overflow = 0
+      self._m = self._model()
       for name, text in options.extra.items():
         self._set_option(name, text)
       d = self._new_data(1)
@@ -151,6 +161,19 @@ class Backend(backend.Backend):
   def devices(cls) -> dict[str, str]:
     _initialize()
     return {device.alias: device.name for device in wp.get_devices()}
+
+  def _model(self) -> mjw.Model:
+    """Returns the user's own Model if it stands for ours, else a new one."""
+    theirs = self.options.simulation
+    if theirs and theirs.mjm is self.mjm:
+      return warp_worlds.shallow_copy(theirs.model)
+    m = mjw.put_model(self.mjm)
+    if hasattr(m.opt, 'warn_overflow'):
+      m.opt.warn_overflow = 0
+    for name, value in vars(theirs.model.opt).items() if theirs else ():
+      if not (hasattr(self.mjm.opt, name) or isinstance(value, wp.array)):
+        setattr(m.opt, name, value)
+    return m
 
   def _set_option(self, name: str, text: str) -> None:
     current = getattr(self._m.opt, name)
@@ -174,6 +197,9 @@ class Backend(backend.Backend):
 
   def _new_data(self, worlds: int) -> mjw.Data:
     # make_data, not put_data: that would preload the reference's answers
+    if theirs := self._their_data:
+      room = {name: getattr(theirs, name) for name in _CAPACITIES}
+      return mjw.make_data(self.mjm, nworld=worlds, **room)
     return mjw.make_data(
       self.mjm,
       nworld=worlds,
@@ -181,6 +207,14 @@ class Backend(backend.Backend):
       njmax=self._njmax,
       njmax_nnz=self._njmax * self.mjm.nv if self._whole_jacobian else None,
     )
+
+  def _load(self, states: states_lib.States) -> mjw.Data:
+    """Returns fresh data with a world in each state."""
+    d = self._new_data(len(states))
+    warp_data.put(d, states.parts)
+    if self._their_data and states.worlds:
+      warp_data.copy_static(self.mjm, self._their_data, states.worlds.number, d)
+    return d
 
   def _until_it_fits(self, run: Callable[[], backend.Output]) -> backend.Output:
     """Doubles our own capacities while they overflow; the user's stay."""
@@ -190,7 +224,7 @@ class Backend(backend.Backend):
       assert result.overflow is not None
       for _, message, bit in _OVERFLOWS:
         result.overflow[:] |= int(bit) * (message in printed.getvalue())
-      bits = int(np.bitwise_or.reduce(result.overflow))
+      bits = int(np.bitwise_or.reduce(result.overflow, axis=None))
       if bits & Overflow.CONTACTS and not self.options.nconmax:
         self._nconmax *= 2
       elif bits & Overflow.ROWS and not self.options.njmax:
@@ -203,7 +237,7 @@ class Backend(backend.Backend):
     bits = int(Overflow.ROWS) * (d.nefc.numpy() > d.njmax)
     if max(d.nacon.numpy()[0], d.ncollision.numpy()[0]) > d.naconmax:
       bits |= int(Overflow.CONTACTS)
-    if self.options.nconmax:
+    if self.options.nconmax and not self._their_data:
       # worlds share one pool, which a batch of this one state would overflow
       used = np.bincount(warp_data.contact_worlds(d), minlength=d.nworld)
       bits |= int(Overflow.CONTACTS) * (used > self.options.nconmax)
@@ -218,17 +252,17 @@ class Backend(backend.Backend):
     # reading the step's own forward pass keeps a GPU's run-to-run scatter out
     # of the integrator's stage
     together = step and pipeline.step_keeps_forward(self.mjm)
+    m = warp_worlds.batched(self._m, states.worlds)
 
     def run(masks: batch.Batch) -> tuple[batch.Batch, mjw.Data]:
-      d = self._new_data(len(states))
-      warp_data.put(d, states.parts)
+      d = self._load(states)
       for name, mask in masks.items():
         array = getattr(d, name)
         if mask.all():
           array.fill_(np.nan)
         elif mask.any():
           warp_data.assign(array, np.where(mask, np.nan, warp_data.host(array)))
-      (mjw.step if together else mjw.forward)(self._m, d)
+      (mjw.step if together else mjw.forward)(m, d)
       return {
         name: warp_data.host(getattr(d, name)) for name in self._outputs
       }, d
@@ -237,9 +271,8 @@ class Backend(backend.Backend):
     record = warp_data.record(self.mjm, d, states, dense)
     overflow = self._overflow(d)
     if step and not together:
-      d = self._new_data(len(states))
-      warp_data.put(d, states.parts)
-      mjw.step(self._m, d)
+      d = self._load(states)
+      mjw.step(m, d)
       overflow |= self._overflow(d)
     for name in states.only(batch.STEPPED) if step else ():
       record.arrays[f'step.{name}'] = warp_data.host(getattr(d, name))
@@ -251,19 +284,26 @@ class Backend(backend.Backend):
   def start(self, states: states_lib.States) -> backend.Run:
     return _Run(self, states)
 
-  def _stepper(self, d: mjw.Data) -> Callable[[], None]:
+  def hold(self, states: states_lib.States, steps: int) -> Trajectory:
+    return self._until_it_fits(functools.partial(super().hold, states, steps))
+
+  def _stepper(
+    self, states: states_lib.States, d: mjw.Data
+  ) -> Callable[[], None]:
     """Returns what steps `d`: on CUDA, the replay of a captured graph."""
+    m = warp_worlds.batched(self._m, states.worlds)
     if not self._device.is_cuda:
-      return lambda: mjw.step(self._m, d)
-    mjw.step(self._m, self._new_data(d.nworld))  # loads the kernels
+      return lambda: mjw.step(m, d)
+    mjw.step(m, self._load(states))  # loads the kernels
     with wp.ScopedCapture() as capture:
-      mjw.step(self._m, d)
+      mjw.step(m, d)
+    capture.graph.model = m  # it reads these arrays, so they must outlive it
     return lambda: wp.capture_launch(capture.graph)
 
   def _rollout(self, states: states_lib.States) -> Trajectory:
-    d = self._new_data(1)
-    warp_data.put(d, states.take(slice(1)).parts)
-    step = self._stepper(d)
+    first = states.take(slice(1))
+    d = self._load(first)
+    step = self._stepper(first, d)
 
     def tape(name: str) -> wp.array:
       like = getattr(d, name)
@@ -305,9 +345,8 @@ class _Run(backend.Run):
     self._owner = owner
     self._names = [*states.only(states_lib.EVOLVING), 'nefc']
     with owner._running():
-      self._d = owner._new_data(len(states))
-      warp_data.put(self._d, states.parts)
-      self._step = owner._stepper(self._d)
+      self._d = owner._load(states)
+      self._step = owner._stepper(states, self._d)
 
   def write(self, parts: Mapping[str, np.ndarray]) -> None:
     warp_data.put(self._d, parts)
@@ -324,6 +363,11 @@ class _Run(backend.Run):
       n: warp_data.host(getattr(d, n)) for n in self._names if hasattr(d, n)
     }
     return {**result, 'overflow': self._owner._overflow(d)}
+
+  def sensed(self) -> batch.Batch:
+    names = {*pipeline.observed(self._owner.mjm)} & {*Trajectory.OBSERVED}
+    arrays = {n: getattr(self._d, n) for n in names if hasattr(self._d, n)}
+    return {n: warp_data.host(each) for n, each in arrays.items() if each.size}
 
   def memory(self) -> int:
     parts = (self._d, self._d.contact, self._d.efc)

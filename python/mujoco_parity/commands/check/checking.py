@@ -12,21 +12,26 @@ from mujoco_parity import progress
 from mujoco_parity.backends import backend
 from mujoco_parity.backends import registry
 from mujoco_parity.backends.recorded import engine as recorded_lib
+from mujoco_parity.backends.simulation import Simulation
 from mujoco_parity.causes import catalogue
 from mujoco_parity.commands.check import tracing
 from mujoco_parity.core import results
 from mujoco_parity.core import states as states_lib
+from mujoco_parity.core import worlds
 from mujoco_parity.formats import accepted
 from mujoco_parity.formats import trace
 from mujoco_parity.inputs import models
 from mujoco_parity.inputs import overrides
 from mujoco_parity.inputs import user
+from mujoco_parity.inputs.recording import Recording
 from mujoco_parity.levels import comparison as comparison_lib
 from mujoco_parity.levels import variants
 from mujoco_parity.levels import verdict
+from mujoco_parity.reference import constants
 from mujoco_parity.reference import evaluator
 from mujoco_parity.reference import native
 from mujoco_parity.report.html import replay
+from mujoco_parity.sampling import batches
 from mujoco_parity.sampling import choosing
 
 _MOST_STEPS = 1_000_000
@@ -95,13 +100,30 @@ class Job:
       for name, text in map(overrides.split, request.override)
       if name.startswith('backend.')
     }
-    self.mjm = self.variant = overrides.apply(models.load(source), shared)
+    mjm, self._given = models.load(source), None
+    if request.states is not None and mjm.nv:
+      start = states_lib.initial(mjm, request.keyframe)
+      self._given = user.states(mjm, request.states, start)
+    self.mjm = self.variant = self._as_it_ran(mjm, shared)
     if request.backend_model is not None:
-      self.variant = overrides.apply(models.load(request.backend_model), shared)
-      models.require_same_elements(self.mjm, self.variant)
+      variant = models.load(request.backend_model)
+      models.require_same_elements(mjm, variant)
+      self.variant = self._as_it_ran(variant, shared)
     self.reference = evaluator.installed(self.mjm)
     self._sample: choosing.Sample | None = None
     self.unwritten: list[errors.WriteError] = []
+
+  def _as_it_ran(
+    self, mjm: mujoco.MjModel, changes: Sequence[str]
+  ) -> mujoco.MjModel:
+    """Gives a model the changes that all worlds share, then the overrides."""
+    if isinstance(self._given, Recording):
+      for name, (columns, values) in self._given.common.items():
+        worlds.write(mjm, name, columns, values[0])
+      overridden = {overrides.split(each)[0] for each in changes}
+      kept = {k: v for k, v in self._given.edits.items() if k not in overridden}
+      self._given = dataclasses.replace(self._given, edits=kept)
+    return overrides.apply(mjm, changes)
 
   def sample(self) -> choosing.Sample:
     """Returns the states to judge."""
@@ -118,10 +140,10 @@ class Job:
         'the model has no joints, so nothing moves'
       )
     count = request.steps or choosing.DEFAULT_STATES
-    if request.states is not None:
-      states = user.states(mjm, request.states, start).take(
-        slice(request.steps)
-      )
+    if isinstance(given := self._given, Recording):
+      return batches.sample(mjm, self.reference, given, start, request.steps)
+    if given is not None:
+      states = given.take(slice(request.steps))
       return choosing.Sample(states, user.consecutive(mjm, states))
     if request.ctrl is not None:
       plan = user.controls(mjm, request.ctrl, start).take(slice(request.steps))
@@ -133,19 +155,25 @@ class Job:
       return choosing.drive(mjm, self.reference, start, count, request.seed)
     return choosing.default(mjm, self.reference, count, request.seed)
 
-  def setup(self, name: str, states: states_lib.States) -> comparison_lib.Setup:
+  def setup(
+    self, name: str, states: states_lib.States, own: Simulation | None = None
+  ) -> comparison_lib.Setup:
     """Returns how to compare a backend, with room for these states."""
     request = self.request
     with progress.task(f'importing {name}'):
       valid = () if name.startswith(trace.PREFIX) else registry.find(name).EXTRA
     for option in self._extra.keys() - valid:
       raise errors.unknown(f'option of {name}', option, valid)
+    recorded = self._given.options if isinstance(self._given, Recording) else {}
+    batch = self.sample().batch if states.worlds else None
     options = backend.Options(
       choosing.peak(self.reference, states),
       request.device,
       request.nconmax,
       request.njmax,
-      self._extra,
+      {k: v for k, v in recorded.items() if k in valid} | self._extra,
+      own,
+      None if batch is None else len(batch),
     )
     measured = request.tolerance == 'measured'
     entries = [] if request.accept is None else accepted.read(request.accept)
@@ -157,23 +185,40 @@ class Job:
       measured,
       request.shadow,
       accepted.Accepted.of(entries, self.label, name),
+      batch=batch,
     )
 
-  def check(self, name: str) -> results.Result:
-    """Returns the diagnosed result for one backend."""
+  def sample_for(self, name: str) -> choosing.Sample:
+    """Returns the states to judge, with the constants that a backend reads."""
+    sample = self.sample()
+    if sample.batch is None or not registry.find(name).TRAITS.sums_masses:
+      return sample
+    return dataclasses.replace(
+      sample,
+      states=constants.with_subtree_masses(self.mjm, sample.states),
+      batch=constants.with_subtree_masses(self.mjm, sample.batch),
+    )
+
+  def check(self, name: str, own: Simulation | None = None) -> results.Result:
+    """Returns the diagnosed result for one backend, or the user's own of it."""
     registry.require(name)
     try:
       with models.quiet():
-        recorded = name.startswith(trace.PREFIX)
-        return self._check_trace(name) if recorded else self._check_live(name)
+        if name.startswith(trace.PREFIX):
+          return self._check_trace(name)
+        return self._check_live(name, own)
     except errors.InconclusiveError as error:
       return results.Result(
         self.label, name, results.INCONCLUSIVE, reason=str(error)
       )
 
-  def _check_live(self, name: str) -> results.Result:
-    sample, path = self.sample(), self.request.save_trace
-    comparison = comparison_lib.Comparison(self.setup(name, sample.states))
+  def _check_live(self, name: str, own: Simulation | None) -> results.Result:
+    sample, path = self.sample_for(name), self.request.save_trace
+    if path is not None and sample.batch is not None:
+      raise errors.InputError(
+        'a trace cannot hold a batch of worlds; keep the recording instead'
+      )
+    comparison = comparison_lib.Comparison(self.setup(name, sample.states, own))
     tape, wanted = trace.Tape(), self.request.levels
     if path is not None:
       # a trace holds every state, even if only level 3 was asked for
@@ -216,6 +261,12 @@ class Job:
     findings = result.findings
     differences: tuple[str, ...] = ()
     notes = [note] if (note := registry.untested_version()) else []
+    engine = comparison.backend
+    on_cpu = engine.device == 'cpu' and engine.TRAITS.other_kernels_on_gpu
+    if on_cpu and result.verdict == results.MATCH:
+      notes.append(
+        f'this ran on a CPU; on CUDA, {engine.TRAITS.title} runs other kernels'
+      )
     if self.variant is not self.mjm:
       differences = variants.differences(self.mjm, self.variant)
       if differences and not findings:

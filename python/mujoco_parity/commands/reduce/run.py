@@ -100,7 +100,7 @@ def reduce(
 
 def _compare(job: checking.Job, backend: str) -> results.Result:
   """Runs a check without its experiments, each of which can cost a compile."""
-  sample = job.sample()
+  sample = job.sample_for(backend)
   compared = comparison.Comparison(job.setup(backend, sample.states))
   return verdict.run(compared, sample, job.request.levels, job.label)
 

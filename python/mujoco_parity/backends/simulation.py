@@ -1,0 +1,120 @@
+"""Reads a user's own model of a backend, for what they have changed in it."""
+
+import abc
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import mujoco
+import numpy as np
+
+from mujoco_parity import errors
+from mujoco_parity.core import worlds as worlds_lib
+from mujoco_parity.core.worlds import Edit
+
+_SIZES = ('nq', 'nv', 'nu', 'nbody', 'ngeom', 'nsite', 'nsensordata')
+
+
+class Simulation(NamedTuple):
+  """The user's own objects, which are only read.
+
+  Attributes:
+    model: the backend's model.
+    data: its batched data, or None if only a recording of it is left.
+    mjm: the very MjModel that `model` stands for. A backend that is given
+      another, as in an experiment, takes only the user's options.
+  """
+
+  model: Any
+  data: Any
+  mjm: mujoco.MjModel | None
+
+
+class Capacities(NamedTuple):
+  """The room for one world, where a backend has a limit."""
+
+  nconmax: int | None = None
+  njmax: int | None = None
+
+
+class Reader(abc.ABC):
+  """One model of the user's, beside a fresh one that is made from `mjm`.
+
+  Only what differs between those two is the user's doing. How the backend
+  converts an MjModel is thus still judged.
+
+  Attributes:
+    backend: the name of the one that runs such a model.
+    device: where the model is, as --device calls it.
+  """
+
+  backend: str
+  device: str
+
+  def __init__(self, mjm: mujoco.MjModel, model: Any) -> None:
+    for size in _SIZES:
+      if (theirs := getattr(model, size)) != getattr(mjm, size):
+        raise errors.InputError(
+          f'm was not made from this MjModel: its {size} is {theirs}, and '
+          f"the MjModel's is {getattr(mjm, size)}"
+        )
+    self._mjm, self.model = mjm, model
+    self._fresh = self._put_model()
+    self._usual = {
+      name: np.ravel(values)
+      for by_world in (True, False)
+      for name, values in self._fields(self._fresh, by_world)
+    }
+
+  @abc.abstractmethod
+  def _put_model(self) -> Any:
+    """Returns the backend's model of the MjModel, as it is."""
+
+  @abc.abstractmethod
+  def _fields(
+    self, model: Any, by_world: bool
+  ) -> Iterator[tuple[str, np.ndarray]]:
+    """Yields the MjModel's fields that may differ by world, or the others."""
+
+  def options(self) -> dict[str, str]:
+    """Returns the backend's own options that the user has changed."""
+    return {}
+
+  def capacities(self, data: Any, worlds: int) -> Capacities:
+    del data, worlds
+    return Capacities()
+
+  def edits(self, worlds: int, by_world: bool) -> dict[str, Edit]:
+    """Returns the changes as they are now, with a row a world or one row."""
+    found = {}
+    for name, values in self._fields(self.model, by_world):
+      usual = self._usual[name]
+      if not usual.size:
+        continue
+      if values.size % usual.size:
+        raise errors.InputError(
+          f'm was not made from this MjModel: its {name} has the shape '
+          f'{values.shape}, where a world has {usual.size} numbers'
+        )
+      edit = Edit.between(usual, values.reshape(-1, usual.size))
+      if not len(edit.columns):
+        continue
+      if usual.size != worlds_lib.field(self._mjm, name).size:
+        raise errors.InputError(
+          f'your change to {name} cannot be given to MuJoCo, which lays that '
+          'field out otherwise; make it in the MjModel'
+        )
+      if len(edit.values) > 1:
+        edit = self._for_each_world(name, edit, worlds, by_world)
+      found[name] = edit
+    return found
+
+  def _for_each_world(
+    self, name: str, edit: Edit, worlds: int, by_world: bool
+  ) -> Edit:
+    if not by_world or len(edit.values) > worlds:
+      raise errors.InputError(
+        f'{name} has values for {len(edit.values)} worlds, but '
+        + (f'the data has {worlds}' if by_world else 'it cannot vary by world')
+      )
+    # fewer rows than worlds are used in turn
+    return Edit(edit.columns, edit.of(np.arange(worlds)))

@@ -1,0 +1,73 @@
+"""The fields of MJWarp's Model that differ from world to world."""
+
+from collections.abc import Iterator
+import copy
+from typing import Any
+
+import mujoco
+import numpy as np
+import warp as wp
+
+from mujoco_parity import errors
+from mujoco_parity.core.worlds import Worlds
+
+# MJWarp keeps this option as 1 / sqrt(impratio)
+IMPRATIO, INVERSE_ROOT = 'opt.impratio', 'impratio_invsqrt'
+
+_GROUPS = ('opt', 'stat')
+
+
+def shallow_copy(m: Any) -> Any:
+  """Returns a Model whose fields and options can be replaced on their own."""
+  m = copy.copy(m)
+  for group in _GROUPS:
+    if hasattr(m, group):
+      setattr(m, group, copy.copy(getattr(m, group)))
+  return m
+
+
+def _place(m: Any, name: str) -> tuple[Any, str]:
+  """Returns what holds a field of MjModel, and the field's name in there."""
+  group, _, leaf = name.rpartition('.')
+  owner = getattr(m, group, None) if group else m
+  return owner, INVERSE_ROOT if name == IMPRATIO else leaf
+
+
+def _may_vary(owner: Any, leaf: str) -> bool:
+  spec = owner.__dataclass_fields__[leaf].type
+  return (getattr(spec, 'shape', None) or [None])[0] == '*'
+
+
+def fields(
+  mjm: mujoco.MjModel, m: Any, by_world: bool
+) -> Iterator[tuple[str, np.ndarray]]:
+  """Yields a Model's fields that MjModel has too, in MjModel's terms."""
+  names = [n for n in dir(mjm) if isinstance(getattr(mjm, n), np.ndarray)]
+  names += [f'{g}.{n}' for g in _GROUPS for n in dir(getattr(mjm, g))]
+  for name in names:
+    owner, leaf = _place(m, name)
+    if leaf not in getattr(owner, '__dataclass_fields__', ()):
+      continue
+    if _may_vary(owner, leaf) == by_world:
+      value = getattr(owner, leaf)
+      values = value.numpy() if isinstance(value, wp.array) else np.array(value)
+      yield name, values**-2 if name == IMPRATIO else values
+
+
+def batched(m: Any, worlds: Worlds | None) -> Any:
+  """Returns the Model of a batch with a world for each of some states."""
+  if not (worlds and worlds.edits):
+    return m
+  m = shallow_copy(m)
+  for name, edit in worlds.edits.items():
+    owner, leaf = _place(m, name)
+    if (like := getattr(owner, leaf, None)) is None:
+      continue
+    if not _may_vary(owner, leaf):
+      raise errors.InconclusiveError(f'this MJWarp cannot vary {name} by world')
+    first = like[:1].numpy()[0]
+    own = worlds if len(edit.values) > 1 else worlds.take([0])
+    values = own.filled(name, first).reshape(-1, *first.shape)
+    values = values**-0.5 if name == IMPRATIO else values
+    setattr(owner, leaf, wp.array(values, dtype=like.dtype))
+  return m

@@ -1,0 +1,1 @@
+"""Checks the simulation that a user trains in."""
