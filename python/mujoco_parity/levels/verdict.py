@@ -90,16 +90,6 @@ def run(
   return result.with_findings(findings)
 
 
-def _errors(ledger: Ledger) -> dict[str, np.ndarray]:
-  """Returns each stage's errors; a state that follows must not look passed."""
-  follows = ledger_lib.Status.FOLLOWS
-  return {
-    stage: np.where(status == follows, np.nan, ledger.error(stage))
-    for stage in fields.STAGES
-    if (status := ledger.status(stage)).any()
-  }
-
-
 def _each_level(
   ledger: Ledger,
   outcome: horizon.Outcome | None,
@@ -199,6 +189,16 @@ def _reason(
   if not any(ledger.status(stage).any() for stage in fields.STAGES):
     return 'nothing could be judged', None
   return None, None
+
+
+def _errors(ledger: Ledger) -> dict[str, np.ndarray]:
+  """Returns each stage's errors; a state that follows must not look passed."""
+  follows = ledger_lib.Status.FOLLOWS
+  return {
+    stage: np.where(status == follows, np.nan, ledger.error(stage))
+    for stage in fields.STAGES
+    if (status := ledger.status(stage)).any()
+  }
 
 
 def _notes(setup: comparison_lib.Setup, ledger: Ledger) -> Iterator[str]:
