@@ -217,6 +217,13 @@ class ExampleTest(_DraftTest):
     result = cpu.check(mjm, cpu.faulty(record=change), **options)
     self.assert_fails(result, 'step.qpos')
 
+  def test_a_parameter_that_is_within_the_bound_only_in_slow_states(self):
+    mjm = fixture.model('damped_pendulum')
+    variant = fixture.variant(mjm, 'dof_damping', 0, 3)
+    accept = self.accept({'qfrc_passive': 0.05})
+    result = cpu.check(mjm, backend_model=variant, accept=accept)
+    self.assertEqual(fixture.failed(result), ['qfrc_passive'])
+
   def test_no_bound_accepts_a_nan_rollout(self):
     arrays = traces.record(fixture.model('sensed'), 20)
     arrays['output/xpos'][:, -1] += 1e-4

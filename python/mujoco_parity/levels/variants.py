@@ -91,7 +91,8 @@ def root_causes(
   integrator's finding is dropped only if it goes away once the reference has
   the variant's values of what the other is blamed for. A finding that fails is
   blamed for all parameters of its stage. One that is accepted must hide
-  nothing, so it is blamed only for the very entries that mend it.
+  nothing, so it is blamed only for the very entries that mend it, and not at
+  all while its stage has a finding too: those entries may be behind both.
 
   Args:
     comparison: whose backend may run a variant.
@@ -105,7 +106,8 @@ def root_causes(
   if setup.variant is setup.mjm or len(findings) < 2:
     return findings, None
   changed = _changed(setup.mjm, setup.variant)
-  accepted = [each for each in findings if each.accepted is not None]
+  failing = {each.stage for each in findings if each.accepted is None}
+  accepted = [each for each in findings if each.stage not in failing]
   mended = _with_accepted(comparison, changed, accepted) if accepted else None
   kept = list(findings)
   for finding in reversed(findings):
