@@ -199,7 +199,8 @@ class EngineTest(parameterized.TestCase):
     def broken():
       wp.print(undefined)  # noqa: F821
 
-    with _after_step(lambda _: wp.launch(broken, 1)):
+    launch = lambda *_: wp.launch(broken, 1)
+    with mock.patch('mujoco_warp._src.smooth.kinematics', launch):
       result = fixture.check(fixture.example('arm'), steps=1)
       self.assertEqual(result.verdict, 'inconclusive')
       self.assertIn('undefined', result.reason)

@@ -62,7 +62,9 @@ class PlantedTest(parameterized.TestCase):
     result = fixture.check(
       mjm, backend='mjx', backend_model=variant, levels=(1, 2)
     )
-    self.assertEqual(fixture.stages(result), [faults.STAGES[kind]])
+    # MJX 4.2.0 leaves the pull of the arm's tendon out of cfrc_ext
+    stages = {f.stage for f in result.findings if f.field != 'cfrc_ext'}
+    self.assertEqual(stages, {faults.STAGES[kind]})
 
   @parameterized.parameters('radius', 'friction')
   def test_contact_scene(self, kind):
@@ -132,11 +134,12 @@ class PlantedTest(parameterized.TestCase):
     self.assertEqual(fixture.stages(result)[0], 'kinematics')
 
   @parameterized.parameters(
-    ('name="tie"', 'name="tie" active="false"', 'constraints'),
-    ('pos="1 0 1"', 'pos="1.00001 0 1"', 'kinematics'),
+    ('name="tie"', 'name="tie" active="false"', ['constraints']),
+    # the compiler moves this massless body's ipos along with its pos
+    ('pos="1 0 1"', 'pos="1.00001 0 1"', ['kinematics', 'mass']),
   )
-  def test_a_variants_defaults_are_its_own(self, old, new, stage):
-    self.assertEqual(fixture.stages(_edited(old, new, steps=30)), [stage])
+  def test_a_variants_defaults_are_its_own(self, old, new, stages):
+    self.assertEqual(fixture.stages(_edited(old, new, steps=30)), stages)
 
   @parameterized.parameters('Euler', 'RK4')
   def test_thresholds_hide_nothing(self, integrator):

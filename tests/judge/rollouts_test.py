@@ -51,7 +51,9 @@ class StepsTest(parameterized.TestCase):
 
   def _failing(self, constrained=False, **options):
     mask = np.full(5, constrained)
-    return _failing(steps.compare(_MJM, self.after, self.fresh, mask, **options))
+    return _failing(
+      steps.compare(_MJM, self.after, self.fresh, mask, **options)
+    )
 
   def test_rounding_passes(self):
     self.assertEmpty(self._failing())

@@ -110,7 +110,9 @@ class SolverCapTest(fixture.TestCase):
     loose = {'override': 'opt.tolerance=100'}
     self.assertNotIn('qacc', fixture.failed(self._moved('qacc', 0.05, **loose)))
     finding = self._moved('qacc', 5, **loose).findings[0]
-    self.assertEqual((finding.field, finding.allowance), ('qacc', 'solver_stop'))
+    self.assertEqual(
+      (finding.field, finding.allowance), ('qacc', 'solver_stop')
+    )
     self.assertAlmostEqual(
       finding.tolerance, fields.SOLVER.around(finding.reference), places=5
     )

@@ -70,7 +70,8 @@ class Drift:
     tolerance = np.inf if shadows > THRESHOLD else tolerance
     ours, theirs = self._reference['qpos'], self._theirs['qpos']
     distance = self.distance(self._theirs)
-    error = np.where(distance < np.inf, distance / tolerance, np.inf)
+    with np.errstate(invalid='ignore'):
+      error = np.where(distance < np.inf, distance / tolerance, np.inf)
     error[~self._sound] = np.nan
     step = np.flatnonzero(error > 1)
     element = np.nan_to_num(np.abs(ours - theirs)[step], nan=np.inf).argmax(1)
