@@ -24,7 +24,7 @@ _SCENE = """<mujoco><option {option}/>
 </mujoco>"""
 _TABLE = 'type="box" size=".1 .1 .1" pos="0 0 -.1"'
 _BOX = 'type="box" size=".09 .09 .05"'
-_PUCK = 'type="cylinder" size=".05 .05"'
+_PUCK = 'type="cylinder" size=".05 .05" euler="10 0 0"'
 _PENDULUM = """<mujoco><compiler angle="radian"/><option integrator="RK4"/>
   <worldbody><body><joint range="-1 0.5"/><geom size=".1"/></body></worldbody>
   <keyframe><key qpos="0.499" qvel="2"/></keyframe>

@@ -66,7 +66,7 @@ def compare(
     constrained: which of the steps have a constraint.
     step: what made `fresh`, to see how far rounding of the state moves it.
     others: further right outcomes, named as in `after`; NaN is none.
-    measured: false to give positions the table's tolerance too.
+    measured: false to give time and positions the table's tolerance too.
 
   Returns:
     The account of each field that both have.
@@ -76,9 +76,9 @@ def compare(
     compared = {}
     for name, ours in _renamed(fresh).arrays.items():
       if (theirs := after.get(name.removeprefix('rollout.'))) is not None:
-        # the table would let a position creep by 10 micrometres a step
-        fine = measured and name == 'rollout.qpos'
-        summed = size if fine else 0
+        # by the table, these could creep by 1e-5 in every step
+        fine = measured and name in ('rollout.time', 'rollout.qpos')
+        summed = size if name == 'rollout.qpos' else 0
         compared[name] = dense.Dense(
           mjm, fields.BY_NAME[name], ours, theirs.astype(float), summed, fine
         )
