@@ -105,16 +105,6 @@ def _has_nan(findings: Sequence[results.Finding]) -> bool:
   return not all(finding._signature.finite for finding in findings)
 
 
-def _errors(ledger: Ledger) -> dict[str, np.ndarray]:
-  """Returns each stage's errors; a state that follows must not look passed."""
-  follows = ledger_lib.Status.FOLLOWS
-  return {
-    stage: np.where(status == follows, np.nan, ledger.error(stage))
-    for stage in fields.STAGES
-    if (status := ledger.status(stage)).any()
-  }
-
-
 def _levels(
   comparison: comparison_lib.Comparison,
   states: States,
@@ -240,6 +230,16 @@ def _reason(
   if not any(ledger.status(stage).any() for stage in fields.STAGES):
     return 'nothing could be judged', None
   return None, None
+
+
+def _errors(ledger: Ledger) -> dict[str, np.ndarray]:
+  """Returns each stage's errors; a state that follows must not look passed."""
+  follows = ledger_lib.Status.FOLLOWS
+  return {
+    stage: np.where(status == follows, np.nan, ledger.error(stage))
+    for stage in fields.STAGES
+    if (status := ledger.status(stage)).any()
+  }
 
 
 def _notes(setup: comparison_lib.Setup, ledger: Ledger) -> Iterator[str]:
