@@ -17,6 +17,7 @@ import numpy as np
 
 from mujoco_parity.backends import console
 from mujoco_parity.backends.warp import engine as warp
+from mujoco_parity.backends.warp import runtime
 from mujoco_parity.commands.check import checking
 from mujoco_parity.core import states
 from mujoco_parity.core import threads
@@ -60,7 +61,7 @@ def scaling_cases() -> list[tuple[str, str, int]]:
 
 
 def machine(device: str | None) -> str:
-  name = warp.find_device(device).name
+  name = runtime.find_device(device).name
   return (
     f'MuJoCo {mujoco.__version__}, {threads.count()} threads, MJWarp on {name}'
   )
@@ -155,6 +156,6 @@ def recipe(path: str, count: int, device: str | None) -> float:
     functions['step_errors'](mjm, start.to_data(mjm), controls)
     return (time.perf_counter() - begin) / count
 
-  with warp.wp.ScopedDevice(warp.find_device(device)), console.captured():
+  with warp.wp.ScopedDevice(runtime.find_device(device)), console.captured():
     run()  # compiles for the recipe's own capacities
     return run()

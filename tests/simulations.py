@@ -63,3 +63,24 @@ def on_mjx(mjm, worlds, fields=None, impl='jax', **capacities):
   m = mjx.put_model(mjm, impl=impl).tree_replace(jax.device_put(fields))
   fresh = mjx.make_data(mjm, impl=impl, **capacities)
   return m, jax.vmap(fresh.tree_replace)(starts(mjm, worlds))
+
+
+def standing(spec, rough):
+  """Gives mjlab's G1 its servos, and a plane or a ground of boxes."""
+  spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+  spec.option.timestep = 0.005
+  for joint in spec.joints[1:]:
+    joint.armature = 0.01
+    servo = spec.add_actuator(
+      trntype=mujoco.mjtTrn.mjTRN_JOINT, target=joint.name
+    )
+    servo.set_to_position(kp=40, kv=2)
+  if not rough:
+    spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[5, 5, 1])
+  for x, y in np.ndindex(4 * rough, 4):
+    spec.worldbody.add_geom(
+      type=mujoco.mjtGeom.mjGEOM_BOX,
+      size=[0.2, 0.2, 0.1],
+      pos=[0.4 * x - 0.7, 0.4 * y - 0.6, -0.1 - 0.002 * (x + y)],
+    )
+  return spec

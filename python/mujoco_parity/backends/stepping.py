@@ -11,7 +11,10 @@ from mujoco_parity.core.record import Trajectory
 
 
 def follow(
-  run: backend.Run, plan: states_lib.States, worlds: int = 1
+  run: backend.Run,
+  plan: states_lib.States,
+  worlds: int = 1,
+  sensed: bool = False,
 ) -> Iterator[batch.Batch]:
   """Steps every world under each row's driving parts, and reads the run."""
   driving = plan.only(states_lib.DRIVING)
@@ -20,13 +23,15 @@ def follow(
     if changing:
       run.write({k: np.tile(v[step], (worlds, 1)) for k, v in changing.items()})
     run.step()
+    left = run.read() | (run.sensed() if sensed else {})
     # on a CPU, what is read may be a view of the engine's own memory
-    yield {name: values.copy() for name, values in run.read().items()}
+    yield {name: values.copy() for name, values in left.items()}
 
 
 def rollout(engine: backend.Backend, plan: states_lib.States) -> Trajectory:
   """Runs Backend.rollout through Backend.start."""
-  after = batch.join(list(follow(engine.start(plan.take(slice(1))), plan)))
+  run = engine.start(plan.take(slice(1)))
+  after = batch.join(list(follow(run, plan, sensed=True)))
   overflow = after.pop('overflow', np.zeros(len(plan), int))
-  kept = after.keys() & states_lib.EVOLVING
+  kept = after.keys() & {*states_lib.EVOLVING, *Trajectory.OBSERVED}
   return Trajectory({name: after[name] for name in kept}, overflow)

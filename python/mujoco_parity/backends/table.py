@@ -25,6 +25,7 @@ ROWS = {
   'warp': Row('warp', has_script=True, module='mujoco_warp'),
   'mjx': Row('mjx', has_script=True, module='mujoco.mjx'),
   'mjx64': Row('mjx', 'Backend64', has_script=True),
+  'mjx_warp': Row('mjx_warp'),
   'native32': Row('native'),
   'newton': Row('newton', 'MujocoBackend', 'MujocoNeeds'),
   'steel': Row('newton', 'SteelBackend'),

@@ -50,14 +50,14 @@ def _initialize() -> None:
     jax.config.update('jax_compilation_cache_dir', files.cache_folder('jax'))
 
 
-def _devices() -> dict[str, Any]:
+def devices() -> dict[str, Any]:
   _initialize()
   found = {'cpu': jax.devices('cpu')[0]}
   gpus = [device for device in jax.devices() if device.platform == 'gpu']
   return found | {f'cuda:{i}': device for i, device in enumerate(gpus)}
 
 
-def _load(d: mjx.Data, parts: Mapping[str, jax.Array]) -> mjx.Data:
+def load(d: mjx.Data, parts: Mapping[str, jax.Array]) -> mjx.Data:
   changes = {}
   for name, values in parts.items():
     now = mjx_data.get(d, name)
@@ -77,17 +77,17 @@ def _evaluate(
   step: bool,
   together: bool,
 ) -> tuple[mjx_data.Forward, dict[str, jax.Array]]:
-  poisoned = _load(fresh, {
+  poisoned = load(fresh, {
     name: jnp.where(mask, jnp.nan, mjx_data.get(fresh, name).ravel())
     for name, mask in masks.items()
   })  # fmt: skip
 
   def world(state: Mapping[str, jax.Array], own: Any) -> Any:
-    before, own = _load(poisoned, state), m.tree_replace(own)
+    before, own = load(poisoned, state), m.tree_replace(own)
     d = (mjx.step if together else mjx.forward)(own, before)
     forward = mjx_data.collect(d, before.qvel, masks)
     if step and not together:
-      d = mjx.step(own, _load(fresh, state))
+      d = mjx.step(own, load(fresh, state))
     stepped = [name for name in batch.STEPPED if step and name in state]
     return forward, {f'step.{n}': getattr(d, n).ravel() for n in stepped}
 
@@ -113,16 +113,14 @@ def _scan(
   def step(
     before: mjx.Data, inputs: Mapping[str, jax.Array]
   ) -> tuple[mjx.Data, dict[str, jax.Array]]:
-    after = _step(m, _load(before, inputs))
+    after = _step(m, load(before, inputs))
     names = mjx_data.present(after, (*states_lib.EVOLVING, 'sensordata'))
     return after, {name: getattr(after, name).ravel() for name in names}
 
   return jax.lax.scan(step, d, driving, length=_STEPS)
 
 
-def _padded(
-  states: states_lib.States, size: int
-) -> Iterator[states_lib.States]:
+def padded(states: states_lib.States, size: int) -> Iterator[states_lib.States]:
   for start in range(0, len(states), size):
     yield states.take(np.arange(start, start + size).clip(max=len(states) - 1))
 
@@ -148,7 +146,7 @@ class Backend(backend.Backend):
 
   def __init__(self, mjm: mujoco.MjModel, options: backend.Options) -> None:
     super().__init__(mjm, options)
-    self._device = backend.pick_device(options.device, _devices())
+    self._device = backend.pick_device(options.device, devices())
     self.device = self._device.device_kind
     self._worlds = options.worlds or _WORLDS[self._device.platform]
     self._stepping = False
@@ -168,7 +166,7 @@ class Backend(backend.Backend):
 
   @classmethod
   def devices(cls) -> dict[str, str]:
-    return {alias: device.device_kind for alias, device in _devices().items()}
+    return {alias: device.device_kind for alias, device in devices().items()}
 
   @contextlib.contextmanager
   def _running(self) -> Iterator[None]:
@@ -212,7 +210,7 @@ class Backend(backend.Backend):
               stepping,
               together,
             )
-            for some in _padded(known, self._worlds)
+            for some in padded(known, self._worlds)
           ],
           len(states),
         )
@@ -226,13 +224,11 @@ class Backend(backend.Backend):
     states = self._known(states)
     parts = []
     with self._running():
-      d = _load(
-        self._d, {k: jnp.asarray(v[0]) for k, v in states.parts.items()}
-      )
+      d = load(self._d, {k: jnp.asarray(v[0]) for k, v in states.parts.items()})
       d = jax.tree.map(lambda x: jax.device_put(np.asarray(x), self._device), d)
       own = self._varied(states.take([0]))
       m = self._m.tree_replace({k: jnp.asarray(v[0]) for k, v in own.items()})
-      for rows in _padded(states, _STEPS):
+      for rows in padded(states, _STEPS):
         d, part = _scan(m, d, rows.only(states_lib.DRIVING))
         parts.append(part)
       return Trajectory(_joined(parts, len(states)), np.zeros(len(states), int))
@@ -257,7 +253,7 @@ class _Run(backend.Run):
   def write(self, parts: Mapping[str, np.ndarray]) -> None:
     known = {k: v for k, v in parts.items() if mjx_data.path(self._d, k)}
     with self._owner._running():
-      self._d = _load(self._d, {k: jnp.asarray(v) for k, v in known.items()})
+      self._d = load(self._d, {k: jnp.asarray(v) for k, v in known.items()})
 
   def step(self, count: int = 1) -> None:
     with self._owner._running():

@@ -22,6 +22,8 @@ from mujoco_parity.backends.newton import model as newton_model
 from mujoco_parity.backends.newton import run as newton_run
 from mujoco_parity.backends.newton import state as newton_state
 from mujoco_parity.backends.warp import engine as warp_backend
+from mujoco_parity.backends.warp import room
+from mujoco_parity.backends.warp import runtime
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.record import Overflow
 from mujoco_parity.core.record import Record
@@ -45,7 +47,7 @@ class _Backend(backend.Backend):
 
   def __init__(self, mjm: mujoco.MjModel, options: backend.Options) -> None:
     super().__init__(mjm, options)
-    self._device = warp_backend.find_device(options.device)
+    self._device = runtime.find_device(options.device)
     self.device = self._device.name if self._device.is_cuda else 'cpu'
     word = options.extra.get('deterministic', 'false').lower()
     if word not in ('true', 'false'):
@@ -166,7 +168,7 @@ class MujocoBackend(_Backend):
     solver.mjw_model.opt.disableflags |= opt.disableflags
 
     def overflow() -> np.ndarray:
-      return warp_backend.reported(solver.mjw_data.overflow.numpy())
+      return room.reported(warp_backend.mjw, solver.mjw_data.overflow.numpy())
 
     return newton_run.Solver(model, solver, overflow)
 

@@ -1,9 +1,9 @@
 """Moves states into MJWarp's Data, and records out of it."""
 
 from collections.abc import Mapping
+from typing import Any, TypeAlias
 
 import mujoco
-import mujoco_warp as mjw
 import numpy as np
 import warp as wp
 
@@ -12,6 +12,12 @@ from mujoco_parity.core import fields
 from mujoco_parity.core import layouts
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
+
+# MJWarp's, or a view of MJX's; MJWarp itself need not be installed
+Data: TypeAlias = Any
+
+# a plain step reads these before it writes them, so a NaN would change its path
+CARRIED_OVER = ('cvel', 'cdof_dot', 'cacc', 'cfrc_int', 'cfrc_ext')
 
 _CONSTRAINT = 1  # of ContactType; other slots serve distance sensors only
 _QUATERNIONS = {'geom_xmat': 'geom_xquat', 'site_xmat': 'site_xquat'}
@@ -30,16 +36,16 @@ def assign(array: wp.array, values: np.ndarray) -> None:
   array.assign(values.astype(dtype, copy=False).reshape(shape))
 
 
-def put(d: mjw.Data, parts: Mapping[str, np.ndarray]) -> None:
+def put(d: Data, parts: Mapping[str, np.ndarray]) -> None:
   for name, values in parts.items():
     if hasattr(d, name):
       assign(getattr(d, name), values)
 
 
-def outputs(mjm: mujoco.MjModel, m: mjw.Model, d: mjw.Data) -> list[str]:
+def outputs(mjm: mujoco.MjModel, options: Any, d: Data) -> list[str]:
   """Returns the arrays of Data that a forward pass fills, and we compare."""
   names = fields.forward_arrays(mjm)
-  if not getattr(m.opt, 'run_qacc_smooth', True):
+  if not getattr(options, 'run_qacc_smooth', True):
     del names['qacc_smooth']
   kept = [n if hasattr(d, n) else _QUATERNIONS.get(n) for n in names]
   return [n for n in kept if n and hasattr(d, n) and getattr(d, n).size]
@@ -57,7 +63,7 @@ def static_columns(mjm: mujoco.MjModel, name: str, width: int) -> np.ndarray:
 
 
 def copy_static(
-  mjm: mujoco.MjModel, source: mjw.Data, worlds: np.ndarray, d: mjw.Data
+  mjm: mujoco.MjModel, source: Data, worlds: np.ndarray, d: Data
 ) -> None:
   """Copies the poses that no step computes, from some worlds of a user's."""
   for name in (*_QUATERNIONS, *_QUATERNIONS.values(), 'geom_xpos', 'site_xpos'):
@@ -67,7 +73,7 @@ def copy_static(
 
 
 def record(
-  mjm: mujoco.MjModel, d: mjw.Data, states: States, dense: batch.Batch
+  mjm: mujoco.MjModel, d: Data, states: States, dense: batch.Batch
 ) -> Record:
   """Completes the arrays of `outputs` to the record of a forward pass."""
   result = dict(dense)
@@ -88,7 +94,7 @@ def record(
   )
 
 
-def contact_worlds(d: mjw.Data) -> np.ndarray:
+def contact_worlds(d: Data) -> np.ndarray:
   return _head(d.contact.worldid, min(int(d.nacon.numpy()[0]), d.naconmax))
 
 
@@ -97,9 +103,7 @@ def _head(array: wp.array, count: int) -> np.ndarray:
   return array[: max(count, 1)].numpy()[:count]
 
 
-def _constraints(
-  mjm: mujoco.MjModel, d: mjw.Data
-) -> tuple[np.ndarray, np.ndarray]:
+def _constraints(mjm: mujoco.MjModel, d: Data) -> tuple[np.ndarray, np.ndarray]:
   """Returns the tables of contacts and of rows."""
   worlds = contact_worlds(d)
   count = len(worlds)
@@ -130,7 +134,7 @@ def _constraints(
 
 
 def _jacobian_product(
-  mjm: mujoco.MjModel, d: mjw.Data, world: np.ndarray, row: np.ndarray
+  mjm: mujoco.MjModel, d: Data, world: np.ndarray, row: np.ndarray
 ) -> np.ndarray:
   """Returns some rows of efc_J, each times the probe."""
   probe = batch.probe(mjm.nv)
@@ -157,7 +161,7 @@ def _jacobian_product(
 
 
 def _add_island_blocks(
-  d: mjw.Data, values: np.ndarray, probe: np.ndarray, products: np.ndarray
+  d: Data, values: np.ndarray, probe: np.ndarray, products: np.ndarray
 ) -> None:
   """A small group of islands has its rows as a dense block of its own dofs."""
   groups = d.island_groups

@@ -4,9 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 import contextlib
 import functools
 import importlib.metadata
-import os
 import re
-import sys
 from typing import Any
 
 import mujoco
@@ -15,11 +13,12 @@ import numpy as np
 import warp as wp
 
 from mujoco_parity import errors
-from mujoco_parity import files
 from mujoco_parity.backends import backend
 from mujoco_parity.backends import console
 from mujoco_parity.backends import poison
 from mujoco_parity.backends.warp import data as warp_data
+from mujoco_parity.backends.warp import room
+from mujoco_parity.backends.warp import runtime
 from mujoco_parity.backends.warp import worlds as warp_worlds
 from mujoco_parity.core import batch
 from mujoco_parity.core import states as states_lib
@@ -29,21 +28,6 @@ from mujoco_parity.core.record import Trajectory
 from mujoco_parity.inputs import models
 from mujoco_parity.reference import pipeline
 
-# by the name of an OverflowType and, for versions that only print, the message
-_OVERFLOWS = (
-  ('NEFC', 'nefc overflow', Overflow.ROWS),
-  ('NJMAX_NNZ', 'njmax_nnz overflow', Overflow.ROWS),
-  ('BROADPHASE', 'broadphase overflow', Overflow.CONTACTS),
-  ('NARROWPHASE', 'increase naconmax', Overflow.CONTACTS),
-  ('CCD', 'CCD overflow', Overflow.CONTACTS),
-  ('HFIELD', 'height field collision overflow', Overflow.HEIGHT_FIELD),
-  ('CONTACT_MATCH', 'contact match overflow', Overflow.OTHER),
-  ('EPA_HORIZON', 'EPA horizon', Overflow.OTHER),
-  ('TACTILE', 'tactile overflow', Overflow.OTHER),
-)
-_MOST_DOUBLINGS = 6
-# past this many worlds for each multiprocessor, it picks other solver kernels
-_WORLDS_A_PROCESSOR = 4
 _CAPACITIES = ('naconmax', 'naccdmax', 'njmax', 'njmax_nnz')
 _OPTIONS = (
   'deterministic',
@@ -51,41 +35,6 @@ _OPTIONS = (
   'contact_sensor_maxmatch',
   'tolerance',
 )
-# a plain step reads these before it writes them, so a NaN would change its path
-_CARRIED_OVER = ('cvel', 'cdof_dot', 'cacc', 'cfrc_int', 'cfrc_ext')
-
-
-@functools.cache
-def _initialize() -> None:
-  wp.config.log_level = max(wp.config.log_level, wp.LOG_ERROR)
-  if not (wp.config.kernel_cache_dir or os.environ.get('WARP_CACHE_PATH')):
-    wp.config.kernel_cache_dir = files.cache_folder('warp')
-  with console.captured(descriptor=2):  # it warns where there is no driver
-    wp.init()
-
-
-def find_device(name: str | None) -> Any:
-  _initialize()
-  return backend.pick_device(name, {d.alias: d for d in wp.get_devices()})
-
-
-@contextlib.contextmanager
-def _own_colliders() -> Iterator[None]:
-  """Empties the process-wide list of colliders that 3.10.0 only ever adds to.
-
-  After one model with nativeccd disabled, every later one would get its box-box
-  contacts twice.
-  """
-  module = sys.modules['mujoco_warp._src.collision_primitive']
-  names = ('_PRIMITIVE_COLLISION_TYPES', '_PRIMITIVE_COLLISION_FUNC')
-  saved = {
-    name: getattr(module, name) for name in names if hasattr(module, name)
-  }
-  vars(module).update({name: [] for name in saved})
-  try:
-    yield
-  finally:
-    vars(module).update(saved)
 
 
 def _blame_a_newer_warp() -> None:
@@ -113,11 +62,6 @@ def _compiling() -> Iterator[None]:
     raise
 
 
-def _capacity(given: int | None, peak: int, least: int) -> int:
-  # a power of two, since some kernels are compiled for each capacity
-  return given or max(least, 1 << (2 * peak - 1).bit_length())
-
-
 class Backend(backend.Backend):
   """MJWarp, with one world a state."""
 
@@ -135,31 +79,28 @@ class Backend(backend.Backend):
 
   def __init__(self, mjm: mujoco.MjModel, options: backend.Options) -> None:
     super().__init__(mjm, options)
-    self._device = find_device(options.device)
+    self._device = runtime.find_device(options.device)
     self.device = self._device.name if self._device.is_cuda else 'cpu'
-    self._nconmax = _capacity(options.nconmax, options.peak.contacts, 16)
-    self._njmax = _capacity(options.njmax, options.peak.rows, 64)
+    self._room = room.Room(options, mjw)
     # versions that cannot report a full sparse Jacobian get a whole one
     self._whole_jacobian = not hasattr(mjw, 'OverflowType')
-    self._their_data = options.simulation and options.simulation.data
-    if self._device.is_cuda:
-      self.large_batch = _WORLDS_A_PROCESSOR * self._device.sm_count + 1
+    self.large_batch = room.large_batch(self._device)
     with self._running():
       self._m = self._model()
       for name, text in options.extra.items():
         self._set_option(name, text)
       d = self._new_data(1)
-    self._outputs = warp_data.outputs(mjm, self._m, d)
+    self._outputs = warp_data.outputs(mjm, self._m.opt, d)
     self._poison = poison.Poison({
       name: ~warp_data.static_columns(
         mjm, name, warp_data.host(getattr(d, name)).size
       )
-      for name in self._outputs if name not in _CARRIED_OVER
+      for name in self._outputs if name not in warp_data.CARRIED_OVER
     })  # fmt: skip
 
   @classmethod
   def devices(cls) -> dict[str, str]:
-    _initialize()
+    runtime.initialize()
     return {device.alias: device.name for device in wp.get_devices()}
 
   def _model(self) -> mjw.Model:
@@ -190,60 +131,42 @@ class Backend(backend.Backend):
   @contextlib.contextmanager
   def _running(self) -> Iterator[Any]:
     """Selects the device and keeps the engine quiet."""
-    with wp.ScopedDevice(self._device), models.quiet(), _own_colliders():
+    with (
+      wp.ScopedDevice(self._device),
+      models.quiet(),
+      runtime.own_colliders('mujoco_warp'),
+    ):
       with backend.refusing(self.TRAITS.title, 'mujoco_warp'), _compiling():
         with console.captured() as printed:
           yield printed
 
   def _new_data(self, worlds: int) -> mjw.Data:
     # make_data, not put_data: that would preload the reference's answers
-    if theirs := self._their_data:
-      room = {name: getattr(theirs, name) for name in _CAPACITIES}
-      return mjw.make_data(self.mjm, nworld=worlds, **room)
+    if theirs := self._room.their_data:
+      sizes = {name: getattr(theirs, name) for name in _CAPACITIES}
+      return mjw.make_data(self.mjm, nworld=worlds, **sizes)
     return mjw.make_data(
       self.mjm,
       nworld=worlds,
-      nconmax=self._nconmax,
-      njmax=self._njmax,
-      njmax_nnz=self._njmax * self.mjm.nv if self._whole_jacobian else None,
+      nconmax=self._room.nconmax,
+      njmax=self._room.njmax,
+      njmax_nnz=self._room.njmax * self.mjm.nv
+      if self._whole_jacobian
+      else None,
     )
 
   def _load(self, states: states_lib.States) -> mjw.Data:
     """Returns fresh data with a world in each state."""
     d = self._new_data(len(states))
     warp_data.put(d, states.parts)
-    if self._their_data and states.worlds:
-      warp_data.copy_static(self.mjm, self._their_data, states.worlds.number, d)
+    if self._room.their_data and states.worlds:
+      warp_data.copy_static(
+        self.mjm, self._room.their_data, states.worlds.number, d
+      )
     return d
 
   def _until_it_fits(self, run: Callable[[], backend.Output]) -> backend.Output:
-    """Doubles our own capacities while they overflow; the user's stay."""
-    for _ in range(_MOST_DOUBLINGS):
-      with self._running() as printed:
-        result = run()
-      assert result.overflow is not None
-      for _, message, bit in _OVERFLOWS:
-        result.overflow[:] |= int(bit) * (message in printed.getvalue())
-      bits = int(np.bitwise_or.reduce(result.overflow, axis=None))
-      if bits & Overflow.CONTACTS and not self.options.nconmax:
-        self._nconmax *= 2
-      elif bits & Overflow.ROWS and not self.options.njmax:
-        self._njmax *= 2
-      else:
-        break
-    return result
-
-  def _overflow(self, d: mjw.Data) -> np.ndarray:
-    bits = int(Overflow.ROWS) * (d.nefc.numpy() > d.njmax)
-    if max(d.nacon.numpy()[0], d.ncollision.numpy()[0]) > d.naconmax:
-      bits |= int(Overflow.CONTACTS)
-    if self.options.nconmax and not self._their_data:
-      # worlds share one pool, which a batch of this one state would overflow
-      used = np.bincount(warp_data.contact_worlds(d), minlength=d.nworld)
-      bits |= int(Overflow.CONTACTS) * (used > self.options.nconmax)
-    if hasattr(d, 'overflow'):
-      bits |= reported(d.overflow.numpy())
-    return bits
+    return self._room.until_it_fits(run, self._running)
 
   def evaluate(self, states: states_lib.States, step: bool) -> Record:
     return self._until_it_fits(lambda: self._evaluate(states, step))
@@ -269,11 +192,11 @@ class Backend(backend.Backend):
 
     dense, d = self._poison.run(run)
     record = warp_data.record(self.mjm, d, states, dense)
-    overflow = self._overflow(d)
+    overflow = self._room.overflow(d)
     if step and not together:
       d = self._load(states)
       mjw.step(m, d)
-      overflow |= self._overflow(d)
+      overflow |= self._room.overflow(d)
     for name in states.only(batch.STEPPED) if step else ():
       record.arrays[f'step.{name}'] = warp_data.host(getattr(d, name))
     return record.replace(overflow=overflow)
@@ -334,7 +257,7 @@ class Backend(backend.Backend):
     contacts = np.maximum(result.pop('nacon'), result.pop('ncollision'))
     bits = int(Overflow.CONTACTS) * (contacts > d.naconmax)
     bits |= int(Overflow.ROWS) * (result.pop('nefc') > d.njmax)
-    bits |= reported(result.pop('overflow', np.zeros_like(bits)))
+    bits |= room.reported(mjw, result.pop('overflow', np.zeros_like(bits)))
     return Trajectory(result, bits[:, 0])
 
 
@@ -362,7 +285,7 @@ class _Run(backend.Run):
     result = {
       n: warp_data.host(getattr(d, n)) for n in self._names if hasattr(d, n)
     }
-    return {**result, 'overflow': self._owner._overflow(d)}
+    return {**result, 'overflow': self._owner._room.overflow(d)}
 
   def sensed(self) -> batch.Batch:
     names = {*pipeline.observed(self._owner.mjm)} & {*Trajectory.OBSERVED}
@@ -373,12 +296,3 @@ class _Run(backend.Run):
     parts = (self._d, self._d.contact, self._d.efc)
     arrays = (value for part in parts for value in vars(part).values())
     return sum(each.capacity for each in arrays if isinstance(each, wp.array))
-
-
-def reported(flags: np.ndarray) -> np.ndarray:
-  """Translates Data.overflow to the bits of Overflow."""
-  bits = np.zeros(flags.shape, int)
-  for name, _, bit in _OVERFLOWS:
-    flag = int(getattr(getattr(mjw, 'OverflowType', None), name, 0))
-    bits |= int(bit) * (flags & flag != 0)
-  return bits

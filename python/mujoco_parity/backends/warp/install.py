@@ -4,7 +4,7 @@ from mujoco_parity.backends import installs
 
 # This MJWarp sets no upper bound on Warp, and a newer one cannot compile it.
 NEEDS_OLD_WARP = (3, 10)
-_OLD_WARP = 'warp-lang==1.14.0'
+OLD_WARP = 'warp-lang==1.14.0'
 _PATCH_RELEASES = ((4, 0, 1),)
 
 
@@ -16,7 +16,7 @@ class Package(installs.Package):
   def requirements(self, version: installs.Version) -> list[str]:
     if version in _PATCH_RELEASES:
       return [f'{self.name}=={installs.text(version)}']
-    old = [_OLD_WARP] if version[:2] == NEEDS_OLD_WARP else []
+    old = [OLD_WARP] if version[:2] == NEEDS_OLD_WARP else []
     return super().requirements(version) + old
 
 

@@ -1,0 +1,1 @@
+"""MJX on its own copy of MJWarp."""

@@ -1,0 +1,44 @@
+"""Shows a batched mjx.Data in the shape of MJWarp's own Data."""
+
+import dataclasses
+import types
+from typing import Any
+
+import jax
+import numpy as np
+
+
+class _Array:
+  """The little of a Warp array that reading a record takes."""
+
+  device = types.SimpleNamespace(is_cpu=False)  # nothing can write to it
+
+  def __init__(self, values: Any) -> None:
+    self._values = values
+    self.size = values.size
+
+  def __getitem__(self, index: Any) -> '_Array':
+    # on the host, since JAX would compile each new slice
+    return _Array(self.numpy()[index])
+
+  def numpy(self) -> np.ndarray:
+    return np.asarray(self._values)
+
+
+def of(d: Any) -> Any:
+  """Returns the view; MJX names a field of a part `part__field`."""
+  view = types.SimpleNamespace()
+  for owner in (d, d._impl):
+    for field in dataclasses.fields(owner):
+      part, _, name = field.name.rpartition('__')
+      holder = view
+      if part:
+        holder = vars(view).setdefault(part, types.SimpleNamespace())
+      value = getattr(owner, field.name)
+      setattr(
+        holder, name, _Array(value) if isinstance(value, jax.Array) else value
+      )
+  view.nworld = len(d.qpos)
+  # the wrapper loses this flag of a step; without groups, it changes nothing
+  view.island_order = hasattr(view, 'island_groups')
+  return view
