@@ -34,7 +34,7 @@ def _hopper(sensors=''):
 class MjxOnWarpTest(absltest.TestCase):
   def test_it_matches_at_every_level(self):
     result = fixture.check(_hopper(), backend='mjx_warp')
-    self.assertEqual(result.verdict, 'match', fixture.lines(result))
+    self.assertEqual(result.verdict, 'match', str(fixture.lines(result)))
     self.assertEmpty(result.coverage.stages_not_judged)
     self.assertGreater(result.ledger['rollout.sensordata'].passed, 0)
 
@@ -67,7 +67,7 @@ class SimulationTest(parameterized.TestCase):
     mjm = _hopper()
     m, d = simulations.on_mjx(mjm, 4, impl=impl, **_ROOM[impl])
     (result,) = mujoco_parity.check_simulation(mjm, m, d).results
-    self.assertEqual(result.verdict, 'match', fixture.lines(result))
+    self.assertEqual(result.verdict, 'match', str(fixture.lines(result)))
     self.assertEqual((result.backend, result.worlds), (backend, 4))
 
     # an engine that takes the model's own friction in every world

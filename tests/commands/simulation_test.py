@@ -50,15 +50,17 @@ def _check(*simulation, **options):
 
 
 def _engine_with(change):
-  """Patches MJWarp so that each step runs on a changed copy of the model."""
-  step = mjw.step
+  """Patches MJWarp so that it runs on a changed copy of the model."""
 
-  def patched(m, d):
+  def patched(call, m, d):
     m = warp_worlds.shallow_copy(m)
     change(m, d)
-    step(m, d)
+    call(m, d)
 
-  return mock.patch.object(mjw, 'step', patched)
+  calls = {'step': mjw.step, 'forward': mjw.forward}
+  return mock.patch.multiple(
+    mjw, **{name: functools.partial(patched, f) for name, f in calls.items()}
+  )
 
 
 def _reads_neighbour(name, world):
@@ -81,7 +83,7 @@ def _contents(*owners):
 
 class SimulationTest(parameterized.TestCase):
   def assertMatches(self, result):
-    self.assertEqual(result.verdict, 'match', fixture.lines(result))
+    self.assertEqual(result.verdict, 'match', '\n'.join(fixture.lines(result)))
 
   def test_randomized_worlds_match_and_are_left_unchanged(self):
     mjm, m, d = _humanoid()
@@ -193,6 +195,8 @@ class SimulationTest(parameterized.TestCase):
     mjm, m, d = _humanoid()
     m = warp_worlds.shallow_copy(m)
     m.opt.iterations = 1
+    d = copy.copy(d)
+    d.qacc_warmstart = wp.full_like(d.qacc_warmstart, 100.0)
     finding = _check(mjm, m, d, levels=(1, 2)).findings[0]
     self.assertEqual(finding.stage, 'solver')
     self.assertEqual(finding.measures['reference_iterations'], 1)

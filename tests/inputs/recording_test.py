@@ -41,6 +41,7 @@ class RecordingTest(absltest.TestCase):
     super().setUp()
     self.mjm = fixture.example('arm')
     self.states = _physics(self.mjm)
+    self.motion = self.states[..., : self.mjm.nq + self.mjm.nv]
 
   def _dump(self, states):
     path = os.path.join(self.create_tempdir(), 'nan_dump_latest.npz')
@@ -54,7 +55,7 @@ class RecordingTest(absltest.TestCase):
       self.states, np.cumsum([self.mjm.nq, self.mjm.nv]), 2
     )
     named = _check({'qpos': qpos, 'qvel': qvel, 'time': np.arange(5.0)})
-    bare = _check(self.states)
+    bare = _check(self.motion)
     for result in (named, bare):
       self.assertEqual((result.verdict, result.states), ('match', 15))
       self.assertEqual(result.worlds, 3)
@@ -64,12 +65,12 @@ class RecordingTest(absltest.TestCase):
 
   def test_a_fault_names_its_world(self):
     variant = fixture.variant(self.mjm, 'dof_damping', slice(None), scale=1.1)
-    finding = _check(self.states[:1, :2], backend_model=variant).findings[0]
+    finding = _check(self.motion[:1, :2], backend_model=variant).findings[0]
     # world 0 is at rest
     self.assertEqual((finding.stage, finding.world), ('passive', 1))
 
   def test_steps_takes_whole_batches_from_the_end(self):
-    judged = _check(self.states, steps=3, levels=(1,))._detail.states
+    judged = _check(self.motion, steps=3, levels=(1,))._detail.states
     np.testing.assert_array_equal(
       judged['qpos'], np.float32(self.states[-1, :, : self.mjm.nq])
     )
