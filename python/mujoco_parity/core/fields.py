@@ -158,7 +158,8 @@ FIELDS = (
   _F('bias', 'qfrc_bias', 'dof', FORCE, 8, 'bias'),
 
   _F('smooth', 'qfrc_smooth', 'dof', FORCE, 8, 'applied'),
-  _F('smooth', 'qacc_smooth', 'dof', ACCELERATION, follows=_SMOOTH[:1],
+  _F('smooth', 'qacc_smooth', 'dof', ACCELERATION, 8, 'unseen_forces',
+     _SMOOTH[:1],
      restates=('qfrc_smooth', 'qacc_smooth.residual')),
   _F('smooth', 'qacc_smooth.residual', 'dof', FORCE, 32, 'smooth_force',
      _SMOOTH[:2]),

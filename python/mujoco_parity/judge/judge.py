@@ -76,10 +76,10 @@ def _whole_stages(judge: Judge, given: Record) -> frozenset[str]:
   if judge.depth == staged.Depth.POSES:
     return frozenset(fields.STAGES) - {'kinematics', 'mass', 'collision'}
   whole = set()
-  if judge.depth < staged.Depth.FULL or given.rows is None:
-    whole.add('solver')
-  if 'solver' in whole or 'qacc' not in given.arrays:
-    whole.add('sensors')
+  # without qacc, nothing tells how near the optimum the solver stopped
+  unseen = given.rows is None or 'qacc' not in given.arrays
+  if judge.depth < staged.Depth.FULL or unseen:
+    whole |= {'solver', 'sensors'}
   one_pass = pipeline.step_keeps_forward(judge.mjm)
   if not (one_pass and solver.has_balance(given.arrays)):
     whole.add('integrator')

@@ -191,10 +191,23 @@ class Terms:
     spin = self._inertial(speed) * pooled_by(speed, mjm.dof_treeid)
     return (mjm.body_subtreemass[mjm.dof_bodyid] * fall + spin) / 4
 
+  @functools.cached_property
+  def _lacking(self) -> np.ndarray:
+    """The terms of the forces that MuJoCo's own must stand in for."""
+    size = np.zeros_like(self._ref['qfrc_smooth'])
+    for name, terms in (
+      ('qfrc_bias', self.bias),
+      ('qfrc_passive', self.passive),
+      ('qfrc_actuator', self.joint_actuator),
+    ):
+      if name not in self._given:
+        size += terms('dof')
+    return size
+
   def applied(self, kind: str) -> np.ndarray:
     parts = ('qfrc_passive', 'qfrc_bias', 'qfrc_smooth')
     largest = np.abs([self._ref[name] for name in parts]).max(axis=0)
-    return pooled_by(largest, self._mjm.dof_jntid)
+    return pooled_by(largest, self._mjm.dof_jntid) + self._lacking
 
   def _inertial(self, acceleration: np.ndarray) -> np.ndarray:
     """The backward error of a Cholesky solve, within each tree."""
@@ -205,11 +218,17 @@ class Terms:
   def smooth_force(self, kind: str) -> np.ndarray:
     return self._inertial(self._ref['qacc_smooth'])
 
+  def unseen_forces(self, kind: str) -> np.ndarray:
+    """What the forces that a record lacks do to an acceleration."""
+    # an entry of the inverse of M is at most the root of two on its diagonal
+    root = np.sqrt(self._mjm.dof_invweight0)
+    return root * pooled_by(root * self._lacking, self._mjm.dof_treeid)
+
   def acceleration(self, kind: str) -> np.ndarray:
     """The solver walks from its warm start or from the smooth acceleration."""
     ref, start = self._ref, self._state['qacc_warmstart']
     sizes = np.abs([ref['qacc'], ref['qacc_smooth'], start])
-    return sizes.max(axis=0)
+    return np.maximum(sizes.max(axis=0), self.unseen_forces(kind))
 
   def constraint_force(self, kind: str) -> np.ndarray:
     return self._inertial(self.acceleration(kind))
