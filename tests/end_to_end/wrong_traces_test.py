@@ -299,6 +299,22 @@ class PartialTest(traces.TestCase):
       with self.subTest(kept=kept):
         self.assert_verdict(self.check(_model(name), arrays), 'match')
 
+  def test_and_so_do_any_that_mjwarp_wrote(self):
+    folder, rng = fixture.ROOT / 'tests' / 'released', np.random.default_rng(0)
+    with np.load(folder / 'trace.npz') as stored:
+      sound = dict(stored)
+    header = json.loads(str(sound.pop('header')))
+    for share in np.linspace(0.05, 0.95, 80):
+      arrays = {
+        name: values
+        for name, values in sound.items()
+        if not name.startswith('output/') or rng.random() < share
+      }
+      arrays['output/xanchor'] = sound['output/xanchor']
+      with self.subTest(kept=[each for each in arrays if 'output' in each]):
+        result = self.check(folder / 'sink.xml', arrays, header)
+        self.assert_verdict(result, 'match')
+
 
 if __name__ == '__main__':
   absltest.main()
