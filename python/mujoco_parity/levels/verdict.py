@@ -87,7 +87,7 @@ def run(
     _detail=results.Detail(
       setup.mjm,
       states,
-      {s: ledger.error(s) for s in fields.STAGES if ledger.status(s).any()},
+      _errors(ledger),
       ledger.facts.ambiguous,
       outcome.tracks if outcome else {},
     ),
@@ -216,6 +216,16 @@ def _reason(
   if not any(ledger.status(stage).any() for stage in fields.STAGES):
     return 'nothing could be judged', None
   return None, None
+
+
+def _errors(ledger: Ledger) -> dict[str, np.ndarray]:
+  """Returns each stage's errors; a state that follows must not look passed."""
+  follows = ledger_lib.Status.FOLLOWS
+  return {
+    stage: np.where(status == follows, np.nan, ledger.error(stage))
+    for stage in fields.STAGES
+    if (status := ledger.status(stage)).any()
+  }
 
 
 def _notes(setup: comparison_lib.Setup, ledger: Ledger) -> Iterator[str]:
