@@ -39,7 +39,8 @@ def _sound(name='sensed'):
 class OutputTest(traces.TestCase):
   @parameterized.product(
     name=(
-      'cvel cdof_dot cacc cfrc_ext cfrc_int subtree_linvel subtree_angmom energy'
+      'cvel cdof_dot cacc cfrc_ext cfrc_int subtree_linvel subtree_angmom '
+      'energy'
     ).split(),
     fault=[1.01, -1, np.nan],
   )

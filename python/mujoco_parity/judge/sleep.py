@@ -27,7 +27,7 @@ def _within(flags: np.ndarray, back: int, ahead: int, pad: bool) -> np.ndarray:
   windows = np.lib.stride_tricks.sliding_window_view(
     padded, back + ahead + 1, axis=0
   )
-  return windows.any(axis=2)
+  return np.asarray(windows.any(axis=2))
 
 
 def _before(values: np.ndarray, steps: int = 1) -> np.ndarray:
