@@ -209,7 +209,7 @@ class CatalogueTest(parameterized.TestCase):
   )
   def test_contact_cap(self, floor, count, cause):
     text = _scene(floor=floor, geom=_BOX)
-    self.assertEqual(_check(text, cpu.Backend).verdict, 'match')
+    self.assertEmpty(_check(text, cpu.Backend).findings)
     result = _check(text, cpu.faulty(record=_keeping(count)))
     self.assertEqual(result.findings[0].field, 'contact.count')
     self.assertEqual(_cause(result), cause)
