@@ -50,7 +50,8 @@ def further(
 ) -> Iterator[Trajectory]:
   """Yields shadows that err by as much as a sound backend may in a step.
 
-  Every other one also stops its solver where float32 does.
+  Each starts from a pose within rounding, which can decide in which step a
+  contact begins. Every other one also stops its solver where float32 does.
 
   Args:
     mjm: the model.
@@ -61,7 +62,8 @@ def further(
   models[1].opt.tolerance = max(mjm.opt.tolerance, solver.FLOAT32_TOLERANCE)
   engines = [evaluator.installed(each) for each in models]
   for seed in range(1, _FURTHER + 1):
-    yield _perturbed(mjm, engines[seed % 2], plan, reference, seed, SAFETY**2)
+    moved = plan.replace(shadows_lib.within_rounding(dict(plan.parts), seed))
+    yield _perturbed(mjm, engines[seed % 2], moved, reference, seed, SAFETY**2)
 
 
 def _perturbed(
