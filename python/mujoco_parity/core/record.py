@@ -109,10 +109,15 @@ class Trajectory:
   def __getitem__(self, name: str) -> np.ndarray:
     return self.after[name]
 
+  def take(self, steps: slice) -> 'Trajectory':
+    return Trajectory(batch.take(self.after, steps), self.overflow[steps])
+
   def first(self, steps: int) -> 'Trajectory':
-    return Trajectory(
-      batch.take(self.after, slice(steps)), self.overflow[:steps]
-    )
+    return self.take(slice(steps))
+
+  def then(self, later: 'Trajectory') -> 'Trajectory':
+    after = {k: np.concatenate([self[k], later[k]]) for k in later.after}
+    return Trajectory(after, np.concatenate([self.overflow, later.overflow]))
 
   def visited(self, plan: States) -> States:
     """Returns the state before each step, given the plan that was followed."""

@@ -53,6 +53,12 @@ class Drift:
     """Returns the number of steps within the threshold."""
     return int(np.append(self.distance(run) > THRESHOLD, True).argmax())
 
+  def jump(self) -> int:
+    """Returns the step in which the backend's velocity leaves most abruptly."""
+    away = self.distance(self._theirs, 'qvel')[: self.horizon(self._theirs) + 1]
+    away = np.nan_to_num(away, posinf=0) + allowances.EPSILON
+    return int((away / np.maximum.accumulate([away[0], *away[:-1]])).argmax())
+
   def is_explained(self) -> bool:
     """Whether the shadows so far leave nothing to report."""
     return not any(len(each.excess) for each in self.accounts().values())

@@ -90,7 +90,7 @@ def run(
   explained = explained or any(map(moves_the_state, closer))
   other_model = passed_down is not None and passed_down.facts.other_model.any()
   if not (explained or other_model):
-    for other in rollouts.further(mjm, plan, reference):
+    for other in rollouts.further(mjm, plan, reference, open_loop.jump()):
       if open_loop.is_explained():
         break
       open_loop.add(other)

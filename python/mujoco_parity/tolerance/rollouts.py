@@ -46,24 +46,30 @@ def shadow(
 
 
 def further(
-  mjm: mujoco.MjModel, plan: States, reference: Trajectory
+  mjm: mujoco.MjModel, plan: States, reference: Trajectory, jump: int = 0
 ) -> Iterator[Trajectory]:
   """Yields shadows that err by as much as a sound backend may in a step.
 
-  Each starts from a pose within rounding, which can decide in which step a
-  contact begins. Every other one also stops its solver where float32 does.
+  Each has its pose moved within rounding once, since that can decide in which
+  step a contact begins. Every other one stops its solver where float32 does.
 
   Args:
     mjm: the model.
     plan: what to roll out.
     reference: MuJoCo's own rollout of it.
+    jump: the step at which half of them are moved; the others are at the first.
   """
   models = [shadows_lib.rounded(mjm) for _ in range(2)]
   models[1].opt.tolerance = max(mjm.opt.tolerance, solver.FLOAT32_TOLERANCE)
   engines = [evaluator.installed(each) for each in models]
   for seed in range(1, _FURTHER + 1):
-    moved = plan.replace(shadows_lib.within_rounding(dict(plan.parts), seed))
-    yield _perturbed(mjm, engines[seed % 2], moved, reference, seed, SAFETY**2)
+    # a state does not say which trees sleep, so that rollout cannot be resumed
+    start = 0 if seed % 4 < 2 or pipeline.sleeps(mjm) else jump
+    rest = reference.visited(plan).take(slice(start, None))
+    rest = rest.replace(shadows_lib.within_rounding(dict(rest.parts), seed))
+    usual = reference.take(slice(start, None))
+    run = _perturbed(mjm, engines[seed % 2], rest, usual, seed, SAFETY**2)
+    yield reference.first(start).then(run)
 
 
 def _perturbed(
