@@ -13,6 +13,8 @@ USAGE = 'MODEL... [flags]    (MJCF, URDF, .mjb, or a folder of them)'
 def define(values: flags.FlagValues) -> None:
   common.define_request(values)
   common.define_outputs(values)
+  text = 'Further stages, of reset, set_const and batch; or all.'
+  flags.DEFINE_list('also', [], text, flag_values=values)
   text = "Write the backend's outputs to an .npz, for --backend=trace:FILE."
   flags.DEFINE_string('save_trace', None, text, flag_values=values)
   text = 'Write a first file for --accept, with every finding, for review.'
@@ -31,6 +33,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   sources = models.expand(arguments)
   request = common.request(values, sources, 'write_accept', 'save_trace')
   request = dataclasses.replace(request, save_trace=values.save_trace)
+  request = dataclasses.replace(request, also=values.also)
   backends = api.backend_names(values.backend)
   if values.write_accept:
     accepted.require_new(values.write_accept)

@@ -43,6 +43,8 @@ def count(mjm: mujoco.MjModel, kind: str, columns: int) -> int:
     'tendon': mjm.ntendon,
     'actuator': getattr(mjm, 'nout', mjm.nu),
     'dof': mjm.nv,
+    'equality': mjm.neq,
+    'world': 1,
   }
   return sizes.get(kind, columns)
 
@@ -114,6 +116,14 @@ def describe(mjm: mujoco.MjModel, kind: str, index: int) -> Element:
 
   if kind == 'energy':
     return Element(('potential energy', 'kinetic energy')[index])
+  if kind == 'world':
+    return Element('the world')
+  if kind == 'history':  # the actuators' buffers come first, then the sensors'
+    starts = np.concatenate([mjm.actuator_historyadr, mjm.sensor_historyadr])
+    owner = int(np.where(starts <= index, starts, -1).argmax())
+    sensor = owner - len(mjm.actuator_historyadr)
+    kind, index = ('actuator', owner) if sensor < 0 else ('sensor', sensor)
+    return Element(f'{kind} {names.name(mjm, kind, index)}', kind, (index,))
 
   word = 'dof' if kind in ('dof', 'entry') else None
   if owners := _owners(mjm, kind):
@@ -173,7 +183,7 @@ def component(
     return _FREE[column - 3]
   if field.endswith(('quat', 'mat', 'inertia', 'moment', 'cdof', 'friction')):
     return f'[{column}]'
-  if field.endswith(('frame', 'solref', 'solimp')):
+  if field.endswith(('frame', 'solref', 'solimp', 'eq_data', 'prm', 'aabb')):
     return f'[{column}]'
   if owners := _owners(mjm, kind):
     siblings = np.flatnonzero(owners[1] == owners[1][index])

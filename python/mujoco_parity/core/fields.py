@@ -1,5 +1,6 @@
 """The stages, and every field that is compared."""
 
+from collections.abc import Container
 import dataclasses
 from typing import NamedTuple
 
@@ -25,6 +26,8 @@ _STAGES = {
   'rollout': '',
 }
 STAGES = tuple(_STAGES)
+# the stages of other calls than a step, which run only if they are asked for
+ALSO = ('reset', 'set_const', 'batch')
 
 
 class Fixed(NamedTuple):
@@ -229,7 +232,80 @@ FIELDS = (
 )
 # fmt: on
 
-BY_NAME = {field.name: field for field in FIELDS}
+# What a reset sets, and the kind of its elements: the state, and the results
+# that describe the last solve or that a policy reads.
+# fmt: off
+RESET = {
+  'time': 'clock', 'qpos': 'coordinate', 'qvel': 'dof', 'act': 'activation',
+  'history': 'history', 'plastic': 'slot', 'qacc_warmstart': 'dof',
+  'plugin_state': 'slot', 'ctrl': 'slot', 'qfrc_applied': 'dof',
+  'xfrc_applied': 'body', 'eq_active': 'equality', 'mocap_pos': 'slot',
+  'mocap_quat': 'slot', 'userdata': 'slot', 'tree_asleep': 'tree',
+  'qacc': 'dof', 'qfrc_constraint': 'dof', 'act_dot': 'activation',
+  'sensordata': 'reading', 'ncon': 'world', 'nefc': 'world',
+}
+_WHOLE_NUMBERS = ('eq_active', 'tree_asleep', 'ncon', 'nefc')
+
+
+def _copied(prefix: str) -> list[Field]:
+  return [
+    _F('reset', f'{prefix}.{name}', kind,
+       EXACT if name in _WHOLE_NUMBERS else PARAMETER, 4)
+    for name, kind in RESET.items()
+  ]
+
+
+def _stepped(stage: str, prefix: str) -> list[Field]:
+  qvel = (f'{prefix}.qvel',)
+  return [
+    _F(stage, f'{prefix}.time', 'clock', POSE, 2),
+    _F(stage, f'{prefix}.qvel', 'dof', VELOCITY),
+    _F(stage, f'{prefix}.qpos', 'coordinate', POSE, 4, follows=qvel),
+    _F(stage, f'{prefix}.act', 'activation', POSE),
+    _F(stage, f'{prefix}.sensordata', 'reading', FORCE, follows=qvel),
+  ]
+
+
+def _constant(name: str, kind: str, table: Fixed, epsilons: float) -> Field:
+  return _F('set_const', f'set_const.{name}', kind, table, epsilons)
+
+
+ALSO_FIELDS = (
+  *_copied('reset.fresh'),
+  *_copied('reset'),
+  *_stepped('reset', 'reset.step'),
+  *_copied('reset.others'),
+  _F('reset', 'reset.others.contact', 'world', PARAMETER, 4,
+     follows=('reset.others.ncon',)),
+  *_stepped('reset', 'reset.others.step'),
+
+  _constant('body_subtreemass', 'body', MASS, 16),
+  _constant('geom_rbound', 'geom', POSE, 8),
+  _constant('geom_aabb', 'geom', POSE, 8),
+  _constant('geom_fluid', 'geom', FORCE, 64),
+  _constant('eq_data', 'equality', POSE, 32),
+  _constant('tendon_length0', 'tendon', POSE, 32),
+  _constant('tendon_lengthspring', 'tendon', POSE, 32),
+  _constant('actuator_length0', 'actuator', POSE, 32),
+  _constant('flexedge_length0', 'slot', POSE, 32),
+  _constant('dof_length', 'dof', POSE, 32),
+  _constant('cam_pos0', 'camera', POSE, 32),
+  _constant('cam_poscom0', 'camera', POSE, 32),
+  _constant('cam_mat0', 'camera', POSE, 64),
+  _constant('meaninertia', 'world', MASS, 64),
+  _constant('dof_invweight0', 'dof', PARAMETER, 16),
+  _constant('body_invweight0.linear', 'body', PARAMETER, 16),
+  _constant('body_invweight0.angular', 'body', PARAMETER, 16),
+  _constant('tendon_invweight0', 'tendon', PARAMETER, 64),
+  _constant('flexedge_invweight0', 'slot', PARAMETER, 64),
+  _constant('actuator_acc0', 'actuator', PARAMETER, 64),
+  _constant('actuator_biasprm', 'actuator', PARAMETER, 16),
+
+  *_stepped('batch', 'batch'),
+)
+# fmt: on
+
+BY_NAME = {field.name: field for field in (*FIELDS, *ALSO_FIELDS)}
 
 # Arrays of mjData that a backend may have too, and that are not compared. Most
 # are intermediate results, whose faults show in what is computed from them.
@@ -246,6 +322,11 @@ _ON_DEMAND = {
   'subtreeVel': 'SUBTREELINVEL SUBTREEANGMOM',
   'rnePostConstraint': 'ACCELEROMETER FORCE TORQUE FRAMELINACC FRAMEANGACC',
 }
+
+
+def among(names: Container[str]) -> list[Field]:
+  """Returns the fields that have these names, in the order of the table."""
+  return [field for name, field in BY_NAME.items() if name in names]
 
 
 def _is_called(mjm: mujoco.MjModel, call: str) -> bool:

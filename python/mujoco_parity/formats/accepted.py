@@ -86,9 +86,23 @@ class Accepted:
           )
         yield f'{finding.field}: {element} {problem}'
 
-  def stale(self, findings: Sequence[results.Finding]) -> Iterator[str]:
-    """Names the entries that none of the findings needs."""
-    for entry in self.entries:
+  def within(self, judged: Sequence[fields.Field]) -> 'Accepted':
+    """Returns the entries that are about one of some fields."""
+    return Accepted(
+      tuple(
+        entry
+        for entry in self.entries
+        if any(_matches(entry.field, field.name) for field in judged)
+      )
+    )
+
+  def stale(
+    self,
+    findings: Sequence[results.Finding],
+    judged: Sequence[fields.Field] = fields.FIELDS,
+  ) -> Iterator[str]:
+    """Names the entries for judged fields that none of the findings needs."""
+    for entry in self.within(judged).entries:
       if not any(entry.names(f.field, e) for f in findings for e in f.elements):
         yield (
           f'stale accepted entry: no difference in {entry.field} was found '

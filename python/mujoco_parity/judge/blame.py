@@ -29,7 +29,7 @@ def settle(ledger: Ledger, accepted: Accepted) -> Ledger:
   # by field, the excesses that what is computed from them may blame
   blamable: dict[str, np.ndarray] = {}
   poisoned = np.zeros(len(ledger.states), bool)
-  for field in (each for each in fields.FIELDS if each.name in ledger.accounts):
+  for field in fields.among(ledger.accounts):
     account = ledger.accounts[field.name]
     excess = account.excess.copy()
     settled[field.name] = dataclasses.replace(account, excess=excess)

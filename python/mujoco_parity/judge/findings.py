@@ -32,7 +32,7 @@ def of(
     accepted: what it was settled under.
   """
   found = []
-  for field in (each for each in fields.FIELDS if each.name in ledger.accounts):
+  for field in fields.among(ledger.accounts):
     excess = ledger.accounts[field.name].excess
     varieties = elements.variety(ledger.mjm, field.kind, excess['element'])
     for status in (Status.FAILED, Status.ACCEPTED):

@@ -26,7 +26,7 @@ def stages(
 ) -> tuple[results.Stage, ...]:
   """Returns each stage that was compared, given the findings that stand."""
   listed = []
-  for name in fields.STAGES[:-1]:
+  for name in (*fields.STAGES[:-1], *fields.ALSO):
     status = ledger.status(name)
     if not status.any():
       continue

@@ -30,7 +30,7 @@ def _suite(result: results.Result) -> ElementTree.Element:
   }
   run |= {'rollout'} if result.rollout else set()
   listed = run | set(result.coverage.stages_not_judged)
-  for stage in filter(listed.__contains__, fields.STAGES):
+  for stage in filter(listed.__contains__, fields.STAGES + fields.ALSO):
     element = case(stage)
     open_ = [
       f for f in result.findings if f.stage == stage and f.accepted is None

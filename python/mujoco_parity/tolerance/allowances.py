@@ -111,6 +111,20 @@ CHAOS = _define(
   '0.001; sleep as in MuJoCo or a shadow, within 10 steps',
   'each step of the rollout must pass by itself',
 )
+SCATTER = _define(
+  'scatter',
+  'the steps of `reset` and `batch`',
+  "8 times the change in the backend's own step when its state moves by one "
+  'float32 step',
+  "table(x) + 0.01 of the field's largest value in the state",
+)
+INVERSE_INERTIA = _define(
+  'inverse_inertia',
+  'the constants of `set_const` that are computed from M',
+  '8 eps c |x|, where c is the largest product of the terms summed into a '
+  "diagonal entry of M and that entry of M's inverse",
+  '0.01 |x|',
+)
 TAIL = _define(
   'tail',
   'all but whole numbers',

@@ -36,6 +36,7 @@ def check(
   shadow: str = 'auto',
   accept: files.PathLike | None = None,
   save_trace: files.PathLike | None = None,
+  also: str | Sequence[str] = (),
 ) -> envelope.Report:
   """Compares backends with CPU MuJoCo on one model.
 
@@ -59,6 +60,7 @@ def check(
     shadow: 'auto', 'native' or 'emulated'.
     accept: a file of accepted differences.
     save_trace: where to write the backend's outputs, for 'trace:FILE'.
+    also: further stages, of 'reset', 'set_const' and 'batch'; or 'all'.
 
   Returns:
     The report, with one result for each backend.
@@ -85,6 +87,7 @@ def check(
     shadow=shadow,
     accept=accept,
     save_trace=save_trace,
+    also=also.split(',') if isinstance(also, str) else also,
   )
   if save_trace is not None and len(names) > 1:
     raise errors.InputError('save_trace takes one backend')

@@ -10,6 +10,7 @@ from mujoco_parity import errors
 from mujoco_parity import files
 from mujoco_parity import progress
 from mujoco_parity.backends import backend
+from mujoco_parity.backends import refusals
 from mujoco_parity.backends import registry
 from mujoco_parity.backends.recorded import engine as recorded_lib
 from mujoco_parity.causes import catalogue
@@ -24,6 +25,8 @@ from mujoco_parity.inputs import user
 from mujoco_parity.levels import comparison as comparison_lib
 from mujoco_parity.levels import variants
 from mujoco_parity.levels import verdict
+from mujoco_parity.levels import warnings
+from mujoco_parity.levels.also import stages as also_lib
 from mujoco_parity.reference import evaluator
 from mujoco_parity.reference import native
 from mujoco_parity.report.html import replay
@@ -52,6 +55,7 @@ class Request:
   shadow: str = 'auto'
   accept: files.PathLike | None = None
   save_trace: files.PathLike | None = None
+  also: Sequence[str] = ()
   replay: bool = False  # whether to keep what the HTML page draws
 
   def __post_init__(self) -> None:
@@ -70,6 +74,7 @@ class Request:
         raise errors.InputError(
           f'{name} must be from 1 to {_MOST_STEPS}, not {value}'
         )
+    also_lib.require(self.also)
     if self.seed < 0:
       raise errors.InputError(f'seed must be 0 or more, not {self.seed}')
     given = [
@@ -167,9 +172,8 @@ class Job:
         recorded = name.startswith(trace.PREFIX)
         return self._check_trace(name) if recorded else self._check_live(name)
     except errors.InconclusiveError as error:
-      return results.Result(
-        self.label, name, results.INCONCLUSIVE, reason=str(error)
-      )
+      why = refusals.with_elements(self.variant, str(error))
+      return results.Result(self.label, name, results.INCONCLUSIVE, reason=why)
 
   def _check_live(self, name: str) -> results.Result:
     sample, path = self.sample(), self.request.save_trace
@@ -226,7 +230,10 @@ class Job:
       result, model_differences=differences, notes=result.notes + tuple(notes)
     )
     explained = tuple(catalogue.explain(comparison, f) for f in findings)
-    result = result.with_findings(explained)
+    result = warnings.add(comparison, result.with_findings(explained))
+    result = also_lib.add(
+      comparison, result, self.request.also, self.request.seed
+    )
     if self.request.replay:
       result = replay.attach(result, comparison.evaluate)
     return result

@@ -1,0 +1,94 @@
+"""What a training loop calls of an engine, besides its step."""
+
+from collections.abc import Collection, Mapping
+import importlib
+import importlib.util
+from typing import NamedTuple
+
+import numpy as np
+
+from mujoco_parity import errors
+from mujoco_parity.backends import backend
+from mujoco_parity.core import batch
+from mujoco_parity.core.states import States
+
+
+class UnsupportedError(errors.InconclusiveError):
+  """The engine has no such call, or we cannot reach it."""
+
+
+class Capacity(NamedTuple):
+  """A buffer's size for one world, if the user gives none, and what it needs."""
+
+  default: int
+  needed: int
+
+
+class Calls:
+  """The calls of one backend. Its folder overrides them in `calls.py`."""
+
+  def __init__(self, engine: backend.Backend) -> None:
+    self.engine = engine
+
+  def _lacks(self, what: str) -> UnsupportedError:
+    if not self.engine.LIVE:
+      return UnsupportedError('a trace cannot be run again')
+    return UnsupportedError(f'{self.engine.TRAITS.title} offers no {what}')
+
+  def start(self, states: States) -> backend.Run:
+    """Returns a run of exactly these worlds, which reads sensors if it can."""
+    if not self.engine.LIVE:
+      raise self._lacks('run')
+    return self.engine.start(states)
+
+  def fresh(self, worlds: int) -> backend.Run:
+    """Returns new data as the engine makes it.
+
+    Its `read` gives those of fields.RESET that the engine has; and `contact`,
+    the sum of each column of batch.CONTACT over a world's contacts.
+
+    Args:
+      worlds: how many it holds.
+    """
+    raise self._lacks('fresh data to look at')
+
+  def reset(self, run: backend.Run, worlds: np.ndarray) -> None:
+    """Resets the masked worlds of a run that `fresh` made."""
+    raise self._lacks('call that resets data')
+
+  def per_world(self) -> Collection[str]:
+    """Returns the fields of the model that `set_const` can be given."""
+    raise self._lacks('set_const')
+
+  def set_const(
+    self,
+    edits: Mapping[str, np.ndarray],
+    states: States,
+    constants: Collection[str],
+  ) -> batch.Batch:
+    """Edits a model of its own, and has the engine derive its constants.
+
+    Args:
+      edits: by name in mjModel, with a row a world.
+      states: what the worlds' data holds during the call.
+      constants: names in mjModel, or `meaninertia`.
+
+    Returns:
+      Those of the constants that the engine keeps, with a row a world.
+    """
+    raise self._lacks('set_const')
+
+  def capacities(self, states: States) -> dict[str, Capacity]:
+    """Returns the fixed buffers, by the name of the option that sizes each."""
+    del states
+    return {}
+
+
+def of(engine: backend.Backend) -> Calls:
+  """Returns the calls that a backend's folder defines, or else the plain ones."""
+  for cls in type(engine).__mro__:
+    folder = cls.__module__.rpartition('.')[0]
+    inside = folder.startswith(f'{__package__}.')
+    if inside and importlib.util.find_spec(f'{folder}.calls'):
+      return importlib.import_module(f'{folder}.calls').Calls(engine)
+  return Calls(engine)

@@ -1,0 +1,112 @@
+"""MJWarp's make_data, reset_data and set_const."""
+
+from collections.abc import Collection, Mapping
+import dataclasses
+
+import mujoco_warp as mjw
+import numpy as np
+import warp as wp
+
+from mujoco_parity.backends import backend
+from mujoco_parity.backends import calls
+from mujoco_parity.backends.warp import data as warp_data
+from mujoco_parity.backends.warp import engine as warp_engine
+from mujoco_parity.core import batch
+from mujoco_parity.core import fields
+from mujoco_parity.core.states import States
+
+
+class _Run(backend.Run):
+  """One Data, which stays as make_data left it until it is written."""
+
+  def __init__(self, engine: warp_engine.Backend, worlds: int) -> None:
+    self._engine = engine
+    with engine._running():
+      self.d = engine._new_data(worlds)
+
+  def write(self, parts: Mapping[str, np.ndarray]) -> None:
+    warp_data.put(self.d, parts)
+
+  def step(self, count: int = 1) -> None:
+    with self._engine._running():
+      for _ in range(count):
+        mjw.step(self._engine._m, self.d)
+
+  def read(self) -> batch.Batch:
+    d = self.d
+    found = {
+      name: warp_data.host(array)
+      for name in fields.RESET
+      if isinstance(array := getattr(d, name, None), wp.array) and array.size
+    }
+    contacts, _ = warp_data._constraints(self._engine.mjm, d)
+    return found | {
+      'ncon': batch.counts(contacts)[:, None],
+      'contact': np.nansum(contacts, axis=1, dtype=float),
+      'overflow': self._engine._overflow(d),
+    }
+
+
+class Calls(calls.Calls):
+  """MJWarp's own functions, on plain data."""
+
+  engine: warp_engine.Backend
+
+  def start(self, states: States) -> _Run:
+    run = self.fresh(len(states))
+    run.write(states.parts)
+    return run
+
+  def fresh(self, worlds: int) -> _Run:
+    return _Run(self.engine, worlds)
+
+  def reset(self, run: backend.Run, worlds: np.ndarray) -> None:
+    assert isinstance(run, _Run)
+    with self.engine._running():
+      mask = None if worlds.all() else wp.array(worlds, dtype=bool)
+      mjw.reset_data(self.engine._m, run.d, mask)
+
+  def per_world(self) -> Collection[str]:
+    return [
+      field.name
+      for field in dataclasses.fields(mjw.Model)
+      if tuple(getattr(field.type, 'shape', ()))[:1] == ('*',)
+    ]
+
+  def set_const(
+    self,
+    edits: Mapping[str, np.ndarray],
+    states: States,
+    constants: Collection[str],
+  ) -> batch.Batch:
+    count, per_world = len(states), self.per_world()
+    d = self.start(states).d
+    with self.engine._running():
+      # every field, since the call writes each world's row of those it derives
+      m = mjw.put_model(self.engine.mjm, dict.fromkeys(per_world, count))
+      meaninertia = self.engine.mjm.stat.meaninertia
+      m.stat.meaninertia = wp.full(count, meaninertia, dtype=float)
+      for name, values in edits.items():
+        warp_data.assign(getattr(m, name), values)
+      mjw.set_const(m, d)
+
+    found = {'meaninertia': warp_data.host(m.stat.meaninertia)}
+    for name in constants:
+      if isinstance(array := getattr(m, name, None), wp.array) and array.size:
+        values = warp_data.host(array)
+        shared = name not in per_world
+        found[name] = np.tile(values.ravel(), (count, 1)) if shared else values
+    return found
+
+  def capacities(self, states: States) -> dict[str, calls.Capacity]:
+    d = self.start(states).d
+    with self.engine._running():
+      plain = mjw.make_data(self.engine.mjm)
+      mjw.forward(self.engine._m, d)
+    contacts = np.bincount(warp_data.contact_worlds(d), minlength=1).max()
+    # the broad phase's pairs share the contacts' capacity
+    pairs = -(-int(d.ncollision.numpy()[0]) // d.nworld)
+    return {
+      'nconmax': calls.Capacity(plain.naconmax, max(int(contacts), pairs)),
+      'njmax': calls.Capacity(plain.njmax, int(d.nefc.numpy().max())),
+    }

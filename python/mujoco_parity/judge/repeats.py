@@ -1,0 +1,145 @@
+"""Judges numbers that a backend should copy, and steps that it should repeat."""
+
+from collections.abc import Callable
+
+import mujoco
+import numpy as np
+
+from mujoco_parity.core import batch
+from mujoco_parity.core import fields
+from mujoco_parity.core.ledger import Account
+from mujoco_parity.core.record import Record
+from mujoco_parity.core.states import States
+from mujoco_parity.judge import dense
+from mujoco_parity.tolerance import allowances
+from mujoco_parity.tolerance import shadows
+from mujoco_parity.tolerance import solver
+
+# one step of the backend from each state, on fresh data
+Step = Callable[[States], batch.Batch]
+
+
+class _Pair:
+  """The fields PREFIX.NAME of two results, either of which may have a NaN."""
+
+  def __init__(
+    self,
+    mjm: mujoco.MjModel,
+    prefix: str,
+    expected: batch.Batch,
+    found: batch.Batch,
+    fine: Callable[[str], bool],
+  ) -> None:
+    self.compared: dict[str, dense.Dense] = {}
+    self._void: dict[str, np.ndarray] = {}
+    for name in (each for each in expected if each in found):
+      if (field := fields.BY_NAME.get(f'{prefix}.{name}')) is None:
+        continue
+      one, other = expected[name].astype(float), found[name].astype(float)
+      bad = ~np.isfinite(one)
+      self._void[name] = bad.any(axis=1) & ~np.isfinite(other).all(axis=1)
+      # a NaN on one side alone is a difference, whichever side that is
+      one, other = np.where(bad, other, one), np.where(bad, one, other)
+      each = dense.Dense(mjm, field, one, other, 0, fine(name))
+      if field.table == fields.EXACT:
+        each.tolerance.allow(allowances.ROUNDING, 0.5)
+      self.compared[name] = each
+
+  def failing(self) -> bool:
+    return any(each.failing().any() for each in self.compared.values())
+
+  def accounts(self) -> dict[str, Account]:
+    return {
+      full: account.without(self._void[name])
+      for name, each in self.compared.items()
+      for full, account in each.accounts().items()
+    }
+
+
+def copies(
+  mjm: mujoco.MjModel,
+  prefix: str,
+  expected: batch.Batch,
+  found: batch.Batch,
+  measured: bool,
+) -> dict[str, Account]:
+  """Compares numbers that nothing but their rounding to float32 may move."""
+  with np.errstate(all='ignore'):
+    return _Pair(mjm, prefix, expected, found, lambda _: measured).accounts()
+
+
+def steps(
+  mjm: mujoco.MjModel,
+  prefix: str,
+  states: States,
+  expected: batch.Batch,
+  found: batch.Batch,
+  constrained: np.ndarray,
+  step: Step,
+  measured: bool,
+) -> dict[str, Account]:
+  """Compares two of a backend's steps from the same states.
+
+  They may sum in another order, and rounding can decide where a solver stops.
+
+  Args:
+    mjm: the model.
+    prefix: of the fields' names.
+    states: where the steps began.
+    expected: what one of them left.
+    found: what the other left.
+    constrained: which states have a constraint.
+    step: runs the backend, to measure its scatter where a number fails.
+    measured: false to add the table's tolerances.
+
+  Returns:
+    The account of each field that both have.
+  """
+  with np.errstate(all='ignore'):
+    # no record says what was summed into a reading, so that has the table
+    pair = _Pair(
+      mjm, prefix, expected, found, lambda n: measured and n != 'sensordata'
+    )
+    _allow_for_solve(mjm, pair.compared, states, constrained)
+    if pair.failing():
+      _allow_for_scatter(mjm, pair, states, step)
+    return pair.accounts()
+
+
+def _allow_for_solve(
+  mjm: mujoco.MjModel,
+  compared: dict[str, dense.Dense],
+  states: States,
+  constrained: np.ndarray,
+) -> None:
+  qvel, qpos = compared['qvel'], compared['qpos']
+  qacc = np.nan_to_num(qvel.reference - states['qvel']) / mjm.opt.timestep
+  drift = solver.DRIFT * solver.unseen_in_step(mjm, qacc, constrained | True)
+  unseen = solver.unseen_in_step(mjm, qacc, constrained)
+  for allowance, room in (
+    (allowances.SOLVER_DRIFT, drift),
+    (allowances.UNSEEN_SOLVE, unseen),
+  ):
+    solver.allow_in_step(mjm, allowance, room, qvel.tolerance, qpos.tolerance)
+  if sensors := compared.get('sensordata'):
+    room = solver.unseen_in_sensors(mjm, sensors.reference, constrained)
+    sensors.tolerance.allow(allowances.UNSEEN_SOLVE, room)
+
+
+def _allow_for_scatter(
+  mjm: mujoco.MjModel, pair: _Pair, states: States, step: Step
+) -> None:
+  """Measures between like runs, so that a fault of theirs widens nothing."""
+  jitter = shadows.Jitter(mjm, states.parts, Record(states, {}))
+  everyone, unmoved = np.arange(len(states)), step(states)
+  for index in range(shadows.MOST_SAMPLES):
+    sample = step(States.of(jitter.sample(index, everyone)[0]))
+    for name, each in pair.compared.items():
+      moved = np.abs(sample[name].astype(float) - unmoved[name])
+      moved[~np.isfinite(moved)] = 0
+      size = np.nan_to_num(np.abs(each.reference)).max(axis=1, keepdims=True)
+      cap = each.table + allowances.MOST_NOISE * size
+      each.tolerance.allow(allowances.SCATTER, allowances.SAFETY * moved, cap)
+      np.maximum(each.tolerance.noise, moved, out=each.tolerance.noise)
+    if not pair.failing():
+      return

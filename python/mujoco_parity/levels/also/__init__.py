@@ -1,0 +1,1 @@
+"""The stages of what a training loop calls besides a step."""

@@ -1,0 +1,145 @@
+"""The stage `reset`: fresh and reset data are MuJoCo's, and others are kept."""
+
+import mujoco
+import numpy as np
+
+from mujoco_parity.backends import backend
+from mujoco_parity.core import batch
+from mujoco_parity.core import fields
+from mujoco_parity.core import results
+from mujoco_parity.core import states as states_lib
+from mujoco_parity.core.ledger import Account
+from mujoco_parity.core.states import States
+from mujoco_parity.judge import repeats
+from mujoco_parity.levels.also.trial import Trial
+from mujoco_parity.reference import pipeline
+
+_STEPS_AFTER = 3
+_STEPS_TO_SLEEP = 12  # a tree falls asleep after 10 slow ones
+_NOT_CLEARED = results.Cause(
+  'not_cleared',
+  'the reset left it exactly as it was before',
+  'set it yourself in the worlds that you reset, or accept the difference',
+)
+_LOST_CONTACTS = results.Cause(
+  'lost_contacts',
+  'a world that was not reset has no contacts left after others were',
+  'run a forward pass after a reset before you read contacts, or accept the '
+  'difference',
+)
+
+
+def run(trial: Trial) -> None:
+  """Looks at fresh data, then resets the even worlds, the odd ones, and all."""
+  # each state has an even and an odd world, so it is both reset and kept
+  origins = np.repeat(np.arange(len(trial.states)), 2)
+  ours = _reset_by_mujoco(trial.mjm, len(origins))
+  data = trial.calls.fresh(len(origins))
+  fresh = _read(data)
+  trial.enter(_copies(trial, 'reset.fresh', ours, fresh), origins)
+  lacking = ours.keys() & trial.states.parts.keys() - fresh.keys()
+  trial.gaps += [f'reset.{name}' for name in sorted(lacking)]
+
+  even = np.arange(len(origins)) % 2 == 0
+  trial.calls.reset(data, even)  # if there is no such call, no step is compiled
+  for chosen in (even, ~even, even | ~even):
+    _reset_some(trial, origins, chosen, ours)
+
+
+def _reset_by_mujoco(mjm: mujoco.MjModel, worlds: int) -> batch.Batch:
+  mjd = mujoco.MjData(mjm)
+  found = {name: np.ravel(getattr(mjd, name, ())) for name in fields.RESET}
+  found['tree_asleep'] = found['tree_asleep'] >= 0
+  if found['tree_asleep'].any():
+    # MuJoCo put these to sleep by a forward pass, whose results are still there
+    found = {
+      name: found[name] for name in (*states_lib.read(mjd), 'tree_asleep')
+    }
+  return {k: np.tile(v, (worlds, 1)) for k, v in found.items() if v.size}
+
+
+def _read(data: backend.Run) -> batch.Batch:
+  found = {name: values.copy() for name, values in data.read().items()}
+  if 'tree_asleep' in found:  # the number itself counts slow steps
+    found['tree_asleep'] = found['tree_asleep'] >= 0
+  return found
+
+
+def _copies(
+  trial: Trial, prefix: str, expected: batch.Batch, found: batch.Batch
+) -> dict[str, Account]:
+  return repeats.copies(trial.mjm, prefix, expected, found, trial.measured)
+
+
+def _used(trial: Trial, worlds: States) -> backend.Run:
+  """Returns data that has stepped from some states."""
+  data = trial.calls.fresh(len(worlds))
+  data.write(worlds.parts)
+  data.step(_STEPS_TO_SLEEP if pipeline.sleeps(trial.mjm) else 1)
+  return data
+
+
+def _reset_some(
+  trial: Trial, origins: np.ndarray, chosen: np.ndarray, ours: batch.Batch
+) -> None:
+  worlds = trial.states.take(origins)
+  driving = worlds.only(states_lib.DRIVING)
+  data = _used(trial, worlds)
+  # an input that is at its default would not show whether it is reset
+  data.write({
+    name: 1 - ours[name] if name == 'eq_active' else values + 0.25
+    for name, values in driving.items()
+  })  # fmt: skip
+  before = _read(data)
+  trial.calls.reset(data, chosen)
+  after = _read(data)
+
+  trial.enter(_copies(trial, 'reset', ours, after), origins, ~chosen)
+  kept = _copies(trial, 'reset.others', before, after)
+  trial.enter(kept, origins, chosen | trial.overflowed(before))
+  _explain(trial, chosen, before, after)
+
+  # what a step reads may be more than we know of, so hold it to other data's
+  controls = {
+    'reset.step': (trial.calls.fresh(len(worlds)), chosen),
+    'reset.others.step': (_used(trial, worlds), ~chosen),
+  }
+  data.write({
+    name: np.where(chosen[:, None] & (name != 'ctrl'), ours[name], values)
+    for name, values in driving.items()
+  })  # fmt: skip
+  for _ in range(_STEPS_AFTER):
+    # each from the state that this data has, so that no difference grows
+    states = worlds.replace(_read(data))
+    data.step()
+    found, constrained = _read(data), trial.constrained(states)
+    for prefix, (control, rows) in controls.items():
+      control.write(states.parts)
+      control.step()
+      expected = _read(control)
+      if not rows.any():
+        continue
+      accounts = repeats.steps(
+        trial.mjm,
+        prefix,
+        states.take(rows),
+        batch.take(expected, rows),
+        batch.take(found, rows),
+        constrained[rows],
+        trial.step,
+        trial.measured,
+      )
+      trial.enter(
+        accounts, origins[rows], trial.overflowed(expected, found)[rows]
+      )
+
+
+def _explain(
+  trial: Trial, chosen: np.ndarray, before: batch.Batch, after: batch.Batch
+) -> None:
+  for name in fields.RESET.keys() & after.keys():
+    if chosen.all() and np.array_equal(before[name], after[name]):
+      trial.causes[f'reset.{name}'] = _NOT_CLEARED
+  if 'ncon' in after and before['ncon'][~chosen].any():
+    if not after['ncon'].any():
+      trial.causes['reset.others.ncon'] = _LOST_CONTACTS

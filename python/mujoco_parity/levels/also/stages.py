@@ -1,0 +1,184 @@
+"""Runs the stages that --also asks for, and adds them to a result.
+
+A new one is a module with `run(trial)`, a row here, and its name and fields in
+core/fields.py.
+"""
+
+from collections.abc import Callable, Sequence
+import dataclasses
+
+import numpy as np
+
+from mujoco_parity import errors
+from mujoco_parity import progress
+from mujoco_parity.backends import calls
+from mujoco_parity.core import fields
+from mujoco_parity.core import ledger as ledger_lib
+from mujoco_parity.core import results
+from mujoco_parity.core.ledger import Ledger
+from mujoco_parity.formats import accepted as accepted_lib
+from mujoco_parity.judge import blame
+from mujoco_parity.judge import findings as findings_lib
+from mujoco_parity.judge import summary
+from mujoco_parity.levels import comparison as comparison_lib
+from mujoco_parity.levels import overflows
+from mujoco_parity.levels.also import batching
+from mujoco_parity.levels.also import constants
+from mujoco_parity.levels.also import resetting
+from mujoco_parity.levels.also.trial import Trial
+from mujoco_parity.sampling import busiest
+
+_RUNS: dict[str, Callable[[Trial], None]] = {
+  'reset': resetting.run,
+  'set_const': constants.run,
+  'batch': batching.run,
+}
+_ALL = 'all'
+_STATES = 12  # of the judged ones
+
+
+def require(names: Sequence[str]) -> None:
+  """Raises InputError unless each name is that of a stage, or `all`."""
+  for name in names:
+    if str(name).strip() not in (*_RUNS, _ALL):
+      raise errors.unknown('stage for `also`', name, (*_RUNS, _ALL))
+
+
+def add(
+  comparison: comparison_lib.Comparison,
+  result: results.Result,
+  names: Sequence[str],
+  seed: int,
+) -> results.Result:
+  """Returns the result of the levels with further stages, and its verdict.
+
+  A stage that the backend cannot run is listed as not judged. There is then no
+  `match` if it was asked for by name, or if none of `all` could be run.
+
+  Args:
+    comparison: the backend.
+    result: what the levels found.
+    names: as `require` takes them.
+    seed: of edits and orders.
+  """
+  names = [name.strip() for name in names]
+  if not (asked := [name for name in _RUNS if {name, _ALL} & {*names}]):
+    return result
+  assert result._detail is not None
+  states = result._detail.states
+  chosen = busiest.with_others(comparison.reference, states, _STATES)
+  unjudged = []
+  for stage in asked:
+    trial = Trial(comparison, states.take(chosen), seed)
+    stopped = None
+    try:
+      with progress.task(f'judging {stage} on {comparison.setup.backend}'):
+        _RUNS[stage](trial)
+    except errors.InconclusiveError as error:
+      stopped = error
+    ledger = blame.settle(trial.ledger(), comparison.setup.accepted)
+    result = _with_findings(comparison, result, trial, ledger, chosen)
+    result = _with_coverage(result, stage, trial, ledger, stopped is not None)
+
+    judged = ledger.status(stage).any()
+    unjudged += [stage] * (not judged)
+    why = _reason(comparison, trial, ledger, stage) or str(stopped or '')
+    if why:
+      text = f'{stage} is {"judged in part" if judged else "not judged"}: {why}'
+      lacking = isinstance(stopped, calls.UnsupportedError)
+      wanted = not judged and (stage in names or unjudged == asked)
+      if result.reason or (lacking and not wanted):
+        result = dataclasses.replace(result, notes=(*result.notes, text))
+      else:
+        result = dataclasses.replace(result, reason=text)
+  result = _with_stale_entries(result, comparison.setup.accepted)
+  return result.with_findings(result.findings)
+
+
+def _reason(
+  comparison: comparison_lib.Comparison,
+  trial: Trial,
+  ledger: Ledger,
+  stage: str,
+) -> str | None:
+  """Returns why a stage that ran allows no `match`, if it does not."""
+  if trial.overflow:
+    return overflows.explain(comparison.setup.options, trial.overflow)[0]
+  # of so few states, one is more than the levels let a `match` leave open
+  if doubts := summary.undecided(ledger):
+    return '; '.join(ledger_lib.DOUBTS[doubt] for doubt in doubts)
+  if trial.accounts and not ledger.status(stage).any():
+    return 'no world stayed finite'
+  return None
+
+
+def _with_findings(
+  comparison: comparison_lib.Comparison,
+  result: results.Result,
+  trial: Trial,
+  ledger: Ledger,
+  chosen: np.ndarray,
+) -> results.Result:
+  def under(accepted: accepted_lib.Accepted) -> tuple[results.Finding, ...]:
+    return tuple(
+      dataclasses.replace(
+        finding,
+        state=int(chosen[finding.state]),
+        cause=trial.causes.get(finding.field),
+        _failing=chosen[finding._failing],
+      )
+      for finding in findings_lib.of(blame.settle(ledger, accepted), accepted)
+    )
+
+  accepted = comparison.setup.accepted
+  found = under(accepted)
+  return dataclasses.replace(
+    result,
+    findings=result.findings + found,
+    stages=result.stages + summary.stages(ledger, found),
+    ledger={**result.ledger, **summary.tallies(ledger)},
+    notes=(*result.notes, *accepted.misses(found)),
+    _to_accept=result._to_accept
+    + (under(accepted_lib.EVERYTHING) if found else ()),
+  )
+
+
+def _with_coverage(
+  result: results.Result,
+  stage: str,
+  trial: Trial,
+  ledger: Ledger,
+  stopped: bool,
+) -> results.Result:
+  judged = bool(ledger.status(stage).any())
+  holes = any(np.isnan(each.error).any() for each in ledger.accounts.values())
+  in_part = judged and (stopped or holes or bool(trial.gaps))
+  old = result.coverage
+  undecided = dict(old.undecided)
+  for doubt, count in summary.undecided(ledger).items():
+    undecided[doubt.name.lower()] = undecided.get(doubt.name.lower(), 0) + count
+  coverage = dataclasses.replace(
+    old,
+    not_compared=(*trial.gaps, *old.not_compared),
+    stages_not_judged=old.stages_not_judged + (stage,) * (not judged),
+    stages_in_part=old.stages_in_part + (stage,) * in_part,
+    undecided=undecided,
+  )
+  return dataclasses.replace(result, coverage=coverage)
+
+
+def _with_stale_entries(
+  result: results.Result, accepted: accepted_lib.Accepted
+) -> results.Result:
+  """Corrects the notes on unused entries, which the levels made alone."""
+  everything = list(fields.BY_NAME.values())
+  unused = set(accepted.stale(result.findings, everything))
+  needed = set(accepted.stale((), everything)) - unused
+  notes = [note for note in result.notes if note not in needed]
+  if not result.reason:
+    ran = {stage.name for stage in result.stages}
+    judged = [each for each in fields.ALSO_FIELDS if each.stage in ran]
+    of_levels = set(accepted.stale(()))
+    stale = accepted.stale(result.findings, judged)
+    notes += [note for note in stale if note not in of_levels]
+  return dataclasses.replace(result, notes=tuple(notes))
