@@ -39,7 +39,7 @@ _CAUSES = {
 
 class CasesTest(parameterized.TestCase):
   def test_this_version_has_its_cases(self):
-    counts = {'3.10.0': 32, '3.11.0': 6, '4.2.0': 44}
+    counts = {'3.10.0': 35, '3.11.0': 6, '4.2.0': 45}
     self.assertLen(_CASES, counts[mujoco.__version__])
 
   @parameterized.named_parameters((name, name, case) for name, case in _CASES)
@@ -52,13 +52,18 @@ class CasesTest(parameterized.TestCase):
     with open(path) as file:
       (result,) = json.load(file)['results']
     self.assertEqual(result['verdict'], verdict)
+    if 'warns' in case:
+      said = '\n'.join([*result['notes'], result['reason'] or ''])
+      self.assertRegex(said, f'(?i){case["warns"]}')
 
     findings = [f for f in result['findings'] if f['accepted'] is None]
     if verdict != 'differs':
       self.assertEmpty(findings)
       return
-    # one fault, so one stage
-    self.assertLen({finding['stage'] for finding in findings}, 1)
+    # One fault, so one stage. A case of --also runs the default states, which
+    # on an old version meet the faults of other cases too.
+    if not any(flag.startswith('--also') for flag in case['flags']):
+      self.assertLen({finding['stage'] for finding in findings}, 1)
     self.assertIn(findings[0]['stage'], case['stage'])
     cause = (findings[0]['cause'] or {}).get('id')
     if name in _CAUSES:

@@ -18,7 +18,7 @@ class UnsupportedError(errors.InconclusiveError):
 
 
 class Capacity(NamedTuple):
-  """A buffer's size for one world, if the user gives none, and what it needs."""
+  """A buffer's size for one world by default, and the size that it needs."""
 
   default: int
   needed: int
@@ -85,7 +85,7 @@ class Calls:
 
 
 def of(engine: backend.Backend) -> Calls:
-  """Returns the calls that a backend's folder defines, or else the plain ones."""
+  """Returns the calls that a backend's folder defines, or else these."""
   for cls in type(engine).__mro__:
     folder = cls.__module__.rpartition('.')[0]
     inside = folder.startswith(f'{__package__}.')

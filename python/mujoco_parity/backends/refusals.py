@@ -1,6 +1,6 @@
 """Names the elements that an engine's refusal of a model is about.
 
-An engine says which type or feature it lacks, and seldom where the model has it.
+An engine says which type or feature it lacks, but not where the model has it.
 """
 
 from collections.abc import Iterator

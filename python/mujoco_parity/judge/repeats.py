@@ -1,4 +1,4 @@
-"""Judges numbers that a backend should copy, and steps that it should repeat."""
+"""Judges numbers that a backend should copy, and steps it should repeat."""
 
 from collections.abc import Callable
 

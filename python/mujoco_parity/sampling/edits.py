@@ -18,7 +18,7 @@ _PRIMITIVES = [
 def randomized(
   mjm: mujoco.MjModel, worlds: int, rng: np.random.Generator
 ) -> batch.Batch:
-  """Returns fields of mjModel in float32, with a row of other values a world."""
+  """Returns fields of mjModel in float32, with a row of values a world."""
   each = [_one_world(mjm, rng) for _ in range(worlds)]
   return {
     name: np.float32([world[name].ravel() for world in each])

@@ -84,13 +84,14 @@ class Calls(calls.Calls):
     with self.engine._running():
       # every field, since the call writes each world's row of those it derives
       m = mjw.put_model(self.engine.mjm, dict.fromkeys(per_world, count))
-      meaninertia = self.engine.mjm.stat.meaninertia
-      m.stat.meaninertia = wp.full(count, meaninertia, dtype=float)
+      if stat := getattr(m, 'stat', None):
+        mean = self.engine.mjm.stat.meaninertia
+        stat.meaninertia = wp.full(count, mean, dtype=float)
       for name, values in edits.items():
         warp_data.assign(getattr(m, name), values)
       mjw.set_const(m, d)
 
-    found = {'meaninertia': warp_data.host(m.stat.meaninertia)}
+    found = {'meaninertia': warp_data.host(stat.meaninertia)} if stat else {}
     for name in constants:
       if isinstance(array := getattr(m, name, None), wp.array) and array.size:
         values = warp_data.host(array)

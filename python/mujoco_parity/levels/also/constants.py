@@ -14,6 +14,7 @@ from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
 from mujoco_parity.judge import dense
 from mujoco_parity.levels.also.trial import Trial
+from mujoco_parity.reference import pipeline
 from mujoco_parity.sampling import edits as edits_lib
 from mujoco_parity.tolerance import allowances
 from mujoco_parity.tolerance import shadows
@@ -83,6 +84,8 @@ def _by_field(constants: batch.Batch) -> batch.Batch:
 def _constants(mjm: mujoco.MjModel) -> batch.Batch:
   found = {name: getattr(mjm, name, ()) for name in _CONSTANTS}
   found['meaninertia'] = mjm.stat.meaninertia
+  if not pipeline.sleeps(mjm):  # nothing else reads it
+    del found['dof_length']
   rows = {k: np.array(v, float).reshape(1, -1) for k, v in found.items()}
   return _by_field({name: row for name, row in rows.items() if row.size})
 

@@ -92,7 +92,9 @@ def add(
       else:
         result = dataclasses.replace(result, reason=text)
   result = _with_stale_entries(result, comparison.setup.accepted)
-  return result.with_findings(result.findings)
+  # what was asked for comes first, since a report shows only so many findings
+  ordered = sorted(result.findings, key=lambda each: each.stage not in asked)
+  return result.with_findings(tuple(ordered))
 
 
 def _reason(
