@@ -46,7 +46,9 @@ class CasesTest(parameterized.TestCase):
   def test_case(self, name, case):
     path = os.path.abspath(self.create_tempfile().full_path)
     with contextlib.chdir(fixture.CASES):
-      ran = fixture.cli('check', case['model'], *case['flags'], f'--json={path}')
+      ran = fixture.cli(
+        'check', case['model'], *case['flags'], f'--json={path}'
+      )
     verdict = case['verdict'][mujoco.__version__]
     self.assertEqual(ran.code, _EXIT[verdict], ran.out + ran.err)
     with open(path) as file:

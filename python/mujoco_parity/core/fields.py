@@ -262,6 +262,7 @@ def _stepped(stage: str, prefix: str) -> list[Field]:
     _F(stage, f'{prefix}.qvel', 'dof', VELOCITY),
     _F(stage, f'{prefix}.qpos', 'coordinate', POSE, 4, follows=qvel),
     _F(stage, f'{prefix}.act', 'activation', POSE),
+    _F(stage, f'{prefix}.qfrc_constraint', 'dof', SOLVER, follows=qvel),
     _F(stage, f'{prefix}.sensordata', 'reading', FORCE, follows=qvel),
   ]
 

@@ -14,9 +14,13 @@ from mujoco_parity.judge import dense
 from mujoco_parity.tolerance import allowances
 from mujoco_parity.tolerance import shadows
 from mujoco_parity.tolerance import solver
+from mujoco_parity.tolerance import terms
 
 # one step of the backend from each state, on fresh data
 Step = Callable[[States], batch.Batch]
+
+# no record says what was summed into these
+_BY_TABLE = ('sensordata', 'qfrc_constraint')
 
 
 class _Pair:
@@ -96,9 +100,8 @@ def steps(
     The account of each field that both have.
   """
   with np.errstate(all='ignore'):
-    # no record says what was summed into a reading, so that has the table
     pair = _Pair(
-      mjm, prefix, expected, found, lambda n: measured and n != 'sensordata'
+      mjm, prefix, expected, found, lambda n: measured and n not in _BY_TABLE
     )
     _allow_for_solve(mjm, pair.compared, states, constrained)
     if pair.failing():
@@ -121,6 +124,10 @@ def _allow_for_solve(
     (allowances.UNSEEN_SOLVE, unseen),
   ):
     solver.allow_in_step(mjm, allowance, room, qvel.tolerance, qpos.tolerance)
+  if force := compared.get('qfrc_constraint'):
+    largest = terms.pooled_by(np.abs(force.reference), mjm.dof_treeid)
+    room = fields.SOLVER.around(largest) + fields.SOLVER.absolute * mjm.dof_M0
+    force.tolerance.allow(allowances.SOLVER_STOP, room * constrained[:, None])
   if sensors := compared.get('sensordata'):
     room = solver.unseen_in_sensors(mjm, sensors.reference, constrained)
     sensors.tolerance.allow(allowances.UNSEEN_SOLVE, room)

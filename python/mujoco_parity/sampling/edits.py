@@ -58,6 +58,14 @@ def _one_world(mjm: mujoco.MjModel, rng: np.random.Generator) -> batch.Batch:
   gains = factors(len(mjm.actuator_gainprm))[:, None]
   gains = np.where(np.arange(mjm.actuator_gainprm.shape[1]) < 3, gains, 1)
   gains[mjm.actuator_gaintype != int(mujoco.mjtGain.mjGAIN_FIXED)] = 1
+  bias = mjm.actuator_biasprm * gains
+  # a positive third term is a damping ratio, which some versions resolve
+  servo = (bias[:, 1] < 0) & (
+    mjm.actuator_gainprm[:, 0] == -mjm.actuator_biasprm[:, 1]
+  )
+  servo &= rng.random(len(servo)) < 0.5
+  bias[servo, 2] = factors(servo.sum())
+  gear = mjm.actuator_gear
   armature = 0.01 * mjm.dof_M0 * rng.uniform(0, 1, mjm.nv)
   return {
     'body_mass': mjm.body_mass * factors(mjm.nbody),
@@ -71,8 +79,7 @@ def _one_world(mjm: mujoco.MjModel, rng: np.random.Generator) -> batch.Batch:
     'eq_data': eq_data,
     'geom_size': mjm.geom_size * sizes[:, None],
     'cam_pos': mjm.cam_pos + shifts(np.ones(mjm.ncam, bool)),
-    'actuator_gear': mjm.actuator_gear
-    * factors(len(mjm.actuator_gear))[:, None],
+    'actuator_gear': gear * factors(len(gear))[:, None],
     'actuator_gainprm': mjm.actuator_gainprm * gains,
-    'actuator_biasprm': mjm.actuator_biasprm * gains,
+    'actuator_biasprm': bias,
   }

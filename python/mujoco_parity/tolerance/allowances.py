@@ -122,7 +122,7 @@ INVERSE_INERTIA = _define(
   'inverse_inertia',
   'the constants of `set_const` that are computed from M',
   '8 eps c |x|, where c is the largest product of the terms summed into a '
-  "diagonal entry of M and that entry of M's inverse",
+  "diagonal entry of M, and that entry of M's inverse",
   '0.01 |x|',
 )
 TAIL = _define(

@@ -65,7 +65,7 @@ def run(trial: Trial) -> None:
       for field in _FIELDS
       if field.name in theirs and field.name in ours.after
     ]
-    _widen(trial, compared, edits, worlds)
+    _widen(trial, compared, edits, worlds, ours.reach)
     for each in compared:
       trial.enter(each.accounts(), origins)
       name = each.field.name
@@ -128,6 +128,9 @@ def _sizes(mjm: mujoco.MjModel) -> tuple[float, float]:
   summed = composite[:, :3].max(axis=1) * axes[:, :3].sum(axis=1)
   summed += composite[:, 9] * axes[:, 3:].sum(axis=1) + mjm.dof_armature
   reach = max(np.abs(mjd.xpos).max(), np.abs(mjd.site_xpos).max(initial=0))
+  # and its levers are differences of positions, however far those are
+  turning = axes[:, :3].sum(axis=1)
+  summed += reach * turning * np.sqrt(composite[:, 9] * mjm.dof_M0)
   return reach, max((summed * inverse.diagonal()).max(), 1)
 
 
@@ -141,7 +144,8 @@ def _compare(
   elif name.endswith('.linear'):
     # a lever is a difference of positions, and this is its square
     angular = ours.after[name.replace('.linear', '.angular')]
-    terms = ours.reach * np.sqrt(np.abs(reference * angular))
+    least = field.epsilons * allowances.EPSILON * ours.reach * angular
+    terms = ours.reach * (np.sqrt(np.abs(reference * angular)) + least)
   each = dense.Dense(trial.mjm, field, reference, value, terms, trial.measured)
   if any(word in name for word in _INERTIAL):
     width = reference.shape[1] // each.table.shape[1]
@@ -157,18 +161,24 @@ def _compare(
 
 
 def _widen(
-  trial: Trial, compared: list[dense.Dense], edits: batch.Batch, worlds: States
+  trial: Trial,
+  compared: list[dense.Dense],
+  edits: batch.Batch,
+  worlds: States,
+  reach: np.ndarray,
 ) -> None:
   """Moves the edited fields by one float32 step, in the worlds that fail."""
+  sizes = {name: np.abs(values, dtype=float) for name, values in edits.items()}
+  if 'body_pos' in sizes:  # a pose is rounded in the world's coordinates
+    sizes['body_pos'][:, 3:] = reach
   for _ in range(shadows.MOST_SAMPLES):
     failing = np.any([each.failing() for each in compared], axis=0)
     if not len(rows := np.flatnonzero(failing)):
       return
-    moved = {
-      name: values
-      * (1 + allowances.EPSILON * trial.rng.uniform(-1, 1, values.shape))
-      for name, values in batch.take(edits, rows).items()
-    }
+    moved = batch.take(edits, rows)
+    for name, size in sizes.items():
+      step = allowances.EPSILON * size[rows]
+      moved[name] = moved[name] + trial.rng.uniform(-step, step)
     some = worlds.take(rows)
     sample = Record(some, _derive(trial.mjm, moved, some).after)
     for each in compared:

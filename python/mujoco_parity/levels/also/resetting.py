@@ -94,31 +94,48 @@ def _reset_some(
   trial.calls.reset(data, chosen)
   after = _read(data)
 
-  trial.enter(_copies(trial, 'reset', ours, after), origins, ~chosen)
+  left = _copies(trial, 'reset', ours, _without_rounding(before, after))
+  trial.enter(left, origins, ~chosen)
   kept = _copies(trial, 'reset.others', before, after)
   trial.enter(kept, origins, chosen | trial.overflowed(before))
   _explain(trial, chosen, before, after)
 
-  # what a step reads may be more than we know of, so hold it to other data's
-  controls = {
-    'reset.step': (trial.calls.fresh(len(worlds)), chosen),
-    'reset.others.step': (_used(trial, worlds), ~chosen),
-  }
   data.write({
     name: np.where(chosen[:, None] & (name != 'ctrl'), ours[name], values)
     for name, values in driving.items()
   })  # fmt: skip
+  _step_on(trial, data, origins, chosen)
+
+
+def _step_on(
+  trial: Trial, data: backend.Run, origins: np.ndarray, chosen: np.ndarray
+) -> None:
+  """Holds reset worlds to fresh data, and the others to data without a reset.
+
+  This finds whatever a step reads of the data, be it in fields.RESET or not.
+
+  Args:
+    trial: where to enter the steps.
+    data: just after the reset.
+    origins: the state that each world began in.
+    chosen: the worlds that were reset.
+  """
+  worlds = trial.states.take(origins)
+  controls = {
+    'reset.step': (trial.calls.fresh(len(worlds)), chosen),
+    'reset.others.step': (_used(trial, worlds), ~chosen),
+  }
   for _ in range(_STEPS_AFTER):
     # each from the state that this data has, so that no difference grows
     states = worlds.replace(_read(data))
     data.step()
     found, constrained = _read(data), trial.constrained(states)
     for prefix, (control, rows) in controls.items():
+      if not rows.any():
+        continue
       control.write(states.parts)
       control.step()
       expected = _read(control)
-      if not rows.any():
-        continue
       accounts = repeats.steps(
         trial.mjm,
         prefix,
@@ -132,6 +149,15 @@ def _reset_some(
       trial.enter(
         accounts, origins[rows], trial.overflowed(expected, found)[rows]
       )
+
+
+def _without_rounding(before: batch.Batch, after: batch.Batch) -> batch.Batch:
+  """Where a world had no constraint, the force that it keeps is a rounded 0."""
+  if not before.keys() >= {'nefc', 'qfrc_constraint'}:
+    return after
+  force = after['qfrc_constraint']
+  rounding = (before['nefc'] == 0) & (force == before['qfrc_constraint'])
+  return after | {'qfrc_constraint': np.where(rounding, 0, force)}
 
 
 def _explain(
