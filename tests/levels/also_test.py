@@ -127,6 +127,10 @@ class ResetTest(parameterized.TestCase):
     with _after('reset_data', lambda _, m, d, mask: d.qvel.zero_()):
       self.assertEqual(_fields(_check('reset')), ['reset.others.qvel'])
 
+  def test_a_reset_that_moves_the_contacts_of_other_worlds(self):
+    with _after('reset_data', lambda _, m, d, mask: d.contact.dist.zero_()):
+      self.assertIn('reset.others.contact', _fields(_check('reset', _BALL)))
+
   def test_something_that_only_a_later_step_shows(self):
     was_reset = []
 
@@ -246,7 +250,7 @@ class AcceptanceTest(absltest.TestCase):
     with open(report) as file:
       (result,) = json.load(file)['results']
     self.assertEqual(result['stages'][-1]['status'], 'accepted')
-    self.assertNotIn('stale', ran.out)
+    self.assertEmpty(result['notes'])
 
     with _keeping('qvel'):
       result = _check('reset', _BALL, accept=accept)

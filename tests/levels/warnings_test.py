@@ -5,6 +5,7 @@ import pathlib
 from absl.testing import absltest
 from absl.testing import parameterized
 import mujoco
+import numpy as np
 
 from mujoco_parity.backends import refusals
 from tests import fixture
@@ -46,6 +47,13 @@ class CapacityTest(absltest.TestCase):
     notes = _notes(model, 'make_data')
     self.assertRegex(notes, 'nconmax=50.* has 48')
     self.assertNotIn('njmax', notes)
+
+  def test_one_busy_state_among_many(self):
+    mjm = mujoco.MjModel.from_xml_path(fixture.case('warp_default_capacity'))
+    qpos = np.tile(mjm.qpos0, (600, 1))
+    qpos[np.arange(600) != 301, 2] += 1
+    result = fixture.check(mjm, states={'qpos': qpos}, levels=(1,))
+    self.assertIn('njmax=80', ' '.join(result.notes))
 
   def test_a_capacity_that_the_user_gave_has_no_default(self):
     model = fixture.case('warp_default_capacity')

@@ -19,7 +19,7 @@ from mujoco_parity.reference import pipeline
 from mujoco_parity.sampling import busiest
 
 _BUSIEST = 8  # states in which the backend's own needs are counted
-_SEARCHED = 256  # states in which the order of contacts is compared
+_SEARCHED = 256  # states that are looked through
 _OBJ = mujoco.mjtObj
 _FOUND_ONLY = 1  # a contact sensor's data="found", the same in every slot
 _POSITION = batch.CONTACT['pos']
@@ -46,8 +46,17 @@ def _default_capacities(
   options, title = comparison.setup.options, comparison.backend.TRAITS.title
   if not any(options.peak):
     return
-  rows = busiest.indices(comparison.reference, states, _BUSIEST)
-  found = calls.of(comparison.backend).capacities(states.take(rows))
+
+  def in_busiest(some: States) -> dict[str, calls.Capacity]:
+    rows = busiest.indices(comparison.reference, some, _BUSIEST)
+    return calls.of(comparison.backend).capacities(some.take(rows))
+
+  # a search of many states takes time, and pays only near a default's limit
+  found = in_busiest(states.spaced(_SEARCHED))
+  peaks = {'nconmax': options.peak.contacts, 'njmax': options.peak.rows}
+  near = (2 * max(peaks[k], v.needed) > v.default for k, v in found.items())
+  if len(states) > _SEARCHED and any(near):
+    found = in_busiest(states)
   for name, (default, needed) in found.items():
     if needed > default and getattr(options, name) is None:
       yield (
@@ -71,10 +80,9 @@ def _contact_order(
   most = np.zeros(len(sensors), int)
   reordered = np.zeros(len(sensors), int)
   mjd = mujoco.MjData(mjm)
+  poses = states.only(('qpos', 'mocap_pos', 'mocap_quat'))
   for row in range(len(states)):
-    for name, values in states.only(
-      ('qpos', 'mocap_pos', 'mocap_quat')
-    ).items():
+    for name, values in poses.items():
       getattr(mjd, name).flat = values[row]
     mujoco.mj_kinematics(mjm, mjd)
     for at, sensor in enumerate(sensors):

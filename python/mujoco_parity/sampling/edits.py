@@ -21,7 +21,7 @@ def randomized(
   """Returns fields of mjModel in float32, with a row of values a world."""
   each = [_one_world(mjm, rng) for _ in range(worlds)]
   return {
-    name: np.float32([world[name].ravel() for world in each])
+    name: np.array([world[name].ravel() for world in each], np.float32)
     for name, values in each[0].items()
     if values.size
   }

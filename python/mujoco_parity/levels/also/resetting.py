@@ -96,6 +96,9 @@ def _reset_some(
 
   left = _copies(trial, 'reset', ours, _without_rounding(before, after))
   trial.enter(left, origins, ~chosen)
+  if 'contact' in after:  # a lost contact is a finding of `ncon` alone
+    lost = before['ncon'] != after['ncon']
+    after['contact'] = np.where(lost, before['contact'], after['contact'])
   kept = _copies(trial, 'reset.others', before, after)
   trial.enter(kept, origins, chosen | trial.overflowed(before))
   _explain(trial, chosen, before, after)

@@ -84,7 +84,7 @@ def add(
     unjudged += [stage] * (not judged)
     why = _reason(comparison, trial, ledger, stage) or str(stopped or '')
     if why:
-      text = f'{stage} is {"judged in part" if judged else "not judged"}: {why}'
+      text = f'{stage} is not {"fully " if judged else ""}judged: {why}'
       lacking = isinstance(stopped, calls.UnsupportedError)
       wanted = not judged and (stage in names or unjudged == asked)
       if result.reason or (lacking and not wanted):
