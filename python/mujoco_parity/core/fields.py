@@ -276,7 +276,7 @@ ALSO_FIELDS = (
   *_copied('reset'),
   *_stepped('reset', 'reset.step'),
   *_copied('reset.others'),
-  _F('reset', 'reset.others.contact', 'world', PARAMETER, 4),
+  _F('reset', 'reset.others.contact', 'slot', PARAMETER, 4),
   *_stepped('reset', 'reset.others.step'),
 
   _constant('body_subtreemass', 'body', MASS, 16),

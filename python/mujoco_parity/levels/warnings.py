@@ -131,7 +131,9 @@ def _matches(
   mjm: mujoco.MjModel, mjd: mujoco.MjData, sensor: int, contacts: np.ndarray
 ) -> np.ndarray:
   """Returns the rows of one state's table of contacts that a sensor reads."""
-  contacts = contacts[contacts[:, batch.DIST] < contacts[:, batch.MARGIN]]
+  known = np.isin(contacts[:, :2], np.arange(elements.colliders(mjm))).all(1)
+  touching = contacts[:, batch.DIST] < contacts[:, batch.MARGIN]
+  contacts = contacts[known & touching]
   kind, index = mjm.sensor_objtype[sensor], mjm.sensor_objid[sensor]
   first = _selected(mjm, kind, index)
   second = _selected(mjm, mjm.sensor_reftype[sensor], mjm.sensor_refid[sensor])
