@@ -229,6 +229,11 @@ class SimulationTest(parameterized.TestCase):
     self.assertEqual((result.verdict, result.states), ('inconclusive', 7))
     self.assertRegex(result.notes[0], 'world 2: the NaN .* in qvel')
 
+  def test_further_stages_make_their_own_batches(self):
+    result = _check(*_humanoid(), levels=(1, 2), also='batch')
+    self.assertMatches(result)
+    self.assertEqual(result.stages[-1].name, 'batch')
+
   def test_bad_arguments_are_named(self):
     mjm, m, d = _humanoid()
     other = fixture.example('arm')

@@ -51,6 +51,8 @@ def check_simulation(
   names = api.backend_names(options.pop('backend', reader.backend))
   if isinstance(options.get('override'), str):
     options['override'] = [options['override']]
+  if isinstance(options.get('also'), str):
+    options['also'] = options['also'].split(',')
   options['device'] = options.get('device') or reader.device
   job = checking.Job(mjm, checking.Request(states=recording, **options))
 
