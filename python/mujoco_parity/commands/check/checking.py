@@ -1,6 +1,6 @@
 """One check from end to end: inputs, comparison, diagnosis."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 import dataclasses
 from typing import Any
 
@@ -125,6 +125,11 @@ class Job:
       self._given = dataclasses.replace(self._given, edits=kept)
     return overrides.apply(mjm, changes)
 
+  @property
+  def recorded_options(self) -> Mapping[str, str]:
+    """The backend's own options that the user's simulation had changed."""
+    return self._given.options if isinstance(self._given, Recording) else {}
+
   def sample(self) -> choosing.Sample:
     """Returns the states to judge."""
     if self._sample is None:
@@ -164,14 +169,14 @@ class Job:
       valid = () if name.startswith(trace.PREFIX) else registry.find(name).EXTRA
     for option in self._extra.keys() - valid:
       raise errors.unknown(f'option of {name}', option, valid)
-    recorded = self._given.options if isinstance(self._given, Recording) else {}
     batch = self.sample().batch if states.worlds else None
     options = backend.Options(
       choosing.peak(self.reference, states),
       request.device,
       request.nconmax,
       request.njmax,
-      {k: v for k, v in recorded.items() if k in valid} | self._extra,
+      {k: v for k, v in self.recorded_options.items() if k in valid}
+      | self._extra,
       own,
       None if batch is None else len(batch),
     )
