@@ -85,6 +85,7 @@ _URDF = """
 _MAY_CHANGE = re.compile(
   r'name|.*path|key_|bvh_|tex|mat_|light_|skin|mesh_|numeric|oct_|cam_intrinsic'
   r'|.*(rgba|matid|group|dataid)|geom_(aabb|pos|quat|rbound|size)|dof_length'
+  r'|tendon_width|.*_user'
 )
 
 
@@ -108,11 +109,10 @@ class EditsTest(parameterized.TestCase):
     path.write_text(text)
     return str(path)
 
-  def flat(self, path, *changes):
+  def flat(self, path, *changes, compiled=False):
     """Returns a model's tree, the model, and its data in a random state."""
     mjm = overrides.apply(models.load(path), changes)
-    names = [overrides.split(change)[0] for change in changes]
-    root = flatten.flatten(path, mjm, names)
+    root = flatten.flatten(mjm if compiled else path, mjm).root
     mjd, rng = mujoco.MjData(mjm), np.random.default_rng(0)
     mujoco.mj_integratePos(mjm, mjd.qpos, rng.normal(size=mjm.nv), 0.3)
     for part in 'qvel act ctrl mocap_pos qfrc_applied xfrc_applied'.split():
@@ -123,13 +123,14 @@ class EditsTest(parameterized.TestCase):
     mujoco.mj_forward(mjm, mjd := state.to_data(mjm))
     return root, mjm, mjd
 
-  @parameterized.parameters(
-    'humanoid', 'shadow_hand', 'arm26', 'half_cheetah', 'arm.xml', 'arm.urdf'
+  @parameterized.product(
+    name='humanoid shadow_hand arm26 half_cheetah arm.xml arm.urdf'.split(),
+    compiled=(False, True),
   )
-  def test_flat_model_is_the_same_model(self, name):
+  def test_flat_model_is_the_same_model(self, name, compiled):
     texts = {'arm.xml': _ARM, 'arm.urdf': _URDF}
     path = self.file(texts[name], name) if name in texts else robots.path(name)
-    root, mjm, mjd = self.flat(path)
+    root, mjm, mjd = self.flat(path, compiled=compiled)
     self.assertNotRegex(keyframe.render(root), 'file=|class=|<frame |<include')
     flat, data = _forward(root)
     theirs = models.parameters(flat)
@@ -154,7 +155,7 @@ class EditsTest(parameterized.TestCase):
     self.assertEqual(mjm.opt.iterations, 3)
     self.assertEqual(mjm.opt.disableflags, mujoco.mjtDisableBit.mjDSBL_GRAVITY)
     self.assertEqual({*mjm.dof_damping, *mjm.geom_margin}, {0.25, 0.01})
-    with self.assertRaisesRegex(errors.InputError, 'override of qpos_spring'):
+    with self.assertRaisesRegex(errors.InputError, 'state its qpos_spring'):
       self.flat(self.file(_ARM), 'qpos_spring=1')
 
   def test_removal_takes_what_depends_on_it(self):

@@ -224,7 +224,7 @@ class ReduceTest(_Folder):
     ('main.xml --out=out.xml --budget=0', 'budget'),
     ('main.xml --out=out.xml --backend=warp,mjx', 'one backend'),
     ('main.xml --out=out.xml --steps=1 --finding=bias', r'1 \(collision'),
-    ('model.mjb --out=out.xml', 'give its MJCF'),
+    ('model.mjb --out=out.xml', 'no such file'),
   )
   def test_bad_input_changes_no_file(self, arguments, message):
     self.write(_TILES)

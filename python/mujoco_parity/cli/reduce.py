@@ -5,7 +5,7 @@ from absl import flags
 from mujoco_parity import errors
 from mujoco_parity.cli import common
 
-USAGE = 'MODEL --out=FILE.xml [flags]    (MJCF or URDF)'
+USAGE = 'MODEL --out=FILE.xml [flags]    (MJCF, URDF or .mjb)'
 
 _INTERRUPTED = 130
 
@@ -32,18 +32,16 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   model = common.one_model(arguments)
   if not values.out:
     raise errors.InputError('give --out=FILE.xml for the reduced model')
-  from mujoco_parity.commands.check import api
+  from mujoco_parity.commands.reduce import api
   from mujoco_parity.commands.reduce import outputs
   from mujoco_parity.commands.reduce import run as reduce
   from mujoco_parity.commands.reduce import text
 
-  backends = api.backend_names(values.backend)
-  if len(backends) != 1:
-    raise errors.InputError(f'give one backend, not {len(backends)}')
+  backend = api.one_backend(values.backend)
   reports = [values[name].value for name in ('json', 'html', 'junit')]
   reduction = reduce.reduce(
     model,
-    backends[0],
+    backend,
     common.request(values, [model]),
     outputs.Outputs(values.out, tuple(filter(None, reports))),
     values.finding,

@@ -1,7 +1,11 @@
 """What commands that run one trajectory share, and backends' options."""
 
 from collections.abc import Iterable, Mapping, Sequence
+import copy
+import dataclasses
+from typing import NamedTuple
 
+import mujoco
 import numpy as np
 
 from mujoco_parity import errors
@@ -14,6 +18,51 @@ from mujoco_parity.sampling import choosing
 from mujoco_parity.sampling import seeded
 
 PREFIX = 'backend.'
+
+
+class World(NamedTuple):
+  """One world of a batch, as a model of its own."""
+
+  job: checking.Job
+  start: states_lib.States  # its last finite state
+  note: str
+
+
+def one_world(job: checking.Job, backends: Sequence[str]) -> World | None:
+  """Returns the first world, if the user's states are those of a batch."""
+  if job.request.states is None or (batch := job.sample().batch) is None:
+    return None
+  assert batch.worlds is not None
+  mjm = copy.copy(batch.model(job.mjm))
+  # backends differ in which of these they read, and which they work out
+  mujoco.mj_setConst(mjm, mujoco.MjData(mjm))
+  request = with_recorded_options(job, backends)
+  own = [each for each in request.override if each.startswith(PREFIX)]
+  alone = checking.Job(
+    mjm, dataclasses.replace(request, states=None, override=own)
+  )
+  alone.label = job.label
+  note = (
+    f'of the {len(batch)} recorded worlds, this is world '
+    f'{batch.worlds.number[0]}: its own values, with derived constants worked '
+    'out again, from its last state and with its controls held'
+  )
+  return World(alone, states_lib.States(batch.take([0]).parts), note)
+
+
+def with_recorded_options(
+  job: checking.Job, backends: Sequence[str]
+) -> checking.Request:
+  """Returns the request, with a recording's backend options as overrides."""
+  valid = {each for name in backends for each in installed.find(name).EXTRA}
+  valid -= backend_options(job.request.override).keys()
+  recorded = [
+    f'{PREFIX}{name}={text}'
+    for name, text in job.recorded_options.items()
+    if name in valid
+  ]
+  override = [*recorded, *job.request.override]
+  return dataclasses.replace(job.request, override=override)
 
 
 def plan(

@@ -3,6 +3,7 @@
 import mujoco
 import numpy as np
 
+from mujoco_parity.commands.reduce import compiled
 from mujoco_parity.commands.reduce import tree
 from mujoco_parity.commands.reduce.tree import Node
 
@@ -23,14 +24,10 @@ def inline(root: Node, mjm: mujoco.MjModel) -> None:
       _set_heights(node, field.data)
     elif not len(node):  # else a plugin makes it
       i = mjm.mesh(name).id
-      vertices = mjm.mesh_vert[mjm.mesh_vertadr[i] :][: mjm.mesh_vertnum[i]]
-      faces = mjm.mesh_face[mjm.mesh_faceadr[i] :][: mjm.mesh_facenum[i]]
-      node.set('vertex', tree.text(vertices))
-      node.set('face', tree.text(faces))
-      if (start := mjm.mesh_graphadr[i]) >= 0:
-        count = mjm.mesh_graph[start]
-        hull = mjm.mesh_graph[start + 2 + count :][:count]
-        node.set('_hull', tree.text(np.sort(hull)))
+      node.set('vertex', tree.text(compiled.vertices(mjm, i)))
+      node.set('face', tree.text(compiled.faces(mjm, i)))
+      if (hull := compiled.hull(mjm, i)) is not None:
+        node.set('_hull', tree.text(hull))
 
 
 def _set_heights(node: Node, heights: np.ndarray) -> None:

@@ -1,34 +1,25 @@
 """Turns a model into a tree with no includes, defaults, frames or files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 import contextlib
 import ctypes
 import pathlib
 import re
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity.commands.reduce import assets
+from mujoco_parity.commands.reduce import compiled
+from mujoco_parity.commands.reduce import parameters
+from mujoco_parity.commands.reduce import skeleton
 from mujoco_parity.commands.reduce import tree
 from mujoco_parity.commands.reduce.tree import Node
 from mujoco_parity.core import names
 from mujoco_parity.inputs import models
 
-# by kind: MjSpec's list of them, and the prefix of their arrays in MjModel
-_KINDS = {
-  'body': ('bodies', 'body'),
-  'joint': ('joints', 'jnt'),
-  'geom': ('geoms', 'geom'),
-  'site': ('sites', 'site'),
-  'camera': ('cameras', 'cam'),
-  'flex': ('flexes', 'flex'),
-  'tendon': ('tendons', 'tendon'),
-  'actuator': ('actuators', 'actuator'),
-  'sensor': ('sensors', 'sensor'),
-  'equality': ('equalities', 'eq'),
-}
 # taken from the compiled model, in which frames and mesh poses are applied
 _COMPILED = {
   'body': ('pos', 'quat'),
@@ -55,48 +46,94 @@ _LONG = re.compile(r'\d+\.\d{12,}(e[-+]\d+)?')
 _READ = ('max_contact_points', 'max_geom_pairs', 'contact_sensor_maxmatch')
 
 
-def flatten(path: str, mjm: mujoco.MjModel, overrides: Sequence[str]) -> Node:
-  """Returns the tree of a model's file.
+class Flat(NamedTuple):
+  root: Node
+  stale: list[str]  # derived constants that the model has other values of
+
+
+def flatten(source: models.Source, mjm: mujoco.MjModel) -> Flat:
+  """Returns a tree that compiles to the parameters of a model.
 
   Args:
-    path: an MJCF or URDF file.
-    mjm: its compiled model, with the overrides applied.
-    overrides: the names of the parameters that were overridden.
+    source: what the model was loaded from.
+    mjm: the model as it ran, with overrides and the values of its world.
+
+  Raises:
+    InputError: if MJCF cannot state one of its parameters.
   """
-  root = tree.parse(_saved(path, mjm))
+  label, spec = models.label(source), _spec(source)
+  try:
+    with models.quiet():
+      original = spec and spec.compile()
+      root = _tree(spec or skeleton.build(mjm, label), mjm)
+      flat = mujoco.MjModel.from_xml_string(tree.render(root))
+      if parameters.write(root, mjm, flat):
+        flat = mujoco.MjModel.from_xml_string(tree.render(root))
+  except errors.InputError:
+    raise
+  except (ValueError, mujoco.FatalError) as error:
+    message = f'cannot write {label} as MJCF: {errors.one_line(error)}'
+    raise errors.InputError(message) from error
+  wrong = parameters.differing(mjm, flat)
+  if original:  # what the source states, MuJoCo has saved as well as it can
+    changed = parameters.differing(mjm, original)
+    wrong = {name: text for name, text in wrong.items() if name in changed}
+  if wrong:
+    raise errors.InputError(
+      f'cannot write {label} as MJCF, which has no way to state its '
+      + ', '.join(wrong.values())
+    )
+  return Flat(root, parameters.stale(mjm, flat))
+
+
+def _spec(source: models.Source) -> mujoco.MjSpec | None:
+  """Returns a spec of our own to edit, unless the source is compiled."""
+  if isinstance(source, mujoco.MjSpec):
+    return source.copy()
+  if isinstance(source, mujoco.MjModel) or str(source).lower().endswith('.mjb'):
+    return None
+  return models.read_spec(str(source))
+
+
+def _tree(spec: mujoco.MjSpec, mjm: mujoco.MjModel) -> Node:
+  root = tree.parse(_saved(spec, mjm))
   _apply_defaults(root)
   _strip(root)
   _label(root, 'mujoco')
+  order: dict[Node, int] = {}
   for kind in _COMPILED:
     _copy_compiled(root, mjm, kind)
+    order |= compiled.indices(root, mjm, kind)
+  # what was in a frame is saved apart from the rest
+  for body in (*root.findall('worldbody'), *tree.of_kind(root, 'body')):
+    tags = [child.tag for child in body]
+    body[:] = sorted(body, key=lambda n: (tags.index(n.tag), order.get(n, 0)))
   assets.inline(root, mjm)
   tree.remove(root, ())
-  for name in overrides:
-    if not name.startswith(('opt.', 'flag.')):
-      _bake(root, mjm, name)
   return root
 
 
-def _saved(path: str, mjm: mujoco.MjModel) -> str:
-  """Returns MuJoCo's own text of the model, with every element named."""
-  try:
-    with models.quiet():
-      spec = models.read_spec(path)
-      spec.comment = ''
-      spec.compile()
-      for kind, (listed, _) in _KINDS.items():
-        for each in getattr(spec, listed):
-          # what reports call it, so that a finding keeps its element's text
-          each.name = each.name or names.name(mjm, kind, each.id)
-      for name in models.parameters(mjm):
-        if name.startswith('opt.') and hasattr(spec.option, name[4:]):
-          setattr(spec.option, name[4:], models.get(mjm, name))
-      spec.compile()
-      with _all_digits():
-        return spec.to_xml()
-  except (ValueError, mujoco.FatalError) as error:
-    message = f'MuJoCo cannot save {path} as MJCF: {errors.one_line(error)}'
-    raise errors.InputError(message) from error
+def _saved(spec: mujoco.MjSpec, mjm: mujoco.MjModel) -> str:
+  """Returns MuJoCo's own text of a spec, with every element named."""
+  spec.comment = ''
+  # to_xml refuses a texture that was made in memory, as a terrain's often is
+  for material in spec.materials:
+    material.textures = [''] * len(material.textures)
+  for light in spec.lights:
+    light.texture = ''
+  for texture in list(spec.textures):
+    spec.delete(texture)
+  spec.compile()
+  for kind in names.KINDS:
+    for each in getattr(spec, compiled.KINDS[kind].listed):
+      # what reports call it, so that a finding keeps its element's text
+      each.name = each.name or names.name(mjm, kind, each.id)
+  for name in models.parameters(mjm):
+    if name.startswith('opt.') and hasattr(spec.option, name[4:]):
+      setattr(spec.option, name[4:], models.get(mjm, name))
+  spec.compile()
+  with _all_digits():
+    return spec.to_xml()
 
 
 @contextlib.contextmanager
@@ -199,21 +236,10 @@ def _label(node: Node, label: str) -> None:
       _label(child, f'{label}/{child.tag}' + f'/{place}' * several)
 
 
-def indices(root: Node, mjm: mujoco.MjModel, kind: str) -> dict[Node, int]:
-  """Returns the index in `mjm` of each element of a kind."""
-  count = _count(mjm, kind)
-  by_name = {names.name(mjm, kind, i): i for i in range(count)}
-  return {n: by_name[n.attrib['name']] for n in tree.of_kind(root, kind)}
-
-
-def _count(mjm: mujoco.MjModel, kind: str) -> int:
-  return len(getattr(mjm, f'name_{_KINDS[kind][1]}adr'))
-
-
 def _copy_compiled(root: Node, mjm: mujoco.MjModel, kind: str) -> None:
-  for node, i in indices(root, mjm, kind).items():
+  for node, i in compiled.indices(root, mjm, kind).items():
     for name in _COMPILED[kind]:
-      values = getattr(mjm, f'{_KINDS[kind][1]}_{name}')[i]
+      values = getattr(mjm, f'{compiled.KINDS[kind].prefix}_{name}')[i]
       node.set(name, tree.text(values))
     if kind == 'body':
       node[:] = [child for child in node if child.tag != 'inertial']
@@ -234,33 +260,12 @@ def _tidy_geom(mjm: mujoco.MjModel, node: Node, i: int) -> None:
     del node.attrib['size']
   else:
     node.attrib.pop('mesh', None)  # the size is already fitted to it
+  for asset in node.attrib.keys() & {'mesh', 'hfield'}:
+    node.set(asset, compiled.name(mjm, asset, mjm.geom_dataid[i]))
   # rays pass through what is invisible
   material = mjm.geom_matid[i]
   if not (mjm.mat_rgba[material] if material >= 0 else mjm.geom_rgba[i])[3]:
     node.set('rgba', '0 0 0 0')
-
-
-def _bake(root: Node, mjm: mujoco.MjModel, name: str) -> None:
-  """Writes an overridden array, such as geom_friction, into the elements."""
-  prefix, _, attribute = name.partition('_')
-  kinds = {p: kind for kind, (_, p) in _KINDS.items()} | {'dof': 'joint'}
-  if name.removeprefix('body_') in _INERTIAL.values():
-    return
-  if prefix in kinds:
-    values = models.get(mjm, name)
-    if prefix == 'dof':
-      values = values[mjm.jnt_dofadr]
-    for node, i in indices(root, mjm, kinds[prefix]).items():
-      if attribute not in _COMPILED.get(kinds[prefix], ()):
-        node.set(attribute, tree.text(values[i]))
-    with contextlib.suppress(ValueError), models.quiet():
-      baked = mujoco.MjModel.from_xml_string(tree.render(root))
-      if np.allclose(models.get(baked, name), models.get(mjm, name)):
-        return
-  raise errors.InputError(
-    f'reduce cannot write the override of {name} as MJCF; '
-    'make that change in the model itself'
-  )
 
 
 def anonymize(root: Node, known: dict[str, str]) -> None:

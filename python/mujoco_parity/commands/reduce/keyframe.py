@@ -6,11 +6,13 @@ import copy
 import mujoco
 import numpy as np
 
-from mujoco_parity.commands.reduce import flatten
+from mujoco_parity.commands.reduce import compiled
 from mujoco_parity.commands.reduce import tree
 from mujoco_parity.commands.reduce.tree import Node
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.states import States
+
+NAME = 'repro'
 
 _KEY = {
   **{name: name for name in ('time', 'qpos', 'qvel', 'act', 'ctrl')},
@@ -35,20 +37,20 @@ def attach(root: Node, mjm: mujoco.MjModel, state: States) -> None:
     hang(root, part, 0, state.parts.get(part, np.empty(0)).size)
   coordinates = np.diff(mjm.jnt_qposadr, append=mjm.nq)
   dofs = np.diff(mjm.jnt_dofadr, append=mjm.nv)
-  for node, i in flatten.indices(root, mjm, 'joint').items():
+  for node, i in compiled.indices(root, mjm, 'joint').items():
     hang(node, 'qpos', mjm.jnt_qposadr[i], coordinates[i])
     for part in _BY_DOF:
       hang(node, part, mjm.jnt_dofadr[i], dofs[i])
-  for node, i in flatten.indices(root, mjm, 'body').items():
+  for node, i in compiled.indices(root, mjm, 'body').items():
     hang(node, 'xfrc_applied', 6 * i, 6)
     if (mocap := mjm.body_mocapid[i]) >= 0:
       hang(node, 'mocap_pos', 3 * mocap, 3)
       hang(node, 'mocap_quat', 4 * mocap, 4)
   counts = getattr(mjm, 'actuator_ctrlnum', np.ones(mjm.nu, int))
-  for node, i in flatten.indices(root, mjm, 'actuator').items():
+  for node, i in compiled.indices(root, mjm, 'actuator').items():
     hang(node, 'ctrl', counts[:i].sum(), counts[i])
     hang(node, 'act', mjm.actuator_actadr[i], mjm.actuator_actnum[i])
-  for node, i in flatten.indices(root, mjm, 'equality').items():
+  for node, i in compiled.indices(root, mjm, 'equality').items():
     node.attrib.pop('active', None)
     if not state['eq_active'][0, i]:
       node.set('active', 'false')
@@ -105,7 +107,7 @@ def render(root: Node) -> str:
       custom.append(
         Node('numeric', name=states_lib.EXTRA_PREFIX + part, data=world + words)
       )
-  key = Node('key', name='repro')
+  key = Node('key', name=NAME)
   for part, name in _KEY.items():
     if says_something(part, words := gathered(part)):
       key.set(name, words)

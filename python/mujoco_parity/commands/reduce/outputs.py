@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 import dataclasses
+import os
 import pathlib
 from typing import Any
 
 from mujoco_parity import errors
+from mujoco_parity.commands.reduce import keyframe
 from mujoco_parity.commands.reduce import script
 from mujoco_parity.inputs import protection
 
@@ -20,7 +22,7 @@ class Outputs:
   def path(self, suffix: str) -> pathlib.Path:
     return pathlib.Path(self.model).with_suffix(suffix)
 
-  def require_safe(self, sources: Sequence[str], others: Sequence[Any]) -> None:
+  def require_safe(self, sources: Sequence[Any], others: Sequence[Any]) -> None:
     """Fails unless every file can be written without harm to another.
 
     Args:
@@ -34,8 +36,12 @@ class Outputs:
     texts = [self.path('.py'), self.path('.md')]
     protection.require_safe([*texts, *self.reports], sources, others, models)
     # the user named only the model, so these two may be anything
-    for path in texts:
-      if path.exists() and script.MARK not in path.read_text(errors='replace'):
+    marks = dict.fromkeys(texts, script.MARK)
+    # a model in memory does not know the file that it was loaded from
+    if not all(isinstance(each, str | os.PathLike) for each in sources):
+      marks |= dict.fromkeys(models, f'<key name="{keyframe.NAME}"')
+    for path, mark in marks.items():
+      if path.exists() and mark not in path.read_text(errors='replace'):
         raise errors.InputError(
           f'will not write {path}: reduce did not write it; give another --out'
         )

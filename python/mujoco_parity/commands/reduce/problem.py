@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 import copy
 import dataclasses
-import functools
 
 import mujoco
+import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity.commands.reduce import flatten
@@ -14,19 +14,9 @@ from mujoco_parity.commands.reduce import tree
 from mujoco_parity.core import elements
 from mujoco_parity.core import names
 from mujoco_parity.core import results
-from mujoco_parity.inputs import overrides as overrides_lib
+from mujoco_parity.inputs import models
 
 _MOST_STATES = 6  # to try for one that needs no more than a keyframe
-
-
-def require_text(*sources: object) -> None:
-  """Fails on a model that has no source to edit."""
-  for source in sources:
-    if str(source).lower().endswith('.mjb'):
-      raise errors.InputError(
-        f'cannot reduce {source}: a compiled model cannot be edited; '
-        'give its MJCF or URDF'
-      )
 
 
 def choose(
@@ -49,25 +39,33 @@ def choose(
 
 
 class Problem:
-  """The user's model as a tree, with the backend's variant if there is one."""
+  """The user's model as a tree, with the backend's variant if there is one.
+
+  Attributes:
+    world: the one of a batch whose values the trees have, or None.
+    stale: the derived constants that the trees cannot keep.
+  """
 
   def __init__(
     self,
-    sources: Sequence[tuple[str, mujoco.MjModel]],
-    overrides: Sequence[str],
+    sources: Sequence[tuple[models.Source, mujoco.MjModel]],
+    finding: results.Finding,
     anonymize: bool,
   ) -> None:
-    """Takes the path of each model, and it compiled with the overrides."""
-    self._sources = sources
+    """Takes the source of each model, and it compiled with the overrides."""
+    assert finding._samples is not None
+    self._finding, self._states = finding, finding._samples
+    self.world: int | None = None
+    if worlds := self._states.worlds:
+      self.world = int(worlds.number[0])
+      own = np.flatnonzero(worlds.version == worlds.version[0])
+      self._states = self._states.take(own)
     self._mjm = sources[0][1]
     self._anonymize = anonymize
     self._renamed: dict[str, str] = {}
-    listed = [overrides_lib.split(each)[0] for each in overrides]
-    self._overridden = [n for n in listed if not n.startswith('backend.')]
-
-  @functools.cached_property
-  def _roots(self) -> list[tree.Node]:
-    roots = [flatten.flatten(*s, self._overridden) for s in self._sources]
+    flats = [flatten.flatten(s, self._states.model(mjm)) for s, mjm in sources]
+    self.stale = flats[0].stale
+    self._roots = roots = [flat.root for flat in flats]
     named = [tree.ids(tree.of_kind(root, *names.KINDS)) for root in roots]
     if {*named[0]} != {*named[-1]}:
       raise errors.InputError(
@@ -76,17 +74,28 @@ class Problem:
     if self._anonymize:
       for root in roots:
         flatten.anonymize(copy.deepcopy(root), self._renamed)
-    return roots
+
+  def why_gone(self) -> str:
+    """Says what the trees lack, for a finding that they do not show."""
+    subject = 'the model' if self.world is None else f'world {self.world}'
+    text = f'the finding does not show once {subject} is saved as MJCF'
+    if self.stale:
+      return (
+        f'{text}. It may need the stale {", ".join(self.stale)}, which the '
+        'compiler works out again; call set_const after changing the model'
+      )
+    if self.world is not None:
+      return f'{text}, and runs alone. It may need the rest of the batch'
+    return text
 
   @property
   def sizes(self) -> dict[str, int]:
     return tree.sizes(self._roots[0])
 
-  def target(
-    self, finding: results.Finding
-  ) -> tuple[results.Finding, list[str]]:
-    """Returns a finding as the trees will name it, and its elements' ids."""
-    assert finding._locus is not None and self._roots
+  def target(self) -> tuple[results.Finding, list[str]]:
+    """Returns the finding as the trees will name it, and its elements' ids."""
+    finding = self._finding
+    assert finding._locus is not None
     members = elements.members(self._mjm, finding._locus)
     kinds = [kind for kind, _ in members]
     old = [names.name(self._mjm, *member) for member in members]
@@ -100,13 +109,12 @@ class Problem:
     element = finding.element.removesuffix('|'.join(old)) + '|'.join(new)
     return dataclasses.replace(finding, element=element), ids
 
-  def starts(self, finding: results.Finding) -> Iterator[list[tree.Node]]:
-    """Yields the trees in each of a finding's states, the worst first."""
-    assert finding._samples is not None
-    for row in range(min(len(finding._samples), _MOST_STATES)):
+  def starts(self) -> Iterator[list[tree.Node]]:
+    """Yields the trees in each of the finding's states, the worst first."""
+    for row in range(min(len(self._states), _MOST_STATES)):
       roots = copy.deepcopy(self._roots)
       for root in roots:
-        keyframe.attach(root, self._mjm, finding._samples.take([row]))
+        keyframe.attach(root, self._mjm, self._states.take([row]))
         if self._anonymize:
           flatten.anonymize(root, self._renamed)
       yield roots

@@ -30,6 +30,7 @@ class Figures:
     command: the check that shows the finding, from the files' folder.
     beyond_keyframe: the parts of the state that are kept as custom numerics.
     script_exit: the script's exit code, if it was run.
+    world: the one of the user's batch that the model was made from, or None.
   """
 
   stopped: Stopped
@@ -41,6 +42,7 @@ class Figures:
   command: str
   beyond_keyframe: list[str]
   script_exit: int | None
+  world: int | None
 
 
 @dataclasses.dataclass(frozen=True)

@@ -35,7 +35,7 @@ from mujoco_parity.levels import verdict
 
 
 def reduce(
-  source: str,
+  source: models.Source,
   backend: str,
   request: checking.Request,
   outputs: Outputs,
@@ -51,19 +51,15 @@ def reduce(
   start = time.monotonic()
   if not budget > 0:
     raise errors.InputError(f'budget must be more than 0, not {budget}')
-  problem_lib.require_text(source, request.backend_model)
   job = checking.Job(source, dataclasses.replace(request, replay=False))
-  paths = [source, *map(str, filter(None, [request.backend_model]))]
-  outputs.require_safe(paths, [request.states, request.ctrl, request.accept])
+  sources = [
+    each for each in (source, request.backend_model) if each is not None
+  ]
+  outputs.require_safe(sources, [request.states, request.ctrl, request.accept])
   if not registry.find(backend).LIVE:
     raise errors.InputError(f'reduce cannot run other models on {backend}')
 
   with models.quiet():
-    problem = problem_lib.Problem(
-      list(zip(paths, (job.mjm, job.variant), strict=False)),
-      request.override,
-      anonymize,
-    )
     try:
       # an accepted difference may be named by its cause
       first = job.check(backend) if request.accept else _compare(job, backend)
@@ -76,17 +72,19 @@ def reduce(
     chosen = problem_lib.choose(first.findings, finding)
     if chosen is None:
       return Reduction(first)
-    run = _Run(backend, request, outputs, problem.sizes, start)
-    target, wanted = problem.target(chosen)
+    pairs = list(zip(sources, (job.mjm, job.variant), strict=False))
+    with progress.task('writing the model as MJCF'):
+      problem = problem_lib.Problem(pairs, chosen, anonymize)
+    request = trials.with_recorded_options(job, [backend])
+    run = _Run(backend, request, outputs, problem.sizes, problem.world, start)
+    target, wanted = problem.target()
     search = search_lib.Search(target, run.judge, start + budget, run.on_trial)
     stopped = Stopped.FINISHED
     try:
       with progress.task('reducing') as run.task:
-        if not passes.start(search, problem.starts(chosen), wanted):
-          note = 'the finding does not show once the model is saved as MJCF'
-          return Reduction(
-            dataclasses.replace(first, notes=(*first.notes, note))
-          )
+        if not passes.start(search, problem.starts(), wanted):
+          notes = (*first.notes, problem.why_gone())
+          return Reduction(dataclasses.replace(first, notes=notes))
         passes.shrink(search, wanted)
       return run.finish(search, stopped, diagnose=True)
     except search_lib.OutOfTimeError:
@@ -113,6 +111,7 @@ class _Run:
   request: checking.Request
   outputs: Outputs
   sizes: dict[str, int]  # of the user's model
+  world: int | None  # of their batch
   start: float
   task: progress.Task = dataclasses.field(init=False)
   written: set[str] = dataclasses.field(default_factory=set)  # suffixes
@@ -157,7 +156,7 @@ class _Run:
       return reduction
     variant = str(self.outputs.path('.backend.xml'))
     request = self._request(
-      search.case.mjm, variant if self.request.backend_model else None
+      search.case.mjm, None if self.request.backend_model is None else variant
     )
     fresh = checking.Job(self.outputs.model, request).check(self.backend)
     if not any(search_lib.same(f, search.target) for f in fresh.findings):
@@ -233,11 +232,17 @@ class _Run:
       command=self._command(list(contents)),
       beyond_keyframe=list(states_lib.extras(case.mjm)),
       script_exit=ran[0] if ran else None,
+      world=self.world,
     )
     # the finding that was kept comes first
     findings = sorted(
       result.findings, key=lambda f: not search_lib.same(f, search.target)
     )
+    if self.world is not None:
+      findings[0] = dataclasses.replace(findings[0], world=self.world)
+      note = f'this model has the values and a state of world {self.world}'
+      notes = dict.fromkeys([note, *result.notes])
+      result = dataclasses.replace(result, notes=tuple(notes))
     result = dataclasses.replace(
       result,
       model=self.outputs.model,

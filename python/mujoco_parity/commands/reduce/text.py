@@ -1,6 +1,7 @@
 """A reduction as a Markdown bug report, and as a few lines for the terminal."""
 
 from collections.abc import Iterator, Mapping, Sequence
+import dataclasses
 import pathlib
 import platform
 import re
@@ -52,6 +53,11 @@ def _notes(result: results.Result, figures: Figures) -> Iterator[str]:
     yield 'the script, which runs each engine whole, does not show the finding'
 
 
+def _finding_lines(finding: results.Finding) -> list[str]:
+  """Describes the finding of a reduced model, which is in no batch."""
+  return list(terminal.finding_lines(dataclasses.replace(finding, world=None)))
+
+
 def summary(reduction: Reduction) -> str:
   """Returns what the command prints."""
   result, figures = reduction.result, reduction.figures
@@ -63,7 +69,7 @@ def summary(reduction: Reduction) -> str:
     }[result.verdict]
     return f'{terminal.render([result])}\n\n{why}; no model was written'
   lines = [
-    *terminal.finding_lines(result.findings[0]),
+    *_finding_lines(result.findings[0]),
     '',
     f'from {counted(figures.before)}',
     f'to   {counted(figures.after)}',
@@ -104,7 +110,7 @@ def markdown(
   """
   finding = result.findings[0]
   names = [pathlib.Path(path).name for path in figures.files]
-  lines = list(terminal.finding_lines(finding))
+  lines = _finding_lines(finding)
   lines = [line for line in lines if not line.startswith('  in 1 state')]
   commands = [f'python {shlex.quote(n)}' for n in names if n.endswith('.py')]
   parts = [
