@@ -12,6 +12,7 @@ from mujoco_parity.errors import InputError
 if TYPE_CHECKING:
   from mujoco_parity.commands.check.api import assert_parity
   from mujoco_parity.commands.check.api import check
+  from mujoco_parity.commands.reduce.api import reduce
   from mujoco_parity.commands.simulation.recorder import Recorder
   from mujoco_parity.commands.simulation.run import check_simulation
   from mujoco_parity.report.envelope import Report
@@ -24,6 +25,7 @@ __all__ = [
   'assert_parity',
   'check',
   'check_simulation',
+  'reduce',
 ]
 
 # imported on first use, so that --help need not wait for MuJoCo
@@ -33,6 +35,7 @@ _MODULES = {
   'assert_parity': 'commands.check.api',
   'check': 'commands.check.api',
   'check_simulation': 'commands.simulation.run',
+  'reduce': 'commands.reduce.api',
 }
 
 
