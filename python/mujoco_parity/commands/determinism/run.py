@@ -32,16 +32,20 @@ def check(
 ) -> Determinism:
   """Returns `match` if every mode of the backend repeats bit for bit."""
   cls = installed.find(name)
-  extra = trials.backend_options(job.request.override)
-  trials.require_known(extra, [name])
+  trials.require_known(trials.backend_options(job.request.override), [name])
   try:
     with models.quiet():
-      plan = trials.plan(job, job.request.steps or DEFAULT_STEPS)
+      steps, notes = job.request.steps or DEFAULT_STEPS, []
+      if world := trials.one_world(job, [name]):
+        job, plan, notes = world.job, world.start.repeat(steps), [world.note]
+      else:
+        plan = trials.plan(job, steps)
       plan = choosing.follow(job.reference, plan).states
+      extra = trials.backend_options(job.request.override)
       options = trials.options(job, plan, extra)
       with progress.task(f'loading {name}'):
         engines = {'default': cls(job.variant, options)}
-      return _compare(job, name, engines, plan, worlds, rounds)
+      return _compare(job, name, engines, plan, worlds, rounds, notes)
   except errors.InconclusiveError as error:
     return Determinism(
       results.Result(job.label, name, results.INCONCLUSIVE, reason=str(error))
@@ -55,8 +59,9 @@ def _compare(
   plan: States,
   worlds: int,
   rounds: int,
+  notes: list[str],
 ) -> Determinism:
-  first, notes = engines['default'], []
+  first = engines['default']
   outcomes = {'default': repeat.repeat(first, plan, worlds)}
   options = first.options
   if _OPTION in options.extra:

@@ -40,6 +40,7 @@ class Sweep:
   fine_timestep: float
   duration: float
   fine_error: accuracy.Accuracy
+  notes: tuple[str, ...] = ()  # of all rows
 
   def published(self, overview: Overview) -> list[results.Result]:
     """Returns the results of the report; the first has the table and plot."""
@@ -52,6 +53,7 @@ class Sweep:
     return [
       dataclasses.replace(
         row.parity,
+        notes=(*self.notes, *row.parity.notes),
         extra={
           'settings': row.settings,
           'costs': row.costs,

@@ -88,10 +88,13 @@ def sweep(
     worlds: the counts to time; by default fewer on a CPU than on a GPU.
     rounds: of timing.
   """
-  rows = _rows(job, backends, axes(vary))
+  values = axes(vary)
+  world = trials.one_world(job, backends)
+  job = world.job if world else job
+  rows = _rows(job, backends, values)
   with models.quiet():
     timesteps = [row.job.mjm.opt.timestep for row in rows]
-    plan = trials.plan(job, 1, strength=0)
+    plan = world.start if world else trials.plan(job, 1, strength=0)
     truth = accuracy.Truth(job.mjm, plan, duration, timesteps)
     for index, row in enumerate(rows):
       try:
@@ -106,7 +109,8 @@ def sweep(
     Row(r.result, r.settings, r.costs, r.speed(), r.peak_rows, r.error, is_best)
     for r, is_best in zip(rows, best, strict=True)
   ]
-  return Sweep(finished, truth.timestep, duration, truth.accuracy)
+  notes = (world.note,) if world else ()
+  return Sweep(finished, truth.timestep, duration, truth.accuracy, notes)
 
 
 def _rows(

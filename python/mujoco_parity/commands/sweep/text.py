@@ -42,6 +42,7 @@ def render(sweep: Sweep) -> str:
     f'MuJoCo at a timestep of {sweep.fine_timestep:g}.',
     *[f'That run itself has {", ".join(floor)}.'] * bool(floor),
     *(f'{_label(r)}: {r.parity.reason}' for r in sweep.rows if r.parity.reason),
+    *(f'note: {note}' for note in sweep.notes),
   ]
   return '\n'.join(map(errors.printable, lines))
 
