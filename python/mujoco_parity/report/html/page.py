@@ -85,6 +85,12 @@ class _Page:
       if not result._detail.replay.own_poses:
         text = "The backend gave no poses, so these are MuJoCo's for its qpos."
         yield tag('p', text, class_='muted')
+      if (world := result._detail.replay.world) is not None:
+        text = (
+          "Each frame has its own world's poses and contacts, but the geoms "
+          f'are drawn with the sizes and meshes of world {world}.'
+        )
+        yield tag('p', text, class_='muted')
       if result._detail.mjm.nflex:
         yield tag('p', 'Flexes are not drawn.', class_='muted')
     for chart in charts.of(result):

@@ -149,7 +149,9 @@ class Player {
         `, ${(index * scene.timestep).toFixed(3)} s` : '';
     const some = clip.index.length < clip.total ?
         ` (${clip.index.length} of ${clip.total} kept)` : '';
-    this.part('frame').textContent = `${clip.unit} ${index}${time}${some}`;
+    const world = clip.worlds ? `, world ${clip.worlds[frame]}` : '';
+    this.part('frame').textContent =
+        `${clip.unit} ${index}${time}${world}${some}`;
     const body = scene.bodyNames[clip.furthest[frame]];
     const where = distance ? `, at ${body}` : '';
     this.part('distance').textContent =

@@ -27,6 +27,7 @@ _MOST_BESIDE_ROLLOUT = 250  # frames of judged states; most are in the rollout
 _MOST_POSES = 200_000  # frames times geoms
 _CHUNK = 128
 _LOST = 1e6  # an engine may hang on a state beyond this, so gets none
+_SHAPES = {'geom_size', 'geom_dataid', 'hfield_size', 'hfield_data'}
 _POSES = ('geom_xpos', 'geom_xmat')
 
 Evaluate = Callable[[States, bool], Record]
@@ -50,6 +51,7 @@ class Clip:
   total: int  # how many there were to choose from
   sides: tuple[Side, Side]  # the reference, and the backend
   pinned: frozenset[int]  # of `index`: where findings are
+  worlds: np.ndarray | None = None  # each frame's, in a batch of the user's
 
   def thinned(self, most: int) -> Self:
     rows = np.union1d(
@@ -57,7 +59,10 @@ class Clip:
       np.flatnonzero(np.isin(self.index, list(self.pinned))),
     )
     one, other = (Side(*(a[rows] for a in side)) for side in self.sides)
-    return dataclasses.replace(self, index=self.index[rows], sides=(one, other))
+    worlds = None if self.worlds is None else self.worlds[rows]
+    return dataclasses.replace(
+      self, index=self.index[rows], sides=(one, other), worlds=worlds
+    )
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -67,6 +72,8 @@ class Replay:
   geoms: np.ndarray  # the ids of those that have poses
   clips: tuple[Clip, ...]
   own_poses: bool  # whether the backend's are its own, not MuJoCo's of its qpos
+  mjm: mujoco.MjModel  # whose shapes are drawn
+  world: int | None  # which has those, if other worlds of the batch do not
 
 
 def place(result: results.Result, finding: results.Finding) -> str:
@@ -94,7 +101,8 @@ def attach(result: results.Result, evaluate: Evaluate) -> results.Result:
     pinned = [state for state in found[kind] if 0 <= state < total]
     index = np.union1d(_spaced(total, most), pinned).astype(int)
     sides = camera.film(ours.take(index), theirs.take(index))
-    return Clip(kind, index, total, sides, frozenset(pinned))
+    worlds = _worlds(ours.take(index))
+    return Clip(kind, index, total, sides, frozenset(pinned), worlds)
 
   clips, tracks = [], detail.tracks
   with progress.task('posing both engines for the page'):
@@ -107,10 +115,33 @@ def attach(result: results.Result, evaluate: Evaluate) -> results.Result:
       samples = (found[SUSPECTS][step]._samples for step in steps)
       states = States.join([s.take([0]) for s in samples if s is not None])
       sides, index = camera.film(states, states), np.array(steps)
-      clips.append(Clip(SUSPECTS, index, len(steps), sides, frozenset(steps)))
-  replay = Replay(camera.geoms, tuple(clips), camera.own_poses)
+      pinned, worlds = frozenset(steps), _worlds(states)
+      clips.append(Clip(SUSPECTS, index, len(steps), sides, pinned, worlds))
+  drawn = _shapes(result, detail)
+  replay = Replay(camera.geoms, tuple(clips), camera.own_poses, *drawn)
   detail = dataclasses.replace(detail, replay=replay)
   return dataclasses.replace(result, _detail=detail)
+
+
+def _worlds(states: States) -> np.ndarray | None:
+  return states.worlds.number if states.worlds else None
+
+
+def _shapes(
+  result: results.Result, detail: results.Detail
+) -> tuple[mujoco.MjModel, int | None]:
+  """Returns the model of the first finding's world, or else the rollout's."""
+  choices = [finding._samples for finding in result.findings]
+  choices += [detail.tracks.get('reference'), detail.states]
+  states = next(each for each in choices if each is not None)
+  edits = states.worlds.edits if states.worlds else {}
+  shaped = [edits[name] for name in edits.keys() & _SHAPES]
+  if not (states.worlds and shaped):
+    return detail.mjm, None
+  vary = any(len(edit.values) > 1 for edit in shaped)
+  return states.model(detail.mjm), int(
+    states.worlds.number[0]
+  ) if vary else None
 
 
 def _two_runs(result: results.Result) -> bool:

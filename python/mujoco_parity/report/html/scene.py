@@ -29,7 +29,7 @@ def build(result: results.Result, budget: int) -> dict[str, Any] | None:
   detail = result._detail
   if detail is None or detail.replay is None or not detail.replay.clips:
     return None
-  mjm, replay = detail.mjm, detail.replay
+  mjm, replay = detail.replay.mjm, detail.replay
   share = min(budget / max(sum(map(_bytes, replay.clips)), 1), 1)
   clips = [
     clip.thinned(max(round(share * len(clip.index)), _FEWEST_FRAMES))
@@ -138,6 +138,7 @@ def _clip(
     'unit': unit,
     'total': clip.total,
     'index': clip.index.tolist(),
+    'worlds': None if clip.worlds is None else clip.worlds.tolist(),
     'distance': _packed(distance.max(axis=1, initial=0)),
     'furthest': _packed(furthest, '<i4'),
     'parted': _packed(np.packbits(parted[:, owners], None, 'little'), '<u1'),

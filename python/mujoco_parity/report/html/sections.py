@@ -66,6 +66,7 @@ def verdict(result: results.Result, label: str) -> Iterator[Markup]:
   yield tag('h1', badge(result.verdict), f' {name} on {label}{device}')
   facts = [result.model] * (name != result.model)
   facts += [f'{result.states} states'] * bool(result.states)
+  facts += [f'{result.worlds} worlds'] * bool(result.worlds)
   if result.tolerance:
     facts += [f'{result.tolerance} tolerance', terminal.shadow_text(result)]
   yield tag('p', ', '.join(facts), class_='muted')
