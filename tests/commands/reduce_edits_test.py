@@ -150,9 +150,11 @@ class EditsTest(parameterized.TestCase):
 
   def test_overrides_are_written_in(self):
     changes = 'opt.iterations=3', 'flag.gravity=disable', 'dof_damping=0.25'
-    root, _, _ = self.flat(self.file(_ARM), *changes, 'geom_margin=0.01')
+    root, _, _ = self.flat(
+      self.file(_ARM), *changes, 'geom_margin=0.01', 'body_mass=2'
+    )
     mjm, _ = _forward(root)
-    self.assertEqual(mjm.opt.iterations, 3)
+    self.assertEqual((mjm.opt.iterations, mjm.body_mass[-1]), (3, 2))
     self.assertEqual(mjm.opt.disableflags, mujoco.mjtDisableBit.mjDSBL_GRAVITY)
     self.assertEqual({*mjm.dof_damping, *mjm.geom_margin}, {0.25, 0.01})
     with self.assertRaisesRegex(errors.InputError, 'state its qpos_spring'):

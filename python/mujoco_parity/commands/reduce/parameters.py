@@ -130,7 +130,7 @@ def _numbers(
   mjm: mujoco.MjModel, node: Node, i: int, table: dict[str, list[str]]
 ) -> dict[str, np.ndarray]:
   """Returns the numbers of each attribute of one element."""
-  found = {}
+  found: dict[str, np.ndarray] = {}
   for attribute, arrays in table.items():
     first, *rest = (np.ravel(compiled.row(mjm, a, i)) for a in arrays)
     found[attribute] = np.concatenate([first, *filter(np.any, rest)])
@@ -185,6 +185,7 @@ def _physical(mjm: mujoco.MjModel) -> dict[str, np.ndarray]:
   }
   for name in ('geom_pos', 'geom_quat', 'geom_size'):
     found[name][_meshed(mjm)] = 0
+  found['geom_size'][mjm.geom_type == int(mujoco.mjtGeom.mjGEOM_HFIELD)] = 0
   connects = mjm.eq_type == int(mujoco.mjtEq.mjEQ_CONNECT)
   found['eq_data'][connects, 3:] = 0
   found['eq_data'][:, 11:] = 0  # whether the compiler chose a weld's pose
@@ -192,8 +193,10 @@ def _physical(mjm: mujoco.MjModel) -> dict[str, np.ndarray]:
     pose = mjm.jnt_qposadr[joint] + np.arange(7)
     found['qpos0'][pose] = 0  # the keyframe has the pose
     found['qpos_spring'][pose] *= bool(mjm.jnt_stiffness[joint])
-  # the compiler has scaled each of these to length 1
   for name in found:
+    if name.startswith('body_'):
+      found[name][0] = 0  # the world
+    # the compiler has scaled each of these to length 1
     if name.endswith(('quat', '_axis')):
       length = np.linalg.norm(found[name], axis=-1, keepdims=True)
       found[name] /= np.where(length, length, 1)
