@@ -157,7 +157,7 @@ class EditsTest(parameterized.TestCase):
     self.assertEqual((mjm.opt.iterations, mjm.body_mass[-1]), (3, 2))
     self.assertEqual(mjm.opt.disableflags, mujoco.mjtDisableBit.mjDSBL_GRAVITY)
     self.assertEqual({*mjm.dof_damping, *mjm.geom_margin}, {0.25, 0.01})
-    with self.assertRaisesRegex(errors.InputError, 'state its qpos_spring'):
+    with self.assertRaisesRegex(errors.InputError, 'state qpos_spring'):
       self.flat(self.file(_ARM), 'qpos_spring=1')
 
   def test_removal_takes_what_depends_on_it(self):

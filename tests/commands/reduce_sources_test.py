@@ -155,6 +155,7 @@ class SourcesTest(parameterized.TestCase):
       values = models.get(mjm, name)
       values *= rng.uniform(0.7, 1.3, values.shape)
     mjm.dof_armature[6], mjm.dof_frictionloss[6], mjm.qpos0[7] = 0.1, 0.2, 0.3
+    mjm.geom_sameframe = mjm.body_sameframe = 0  # these assume the old frames
     self.assertIn('dof_invweight0', flatten.flatten(scene, mjm).stale)
     mujoco.mj_setConst(mjm, mujoco.MjData(mjm))
     self.assertEmpty(flatten.flatten(scene, mjm).stale)
@@ -180,7 +181,9 @@ class SourcesTest(parameterized.TestCase):
     mjm = models.load(path)
     with self.assertRaisesRegex(errors.InputError, f'{name} were made from'):
       flatten.flatten(mjm, mjm)
-    self.written(models.read_spec(str(path)), mjm)
+    root = flatten.flatten(models.read_spec(str(path)), mjm).root
+    flat = mujoco.MjModel.from_xml_string(tree.render(root))
+    self.assertEqual((flat.nflex, flat.nplugin), (mjm.nflex, mjm.nplugin))
 
 
 if __name__ == '__main__':

@@ -80,7 +80,7 @@ def flatten(source: models.Source, mjm: mujoco.MjModel) -> Flat:
     wrong = {name: text for name, text in wrong.items() if name in changed}
   if wrong:
     raise errors.InputError(
-      f'cannot write {label} as MJCF, which has no way to state its '
+      f'cannot write {label} as MJCF, which has no way to state '
       + ', '.join(wrong.values())
     )
   return Flat(root, parameters.stale(mjm, flat))
@@ -117,12 +117,11 @@ def _saved(spec: mujoco.MjSpec, mjm: mujoco.MjModel) -> str:
   """Returns MuJoCo's own text of a spec, with every element named."""
   spec.comment = ''
   # to_xml refuses a texture that was made in memory, as a terrain's often is
-  for material in spec.materials:
-    material.textures = [''] * len(material.textures)
-  for light in spec.lights:
-    light.texture = ''
   for texture in list(spec.textures):
+    same = {'name': texture.name, 'type': texture.type}
     spec.delete(texture)
+    plain = mujoco.mjtBuiltin.mjBUILTIN_FLAT
+    spec.add_texture(builtin=plain, width=1, height=1, **same)
   spec.compile()
   for kind in names.KINDS:
     for each in getattr(spec, compiled.KINDS[kind].listed):
@@ -215,6 +214,8 @@ def _strip(node: Node) -> None:
     node.attrib.pop('nkey', None)
   if node.tag == 'statistic':
     node.attrib = {k: v for k, v in node.items() if k == 'meaninertia'}
+  if node.tag in ('potential', 'kinetic'):  # as some versions misspell them
+    node.tag = f'e_{node.tag}'
   if node.tag == 'freejoint':
     node.tag = 'joint'
     node.set('type', 'free')

@@ -10,6 +10,7 @@ import re
 import mujoco
 import numpy as np
 
+from mujoco_parity.commands.reduce import assets
 from mujoco_parity.commands.reduce import compiled
 from mujoco_parity.commands.reduce import tree
 from mujoco_parity.commands.reduce.tree import Node
@@ -55,7 +56,11 @@ _ATTRIBUTES = {
 # where each attribute of an equality is in eq_data; connect derives the rest
 _EQUALITY_DATA = {
   'connect': {'anchor': slice(3)},
-  'weld': {'anchor': slice(3), 'relpose': slice(3, 10), 'torquescale': 10},
+  'weld': {
+    'anchor': slice(3),
+    'relpose': slice(3, 10),
+    'torquescale': slice(10, 11),
+  },
   'joint': {'polycoef': slice(5)},
   'tendon': {'polycoef': slice(5)},
 }
@@ -87,7 +92,13 @@ def write(root: Node, mjm: mujoco.MjModel, flat: mujoco.MjModel) -> bool:
       str(values[0]).lower() if values.dtype == bool else tree.text(values)
     )
     node.set(attribute, words)
-  return bool(changes)
+  # a hull that maxhullvert has cut short would be cut elsewhere next time
+  cut = set(mjm.geom_dataid[_misshapen(mjm, flat)])
+  for node, i in compiled.indices(root, mjm, 'mesh').items():
+    if i in cut and '_hull' in node.attrib:
+      node.attrib.pop('maxhullvert', None)
+      assets.to_hull(root, node.attrib['_id'])
+  return bool(changes or cut)
 
 
 def _changes(
@@ -105,11 +116,6 @@ def _changes(
     for at, joint in enumerate(node.findall('joint'), mjm.tendon_adr[i]):
       if mjm.wrap_prm[at] != flat.wrap_prm[at]:
         yield joint, 'coef', mjm.wrap_prm[at : at + 1]
-  meshes = {i: n for n, i in compiled.indices(root, mjm, 'mesh').items()}
-  for geom in _misshapen(mjm, flat):
-    mesh = mjm.geom_dataid[geom]
-    if (hull := compiled.hull(mjm, mesh)) is not None:
-      yield meshes[mesh], 'maxhullvert', np.array([len(hull)])
 
 
 def _arrays(mjm: mujoco.MjModel, kind: str) -> Iterator[tuple[str, list[str]]]:
@@ -139,7 +145,7 @@ def _numbers(
   if node.get('_kind') == 'equality':
     for attribute, part in _EQUALITY_DATA.get(node.tag, {}).items():
       if 'site1' not in node.attrib or attribute == 'torquescale':
-        found[attribute] = np.ravel(mjm.eq_data[i, part])
+        found[attribute] = mjm.eq_data[i, part]
   return found
 
 
