@@ -237,12 +237,14 @@ class SimulationTest(parameterized.TestCase):
   def test_bad_arguments_are_named(self):
     mjm, m, d = _humanoid()
     other = fixture.example('arm')
+    heavier = fixture.variant(mjm, 'body_mass', 1, scale=2)
     for arguments, options, text in (
       ((other, m, d), {}, 'another model'),
       ((mjm, mjm, d), {}, 'm must be a Model'),
       ((mjm, m, mujoco.MjData(mjm)), {}, 'not MjData'),
       ((mjm, m, mjw.make_data(mjm, nworld=2)), {}, 'values for 8 worlds'),
       ((mjm, m, d), {'keyframe': 0}, 'keyframe'),
+      ((mjm, m, d), {'backend_model': heavier}, 'its own value'),
     ):
       with self.assertRaisesRegex(mujoco_parity.InputError, text):
         _check(*arguments, **options)

@@ -17,7 +17,7 @@ from mujoco_parity.levels import comparison as comparison_lib
 
 # what the compiler works out from the poses, transmissions and inertias
 _DERIVED = (
-  r'.*(invweight0|length0|_acc0|_M0|subtreemass|sameframe|pos(com)?0|_mat0)'
+  r'.*(invweight0|length0|_acc0|_M0|subtreemass|sameframe|_pos(com)?0|_mat0)'
   r'|stat.meaninertia|tendon_lengthspring|actuator_lengthrange|eq_data'
   r'|dof_length'
 )

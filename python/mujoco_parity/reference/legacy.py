@@ -1,7 +1,7 @@
 """Translates a compiled model into the fields of MuJoCo 2.2.2.
 
 With cc/legacy.h this is all that knows about that version. What 2.2.2 cannot
-express is dropped; the float64 twin then disagrees with the reference, and the
+express is dropped; the float64 build then disagrees with the reference, and the
 float32 build is not used there.
 """
 

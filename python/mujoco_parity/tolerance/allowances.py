@@ -99,9 +99,8 @@ TURNED_NORMAL = _define(
 )
 CONTACT_THRESHOLD = _define(
   'contact_threshold',
-  'contact.count, efc.count; the next state, where its solve is not given',
-  'any number that MuJoCo reaches from inputs moved by one float32 step; in a '
-  'step, from a qpos moved by the rounding of a pose',
+  'contact.count, efc.count',
+  'any number that MuJoCo reaches from inputs moved by one float32 step',
   'those numbers',
 )
 CHAOS = _define(

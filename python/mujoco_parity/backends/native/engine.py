@@ -7,6 +7,7 @@ import numpy as np
 
 from mujoco_parity.backends import backend
 from mujoco_parity.core import batch
+from mujoco_parity.core import fields
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.record import Trajectory
@@ -27,7 +28,7 @@ class Backend(backend.Backend):
     super().__init__(mjm, options)
     self._engine = native.engine(build, mjm, options.peak)
     core = evaluator.extension(build)
-    self.own_convex_collider = bool(
+    self._legacy = self.own_convex_collider = bool(
       core and core.header_version == legacy.HEADER_VERSION
     )
 
@@ -35,7 +36,12 @@ class Backend(backend.Backend):
     return Backend(mjm, self.options, 'f64')
 
   def evaluate(self, states: states_lib.States, step: bool) -> Record:
-    return pipeline.whole(self._engine, self.mjm, states, step)
+    record = pipeline.whole(self._engine, self.mjm, states, step)
+    # without sensors, it never computes what they read
+    lacking = {f.array for f in fields.FIELDS if f.stage == 'sensors'}
+    for name in record.arrays.keys() & lacking if self._legacy else ():
+      del record.arrays[name]
+    return record
 
   def rollout(self, states: states_lib.States) -> Trajectory:
     return pipeline.rollout(self._engine, states, pipeline.observed(self.mjm))[

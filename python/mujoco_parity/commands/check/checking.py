@@ -114,6 +114,7 @@ class Job:
       variant = models.load(request.backend_model)
       models.require_same_elements(mjm, variant)
       self.variant = self._as_it_ran(variant, shared)
+      self._require_variant_to_run()
     self.reference = evaluator.installed(self.mjm)
     self._sample: choosing.Sample | None = None
     self.unwritten: list[errors.WriteError] = []
@@ -134,6 +135,16 @@ class Job:
   def recorded_options(self) -> Mapping[str, str]:
     """The backend's own options that the user's simulation had changed."""
     return self._given.options if isinstance(self._given, Recording) else {}
+
+  def _require_variant_to_run(self) -> None:
+    """Raises InputError if the worlds' values would hide the variant's."""
+    edits = self._given.edits if isinstance(self._given, Recording) else {}
+    for name, (columns, _) in edits.items():
+      ours, theirs = (worlds.field(m, name) for m in (self.mjm, self.variant))
+      if ours.shape != theirs.shape or (ours != theirs)[columns].any():
+        raise errors.InputError(
+          f'the backend model changes {name} where each world has its own value'
+        )
 
   def sample(self) -> choosing.Sample:
     """Returns the states to judge."""

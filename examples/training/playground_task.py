@@ -1,6 +1,6 @@
 """Checks a stock MuJoCo Playground task under a randomizing function.
 
-Usage: python playground_walker.py [jax|warp] [WORLDS] [TASK]
+Usage: python playground_task.py [jax|warp] [WORLDS] [TASK]
 The lines marked `parity` are all that a training script needs.
 """
 
@@ -28,7 +28,7 @@ def randomize(model: mjx.Model, worlds: int) -> tuple[mjx.Model, Any]:
 
 
 def main(
-  impl: str = 'warp', worlds: str = '256', task: str = 'WalkerWalk'
+  impl: str = 'warp', worlds: str = '256', task: str = 'FingerSpin'
 ) -> None:
   env = registry.load(task, config_overrides={'impl': impl})
   model, axes = randomize(env.mjx_model, int(worlds))
