@@ -16,7 +16,7 @@ import mujoco_parity  # parity
 
 
 def randomize(model: mjx.Model, worlds: int) -> tuple[mjx.Model, Any]:
-  """Scales masses and frictions by up to 30%, as Playground's own functions do."""
+  """Scales masses and frictions by up to 30%, in Playground's own way."""
   fields = {}
   for seed, name in enumerate(('body_mass', 'geom_friction')):
     usual = getattr(model, name)

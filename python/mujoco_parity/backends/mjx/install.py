@@ -10,7 +10,7 @@ class Package(installs.Package):
 
 
 class Needs(installs.Needs):
-  packages = (Package(),)
+  packages: tuple[installs.Package, ...] = (Package(),)
 
   def elsewhere(self, version: installs.Version) -> str | None:
     if version[:2] != (4, 0):
