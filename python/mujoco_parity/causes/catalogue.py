@@ -45,6 +45,7 @@ def _tf32(trial: Experiments) -> Cause | None:
     f"it goes away with {trial.traits.title}'s matrix products in full "
     'float32; on a GPU they are TF32, with 10 bits of mantissa, by default',
     trial.traits.full_precision_remedy,
+    tuple(f'backend.{k}={v}' for k, v in trial.traits.full_precision.items()),
   )
 
 

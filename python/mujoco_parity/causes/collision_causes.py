@@ -37,6 +37,7 @@ def box_box(trial: Experiments) -> Cause | None:
     'pairs to its convex collider (4 contacts at most), MuJoCo to a box '
     'collider (8)',
     'set <flag nativeccd="disable"/>, or accept the difference',
+    ('flag.nativeccd=disable',),
   )
 
 
@@ -71,6 +72,7 @@ def convex_search(trial: Experiments) -> Cause | None:
     f'it goes away with {more}: the convex collider stops at '
     f'{opt.ccd_iterations}',
     f'set {more}',
+    (more,),
   )
 
 
@@ -85,4 +87,5 @@ def contact_patch(trial: Experiments) -> Cause | None:
     'it goes away with multiccd disabled: the engines agree on the deepest '
     'point, and spread different contacts over the touching faces',
     'set <flag multiccd="disable"/>, or accept the difference',
+    ('flag.multiccd=disable',),
   )

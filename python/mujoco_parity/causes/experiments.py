@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping
 import dataclasses
+import math
 
 import mujoco
 import numpy as np
 
 from mujoco_parity import errors
+from mujoco_parity.core import fields
 from mujoco_parity.core import results
 from mujoco_parity.core.ledger import Ledger
 from mujoco_parity.core.ledger import Status
@@ -14,17 +16,27 @@ from mujoco_parity.core.states import States
 from mujoco_parity.inputs import overrides
 from mujoco_parity.levels import comparison as comparison_lib
 from mujoco_parity.reference import pipeline
+from mujoco_parity.tolerance import shadows
+from mujoco_parity.tolerance import tail
 
 Edit = Callable[[mujoco.MjModel], object]
+# says for each of some states whether a cause accounts for the finding there
+Test = Callable[[States], np.ndarray]
+
+_MARGINAL_STATES = 32
+_UNLIKELY = 0.01  # that luck alone removes a marginal finding
 
 
 class Experiments:
   """Reruns of one finding's states.
 
   Attributes:
+    states: some failing states, the worst first. Those of a finding that is
+      within the reach of rounding are followed by their near neighbours.
     repeats: the states that show it again with nothing changed. Without this
       control, luck on a GPU would confirm any cause.
     judged_last: whether the last experiment could judge at all.
+    confirmed: the test that was last confirmed, to be run on further states.
   """
 
   def __init__(
@@ -36,8 +48,16 @@ class Experiments:
     self.mjm = comparison.setup.mjm
     self.traits = comparison.backend.TRAITS
     self.finding = finding
+    self._marginal = (
+      finding.error <= tail.MOST_ERROR
+      and fields.BY_NAME[finding.field].table != fields.EXACT
+      and comparison.backend.LIVE
+    )
     self.states = finding._samples
+    if self._marginal:
+      self.states = _with_neighbours(self.states)
     self.judged_last = False
+    self.confirmed: Test | None = None
     self.repeats = self._failing(comparison.run(self.states, self._step))
 
   @property
@@ -59,6 +79,19 @@ class Experiments:
         failing[other._failing] = True
     return failing
 
+  def confirms(self, test: Test) -> bool:
+    """Whether a test holds in the worst state and nearly all the others."""
+    return self._settles(test, test(self.states))
+
+  def _settles(self, test: Test, gone: np.ndarray, tiny: bool = False) -> bool:
+    left = ~gone[self.repeats]
+    if not len(left) or left[0] or not (left.mean() <= 0.1 or tiny):
+      return False
+    if self._marginal and _chance(self.repeats, ~gone) > _UNLIKELY:
+      return False
+    self.confirmed = test
+    return True
+
   def vanishes(
     self,
     *both: str,
@@ -66,7 +99,7 @@ class Experiments:
     reference: Edit | None = None,
     backend: str | None = None,
     extra: Mapping[str, str] | None = None,
-    states: States | None = None,
+    states: Callable[[States], States] | None = None,
   ) -> bool:
     """Whether the finding goes away, in its worst state and nearly all others.
 
@@ -76,7 +109,7 @@ class Experiments:
       reference: a change to the reference's model alone.
       backend: another backend to use.
       extra: options of the backend alone.
-      states: the same states, in worlds with other parameters.
+      states: a change to the states, or to their worlds.
     """
     setup = self.setup
     mjm, variant = (
@@ -101,19 +134,44 @@ class Experiments:
     same_backend = not (both or edit or backend or extra)
     if not (same_backend or self.comparison.backend.LIVE):
       return False
+    engine = self.comparison.backend if same_backend else None
+
+    def judge(some: States) -> Ledger:
+      return rerun.run(states(some) if states else some, self._step)
+
     try:
-      engine = self.comparison.backend if same_backend else None
-      judged = comparison_lib.Comparison(changed, engine).run(
-        states or self.states, self._step
-      )
+      rerun = comparison_lib.Comparison(changed, engine)
+      judged = judge(self.states)
     except errors.InconclusiveError:
       return False
     self.judged_last = True
-    left = self._failing(judged)[self.repeats]
     # what a hundredfold drop leaves is at the edge of the noise
     after = judged.error(self.finding.stage)
-    dropped = after.max() * 100 <= self.finding.error < np.inf
-    return bool(not left[0] and (left.mean() <= 0.1 or dropped))
+    return self._settles(
+      lambda some: ~self._failing(judge(some)),
+      ~self._failing(judged),
+      after.max() * 100 <= self.finding.error < np.inf,
+    )
+
+
+def _with_neighbours(states: States) -> States:
+  """Adds copies whose poses are moved by rounding; a fault stays in those."""
+  moved = [
+    states.replace(shadows.within_rounding(dict(states.parts), sample))
+    for sample in range(1, -(-_MARGINAL_STATES // len(states)))
+  ]
+  return States.join([states, *moved])
+
+
+def _chance(before: np.ndarray, after: np.ndarray) -> float:
+  """Returns Fisher's chance that a change of no effect leaves so few failing."""
+  count, left = len(before), int(after.sum())
+  failing = int(before.sum()) + left
+  ways = sum(
+    math.comb(count, each) * math.comb(count, failing - each)
+    for each in range(left + 1)
+  )
+  return ways / math.comb(2 * count, failing)
 
 
 def effect(

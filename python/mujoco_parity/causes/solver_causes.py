@@ -9,8 +9,6 @@ from mujoco_parity.inputs import models
 
 _DISABLE = mujoco.mjtDisableBit
 _SMALL_FRICTION = 0.05
-# the other cone changes all rounding, so a marginal finding would go by luck
-_LEAST_FOR_CONE = 4
 
 
 def _more_iterations(trial: Experiments) -> tuple[str, str]:
@@ -39,6 +37,7 @@ def warm_start(trial: Experiments) -> Cause | None:
     'starts from qacc_warmstart, MuJoCo from the cheaper of that and '
     f'qacc_smooth, and both stop at the iteration limit of {opt.iterations}',
     'raise opt.iterations, or disable the warmstart flag',
+    ('flag.warmstart=disable',),
   )
 
 
@@ -60,6 +59,7 @@ def iteration_limit(trial: Experiments) -> Cause | None:
     f'it goes away with {" and ".join(changes)}: the solver stops at {limit}, '
     'before it converges',
     f'set {" and ".join(changes)}, or accept that an unconverged solve differs',
+    tuple(changes),
   )
 
 
@@ -77,6 +77,7 @@ def tolerance_clamp(trial: Experiments) -> Cause | None:
     f'it goes away when {trial.traits.title} keeps '
     f'opt.tolerance={tolerance:g}, which put_model raises to {least:g}',
     f'after put_model, call m.opt.tolerance.fill_({tolerance:g})',
+    (f'backend.tolerance={tolerance:g}',),
   )
 
 
@@ -97,11 +98,13 @@ def small_friction(trial: Experiments) -> Cause | None:
       f'it goes away with the elliptic cone: at friction {friction.min():g} '
       "the pyramid's edges are too near one another and too stiff for float32",
       'use cone="elliptic", or condim="1" for a frictionless contact',
+      ('opt.cone=elliptic',),
     )
-  if trial.finding.error < _LEAST_FOR_CONE:
-    return None
   return Cause(
-    'cone', f'it goes away with the {other} cone', f'use cone="{other}"'
+    'cone',
+    f'it goes away with the {other} cone',
+    f'use cone="{other}"',
+    (f'opt.cone={other}',),
   )
 
 

@@ -37,8 +37,10 @@ def special(mjm: mujoco.MjModel, finding: results.Finding) -> tuple[str, ...]:
 
 
 def stale_constants(trial: Experiments) -> Cause | None:
-  updated, names = constants.updated(trial.mjm, trial.states)
-  if not (names and trial.vanishes(states=updated)):
+  _, names = constants.updated(trial.mjm, trial.states)
+  if not names:
+    return None
+  if not trial.vanishes(states=lambda s: constants.updated(trial.mjm, s)[0]):
     return None
   return Cause(
     'stale_constants',

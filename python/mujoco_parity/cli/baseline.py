@@ -10,7 +10,7 @@ USAGE = 'MODEL --file=FILE.npz [--update] [flags]'
 
 _UNUSED = (
   'backend levels device states backend_model nconmax njmax tolerance '
-  'shadow accept'
+  'shadow accept max_effect'
 )
 
 

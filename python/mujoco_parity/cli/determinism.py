@@ -7,7 +7,14 @@ from mujoco_parity.cli import timed
 
 USAGE = 'MODEL [flags]'
 
-_UNUSED = ('levels', 'backend_model', 'tolerance', 'shadow', 'accept')
+_UNUSED = (
+  'levels',
+  'backend_model',
+  'tolerance',
+  'shadow',
+  'accept',
+  'max_effect',
+)
 
 
 def define(values: flags.FlagValues) -> None:

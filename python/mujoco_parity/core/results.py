@@ -22,9 +22,27 @@ def _private(default: Any = None) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class Cause:
+  """Why a finding arises.
+
+  Attributes:
+    id: its name in the catalogue.
+    evidence: what confirmed it.
+    remedy: what to do about it.
+    overrides: values for --override under which it went away, if there are any.
+  """
+
   id: str
   evidence: str
   remedy: str
+  overrides: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+  """One number of a sensor, after each engine's own whole forward pass."""
+
+  reference: float
+  value: float
 
 
 class Signature(NamedTuple):
@@ -70,6 +88,13 @@ class Finding:
     world: that of the state, in a batch of the user's.
     failing_worlds: in how many of its worlds the field fails.
     world_values: what is most unusual in those, as that world has it.
+    largest_effect: the largest `effect` in any failing state. None for a field
+      that the next velocities are not computed from.
+    share: of the judged states, in which it fails.
+    reached: whether it fails in a state that the model reaches by its own
+      dynamics, and not only from a scattered start.
+    sensors: for each sensor that is off in its states, the worst reading.
+    needs: the features of the model without which it goes away.
   """
 
   level: int
@@ -92,11 +117,17 @@ class Finding:
   world: int | None = None
   failing_worlds: int | None = None
   world_values: tuple[str, ...] = ()
+  largest_effect: float | None = None
+  share: float | None = None
+  reached: bool = True
+  sensors: Mapping[str, Reading] = dataclasses.field(default_factory=dict)
+  needs: tuple[str, ...] = ()
 
   _locus: Element | None = _private()
   _variety: int = _private(0)
   _failing: np.ndarray | None = _private()  # the index of each failing state
   _samples: States | None = _private()  # some of those; the first is `state`
+  _judged: States | None = _private()  # all, of which `_failing` picks some
 
   @property
   def _signature(self) -> Signature:

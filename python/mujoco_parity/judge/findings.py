@@ -92,7 +92,9 @@ def _finding(
     allowance=allowances.ALL[worst['allowance']].name,
     world=int(worlds.number[state]) if worlds else None,
     failing_worlds=len(set(worlds.number[states])) if worlds else None,
+    share=len(states) / len(ledger.states),
     _locus=locus,
+    _judged=ledger.states,
     _variety=variety,
     _failing=states,
     _samples=ledger.states.take(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 import dataclasses
+import math
 from typing import Any
 
 import mujoco
@@ -61,6 +62,8 @@ class Request:
   accept: files.PathLike | None = None
   save_trace: files.PathLike | None = None
   also: Sequence[str] = ()
+  max_effect: float | None = None
+  explain: bool = True  # whether to look for causes and needs
   replay: bool = False  # whether to keep what the HTML page draws
 
   def __post_init__(self) -> None:
@@ -80,6 +83,10 @@ class Request:
           f'{name} must be from 1 to {_MOST_STEPS}, not {value}'
         )
     also_lib.require(self.also)
+    if self.max_effect is not None and not 0 <= self.max_effect < math.inf:
+      raise errors.InputError(
+        f'max_effect must be a finite number, 0 or more, not {self.max_effect}'
+      )
     if self.seed < 0:
       raise errors.InputError(f'seed must be 0 or more, not {self.seed}')
     given = [
