@@ -81,7 +81,12 @@ def _contents(*owners):
   ]
 
 
-class SimulationTest(parameterized.TestCase):
+class SimulationTest(fixture.TestCase):
+  def known(self, field):
+    """Accepts a field of contacts with a plane, in which 3.11.0 differs."""
+    old = mujoco.__version__ == '3.11.0'
+    return self.accept({field: 2}, ['*floor*', '*world*']) if old else None
+
   def assertMatches(self, result):
     self.assertEqual(result.verdict, 'match', '\n'.join(fixture.lines(result)))
 
@@ -100,7 +105,8 @@ class SimulationTest(parameterized.TestCase):
 
   def test_the_python_reference_follows_the_worlds_too(self):
     with mock.patch.object(evaluator, 'host', return_value=None):
-      self.assertMatches(_check(*_humanoid(), shadow='emulated'))
+      known = self.known('contact.frame')
+      self.assertMatches(_check(*_humanoid(), shadow='emulated', accept=known))
 
   @parameterized.parameters(
     ('body_mass', 'mass'),
@@ -152,12 +158,17 @@ class SimulationTest(parameterized.TestCase):
     m.opt.gravity = wp.array(np.outer(share, [1, 0, -9]), dtype=wp.vec3)
     m.opt.timestep = wp.array(share * mjm.opt.timestep, dtype=float)
     m.opt.impratio_invsqrt = wp.array(share)
-    self.assertMatches(_check(mjm, m, d))
+    self.assertMatches(_check(mjm, m, d, accept=self.known('contact.frame')))
 
   def test_a_simple_body_has_its_own_mass_in_each_world(self):
     mjm = mujoco.MjModel.from_xml_string(_BALL)
     fields = simulations.randomized(mjm, 4, ('body_mass',))
     self.assertMatches(_check(mjm, *simulations.on_warp(mjm, 4, fields)))
+
+  def test_a_moved_center_of_mass_loses_no_contact(self):
+    mjm = simulations.standing(robots.spec('g1'), False).compile()
+    m, d = simulations.on_warp(mjm, 300, steps=30, nconmax=64, njmax=256)
+    self.assertMatches(_check(mjm, m, d, levels=(1,)))
 
   def test_a_static_geom_that_the_backend_never_moves_differs(self):
     mjm = mujoco.MjModel.from_xml_string(_BALL)
@@ -177,9 +188,11 @@ class SimulationTest(parameterized.TestCase):
     fields = {'geom_dataid': np.int32([[-1, 0], [-1, 1], [-1, 1], [-1, 0]])}
     fields['geom_rbound'] = np.float32([[0, 0.5]] * 4)
     m, d = simulations.on_warp(mjm, 4, fields, steps=0, set_const=False)
-    self.assertMatches(_check(mjm, m, d, levels=(1, 2)))
+    options = {'levels': (1, 2), 'accept': self.known('contact.count')}
+    self.assertMatches(_check(mjm, m, d, **options))
     with _reads_neighbour('geom_dataid', 2):
-      finding = _check(mjm, m, d, levels=(1, 2)).findings[0]
+      found = _check(mjm, m, d, **options).findings
+    finding = next(each for each in found if each.accepted is None)
     self.assertEqual((finding.stage, finding.world), ('collision', 2))
 
   def test_stale_constants_get_a_note_with_their_effect(self):

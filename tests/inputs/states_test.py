@@ -8,10 +8,10 @@ from absl.testing import parameterized
 import mujoco
 import numpy as np
 
+import mujoco_parity
 from mujoco_parity import errors
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.inputs import models
-from mujoco_parity.inputs import recorder
 from mujoco_parity.inputs import user
 from tests import user_files
 
@@ -61,7 +61,7 @@ class StatesTest(user_files.Case):
   @parameterized.named_parameters(
     ('width', np.zeros((2, 5)), r'5 columns; valid: 9 \(qpos\), 17'),
     ('ambiguous', np.zeros((2, 18)), 'mjSTATE_PHYSICS or time.qpos.qvel'),
-    ('batched', np.zeros((2, 2, 9)), 'a row for each state'),
+    ('batched', np.zeros((2, 2, 2, 9)), 'a row for each state'),
     ('nothing', [], 'a row for each state'),
     ('only_time', {'time': [0]}, 'no part of a state'),
     (
@@ -90,8 +90,8 @@ class StatesTest(user_files.Case):
     ),
     (
       'newer',
-      user_files.npz(qpos=[user_files.QPOS], format_version=2),
-      'version 2.*upgrade',
+      user_files.npz(qpos=[user_files.QPOS], format_version=3),
+      'version 3.*upgrade',
     ),
     (
       'odd_version',
@@ -104,7 +104,7 @@ class StatesTest(user_files.Case):
 
   def test_datas_and_recorder_agree(self):
     datas = self.run_loop()
-    record, mjd = recorder.Recorder(self.mjm), mujoco.MjData(self.mjm)
+    record, mjd = mujoco_parity.Recorder(self.mjm), mujoco.MjData(self.mjm)
     for data in datas:
       mujoco.mj_copyData(mjd, self.mjm, data)
       record.record(mjd)
@@ -116,12 +116,12 @@ class StatesTest(user_files.Case):
     self.assertLen(self.states(datas[0]), 1)
 
   def test_misused_datas(self):
-    mjd, record = mujoco.MjData(self.mjm), recorder.Recorder(self.mjm)
+    mjd, record = mujoco.MjData(self.mjm), mujoco_parity.Recorder(self.mjm)
     other = mujoco.MjData(user_files.motors('a'))
     self.refuses('one MjData many times', self.states, [mjd, mjd])
     self.refuses('state 1 is of another model', self.states, [mjd, other])
     self.refuses('must be an MjData', record.record, self.mjm)
-    self.refuses('takes an MjModel', recorder.Recorder, mjd)
+    self.refuses('takes an MjModel', mujoco_parity.Recorder, mjd)
     self.refuses('is empty', record.save, f'{self.folder}/empty.npz')
     self.assertEmpty(os.listdir(self.folder))
 

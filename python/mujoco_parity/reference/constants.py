@@ -8,6 +8,7 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import errors
+from mujoco_parity.core import batch
 from mujoco_parity.core import worlds as worlds_lib
 from mujoco_parity.core.states import States
 from mujoco_parity.core.worlds import Edit
@@ -27,6 +28,7 @@ KEPT = (
 )
 _FRAMES = ('body_ipos', 'body_iquat')
 _SHAPES = ('pos', 'quat', 'size', 'dataid', 'rbound', 'margin', 'gap')
+_BOUNDLESS = 1e6  # metres
 _TRIED_STATES = 32
 _STALE = 1e-3  # of a constant; a backend's own float32 update is nearer
 
@@ -85,7 +87,7 @@ def _shortcuts(mjm: mujoco.MjModel, worlds: Worlds) -> dict[str, Edit]:
     'body_sameframe': (bodies, 0),
     'geom_sameframe': (geoms, 0),
     'site_sameframe': (sites, 0),
-    'body_bvhadr': (bounded, -1),
+    'bvh_aabb': (_half_sizes(mjm, bounded), _BOUNDLESS),
     'body_margin': (bounded, mjm.body_margin[bounded] + reach),
   }
   if 'body_gravcomp' in worlds.edits and hasattr(mjm, 'flg_gravcomp'):
@@ -95,6 +97,12 @@ def _shortcuts(mjm: mujoco.MjModel, worlds: Worlds) -> dict[str, Edit]:
     for name, (columns, values) in entries.items()
     if len(columns)
   }
+
+
+def _half_sizes(mjm: mujoco.MjModel, bodies: np.ndarray) -> np.ndarray:
+  """Returns the entries of bvh_aabb that size some bodies' bounding volumes."""
+  _, nodes = batch.expand(mjm.body_bvhadr[bodies], mjm.body_bvhnum[bodies])
+  return (6 * nodes[:, None] + np.arange(3, 6)).ravel()
 
 
 def _absent_meshes(

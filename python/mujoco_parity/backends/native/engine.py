@@ -21,6 +21,7 @@ class Backend(backend.Backend):
   """The float32 build, judged like any other backend."""
 
   WORLDS = True
+  _legacy = False
 
   def __init__(
     self, mjm: mujoco.MjModel, options: backend.Options, build: str = 'f32'
