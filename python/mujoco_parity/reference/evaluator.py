@@ -40,7 +40,7 @@ def rounds(*names: str) -> list[Op]:
 
 @functools.cache
 def extension(build: str) -> ModuleType | None:
-  """Returns the C++ build `f32`, `f64` or `host`, if it is here and loads."""
+  """Returns a C++ build such as `f32`, if it is here and loads."""
   try:
     return importlib.import_module(f'mujoco_parity._native.{build}._core')
   except ImportError:
@@ -131,8 +131,9 @@ def _bare(name: str) -> str:
 
 def host() -> ModuleType | None:
   """Returns the C++ build over the installed MuJoCo, if there is one."""
-  core = extension('host')
-  return core if core and core.header_version == mujoco.mj_version() else None
+  builds = filter(None, map(extension, ('host', 'host_mjlab')))
+  version = mujoco.mj_version()
+  return next((each for each in builds if each.header_version == version), None)
 
 
 def installed(mjm: mujoco.MjModel) -> Engine:
