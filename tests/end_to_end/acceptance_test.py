@@ -13,7 +13,7 @@ import tomli_w
 
 from mujoco_parity.causes import catalogue
 from mujoco_parity.core import batch
-from mujoco_parity.formats import accepted
+from mujoco_parity.formats import drafts
 from tests import cpu
 from tests import faults
 from tests import fixture
@@ -67,7 +67,7 @@ def _plant(arrays, field, share, rng):
 class _DraftTest(traces.TestCase):
   def draft(self, result):
     """Returns the file that --write_accept makes, for any model's name."""
-    document = tomllib.loads(accepted.draft([result]))
+    document = tomllib.loads(drafts.draft([result]))
     for entry in document['accept']:
       entry['model'] = '*'
     path = self.folder / 'draft.toml'

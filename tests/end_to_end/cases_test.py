@@ -70,6 +70,11 @@ class CasesTest(parameterized.TestCase):
     cause = (findings[0]['cause'] or {}).get('id')
     if name in _CAUSES:
       self.assertEqual(cause, _CAUSES[name])
+    for finding in findings:
+      self.assertTrue(finding['cause'] or finding['needs'], finding)
+    if 'explains' in case:
+      said = json.dumps([findings[0]['cause'], findings[0]['needs']])
+      self.assertRegex(said, f'(?i){case["explains"]}')
     if 'not_cause' in case:
       self.assertNotRegex(cause or '', f'(?i){case["not_cause"]}')
 

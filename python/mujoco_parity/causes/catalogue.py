@@ -8,8 +8,8 @@ import numpy as np
 
 from mujoco_parity import progress
 from mujoco_parity.causes import collision_causes
-from mujoco_parity.causes import experiments
 from mujoco_parity.causes import ignored
+from mujoco_parity.causes import needs
 from mujoco_parity.causes import solver_causes
 from mujoco_parity.causes import worlds
 from mujoco_parity.causes.experiments import Experiments
@@ -32,6 +32,16 @@ def _scatter(trial: Experiments) -> Cause | None:
     'scatter',
     'it did not show again when the same states were run again',
     f'see `mujoco-parity determinism`{cure}',
+  )
+
+
+def _other_worlds(trial: Experiments) -> Cause | None:
+  if trial.setup.batch is not None or not trial.vanishes(alone=True):
+    return None
+  return Cause(
+    'other_worlds',
+    'it goes away when each state runs without the other worlds of its batch',
+    f'report it: in {trial.traits.title}, one world changes another',
   )
 
 
@@ -98,7 +108,7 @@ def _rounding_or_algorithm(trial: Experiments) -> Cause | None:
     'algorithm',
     f'it stays when {title} runs in float64, so it computes '
     'something else here',
-    f'avoid this feature on {title}, accept the difference, or report it',
+    'or accept the difference, or report it',
   )
 
 
@@ -112,6 +122,7 @@ _CAUSES: tuple[
   (_SOLVES, solver_causes.warm_start),
   (_SOLVES, solver_causes.iteration_limit),
   (_SOLVES, solver_causes.tolerance_clamp),
+  (('solver',), _other_worlds),
   (('solver',), solver_causes.small_friction),
   (('collision',), collision_causes.box_box),
   (('collision',), collision_causes.contact_cap),
@@ -126,24 +137,32 @@ _CAUSES: tuple[
 def explain(
   comparison: comparison_lib.Comparison, finding: results.Finding
 ) -> results.Finding:
-  """Returns the finding with its effect, and with its cause if one is found."""
+  """Returns the finding with what it needs, and its cause if one is found."""
+  mjm, trial = comparison.setup.mjm, None
   with progress.task(f'looking for the cause of {finding.field}'):
-    effect = experiments.effect(comparison, finding)
-    cause = finding.cause
-    if finding.stage != 'rollout':
-      cause = _cause(Experiments(comparison, finding))
+    if finding.stage != 'rollout' and not finding.cause:
+      trial = Experiments(comparison, finding)
+      finding = dataclasses.replace(finding, cause=cause(trial))
+    needed = needs.of(
+      trial if trial and trial.repeats.any() else None, mjm, finding
+    )
+  if (found := finding.cause) and found.id == 'algorithm':
+    title = comparison.backend.TRAITS.title
+    remedy = f'on {title}, do without {" or ".join(needed)}; {found.remedy}'
+    finding = dataclasses.replace(
+      finding, cause=dataclasses.replace(found, remedy=remedy)
+    )
   return dataclasses.replace(
-    finding,
-    effect=effect,
-    cause=cause,
-    world_values=worlds.special(comparison.setup.mjm, finding),
+    finding, needs=needed, world_values=worlds.special(mjm, finding)
   )
 
 
-def _cause(trial: Experiments) -> Cause | None:
+def cause(trial: Experiments) -> Cause | None:
+  """Returns the first cause that is confirmed."""
   if not np.any(trial.repeats):
     return _scatter(trial)
-  tried = (
-    test(trial) for stages, test in _CAUSES if trial.finding.stage in stages
-  )
-  return next(filter(None, tried), None)
+  for stages, test in _CAUSES:
+    trial.confirmed = None  # a cause may be tried in parts, and then dropped
+    if trial.finding.stage in stages and (found := test(trial)):
+      return found
+  return None

@@ -15,7 +15,6 @@ from mujoco_parity.core.ledger import Status
 from mujoco_parity.core.states import States
 from mujoco_parity.inputs import overrides
 from mujoco_parity.levels import comparison as comparison_lib
-from mujoco_parity.reference import pipeline
 from mujoco_parity.tolerance import shadows
 from mujoco_parity.tolerance import tail
 
@@ -94,24 +93,29 @@ class Experiments:
 
   def vanishes(
     self,
-    *both: str,
+    *changes: str,
     edit: Edit | None = None,
     reference: Edit | None = None,
     backend: str | None = None,
     extra: Mapping[str, str] | None = None,
     states: Callable[[States], States] | None = None,
+    alone: bool = False,
   ) -> bool:
     """Whether the finding goes away, in its worst state and nearly all others.
 
     Args:
-      *both: overrides for both sides.
+      *changes: as --override takes them.
       edit: a change to both models.
       reference: a change to the reference's model alone.
       backend: another backend to use.
       extra: options of the backend alone.
       states: a change to the states, or to their worlds.
+      alone: whether each state runs in a batch of its own.
     """
     setup = self.setup
+    both = [each for each in changes if not each.startswith('backend.')]
+    own = (each.removeprefix('backend.') for each in {*changes} - {*both})
+    extra = {**dict(map(overrides.split, own)), **(extra or {})}
     mjm, variant = (
       overrides.apply(m, both) for m in (setup.mjm, setup.variant)
     )
@@ -120,7 +124,7 @@ class Experiments:
         change(model)
     options = dataclasses.replace(
       setup.options,
-      extra={**setup.options.extra, **(extra or {})},
+      extra={**setup.options.extra, **extra},
       simulation=None if backend else setup.options.simulation,
     )
     changed = dataclasses.replace(
@@ -129,10 +133,11 @@ class Experiments:
       variant=variant,
       backend=backend or setup.backend,
       options=options,
+      chunk=1 if alone else setup.chunk,
     )
     self.judged_last = False
     same_backend = not (both or edit or backend or extra)
-    if not (same_backend or self.comparison.backend.LIVE):
+    if (alone or not same_backend) and not self.comparison.backend.LIVE:
       return False
     engine = self.comparison.backend if same_backend else None
 
@@ -164,7 +169,7 @@ def _with_neighbours(states: States) -> States:
 
 
 def _chance(before: np.ndarray, after: np.ndarray) -> float:
-  """Returns Fisher's chance that a change of no effect leaves so few failing."""
+  """Returns the chance of so few failures by luck: Fisher's exact test."""
   count, left = len(before), int(after.sum())
   failing = int(before.sum()) + left
   ways = sum(
@@ -172,18 +177,3 @@ def _chance(before: np.ndarray, after: np.ndarray) -> float:
     for each in range(left + 1)
   )
   return ways / math.comb(2 * count, failing)
-
-
-def effect(
-  comparison: comparison_lib.Comparison, finding: results.Finding
-) -> float | None:
-  """Returns how far apart the next velocities are, in the finding's state."""
-  assert finding._samples is not None
-  state = finding._samples.take(slice(1))
-  if finding.stage == 'rollout':  # which no single step on fresh data shows
-    return None
-  theirs = comparison.evaluate(state, step=True).arrays.get('step.qvel')
-  if theirs is None:
-    return None
-  ours = pipeline.whole(comparison.reference, comparison.mjm, state, step=True)
-  return float(np.abs(theirs - ours.arrays['step.qvel']).max())

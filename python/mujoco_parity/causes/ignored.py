@@ -32,7 +32,7 @@ def _flag(name: str, stages: str, bit: int) -> _Feature:
 
 
 # fmt: off
-_FEATURES = (
+FEATURES = (
   _zero('the ellipsoid fluid model', 'passive', 'geom_fluid'),
   _zero('fluid forces', 'passive', 'opt.density opt.viscosity'),
   _zero('wind', 'passive', 'opt.wind'),
@@ -80,7 +80,7 @@ def _remove(feature: _Feature, mjm: mujoco.MjModel) -> bool:
 
 def feature(trial: Experiments) -> Cause | None:
   """Confirms a feature if the backend agrees with a reference that lacks it."""
-  for each in _FEATURES:
+  for each in FEATURES:
     if trial.finding.stage not in each.stages.split():
       continue
     # a variant that lacks the feature is not ignoring it

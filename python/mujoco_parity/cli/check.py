@@ -26,8 +26,9 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     raise errors.InputError('give at least one model')
   from mujoco_parity.commands.check import api
   from mujoco_parity.commands.check import checking
+  from mujoco_parity.commands.check import drafting
   from mujoco_parity.commands.check import isolation
-  from mujoco_parity.formats import accepted
+  from mujoco_parity.formats import drafts
   from mujoco_parity.inputs import models
 
   sources = models.expand(arguments)
@@ -36,7 +37,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   request = dataclasses.replace(request, also=values.also)
   backends = api.backend_names(values.backend)
   if values.write_accept:
-    accepted.require_new(values.write_accept)
+    drafts.require_new(values.write_accept)
   if values.save_trace and len(sources) * len(backends) > 1:
     raise errors.InputError('--save_trace takes one model and one backend')
   if len(sources) == 1:
@@ -47,7 +48,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     checked, unwritten = isolation.check_each(sources, backends, request), []
 
   found = [each.result for each in checked]
-  draft = {'write_accept': lambda: accepted.draft(found)}
+  draft = {'write_accept': lambda: drafting.draft(sources, backends, request)}
   code = common.finish(values, found, more=draft, unwritten=unwritten)
   failures = {each.failure for each in checked}
   if isolation.Failure.OUR_BUG in failures:

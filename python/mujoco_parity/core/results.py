@@ -90,7 +90,7 @@ class Finding:
     world_values: what is most unusual in those, as that world has it.
     largest_effect: the largest `effect` in any failing state. None for a field
       that the next velocities are not computed from.
-    share: of the judged states, in which it fails.
+    share: of the judged states, in which it fails; None at level 3.
     reached: whether it fails in a state that the model reaches by its own
       dynamics, and not only from a scattered start.
     sensors: for each sensor that is off in its states, the worst reading.
@@ -265,6 +265,8 @@ class Result:
 
   # the findings that there would be if all were accepted, for a draft
   _to_accept: tuple[Finding, ...] = _private(())
+  # for each cause that was accepted, the least entry that would do
+  _accepted_causes: tuple[Any, ...] = _private(())
   _detail: Detail | None = _private()
 
   def with_findings(self, findings: tuple[Finding, ...]) -> 'Result':

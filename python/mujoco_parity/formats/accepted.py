@@ -7,27 +7,23 @@ import os
 import re
 import sys
 import tomllib
-from typing import Any, Self
-
-import tomli_w
+from typing import Any, NamedTuple, Self
 
 from mujoco_parity import errors
 from mujoco_parity import files
 from mujoco_parity.core import fields
 from mujoco_parity.core import results
+from mujoco_parity.core.states import States
 
-VERSION = 1
+VERSION = 2
 
-_HEADER = """\
-# Differences that mujoco-parity accepts. Review each reason and bound.
-# A bound is the largest |backend - reference| allowed; * matches any text.
-"""
-_HEADROOM = 1.5  # over what was seen, since devices and versions vary
-_KEYS = ('model', 'backend', 'field', 'reason')
+_READABLE = (1, 2)
 
 
 @dataclasses.dataclass(frozen=True)
 class Entry:
+  """Accepts one field of some elements, up to a difference."""
+
   model: str
   backend: str
   field: str
@@ -42,22 +38,64 @@ class Entry:
 
 
 @dataclasses.dataclass(frozen=True)
+class CauseEntry:
+  """Accepts whatever one cause is shown to account for, within two bounds."""
+
+  model: str
+  backend: str
+  cause: str
+  max_effect: float
+  max_share: float
+  reason: str
+
+  def names(self, cause: str) -> bool:
+    return _matches(self.cause, cause)
+
+
+class Grant(NamedTuple):
+  """A finding that was found acceptable, in its `_failing` states."""
+
+  finding: results.Finding
+  reason: str
+
+
+@dataclasses.dataclass(frozen=True)
 class Accepted:
-  """The entries that apply to one model on one backend."""
+  """The entries that apply to one model on one backend.
+
+  Attributes:
+    entries: those for a field, which its numbers decide.
+    causes: those for a cause, which experiments turn into grants.
+    grants: what has been accepted in the states of this one run.
+  """
 
   entries: tuple[Entry, ...] = ()
+  causes: tuple[CauseEntry, ...] = ()
+  grants: tuple[Grant, ...] = ()
 
   @classmethod
-  def of(cls, entries: Sequence[Entry], model: str, backend: str) -> Self:
+  def of(
+    cls, entries: Sequence[Entry | CauseEntry], model: str, backend: str
+  ) -> Self:
     model = model.replace(os.sep, '/')
+    own = [
+      entry
+      for entry in entries
+      if _matches(entry.backend, backend)
+      and any(_matches(each + entry.model, model) for each in ('', '*/'))
+    ]
     return cls(
-      tuple(
-        entry
-        for entry in entries
-        if _matches(entry.backend, backend)
-        and any(_matches(each + entry.model, model) for each in ('', '*/'))
-      )
+      tuple(each for each in own if isinstance(each, Entry)),
+      tuple(each for each in own if isinstance(each, CauseEntry)),
     )
+
+  def granted(self, states: States, field: str) -> list[Grant]:
+    """Returns the grants for one field in the states of one ledger."""
+    return [
+      grant
+      for grant in self.grants
+      if grant.finding._judged is states and grant.finding.field == field
+    ]
 
   def covers(self, field: str) -> bool:
     return any(_matches(entry.field, field) for entry in self.entries)
@@ -111,6 +149,7 @@ class Accepted:
 
 
 EVERYTHING = Accepted((Entry('*', '*', '*', ('*',), sys.float_info.max, '*'),))
+EVERY_CAUSE = CauseEntry('*', '*', '*', sys.float_info.max, 1, 'known')
 
 
 def _matches(pattern: str, text: str) -> bool:
@@ -119,7 +158,7 @@ def _matches(pattern: str, text: str) -> bool:
   return re.fullmatch('.*'.join(parts), text, re.DOTALL) is not None
 
 
-def read(path: files.PathLike) -> list[Entry]:
+def read(path: files.PathLike) -> list[Entry | CauseEntry]:
   try:
     with open(path, encoding='utf-8-sig') as file:
       document = tomllib.loads(file.read())
@@ -131,10 +170,10 @@ def read(path: files.PathLike) -> list[Entry]:
     raise errors.InputError(
       f'cannot read {path}: {errors.one_line(error)}'
     ) from error
-  if document.get('version') != VERSION:
+  if document.get('version') not in _READABLE:
     raise errors.InputError(
       f'{path} has version {document.get("version")}; '
-      f'this release reads {VERSION}'
+      f'this release reads 1 and {VERSION}'
     )
   tables = document.get('accept', [])
   if document.keys() - {'version', 'accept'} or not isinstance(tables, list):
@@ -146,67 +185,33 @@ def read(path: files.PathLike) -> list[Entry]:
   ]
 
 
-def _entry(where: str, table: Any) -> Entry:
-  keys = [field.name for field in dataclasses.fields(Entry)]
-  if not isinstance(table, dict) or table.keys() != set(keys):
+def _entry(where: str, table: Any) -> Entry | CauseEntry:
+  kind = CauseEntry if isinstance(table, dict) and 'cause' in table else Entry
+  types = {field.name: field.type for field in dataclasses.fields(kind)}
+  if not isinstance(table, dict) or table.keys() != types.keys():
     raise errors.InputError(
-      f'{where}: needs exactly the keys {", ".join(keys)}'
+      f'{where}: needs exactly the keys {", ".join(types)}'
     )
-  for key in _KEYS:
-    if not (isinstance(table[key], str) and table[key].strip()):
-      raise errors.InputError(
-        f'{where}: {key} must be a text that is not empty'
-      )
-  elements, bound = table['elements'], table['bound']
-  if not (
-    isinstance(elements, list) and all(isinstance(e, str) for e in elements)
-  ):
-    raise errors.InputError(f'{where}: elements must be a list of texts')
-  if type(bound) not in (int, float) or not 0 <= bound < math.inf:
-    raise errors.InputError(
-      f'{where}: bound must be a finite number, 0 or more'
-    )
+  for key, value in table.items():
+    if problem := _problem(types[key], value):
+      raise errors.InputError(f'{where}: {key} must be {problem}')
+  if kind is CauseEntry:
+    if table['max_share'] > 1:
+      raise errors.InputError(f'{where}: max_share must be from 0 to 1')
+    return CauseEntry(**table)
   if not any(_matches(table['field'], name) for name in fields.BY_NAME):
-    problem = errors.unknown('field', table['field'], fields.BY_NAME)
-    raise errors.InputError(f'{where}: {problem}')
-  return Entry(**{**table, 'elements': tuple(elements)})
+    unknown = errors.unknown('field', table['field'], fields.BY_NAME)
+    raise errors.InputError(f'{where}: {unknown}')
+  return Entry(**{**table, 'elements': tuple(table['elements'])})
 
 
-def require_new(path: files.PathLike) -> None:
-  """A reviewed file must not be lost to a draft."""
-  if os.path.isfile(path) and os.path.getsize(path):
-    raise errors.InputError(
-      f'{path} exists; write the draft elsewhere and merge'
-    )
-
-
-def draft(found: Sequence[results.Result]) -> str:
-  """Returns a file that accepts every finding, but never one that is a NaN."""
-  entries = [
-    dataclasses.asdict(_drafted(result, finding))
-    for result in found
-    for finding in result._to_accept
-    if math.isfinite(max(finding.elements.values()))
-  ]
-  return _HEADER + tomli_w.dumps({'version': VERSION, 'accept': entries})
-
-
-def _drafted(result: results.Result, finding: results.Finding) -> Entry:
-  size = max(finding.elements.values())
-  exact = fields.BY_NAME[finding.field].table == fields.EXACT
-  exact |= finding.field == 'contact.dim'
-  reason = 'follows from a difference above'
-  for shown in result.findings:
-    if shown._signature == finding._signature:
-      cause = shown.cause
-      reason = shown.accepted or (
-        f'{cause.id}: {cause.evidence}' if cause else 'UNEXPLAINED: review this'
-      )
-  return Entry(
-    model=os.path.basename(result.model),
-    backend=result.backend,
-    field=finding.field,
-    elements=tuple(sorted(finding.elements)),
-    bound=size if exact else float(f'{_HEADROOM * size:.2g}'),
-    reason=reason,
-  )
+def _problem(kind: Any, value: Any) -> str | None:
+  """Returns what a value of some type must be, if it is not."""
+  if kind is str:
+    good = isinstance(value, str) and bool(value.strip())
+    return None if good else 'a text that is not empty'
+  if kind is float:
+    good = type(value) in (int, float) and 0 <= value < math.inf
+    return None if good else 'a finite number, 0 or more'
+  good = isinstance(value, list) and all(isinstance(e, str) for e in value)
+  return None if good else 'a list of texts'

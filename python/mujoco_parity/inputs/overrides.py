@@ -17,6 +17,8 @@ _CHOICES = {
   'opt.solver': mujoco.mjtSolver,
   'opt.jacobian': mujoco.mjtJacobian,
 }
+# as MJCF spells them, where that is not in lower case
+_SPELLED = {w.upper(): w for w in ('CG', 'PGS', 'Newton', 'Euler', 'RK4')}
 _BITS = {
   'opt.disableflags': mujoco.mjtDisableBit,
   'opt.enableflags': mujoco.mjtEnableBit,
@@ -35,7 +37,7 @@ def apply(mjm: mujoco.MjModel, overrides: Iterable[str]) -> mujoco.MjModel:
   mjm = copy.copy(mjm)
   for name, text in map(split, overrides):
     if name.startswith('flag.'):
-      _set_flag(mjm, name.removeprefix('flag.'), text)
+      _set_flag(mjm.opt, name.removeprefix('flag.'), text)
     elif name in _CHOICES:
       models.put(mjm, name, _member(name, text, _members(_CHOICES[name])))
     elif name in _BITS:
@@ -43,6 +45,19 @@ def apply(mjm: mujoco.MjModel, overrides: Iterable[str]) -> mujoco.MjModel:
     else:
       _set_numbers(mjm, name, text)
   return mjm
+
+
+def current(mjm: mujoco.MjModel, name: str) -> str:
+  """Returns the value that a model has for the name of an override."""
+  if name.startswith('flag.'):
+    enabled = copy.copy(mjm.opt)
+    _set_flag(enabled, name.removeprefix('flag.'), 'enable')
+    return 'enable' if enabled == mjm.opt else 'disable'
+  value = models.get(mjm, name)
+  if name in _CHOICES:
+    word = _CHOICES[name](int(value)).name.split('_', 1)[1]
+    return _SPELLED.get(word, word.lower())
+  return ' '.join(f'{each:g}' for each in np.unique(value))
 
 
 def _members(enum: Any) -> dict[str, int]:
@@ -66,12 +81,13 @@ def _bits(name: str, text: str) -> int:
   return sum({_member(name, word, members) for word in text.split('|')})
 
 
-def _set_flag(mjm: mujoco.MjModel, flag: str, text: str) -> None:
+def _set_flag(opt: mujoco.MjOption, flag: str, text: str) -> None:
   enable = _member(f'flag.{flag}', text, {'disable': 0, 'enable': 1})
   for name, enum in _BITS.items():
     if bit := _members(enum).get(flag):
       on = enable == (name == 'opt.enableflags')
-      models.put(mjm, name, models.get(mjm, name) & ~bit | bit * on)
+      leaf = name.removeprefix('opt.')
+      setattr(opt, leaf, getattr(opt, leaf) & ~bit | bit * on)
       return
   valid = [flag for enum in _BITS.values() for flag in _members(enum)]
   raise errors.unknown('flag', flag, valid)

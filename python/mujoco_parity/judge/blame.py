@@ -38,6 +38,7 @@ def settle(ledger: Ledger, accepted: Accepted) -> Ledger:
     status = excess['status']
     status[:] = Status.FAILED
     _accept(ledger.mjm, field, excess, accepted)
+    status[_granted(ledger, field, accepted)] = Status.ACCEPTED
     status[poisoned[excess['state']]] = Status.FOLLOWS
     for name in _inputs(field, ledger.whole) & blamable.keys():
       _follow(field, excess, fields.BY_NAME[name], blamable[name])
@@ -54,6 +55,32 @@ def settle(ledger: Ledger, accepted: Accepted) -> Ledger:
       status[wrong_number] = Status.FOLLOWS
     poisoned[excess['state'][excess['error'] == np.inf]] = True
   return ledger.with_accounts(settled)
+
+
+def without_granted(ledger: Ledger, accepted: Accepted) -> Ledger:
+  """Returns the ledger without the excesses that grants cover."""
+  accounts = {
+    name: dataclasses.replace(
+      each,
+      excess=each.excess[~_granted(ledger, fields.BY_NAME[name], accepted)],
+    )
+    for name, each in ledger.accounts.items()
+  }
+  return ledger.with_accounts(accounts)
+
+
+def _granted(
+  ledger: Ledger, field: fields.Field, accepted: Accepted
+) -> np.ndarray:
+  """Returns which of a field's excesses a grant covers; never a NaN."""
+  excess = ledger.accounts[field.name].excess
+  covered = np.zeros(len(excess), bool)
+  for finding, _ in accepted.granted(ledger.states, field.name):
+    assert finding._failing is not None
+    varieties = elements.variety(ledger.mjm, field.kind, excess['element'])
+    own = varieties == finding._variety
+    covered |= own & np.isin(excess['state'], finding._failing)
+  return covered & np.isfinite(excess['value'])
 
 
 def _accept(

@@ -68,6 +68,12 @@ def _finding(
   states = excess['state'][np.sort(first)]
   worlds = ledger.states.worlds
   prefixes = _MEASURES.get(field.stage, ())
+  grants = [
+    grant
+    for grant in accepted.granted(ledger.states, field.name)
+    if grant.finding._variety == variety
+  ]
+  reasons = [accepted.reason(field.name, largest), *(g.reason for g in grants)]
   return results.Finding(
     level=field.level,
     stage=field.stage,
@@ -87,12 +93,12 @@ def _finding(
       for name, values in ledger.facts.measures.items()
       if name.startswith(prefixes)
     },
-    accepted=accepted.reason(field.name, largest) or None,
+    cause=grants[0].finding.cause if grants else None,
+    accepted='; '.join(filter(None, dict.fromkeys(reasons))) or None,
     tolerance=float(worst['tolerance']),
     allowance=allowances.ALL[worst['allowance']].name,
     world=int(worlds.number[state]) if worlds else None,
     failing_worlds=len(set(worlds.number[states])) if worlds else None,
-    share=len(states) / len(ledger.states),
     _locus=locus,
     _judged=ledger.states,
     _variety=variety,

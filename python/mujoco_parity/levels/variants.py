@@ -72,7 +72,7 @@ def _element(mjm: mujoco.MjModel, name: str, row: int) -> str:
   return f' of {names.name(mjm, kind, row)}' if kind in names.KINDS else ''
 
 
-def _changed(mjm: mujoco.MjModel, variant: mujoco.MjModel) -> list[str]:
+def changed(mjm: mujoco.MjModel, variant: mujoco.MjModel) -> list[str]:
   theirs = models.parameters(variant)
   return [
     name
@@ -81,16 +81,23 @@ def _changed(mjm: mujoco.MjModel, variant: mujoco.MjModel) -> list[str]:
   ]
 
 
+def same_shapes(mjm: mujoco.MjModel, variant: mujoco.MjModel) -> bool:
+  return all(
+    np.shape(models.get(mjm, name)) == np.shape(models.get(variant, name))
+    for name in changed(mjm, variant)
+  )
+
+
 def differences(
   mjm: mujoco.MjModel, variant: mujoco.MjModel
 ) -> tuple[str, ...]:
   """Describes the parameters that differ, the derived ones last."""
-  changed = _changed(mjm, variant)
-  changed.sort(key=lambda name: bool(re.fullmatch(_DERIVED, name)))
-  return tuple(_describe(mjm, variant, name) for name in changed[:_MOST_LISTED])
+  listed = changed(mjm, variant)
+  listed.sort(key=lambda name: bool(re.fullmatch(_DERIVED, name)))
+  return tuple(describe(mjm, variant, name) for name in listed[:_MOST_LISTED])
 
 
-def _describe(mjm: mujoco.MjModel, variant: mujoco.MjModel, name: str) -> str:
+def describe(mjm: mujoco.MjModel, variant: mujoco.MjModel, name: str) -> str:
   ours, theirs = (np.atleast_1d(models.get(m, name)) for m in (mjm, variant))
   if ours.shape != theirs.shape:
     return f'{name}: shape {ours.shape} and {theirs.shape}'
@@ -124,10 +131,10 @@ def root_causes(
   setup = comparison.setup
   if setup.variant is setup.mjm or len(findings) < 2:
     return findings, None
-  changed = _changed(setup.mjm, setup.variant)
+  differing = changed(setup.mjm, setup.variant)
   failing = {each.stage for each in findings if each.accepted is None}
   accepted = [each for each in findings if each.stage not in failing]
-  mended = _with_accepted(comparison, changed, accepted) if accepted else None
+  mended = _with_accepted(comparison, differing, accepted) if accepted else None
   kept = list(findings)
   for finding in reversed(findings):
     if finding.accepted is not None or finding.stage == 'rollout':
@@ -135,7 +142,7 @@ def root_causes(
     others = {f.stage for f in kept if f.accepted is None} - {finding.stage}
     patterns = [_OWNED[stage] for stage in others & _OWNED.keys()]
     patterns += [_DERIVED] * bool(others & set(fields.STAGES[:3]))
-    blamed = [n for n in changed if any(re.fullmatch(p, n) for p in patterns)]
+    blamed = [n for n in differing if any(re.fullmatch(p, n) for p in patterns)]
     if not (blamed or mended):
       continue
     mjm = copy.copy(mended or setup.mjm)
@@ -187,7 +194,7 @@ def _adopt(
 
 def _with_accepted(
   comparison: comparison_lib.Comparison,
-  changed: Sequence[str],
+  differing: Sequence[str],
   accepted: Sequence[results.Finding],
 ) -> mujoco.MjModel | None:
   """Returns the model with each entry of the variant that mends a finding."""
@@ -195,7 +202,7 @@ def _with_accepted(
   trials = [
     (finding, name, index)
     for finding in accepted
-    for name in changed
+    for name in differing
     if re.fullmatch(_OWNED.get(finding.stage, ''), name)
     for index in _entries(setup.mjm, setup.variant, name)
   ]

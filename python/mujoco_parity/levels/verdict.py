@@ -1,6 +1,6 @@
 """Runs the three levels for one backend, and reaches a verdict."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 import dataclasses
 
 import numpy as np
@@ -32,12 +32,16 @@ _STALE = results.Cause(
   'call mj_forward before reading it on the CPU, or try another MuJoCo version',
 )
 
+# says in which of its states a finding is accepted, beyond the fields' entries
+Review = Callable[[results.Finding], accepted_lib.Grant | None]
+
 
 def run(
   comparison: comparison_lib.Comparison,
   sample: choosing.Sample,
   levels: Collection[int],
   label: str,
+  review: Review | None = None,
 ) -> results.Result:
   """Returns the result, without causes. Level 2 includes level 1."""
   setup = comparison.setup
@@ -49,17 +53,17 @@ def run(
     # a rollout alone would pass a backend that computes nothing else
     states = states.take(slice(1))
   plan = sample if rolls else None
-  ledger, outcome = _levels(comparison, states, step, plan)
-  found = _findings(ledger, outcome, setup.accepted)
+  ledger, outcome, accepted = _levels(comparison, states, step, plan, review)
+  found = _findings(ledger, outcome, accepted, sample)
   findings, mended = variants.root_causes(comparison, found)
   reason, cause = _reason(setup, ledger, outcome, rolls)
   if mended:
     # the findings that were dropped have excused what follows them
-    again = _levels(mended, states, step, plan)
-    left = _findings(*again, setup.accepted)
+    again = _levels(mended, states, step, plan, review)
+    left = _findings(*again, sample)
     findings = _in_order([*findings, *(f for f in left if f.accepted is None)])
     if not reason:
-      reason, cause = _reason(setup, *again, rolls)
+      reason, cause = _reason(setup, *again[:2], rolls)
 
   ledgers = [ledger, *([outcome.ledger] if outcome else [])]
   notes = [
@@ -89,7 +93,7 @@ def run(
     native_version=native.version() if comparison.shadows.native else None,
     ledger=summary.tallies(*ledgers),
     allowances=summary.allowance_texts(),
-    _to_accept=tuple(_to_accept(ledger, outcome)) if found else (),
+    _to_accept=tuple(_to_accept(ledger, outcome, accepted)) if found else (),
     _detail=results.Detail(
       setup.mjm,
       states,
@@ -110,15 +114,45 @@ def _levels(
   states: States,
   step: bool,
   sample: choosing.Sample | None,
-) -> tuple[Ledger, horizon.Outcome | None]:
-  ledger = comparison.run(states, step)
-  if sample is None:
-    return ledger, None
+  review: Review | None,
+) -> tuple[Ledger, horizon.Outcome | None, accepted_lib.Accepted]:
+  ledger, outcome = comparison.run(states, step), None
   explained = horizon.moves_the_state(ledger)
-  if sample.batch is None:
-    return ledger, horizon.run(comparison, sample.plan(), explained)
-  steps = sample.trajectory
-  return ledger, spread.run(comparison, sample.batch, steps, explained)
+  if sample and sample.batch is None:
+    outcome = horizon.run(comparison, sample.plan(), explained)
+  elif sample and sample.batch is not None:
+    outcome = spread.run(comparison, sample.batch, sample.trajectory, explained)
+  accepted = comparison.setup.accepted
+  if review is None:
+    return ledger, outcome, accepted
+  accepted = _reviewed(ledger, outcome, accepted, review)
+  if outcome and outcome.passed_down:
+    settled = blame.settle(outcome.passed_down, accepted)
+    outcome = dataclasses.replace(outcome, passed_down=settled)
+  return blame.settle(ledger, accepted), outcome, accepted
+
+
+def _reviewed(
+  ledger: Ledger,
+  outcome: horizon.Outcome | None,
+  accepted: accepted_lib.Accepted,
+  review: Review,
+) -> accepted_lib.Accepted:
+  """Grants findings, and then those that they hid, until no more can be."""
+  asked = set()
+  while True:
+    new = {
+      key: finding
+      for found in _each_level(ledger, outcome, accepted)
+      for finding in found
+      if finding.accepted is None and finding._failing is not None
+      if (key := (finding._judged, finding._signature, *finding._failing))
+      not in asked
+    }
+    asked |= new.keys()
+    if not (grants := tuple(filter(None, map(review, new.values())))):
+      return accepted
+    accepted = dataclasses.replace(accepted, grants=accepted.grants + grants)
 
 
 def _each_level(
@@ -131,7 +165,10 @@ def _each_level(
   def of(each: Ledger) -> list[results.Finding]:
     return findings_lib.of(blame.settle(each, accepted), accepted)
 
-  yield of(ledger)
+  count = len(ledger.states)
+  yield [
+    dataclasses.replace(f, share=f.failing_states / count) for f in of(ledger)
+  ]
   if outcome is None:
     return
   if outcome.passed_down:
@@ -151,15 +188,20 @@ def _findings(
   ledger: Ledger,
   outcome: horizon.Outcome | None,
   accepted: accepted_lib.Accepted,
+  sample: choosing.Sample,
 ) -> tuple[results.Finding, ...]:
   """Returns each difference once; one that is accepted hides no other."""
-  findings: list[results.Finding] = []
+  own = len(sample.states) - sample.scattered
+  findings: dict[tuple[results.Signature, bool], results.Finding] = {}
   for found in _each_level(ledger, outcome, accepted):
-    known = {(f._signature, f.accepted is None) for f in findings}
-    findings += [
-      f for f in found if (f._signature, f.accepted is None) not in known
-    ]
-  return _in_order(findings)
+    for finding in found:
+      assert finding._failing is not None
+      reached = finding.level == 3 or bool(finding._failing.min() < own)
+      key = finding._signature, finding.accepted is None
+      if first := findings.get(key):
+        finding, reached = first, reached or first.reached
+      findings[key] = dataclasses.replace(finding, reached=reached)
+  return _in_order(list(findings.values()))
 
 
 def _in_order(
@@ -169,19 +211,17 @@ def _in_order(
 
 
 def _to_accept(
-  ledger: Ledger, outcome: horizon.Outcome | None
+  ledger: Ledger,
+  outcome: horizon.Outcome | None,
+  accepted: accepted_lib.Accepted,
 ) -> Iterator[results.Finding]:
-  """Yields one finding for each signature, with the elements of all levels."""
-  merged: dict[results.Signature, results.Finding] = {}
+  """Yields the findings of all levels that no grant covers, hidden ones too."""
+  if outcome and outcome.passed_down:
+    rest = blame.without_granted(outcome.passed_down, accepted)
+    outcome = dataclasses.replace(outcome, passed_down=rest)
+  ledger = blame.without_granted(ledger, accepted)
   for found in _each_level(ledger, outcome, accepted_lib.EVERYTHING):
-    for finding in found:
-      first = merged.setdefault(finding._signature, finding)
-      sizes = {
-        name: max(each.elements.get(name, 0) for each in (first, finding))
-        for name in {**first.elements, **finding.elements}
-      }
-      merged[finding._signature] = dataclasses.replace(first, elements=sizes)
-  yield from merged.values()
+    yield from found
 
 
 def _rollout(

@@ -6,9 +6,11 @@ import math
 from mujoco_parity import errors
 from mujoco_parity.core import ledger
 from mujoco_parity.core import results
+from mujoco_parity.report import ranking
 
 _MOST_FINDINGS = 12
 _MOST_NAMES = 4
+_SAME_COST = 2.0**-23  # one step of a float32
 _OUTCOMES = {
   'agrees': ('ok', ''),
   'chaos': ('ok', '; chaos: each step passes, and a shadow parts too'),
@@ -82,13 +84,12 @@ def _result(result: results.Result, brief: bool) -> Iterator[str]:
     yield ''
     yield from (f'  {line}' for line in table(list(stage_rows(result))))
 
-  ordered = sorted(
-    result.findings, key=lambda finding: finding.accepted is not None
-  )
-  for finding in ordered[:_MOST_FINDINGS]:
+  groups = ranking.groups(result.findings)
+  for lead, *others in groups[:_MOST_FINDINGS]:
     yield ''
-    yield from (f'  {line}' for line in finding_lines(finding))
-  if (more := len(ordered) - _MOST_FINDINGS) > 0:
+    yield from (f'  {line}' for line in finding_lines(lead))
+    yield from (f'    with this cause too: {_brief(each)}' for each in others)
+  if more := sum(map(len, groups[_MOST_FINDINGS:])):
     yield f'  and {more} more findings, which --json lists'
 
   closing = [f'note: {note}' for note in result.notes]
@@ -119,7 +120,12 @@ def stage_rows(result: results.Result) -> Iterator[tuple[str, str, str]]:
     elif stage.status == 'follows':
       text = 'from another finding'
     text += f', in {stage.states} states' * (stage.states < result.states)
-    yield stage.name, _WORDS.get(stage.status, stage.status), text
+    word = _WORDS.get(stage.status, stage.status)
+    off = {name for finding in result.findings for name in finding.sensors}
+    if stage.name == 'sensors' and word == OK and off:
+      word = 'follows'
+      text += f'; end to end, {_count(len(off), "sensor")} off by the findings'
+    yield stage.name, word, text
   if rollout := result.rollout:
     word, why = _OUTCOMES[rollout.outcome]
     steps = [t for n, t in result.ledger.items() if n.startswith('rollout.')]
@@ -151,14 +157,39 @@ def _spread(spread: results.Spread) -> Iterator[str]:
     yield f'ended at step {spread.overflow_step}, where a buffer overflowed'
 
 
+def _title(finding: results.Finding) -> str:
+  component = f', {finding.component}' if finding.component else ''
+  return f'{finding.stage}: {finding.field} of {finding.element}{component}'
+
+
+def _extent(finding: results.Finding) -> str:
+  place = 'step' if finding.level == 3 else 'state'
+  text = f'in {_count(finding.failing_states, place)}'
+  return text + (f' ({100 * finding.share:.3g}%)' if finding.share else '')
+
+
+def _brief(finding: results.Finding) -> str:
+  return f'{_title(finding)}, {_extent(finding)}'
+
+
+def _consequences(finding: results.Finding) -> Iterator[str]:
+  """Yields what a finding does to the next velocities and to the sensors."""
+  if finding.largest_effect is not None:
+    yield f'effect: the next qvel is off by up to {finding.largest_effect:.2g}'
+  readings = [
+    f'{name} reads {each.value:.4g} for {each.reference:.4g}'
+    for name, each in finding.sensors.items()
+  ]
+  if readings:
+    yield f'end to end: {_some(readings, "; ")}'
+
+
 def finding_lines(finding: results.Finding) -> Iterator[str]:
   """Describes one finding."""
-  component = f', {finding.component}' if finding.component else ''
-  mark = '' if finding.accepted is None else ' (accepted)'
-  where = f'{finding.element}{component}'
-  yield f'{finding.stage}: {finding.field} of {where}{mark}'
+  yield _title(finding) + ' (accepted)' * (finding.accepted is not None)
   if finding.accepted is not None:
     yield f'  {finding.accepted}'
+    yield from (f'  {line}' for line in _consequences(finding))
     return
   place = 'step' if finding.level == 3 else 'state'
   size = f', {finding.error:.3g} times the tolerance' * math.isfinite(
@@ -169,8 +200,10 @@ def finding_lines(finding: results.Finding) -> Iterator[str]:
   effect = ''
   if finding.effect is not None:
     effect = f', where the next qvel is off by {finding.effect:.2g}'
-  count = _count(finding.failing_states, place)
-  yield f'  in {count}; worst in {place} {finding.state}{effect}'
+  yield f'  {_extent(finding)}; worst in {place} {finding.state}{effect}'
+  if not finding.reached:
+    yield '  only from our scattered starts; its own trajectory had no such state'
+  yield from (f'  {line}' for line in _consequences(finding))
   if finding.world is not None:
     worlds = _count(finding.failing_worlds or 1, 'world')
     yield f'  in {worlds}; worst in world {finding.world}'
@@ -179,6 +212,8 @@ def finding_lines(finding: results.Finding) -> Iterator[str]:
     yield f'  also in {_some(others)}'
   if finding.stage == 'solver' and (text := _solve(finding)):
     yield f'  {text}'
+  if finding.needs:
+    yield f'  needs: {"; ".join(finding.needs)}'
   if finding.cause:
     yield from _cause(finding.cause, '  ')
   else:
@@ -192,7 +227,9 @@ def _solve(finding: results.Finding) -> str | None:
   if cost is None or best is None or not math.isfinite(finding.error):
     return None
   # a solver that stopped early sees the imbalance that we see
-  if cost < best:
+  if math.isclose(cost, best, rel_tol=_SAME_COST):
+    verdict = 'float32 cannot tell the two apart'
+  elif cost < best:
     verdict = 'the reference stopped earlier'
   elif 'backend_imbalance' not in measures:
     verdict = 'the backend did not reach the optimum'

@@ -37,6 +37,7 @@ class Sample:
       these, and holds their controls.
     notes: what the reader should know of the user's states.
     reason: why they can give no `match`, if they cannot.
+    scattered: how many of the last states are from scattered starts.
   """
 
   states: States
@@ -44,6 +45,7 @@ class Sample:
   batch: States | None = None
   notes: tuple[str, ...] = ()
   reason: str | None = None
+  scattered: int = 0
 
   def plan(self) -> States:
     """Returns a row for each step of one rollout."""
@@ -97,7 +99,8 @@ def default(
   # if exploring found too few stable states, the trajectory makes up for it
   steps += rest - sum(map(len, explored))
   main = drive(mjm, engine, homes[0], steps, seed)
-  return Sample(States.join([main.states, *keys, *explored]), steps)
+  states = States.join([main.states, *keys, *explored])
+  return Sample(states, steps, scattered=sum(map(len, explored)))
 
 
 def _explore(

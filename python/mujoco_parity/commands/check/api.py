@@ -38,6 +38,7 @@ def check(
   accept: files.PathLike | None = None,
   save_trace: files.PathLike | None = None,
   also: str | Sequence[str] = (),
+  max_effect: float | None = None,
 ) -> envelope.Report:
   """Compares backends with CPU MuJoCo on one model.
 
@@ -62,6 +63,7 @@ def check(
     accept: a file of accepted differences.
     save_trace: where to write the backend's outputs, for 'trace:FILE'.
     also: further stages, of 'reset', 'set_const' and 'batch'; or 'all'.
+    max_effect: accept each finding whose `largest_effect` is under this.
 
   Returns:
     The report, with one result for each backend.
@@ -89,6 +91,7 @@ def check(
     accept=accept,
     save_trace=save_trace,
     also=also.split(',') if isinstance(also, str) else also,
+    max_effect=max_effect,
   )
   if save_trace is not None and len(names) > 1:
     raise errors.InputError('save_trace takes one backend')

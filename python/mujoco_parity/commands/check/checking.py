@@ -15,7 +15,7 @@ from mujoco_parity.backends import refusals
 from mujoco_parity.backends import registry
 from mujoco_parity.backends.recorded import engine as recorded_lib
 from mujoco_parity.backends.simulation import Simulation
-from mujoco_parity.causes import catalogue
+from mujoco_parity.commands.check import diagnosis
 from mujoco_parity.commands.check import tracing
 from mujoco_parity.core import results
 from mujoco_parity.core import states as states_lib
@@ -27,8 +27,6 @@ from mujoco_parity.inputs import overrides
 from mujoco_parity.inputs import user
 from mujoco_parity.inputs.recording import Recording
 from mujoco_parity.levels import comparison as comparison_lib
-from mujoco_parity.levels import variants
-from mujoco_parity.levels import verdict
 from mujoco_parity.levels import warnings
 from mujoco_parity.levels.also import stages as also_lib
 from mujoco_parity.reference import constants
@@ -64,6 +62,7 @@ class Request:
   also: Sequence[str] = ()
   max_effect: float | None = None
   explain: bool = True  # whether to look for causes and needs
+  every_cause: bool = False  # whether to accept them all, for a draft
   replay: bool = False  # whether to keep what the HTML page draws
 
   def __post_init__(self) -> None:
@@ -205,6 +204,7 @@ class Job:
     )
     measured = request.tolerance == 'measured'
     entries = [] if request.accept is None else accepted.read(request.accept)
+    entries += [accepted.EVERY_CAUSE] * request.every_cause
     return comparison_lib.Setup(
       self.mjm,
       self.variant,
@@ -250,9 +250,7 @@ class Job:
     if path is not None:
       # a trace holds every state, even if only level 3 was asked for
       comparison.tape, wanted = tape, (1, *wanted)
-    result = verdict.run(comparison, sample, wanted, self.label)
-    comparison.tape = None
-    result = self._diagnosed(comparison, result)
+    result = self._diagnosed(comparison, sample, wanted)
     if path is not None:
       with files.attempt(path, self.unwritten):
         tracing.save(path, tape, comparison, result)
@@ -273,41 +271,36 @@ class Job:
     engine = recorded_lib.Backend(self.mjm, setup.options, recorded)
     comparison = comparison_lib.Comparison(setup, engine)
     sample = choosing.Sample(states, min(len(recorded.rollout), count))
-    result = verdict.run(comparison, sample, request.levels, self.label)
+    result = self._diagnosed(comparison, sample, request.levels)
     choosers = (request.states, request.ctrl, request.policy, request.keyframe)
     if any(each is not None for each in choosers):
       note = 'the states are those of the trace, not those asked for'
       result = dataclasses.replace(result, notes=(*result.notes, note))
-    return tracing.with_recorded_causes(
-      recorded.header, self._diagnosed(comparison, result)
-    )
+    return tracing.with_recorded_causes(recorded.header, result)
 
   def _diagnosed(
-    self, comparison: comparison_lib.Comparison, result: results.Result
+    self,
+    comparison: comparison_lib.Comparison,
+    sample: choosing.Sample,
+    levels: Sequence[int],
   ) -> results.Result:
-    findings = result.findings
-    differences: tuple[str, ...] = ()
-    notes = [note] if (note := registry.untested_version()) else []
-    engine = comparison.backend
-    on_cpu = engine.device == 'cpu' and engine.TRAITS.other_kernels_on_gpu
-    if on_cpu and result.verdict == results.MATCH:
-      notes.append(
-        f'this ran on a CPU; on CUDA, {engine.TRAITS.title} runs other kernels'
+    request, own = self.request, comparison.setup.accepted
+    result = diagnosis.run(
+      comparison,
+      sample,
+      levels,
+      self.label,
+      request.max_effect,
+      request.explain,
+    )
+    if request.accept is not None and not (own.entries or own.causes):
+      note = (
+        f'{request.accept} has no entry for the model {self.label} '
+        f'on {result.backend}'
       )
-    if self.variant is not self.mjm:
-      differences = variants.differences(self.mjm, self.variant)
-      if differences and not findings:
-        notes.append(
-          'the two models differ, but no output shows it in these states'
-        )
-    result = dataclasses.replace(
-      result, model_differences=differences, notes=result.notes + tuple(notes)
-    )
-    explained = tuple(catalogue.explain(comparison, f) for f in findings)
-    result = warnings.add(comparison, result.with_findings(explained))
-    result = also_lib.add(
-      comparison, result, self.request.also, self.request.seed
-    )
-    if self.request.replay:
+      result = dataclasses.replace(result, notes=(*result.notes, note))
+    result = warnings.add(comparison, result)
+    result = also_lib.add(comparison, result, request.also, request.seed)
+    if request.replay:
       result = replay.attach(result, comparison.evaluate)
     return result

@@ -51,6 +51,9 @@ def with_recorded_causes(
     if not isinstance(cause, dict):
       return finding
     texts = (str(cause.get(key)) for key in ('id', 'evidence', 'remedy'))
-    return dataclasses.replace(finding, cause=results.Cause(*texts))
+    listed = cause.get('overrides')
+    overrides = tuple(map(str, listed)) if isinstance(listed, list) else ()
+    made = results.Cause(next(texts), next(texts), next(texts), overrides)
+    return dataclasses.replace(finding, cause=made)
 
   return result.with_findings(tuple(map(recorded, result.findings)))

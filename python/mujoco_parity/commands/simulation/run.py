@@ -17,7 +17,7 @@ from mujoco_parity.report import envelope
 
 _OPTIONS = (
   'levels steps seed override backend_model tolerance shadow accept also '
-  'backend device nconmax njmax'
+  'backend device nconmax njmax max_effect'
 ).split()
 
 

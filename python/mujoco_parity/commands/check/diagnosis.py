@@ -1,0 +1,66 @@
+"""Reaches a verdict, and gives each finding its effects, cause and needs."""
+
+from collections.abc import Iterator, Sequence
+import dataclasses
+
+from mujoco_parity.backends import registry
+from mujoco_parity.causes import catalogue
+from mujoco_parity.causes.effects import Effects
+from mujoco_parity.causes.review import Review
+from mujoco_parity.core import results
+from mujoco_parity.formats.accepted import Grant
+from mujoco_parity.levels import comparison as comparison_lib
+from mujoco_parity.levels import variants
+from mujoco_parity.levels import verdict
+from mujoco_parity.sampling import choosing
+
+
+def run(
+  comparison: comparison_lib.Comparison,
+  sample: choosing.Sample,
+  levels: Sequence[int],
+  label: str,
+  max_effect: float | None,
+  explain: bool,
+) -> results.Result:
+  """Returns the result of the levels; `explain` adds causes and needs."""
+  setup, effects = comparison.setup, Effects(comparison)
+  review = Review(comparison, effects, max_effect)
+
+  def off_tape(finding: results.Finding) -> Grant | None:
+    tape, comparison.tape = comparison.tape, None
+    grant = review(finding)
+    comparison.tape = tape
+    return grant
+
+  asked = max_effect is not None or setup.accepted.causes
+  result = verdict.run(
+    comparison, sample, levels, label, off_tape if asked else None
+  )
+  comparison.tape = None  # a trace holds the judged states, and no experiment
+  findings = tuple(map(effects.add, result.findings))
+  if explain:
+    findings = tuple(catalogue.explain(comparison, each) for each in findings)
+  if setup.variant is not setup.mjm:
+    differences = variants.differences(setup.mjm, setup.variant)
+    result = dataclasses.replace(result, model_differences=differences)
+  return dataclasses.replace(
+    result,
+    findings=findings,
+    notes=(*result.notes, *_notes(comparison, result), *review.notes()),
+    _accepted_causes=tuple(review.seen.values()),
+  )
+
+
+def _notes(
+  comparison: comparison_lib.Comparison, result: results.Result
+) -> Iterator[str]:
+  if note := registry.untested_version():
+    yield note
+  engine = comparison.backend
+  on_cpu = engine.device == 'cpu' and engine.TRAITS.other_kernels_on_gpu
+  if on_cpu and result.verdict == results.MATCH:
+    title = engine.TRAITS.title
+    yield f'this ran on a CPU; on CUDA, {title} runs other kernels'
+  if result.model_differences and not result.findings:
+    yield 'the two models differ, but no output shows it in these states'
