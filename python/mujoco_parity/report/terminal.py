@@ -202,7 +202,7 @@ def finding_lines(finding: results.Finding) -> Iterator[str]:
     effect = f', where the next qvel is off by {finding.effect:.2g}'
   yield f'  {_extent(finding)}; worst in {place} {finding.state}{effect}'
   if not finding.reached:
-    yield '  only from our scattered starts; its own trajectory had no such state'
+    yield "  only from scattered starts, not along the model's own trajectory"
   yield from (f'  {line}' for line in _consequences(finding))
   if finding.world is not None:
     worlds = _count(finding.failing_worlds or 1, 'world')

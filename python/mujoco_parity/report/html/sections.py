@@ -1,12 +1,14 @@
 """The page's text: verdicts, findings, tables and coverage."""
 
 from collections.abc import Iterable, Iterator, Sequence
+import itertools
 import os
 
 from markupsafe import Markup
 
 from mujoco_parity import errors
 from mujoco_parity.core import results
+from mujoco_parity.report import ranking
 from mujoco_parity.report import terminal
 
 
@@ -80,9 +82,10 @@ def verdict(result: results.Result, label: str) -> Iterator[Markup]:
 
 
 def findings(result: results.Result, replayed: bool) -> Iterator[Markup]:
-  """Yields a card for each finding; the accepted ones last."""
-  numbered = enumerate(result.findings)
-  for number, each in sorted(numbered, key=lambda n: n[1].accepted is not None):
+  """Yields a card for each finding, those that matter most first."""
+  numbers = {id(each): number for number, each in enumerate(result.findings)}
+  for each in itertools.chain(*ranking.groups(result.findings)):
+    number = numbers[id(each)]
     title, *lines = (line.strip() for line in terminal.finding_lines(each))
     cause: Iterable[Markup] = ()
     if each.cause and each.accepted is None:
