@@ -82,7 +82,7 @@ class AcceptedTest(parameterized.TestCase):
     self.assertEqual(self.file.read_text(), 'version = 1')
 
   @parameterized.parameters(
-    ('version = 2', 'reads 1'),
+    ('version = 3', 'reads 1 and 2'),
     ('version = ', 'cannot read'),
     ('version = 1\n[[accept]]\nmodel = "*"', 'needs exactly the keys'),
     (_ENTRY.format(field='qac', bound=1), 'unknown field'),

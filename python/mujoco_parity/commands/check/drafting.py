@@ -10,7 +10,7 @@ from mujoco_parity.formats import trace
 from mujoco_parity.inputs import models
 
 # a rare cause must be in the draft, or that fails at the first other seed
-_SEARCHED_STATES = 8000
+_SEARCHED_STATES = 4000
 
 
 def draft(
