@@ -258,7 +258,7 @@ class CatalogueTest(parameterized.TestCase):
       [test.__name__.lstrip('_') for _, test in catalogue._CAUSES],
       'tf32 inner_pass warm_start iteration_limit tolerance_clamp '
       'small_friction box_box contact_cap feature convex_search contact_patch '
-      'falling_impedance rounding_or_algorithm'.split(),
+      'falling_impedance rounding_or_algorithm other_worlds stale_constants'.split(),
     )
 
 

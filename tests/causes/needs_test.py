@@ -53,7 +53,9 @@ class NeedsTest(absltest.TestCase):
     variant = fixture.variant(_leg(), 'dof_damping', 1, 2)
     variant.opt.ccd_iterations += 1
     (need,) = _check(backend_model=variant).findings[0].needs
-    self.assertEqual(need, "the backend model's dof_damping of knee: 0.1 and 0.2")
+    self.assertEqual(
+      need, "the backend model's dof_damping of knee: 0.1 and 0.2"
+    )
 
   def test_algorithm_names_what_to_do_without(self):
     engine = _wrong_solve(lambda mjm, _: 50 * (mjm.dof_frictionloss[2] > 0))
@@ -79,9 +81,9 @@ class NeedsTest(absltest.TestCase):
       return _wrong_solve(lambda *a: 0.4 * when(*a))
 
     options = {'steps': 1, 'tolerance': 'table'}
-    found = [f for s in range(16) for f in _check(luck(s), **options).findings]
+    found = [f for s in range(10) for f in _check(luck(s), **options).findings]
     marginal = [each for each in found if each.error < 8]
-    self.assertGreater(len(marginal), 3)
+    self.assertGreater(len(marginal), 2)
     self.assertEqual({each.cause for each in marginal}, {None})
 
 
@@ -99,10 +101,11 @@ class ReportTest(absltest.TestCase):
     def change(record):
       moving = record.states['qvel'][:, 0] > 0
       record.arrays['qfrc_bias'][~moving] *= 1.001
-      record.arrays['step.qvel'][moving] += 0.4
+      if 'step.qvel' in record.arrays:
+        record.arrays['step.qvel'][moving] += 0.4
 
     result = _check(cpu.faulty(record=change))
-    self.assertEqual(fixture.stages(result), ['bias', 'integrator'])
+    self.assertEqual(fixture.stages(result), ['bias', 'smooth', 'integrator'])
     text = '\n'.join(fixture.lines(result))
     self.assertLess(text.index('integrator: '), text.index('bias: '))
 

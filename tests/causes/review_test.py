@@ -28,7 +28,8 @@ def _model():
 
 def _scaling(name, scale):
   def change(record):
-    record.arrays[name] *= scale
+    if name in record.arrays:
+      record.arrays[name] *= scale
 
   return cpu.faulty(record=change)
 
@@ -68,9 +69,7 @@ class EffectTest(fixture.TestCase):
     self.assert_verdict(under, 'match')
     self.assertIn('max_effect', under.findings[0].accepted)
 
-  @parameterized.parameters(
-    'sensordata', 'site_xpos', 'step.qpos', 'step.time'
-  )
+  @parameterized.parameters('sensordata', 'site_xpos', 'step.qpos', 'step.time')
   def test_what_the_velocities_do_not_feel_is_not_harmless(self, name):
     result = _check(_scaling(name, 1.5), max_effect=1e6)
     self.assertEqual(fixture.failed(result)[0], name)
@@ -82,8 +81,9 @@ class EffectTest(fixture.TestCase):
 
   def test_what_an_accepted_finding_hid_is_judged(self):
     def change(record):
-      record.arrays['step.qvel'] += 1e-3
-      record.arrays['step.qpos'] += 0.1
+      if 'step.qvel' in record.arrays:
+        record.arrays['step.qvel'] += 1e-3
+        record.arrays['step.qpos'] += 0.1
 
     engine = cpu.faulty(record=change)
     self.assertEqual(fixture.failed(_check(engine)), ['step.qvel'])
@@ -130,8 +130,10 @@ class CauseTest(fixture.TestCase):
       record.arrays['qacc'][here, 0] += 5
 
     result = _check(_cold_start(plant), accept=self._file())
-    (left,) = (each for each in result.findings if each.accepted is None)
-    self.assertEqual((left.field, left.failing_states), ('qacc', 1))
+    left = [each for each in result.findings if each.accepted is None]
+    self.assertEqual(
+      {(f.stage, f.failing_states) for f in left}, {('solver', 1)}
+    )
 
   def test_a_cause_that_names_no_mechanism_accepts_nothing(self):
     engine = _scaling('qfrc_bias', 1.01)

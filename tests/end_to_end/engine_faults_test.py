@@ -11,7 +11,7 @@ import numpy as np
 import warp as wp
 
 from mujoco_parity.backends import poison
-from mujoco_parity.backends.warp import engine as warp
+from mujoco_parity.backends.warp import room
 from mujoco_parity.commands.check import checking
 from mujoco_parity.core import batch
 from mujoco_parity.core import fields
@@ -230,7 +230,7 @@ class EngineTest(parameterized.TestCase):
     self.assertIn('the backend solved another problem', text)
 
   def test_our_own_capacities_grow(self):
-    with mock.patch.object(warp, '_capacity', lambda given, peak, least: 16):
+    with mock.patch.object(room, '_capacity', lambda given, peak, least: 16):
       result = fixture.check(
         fixture.case('warp_njmax_overflow'), keyframe=0, steps=1
       )

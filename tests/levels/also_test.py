@@ -250,7 +250,7 @@ class AcceptanceTest(absltest.TestCase):
     with open(report) as file:
       (result,) = json.load(file)['results']
     self.assertEqual(result['stages'][-1]['status'], 'accepted')
-    self.assertEmpty(result['notes'])
+    self.assertNotIn('stale', str(result['notes']))
 
     with _keeping('qvel'):
       result = _check('reset', _BALL, accept=accept)

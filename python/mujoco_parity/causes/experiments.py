@@ -35,6 +35,7 @@ class Experiments:
     repeats: the states that show it again with nothing changed. Without this
       control, luck on a GPU would confirm any cause.
     judged_last: whether the last experiment could judge at all.
+    marginal: whether a confirmation must also be shown not to be luck.
     confirmed: the test that was last confirmed, to be run on further states.
   """
 
@@ -47,13 +48,13 @@ class Experiments:
     self.mjm = comparison.setup.mjm
     self.traits = comparison.backend.TRAITS
     self.finding = finding
-    self._marginal = (
+    self.marginal = (
       finding.error <= tail.MOST_ERROR
       and fields.BY_NAME[finding.field].table != fields.EXACT
       and comparison.backend.LIVE
     )
     self.states = finding._samples
-    if self._marginal:
+    if self.marginal:
       self.states = _with_neighbours(self.states)
     self.judged_last = False
     self.confirmed: Test | None = None
@@ -86,7 +87,7 @@ class Experiments:
     left = ~gone[self.repeats]
     if not len(left) or left[0] or not (left.mean() <= 0.1 or tiny):
       return False
-    if self._marginal and _chance(self.repeats, ~gone) > _UNLIKELY:
+    if self.marginal and _chance(self.repeats, ~gone) > _UNLIKELY:
       return False
     self.confirmed = test
     return True
@@ -133,7 +134,7 @@ class Experiments:
       variant=variant,
       backend=backend or setup.backend,
       options=options,
-      chunk=1 if alone else setup.chunk,
+      alone=alone,
     )
     self.judged_last = False
     same_backend = not (both or edit or backend or extra)

@@ -1,6 +1,6 @@
 """Accepts findings by their effect, or state by state by their cause."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 import dataclasses
 
 import numpy as np
@@ -37,6 +37,7 @@ class Review:
     self._max_effect = max_effect
     self._causes: dict[str, results.Cause] = {}
     self._states: dict[str, set[int]] = {}  # by cause, of levels 1 and 2
+    self._tried: dict[Hashable, set[int]] = {}
     self._refusals: list[str] = []
     self.seen: dict[str, accepted_lib.CauseEntry] = {}
 
@@ -61,7 +62,13 @@ class Review:
     # `algorithm`, say, names no mechanism that could be shown in each state
     if not (cause and trial.confirmed and (entry := self._entry(cause))):
       return None
-    failing = finding._failing
+    # on a GPU, trying a state again and again would pass it by luck at last
+    key = finding._judged, finding._signature, cause.id
+    tried = self._tried.setdefault(key, set())
+    failing = finding._failing[~np.isin(finding._failing, list(tried))]
+    tried.update(failing.tolist())
+    if not len(failing):
+      return None
     gone = np.concatenate([
       trial.confirmed(finding._judged.take(failing[part]))
       for part in threads.slices(len(failing), _MOST_AT_ONCE)
@@ -79,8 +86,15 @@ class Review:
     cause = catalogue.cause(trial)
     if cause and trial.confirmed and self._entry(cause):
       return cause
+    if trial.marginal:
+      # Too few states may fail to tell a new cause from luck. One that is
+      # expected needs less: a fault that is systematic stays in other states.
+      trial.marginal = False
+      expected = {*self._causes, *(entry.cause for entry in self._entries)}
+      if (cause := catalogue.cause(trial)) and cause.id in expected:
+        return cause
     known = (each for each in self._causes.values() if each.overrides)
-    return next((c for c in known if trial.vanishes(*c.overrides)), cause)
+    return next((c for c in known if trial.vanishes(*c.overrides)), None)
 
   def _entry(self, cause: results.Cause) -> accepted_lib.CauseEntry | None:
     return next((each for each in self._entries if each.names(cause.id)), None)

@@ -52,6 +52,7 @@ class Setup:
   accepted: Accepted = Accepted()
   chunk: int | None = None  # states in a call of the backend; None fits memory
   batch: States | None = None  # a state for each world of the user's batch
+  alone: bool = False  # whether each state runs without the others
 
 
 class Comparison:
@@ -74,7 +75,7 @@ class Comparison:
 
   def evaluate(self, states: States, step: bool) -> Record:
     """Returns the backend's results in the layout of the reference's model."""
-    size = len(self.setup.batch or states)
+    size = 1 if self.setup.alone else len(self.setup.batch or states)
     parts = [
       self._in_a_batch(self._defaults(states.take(rows)), step)
       for rows in threads.slices(len(states), size)
