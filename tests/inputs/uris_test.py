@@ -73,7 +73,7 @@ class UrdfTest(parameterized.TestCase):
   def test_it_can_be_checked_and_reduced(self):
     path = self._robot('package://bot/a.obj', 'src/bot/a.obj')
     self.assertEqual(fixture.check(path, backend='native32').verdict, 'match')
-    root = flatten.flatten(path, models.load(path), ())
+    root = flatten.flatten(path, models.load(path)).root
     self.assertEqual(mujoco.MjModel.from_xml_string(tree.render(root)).nmesh, 1)
 
 

@@ -155,7 +155,8 @@ class CollisionCapTest(parameterized.TestCase):
     names = ('xpos', 'geom_xpos', 'geom_xmat')
     poses = {name: getattr(mjd, name).reshape(1, -1) for name in names}
     pair = elements.pair_code(mjm, np.array([[0, 1]]))
-    return collision.Pairs(mjm, poses, np.zeros(1, int), pair, np.zeros(1))
+    record = Record(states.initial(mjm), poses)
+    return collision.Pairs(mjm, record, np.zeros(1, int), pair, np.zeros(1))
 
   def test_a_closed_form_has_only_rounding(self):
     for tolerance in self._pairs('sphere', tolerance=0.1).tolerances.values():

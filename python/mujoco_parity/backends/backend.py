@@ -127,6 +127,12 @@ class Backend(abc.ABC):
   def evaluate(self, states: states_lib.States, step: bool) -> Record:
     """Runs the forward pass, and one step if asked, from each state."""
 
+  def evaluate_some(
+    self, states: states_lib.States, step: bool, rows: np.ndarray
+  ) -> Record:
+    """Runs all states as one batch, and returns the record of some."""
+    return self.evaluate(states, step).take(rows)
+
   @abc.abstractmethod
   def rollout(self, states: states_lib.States) -> Trajectory:
     """Steps from the first state, under the driving parts of each row.

@@ -44,11 +44,11 @@ def draft(found: Sequence[results.Result]) -> str:
   groups: dict[tuple[str, str], list[results.Result]] = {}
   for result in found:
     groups.setdefault((result.model, result.backend), []).append(result)
-  entries = [
-    dataclasses.asdict(entry) | {'model': os.path.basename(m), 'backend': b}
-    for (m, b), runs in groups.items()
-    for entry in (*_by_cause(runs), *_by_field(runs))
-  ]
+  entries: list[dict[str, object]] = []
+  for (model, backend), runs in groups.items():
+    owner = {'model': os.path.basename(model), 'backend': backend}
+    entries += [dataclasses.asdict(each) | owner for each in _by_cause(runs)]
+    entries += [dataclasses.asdict(each) | owner for each in _by_field(runs)]
   return _HEADER + tomli_w.dumps(
     {'version': accepted.VERSION, 'accept': entries}
   )

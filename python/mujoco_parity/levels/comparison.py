@@ -107,7 +107,7 @@ class Comparison:
       if size <= len(states):
         return self.backend.evaluate(states, step)
       filled = states.take(np.arange(size) % len(states))
-      return self.backend.evaluate(filled, step).take(slice(len(states)))
+      return self.backend.evaluate_some(filled, step, np.arange(len(states)))
     assert states.worlds and batch.worlds
     # an experiment may have given the states other parameters
     same = states.worlds.edits is batch.worlds.edits
@@ -115,7 +115,7 @@ class Comparison:
       return self.backend.evaluate(states, step)
     others = batch if same else states.take(np.arange(len(batch)) % len(states))
     filled, places = placing.among(states, others)
-    return self.backend.evaluate(filled, step).take(places)
+    return self.backend.evaluate_some(filled, step, places)
 
   def rollout(self, plan: States) -> Trajectory:
     trajectory = self.backend.rollout(self._defaults(plan))

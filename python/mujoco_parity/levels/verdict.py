@@ -1,6 +1,6 @@
 """Runs the three levels for one backend, and reaches a verdict."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 import dataclasses
 
 import numpy as np
@@ -139,7 +139,7 @@ def _reviewed(
   review: Review,
 ) -> accepted_lib.Accepted:
   """Grants findings, and then those that they hid, until no more can be."""
-  asked = set()
+  asked: set[Hashable] = set()
   while True:
     new = {
       key: finding

@@ -73,9 +73,21 @@ def copy_static(
 
 
 def record(
-  mjm: mujoco.MjModel, d: Data, states: States, dense: batch.Batch
+  mjm: mujoco.MjModel,
+  d: Data,
+  states: States,
+  dense: batch.Batch,
+  read: np.ndarray | bool = True,
 ) -> Record:
-  """Completes the arrays of `outputs` to the record of a forward pass."""
+  """Completes the arrays of `outputs` to the record of a forward pass.
+
+  Args:
+    mjm: the model.
+    d: what the pass left.
+    states: what it began from.
+    dense: those arrays.
+    read: the worlds whose constraint rows are wanted; those are slow to read.
+  """
   result = dict(dense)
   if 'ten_J' in result:
     pattern = mjm.ten_J_rownnz, mjm.ten_J_rowadr, mjm.ten_J_colind
@@ -90,7 +102,7 @@ def record(
       result['actuator_moment'], *pattern, mjm.nv
     )
   return Record(
-    states, result, *_constraints(mjm, d), host(d.solver_niter)[:, 0]
+    states, result, *_constraints(mjm, d, read), host(d.solver_niter)[:, 0]
   )
 
 
@@ -103,7 +115,9 @@ def _head(array: wp.array, count: int) -> np.ndarray:
   return array[: max(count, 1)].numpy()[:count]
 
 
-def _constraints(mjm: mujoco.MjModel, d: Data) -> tuple[np.ndarray, np.ndarray]:
+def _constraints(
+  mjm: mujoco.MjModel, d: Data, read: np.ndarray | bool
+) -> tuple[np.ndarray, np.ndarray]:
   """Returns the tables of contacts and of rows."""
   worlds = contact_worlds(d)
   count = len(worlds)
@@ -118,7 +132,7 @@ def _constraints(mjm: mujoco.MjModel, d: Data) -> tuple[np.ndarray, np.ndarray]:
   place_of_slot = np.zeros(count + 1, int)
   place_of_slot[slots] = places
 
-  nefc = np.minimum(d.nefc.numpy(), d.njmax)
+  nefc = np.minimum(d.nefc.numpy(), d.njmax) * read
   world, row = batch.expand(np.zeros_like(nefc), nefc)
   rows = {
     name: getattr(d.efc, name).numpy()[world, row]

@@ -171,7 +171,16 @@ class Backend(backend.Backend):
   def evaluate(self, states: states_lib.States, step: bool) -> Record:
     return self._until_it_fits(lambda: self._evaluate(states, step))
 
-  def _evaluate(self, states: states_lib.States, step: bool) -> Record:
+  def evaluate_some(
+    self, states: states_lib.States, step: bool, rows: np.ndarray
+  ) -> Record:
+    read = np.isin(np.arange(len(states)), rows)
+    record = self._until_it_fits(lambda: self._evaluate(states, step, read))
+    return record.take(rows)
+
+  def _evaluate(
+    self, states: states_lib.States, step: bool, read: np.ndarray | bool = True
+  ) -> Record:
     # reading the step's own forward pass keeps a GPU's run-to-run scatter out
     # of the integrator's stage
     together = step and pipeline.step_keeps_forward(self.mjm)
@@ -191,7 +200,7 @@ class Backend(backend.Backend):
       }, d
 
     dense, d = self._poison.run(run)
-    record = warp_data.record(self.mjm, d, states, dense)
+    record = warp_data.record(self.mjm, d, states, dense, read)
     overflow = self._room.overflow(d)
     if step and not together:
       d = self._load(states)

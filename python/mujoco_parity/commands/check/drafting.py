@@ -5,6 +5,7 @@ import dataclasses
 
 from mujoco_parity.commands.check import checking
 from mujoco_parity.commands.check import isolation
+from mujoco_parity.core import results
 from mujoco_parity.formats import drafts
 from mujoco_parity.formats import trace
 from mujoco_parity.inputs import models
@@ -29,7 +30,7 @@ def draft(
     live = [name for name in backends if not name.startswith(trace.PREFIX)]
     wider = dataclasses.replace(request, steps=steps, seed=request.seed + 1000)
     runs.append((live, dataclasses.replace(wider, also=())))
-  found = []
+  found: list[results.Result] = []
   for names, each in runs:
     if len(sources) == 1:
       found += map(checking.Job(sources[0], each).check, names)
