@@ -66,10 +66,12 @@ def on_mjx(mjm, worlds, fields=None, impl='jax', **capacities):
 
 
 def standing(spec, rough):
-  """Gives mjlab's G1 its servos, and a plane or a ground of boxes."""
+  """Gives a robot of mjlab its servos, and a plane or a ground of boxes."""
   spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
   spec.option.timestep = 0.005
-  for joint in spec.joints[1:]:
+  for joint in spec.joints:
+    if joint.type == mujoco.mjtJoint.mjJNT_FREE:
+      continue
     joint.armature = 0.01
     servo = spec.add_actuator(
       trntype=mujoco.mjtTrn.mjTRN_JOINT, target=joint.name
