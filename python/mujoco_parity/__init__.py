@@ -10,6 +10,7 @@ from mujoco_parity._version import __version__
 from mujoco_parity.errors import InputError
 
 if TYPE_CHECKING:
+  from mujoco_parity.commands.align.api import align
   from mujoco_parity.commands.check.api import assert_parity
   from mujoco_parity.commands.check.api import check
   from mujoco_parity.commands.reduce.api import reduce
@@ -22,6 +23,7 @@ __all__ = [
   'Recorder',
   'Report',
   '__version__',
+  'align',
   'assert_parity',
   'check',
   'check_simulation',
@@ -32,6 +34,7 @@ __all__ = [
 _MODULES = {
   'Recorder': 'commands.simulation.recorder',
   'Report': 'report.envelope',
+  'align': 'commands.align.api',
   'assert_parity': 'commands.check.api',
   'check': 'commands.check.api',
   'check_simulation': 'commands.simulation.run',

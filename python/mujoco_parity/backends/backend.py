@@ -123,6 +123,11 @@ class Backend(abc.ABC):
     """Returns the name of each device, by what --device calls it."""
     return {'cpu': 'cpu'}
 
+  @classmethod
+  def option_line(cls, name: str, text: str) -> str:
+    """Returns the Python that sets one of EXTRA, where its model is `m`."""
+    return f'# give {cls.TRAITS.title} the option {name}={text}'
+
   @abc.abstractmethod
   def evaluate(self, states: states_lib.States, step: bool) -> Record:
     """Runs the forward pass, and one step if asked, from each state."""

@@ -165,6 +165,10 @@ class Backend(backend.Backend):
     })  # fmt: skip
 
   @classmethod
+  def option_line(cls, name: str, text: str) -> str:
+    return f"jax.config.update('jax_default_{name}', {text!r})"
+
+  @classmethod
   def devices(cls) -> dict[str, str]:
     return {alias: device.device_kind for alias, device in devices().items()}
 

@@ -103,6 +103,12 @@ class Backend(backend.Backend):
     runtime.initialize()
     return {device.alias: device.name for device in wp.get_devices()}
 
+  @classmethod
+  def option_line(cls, name: str, text: str) -> str:
+    if name == 'tolerance':  # an array, with a value a world
+      return f'm.opt.tolerance.fill_({text})'
+    return f'm.opt.{name} = {text.capitalize()}'
+
   def _model(self) -> mjw.Model:
     """Returns the user's own Model if it stands for ours, else a new one."""
     theirs = self.options.simulation

@@ -1,0 +1,36 @@
+"""Finds the cheapest settings under which a backend agrees with CPU MuJoCo."""
+
+import dataclasses
+
+from absl import flags
+
+from mujoco_parity.cli import check
+from mujoco_parity.cli import common
+
+USAGE = 'MODEL [flags]'
+
+
+def define(values: flags.FlagValues) -> None:
+  check.define(values)
+
+
+def run(values: flags.FlagValues, arguments: list[str]) -> int:
+  """Runs the command, and returns the exit code."""
+  model = common.one_model(arguments)
+  from mujoco_parity.commands.align import api as align
+  from mujoco_parity.commands.align import text
+  from mujoco_parity.commands.check import api
+  from mujoco_parity.formats import accepted
+
+  request = dataclasses.replace(
+    common.request(values, [model], 'write_accept', 'save_trace'),
+    save_trace=values.save_trace,
+    also=values.also,
+  )
+  backends = api.backend_names(values.backend)
+  if values.write_accept:
+    accepted.require_new(values.write_accept)
+  found, unwritten = align.each_backend(model, request, backends)
+  published = [text.published(each) for each in found]
+  draft = {'write_accept': lambda: accepted.draft(published)}
+  return common.finish(values, published, text.render(found), draft, unwritten)
