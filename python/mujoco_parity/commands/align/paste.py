@@ -79,8 +79,8 @@ def mjcf(mjm: mujoco.MjModel, settings: Settings) -> Iterator[str]:
     element, _, attribute = name.partition('_')
     count = np.count_nonzero(models.get(mjm, name) != models.get(changed, name))
     yield (
-      f'<!-- set {attribute}="{settings[name]}" on every {element} and in every '
-      f'default; it is something else on {count} now -->'
+      f'<!-- set {attribute}="{settings[name]}" on every {element} and in '
+      f'every default; it is something else on {count} now -->'
     )
 
 
@@ -94,7 +94,8 @@ def python(mjm: mujoco.MjModel, settings: Settings) -> Iterator[str]:
     elif name.startswith('flag.'):
       field, bit = _bit(name)
       operator = '|= ' if models.get(changed, field) & int(bit) else '&= ~'
-      yield f'model.{field} {operator}int(mujoco.{type(bit).__name__}.{bit.name})'
+      member = f'mujoco.{type(bit).__name__}.{bit.name}'
+      yield f'model.{field} {operator}int({member})'
     elif name.startswith('opt.'):
       yield f'model.{name} = {_value(name, changed)}'
     else:

@@ -114,7 +114,7 @@ def _add_failures(
   trials: trials_lib.Trials, settings: Settings, fresh: Sequence[Draw]
 ) -> bool:
   """Gives the search the states that show new problems, if there are any."""
-  known = trials_lib.weights(trials.results(settings))
+  known = trials_lib.weights(trials.checks(settings))
   found = {d: trials_lib.weights([trials.check(settings, d)]) for d in fresh}
   count = len(trials.draws)
   for draw in sorted(fresh, key=lambda each: -sum(found[each].values())):

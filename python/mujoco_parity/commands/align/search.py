@@ -59,7 +59,7 @@ class Search:
       no better on the whole.
     """
     trials = self._trials
-    problems = trials_lib.weights(trials.results(settings))
+    problems = trials_lib.weights(trials.checks(settings))
     costly: list[Settings] = []
     if not problems:
       return None, costly

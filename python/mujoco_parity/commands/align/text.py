@@ -116,18 +116,19 @@ def _shift(shift: Shift) -> str:
       f'{quantities.number(shift.distance, 1e3)} mm from where it would be.'
     )
   return (
-    f"They move MuJoCo's own next qvel by {shift.median_qvel:.2g} at the median "
-    f'of {shift.states} states, and by {shift.largest_qvel:.2g} at most. {run}'
+    f"They move MuJoCo's own next qvel by {shift.median_qvel:.2g} at the "
+    f'median of {shift.states} states, and by {shift.largest_qvel:.2g} at '
+    f'most. {run}'
   )
 
 
 def _remaining(left: Remaining, found: Alignment) -> str:
-  effect = ''
+  effect, cause = '', left.cause or 'unexplained'
   if left.largest_effect is not None:
     effect = f', where the next qvel is off by up to {left.largest_effect:.2g}'
   return (
-    f'{left.stage}: {left.field} of {left.element} ({left.cause or "unexplained"})'
-    f', in {left.failing_states} of {found.states} states{effect}'
+    f'{left.stage}: {left.field} of {left.element} ({cause}), in '
+    f'{left.failing_states} of {found.states} states{effect}'
   )
 
 
@@ -142,7 +143,7 @@ def _confirmation(aligned: Aligned) -> str:
     )
   return (
     f'The verdict is of {found.states} states: those of the search, and fresh '
-    f'ones from the seeds {seeds[0]} to {seeds[-1]}. The stages shown are those '
-    f'of the worst check, with --seed={aligned.seed} '
+    f'ones from the seeds {seeds[0]} to {seeds[-1]}. The stages shown are '
+    f'those of the worst check, with --seed={aligned.seed} '
     f'--steps={aligned.confirmation.states}.'
   )

@@ -151,7 +151,7 @@ class Trials:
   def check(self, settings: Settings, draw: Draw) -> results.Result:
     return self._check(settings, draw, None)
 
-  def results(self, settings: Settings) -> list[results.Result]:
+  def checks(self, settings: Settings) -> list[results.Result]:
     return [self.check(settings, draw) for draw in self.draws]
 
   def explained(self, settings: Settings, draw: Draw) -> results.Result:
@@ -171,9 +171,7 @@ class Trials:
       settings: under which to check.
       other: whose failing states are checked.
     """
-    failing = filter(
-      None, map(_failing_states, unaccepted(self.results(other)))
-    )
+    failing = filter(None, map(_failing_states, unaccepted(self.checks(other))))
     if self._request.states is not None or not (groups := list(failing)):
       return {}
     result = self._check(
@@ -190,7 +188,7 @@ class Trials:
     return _of_findings([result]) if result.stages else weights([result])
 
   def _beside(self, settings: Settings, other: Settings) -> Weights:
-    own = weights(self.results(settings))
+    own = weights(self.checks(settings))
     there = {} if NOT_RUN in own else self.where_fails(settings, other)
     there.pop(NOT_RUN, None)  # it may be unstable in states it never reaches
     return {k: max(own.get(k, 0), there.get(k, 0)) for k in own | there}
@@ -205,7 +203,7 @@ class Trials:
 
   def mends(self, old: Settings, new: Settings) -> bool:
     """Whether some problem falls tenfold or goes, whatever others come."""
-    wanted, before = weights(self.results(old)), self.where_fails(old, old)
+    wanted, before = weights(self.checks(old)), self.where_fails(old, old)
     # the failing states alone are quicker, where they show every problem
     if wanted.keys() <= before.keys():
       after = self.where_fails(new, old)
