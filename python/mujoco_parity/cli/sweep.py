@@ -10,7 +10,7 @@ from mujoco_parity.cli import timed
 
 USAGE = 'MODEL --vary=NAME=VALUE,VALUE... [flags]'
 
-_UNUSED = ('levels', 'seed', 'backend_model', 'accept')
+_UNUSED = ('levels', 'backend_model')
 
 
 def define(values: flags.FlagValues) -> None:
@@ -24,7 +24,13 @@ def define(values: flags.FlagValues) -> None:
   flags.DEFINE_float('duration', 1.0, text, flag_values=values)
   text = 'The numbers of worlds to time: 1,64,1024 on a GPU, else 1,8.'
   flags.DEFINE_list('worlds', None, text, flag_values=values)
-  timed.define(values, _UNUSED, 'How many states the parity column judges: 32.')
+  text = (
+    'The metres that a body of a faithful row may end from the fine run: 0.01, '
+    "or a hundredth of the model's extent if that is less."
+  )
+  flags.DEFINE_float('max_error', None, text, flag_values=values)
+  text = 'How many states the parity column judges; by default, as for check.'
+  timed.define(values, _UNUSED, text)
 
 
 def _worlds(words: list[str] | None) -> list[int] | None:
@@ -44,6 +50,8 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   model, worlds = common.one_model(arguments), _worlds(values.worlds)
   if not 0 < values.duration < math.inf:
     raise errors.InputError(f'duration must be positive, not {values.duration}')
+  if (most := values.max_error) is not None and not 0 < most < math.inf:
+    raise errors.InputError(f'max_error must be positive, not {most}')
   from mujoco_parity.commands.check import checking
   from mujoco_parity.commands.sweep import run as sweep
   from mujoco_parity.commands.sweep import text
@@ -51,9 +59,8 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   job = checking.Job(model, common.request(values, [model]))
   backends = timed.backends(values)
   found = sweep.sweep(
-    job, backends, values.vary, values.duration, worlds, values.rounds
+    job, backends, values.vary, values.duration, worlds, values.rounds, most
   )
   overview = text.overview(found)
-  return common.finish(
-    values, found.published(overview), text.render(found), overview=overview
-  )
+  published = found.published(overview, text.choice(found))
+  return common.finish(values, published, text.render(found), overview=overview)

@@ -20,7 +20,9 @@ class Row:
     speed: simulated world-seconds a second, at the most worlds.
     peak_rows: the most constraint rows along its rollout.
     error: against the fine run.
-    best: whether no other row is as fast and as accurate.
+    best: whether it is faithful, and no other such row is as fast and as
+      accurate.
+    faithful: whether its check matches, and it ends near the fine run.
   """
 
   parity: results.Result
@@ -30,6 +32,7 @@ class Row:
   peak_rows: int | None
   error: accuracy.Accuracy | None
   best: bool
+  faithful: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,9 +44,21 @@ class Sweep:
   duration: float
   fine_error: accuracy.Accuracy
   notes: tuple[str, ...] = ()  # of all rows
+  max_error: float = 0.0  # the metres of settling error in a faithful row
 
-  def published(self, overview: Overview) -> list[results.Result]:
-    """Returns the results of the report; the first has the table and plot."""
+  @property
+  def fastest(self) -> Row | None:
+    """The fastest faithful row, if there is one."""
+    faithful = (row for row in self.rows if row.faithful)
+    return max(faithful, key=lambda row: row.speed or 0, default=None)
+
+  def published(self, overview: Overview, choice: str) -> list[results.Result]:
+    """Returns the results of the report; the first has the table and plot.
+
+    Args:
+      overview: that table and plot.
+      choice: the sentence that names the fastest faithful row.
+    """
     fine = {
       'timestep': self.fine_timestep,
       'duration': self.duration,
@@ -53,7 +68,7 @@ class Sweep:
     return [
       dataclasses.replace(
         row.parity,
-        notes=(*self.notes, *row.parity.notes),
+        notes=(*self.notes, choice, *row.parity.notes),
         extra={
           'settings': row.settings,
           'costs': row.costs,
@@ -61,6 +76,9 @@ class Sweep:
           'peak_rows': row.peak_rows,
           'error': row.error,
           'best': row.best,
+          'faithful': row.faithful,
+          'fastest_faithful': row is self.fastest,
+          'max_error': self.max_error,
           'fine': fine,
           **(shared if row is self.rows[0] else {}),
         },

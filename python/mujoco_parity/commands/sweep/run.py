@@ -20,14 +20,13 @@ from mujoco_parity.commands.sweep.result import Sweep
 from mujoco_parity.core import results
 from mujoco_parity.inputs import models
 from mujoco_parity.inputs import overrides
-from mujoco_parity.levels import comparison
-from mujoco_parity.levels import verdict
 from mujoco_parity.sampling import choosing
 
 DEFAULT = 'default'  # as a value, it leaves the option alone
-_JUDGED_STATES = 32
 _SIZING_STATES = 256
 _MOST_ROWS = 256
+# the default bound on settling error: metres, and a share of the model's extent
+_MOST_ERROR, _MOST_SHARE = 0.01, 0.01
 
 
 @dataclasses.dataclass
@@ -37,6 +36,7 @@ class _Draft:
   name: str
   settings: Mapping[str, str]
   job: checking.Job
+  asked: checking.Request  # what `check` would be given for this row
   result: results.Result
   engine: backend.Backend | None = None
   error: accuracy.Accuracy | None = None
@@ -46,6 +46,12 @@ class _Draft:
   def give_up(self, reason: str) -> None:
     failed = dataclasses.replace(self.result, reason=reason)
     self.result = failed.with_findings(failed.findings)
+
+  def is_faithful(self, max_error: float) -> bool:
+    """Whether it passes `check`, and ends near the fine run."""
+    if self.result.verdict != results.MATCH or self.error is None:
+      return False
+    return self.error.settling.worst <= max_error
 
   def speed(self) -> float | None:
     """Returns the simulated world-seconds a second, at the most worlds."""
@@ -77,6 +83,7 @@ def sweep(
   duration: float,
   worlds: Sequence[int] | None,
   rounds: int,
+  max_error: float | None = None,
 ) -> Sweep:
   """Returns a row for each backend and each combination of values.
 
@@ -87,11 +94,12 @@ def sweep(
     duration: simulated seconds over which errors are measured.
     worlds: the counts to time; by default fewer on a CPU than on a GPU.
     rounds: of timing.
+    max_error: the metres of settling error that a faithful row may have.
   """
   values = axes(vary)
   world = trials.one_world(job, backends)
-  job = world.job if world else job
-  rows = _rows(job, backends, values)
+  given, job = job, world.job if world else job
+  rows = _rows(job, given.request, backends, values)
   with models.quiet():
     timesteps = [row.job.mjm.opt.timestep for row in rows]
     plan = world.start if world else trials.plan(job, 1, strength=0)
@@ -99,67 +107,92 @@ def sweep(
     for index, row in enumerate(rows):
       try:
         with progress.task(f'running row {index + 1} of {len(rows)}'):
+          _judge(row, given)
           _run(row, truth)
       except errors.InconclusiveError as error:
         row.give_up(str(error))
     _time(rows, truth, worlds, rounds)
 
-  best = unbeaten([_scores(row) for row in rows])
+  if max_error is None:
+    max_error = min(_MOST_ERROR, _MOST_SHARE * job.mjm.stat.extent)
+  scores = [_scores(r) if r.is_faithful(max_error) else None for r in rows]
   finished = [
-    Row(r.result, r.settings, r.costs, r.speed(), r.peak_rows, r.error, is_best)
-    for r, is_best in zip(rows, best, strict=True)
+    Row(
+      parity=row.result,
+      settings=row.settings,
+      costs=row.costs,
+      speed=row.speed(),
+      peak_rows=row.peak_rows,
+      error=row.error,
+      best=best,
+      faithful=row.is_faithful(max_error),
+    )
+    for row, best in zip(rows, unbeaten(scores), strict=True)
   ]
   notes = (world.note,) if world else ()
-  return Sweep(finished, truth.timestep, duration, truth.accuracy, notes)
+  return Sweep(
+    finished, truth.timestep, duration, truth.accuracy, notes, max_error
+  )
 
 
 def _rows(
-  job: checking.Job, backends: Sequence[str], values: Mapping[str, list[str]]
+  job: checking.Job,
+  given: checking.Request,
+  backends: Sequence[str],
+  values: Mapping[str, list[str]],
 ) -> list[_Draft]:
-  request = job.request
-  named = [*request.override, *(f'{name}={DEFAULT}' for name in values)]
+  """Returns empty rows; `given` is the user's request, even of a batch."""
+  named = [*job.request.override, *(f'{name}={DEFAULT}' for name in values)]
   trials.require_known(trials.backend_options(named), backends)
   rows = []
   for name in backends:
-    own = {trials.PREFIX + each for each in installed.find(name).EXTRA}
-
-    def applies(option: str, own: set[str] = own) -> bool:
-      return option in own or not option.startswith(trials.PREFIX)
-
-    fixed = [o for o in request.override if applies(overrides.split(o)[0])]
-    varied = {k: v for k, v in values.items() if applies(k)}
+    varied = {k: v for k, v in values.items() if _applies(k, name)}
     for chosen in itertools.product(*varied.values()):
       settings = dict(zip(varied, chosen, strict=True))
-      changes = [f'{k}={v}' for k, v in settings.items() if v != DEFAULT]
-      changed = dataclasses.replace(request, override=[*fixed, *changes])
+      changed = checking.Job(job.mjm, _request(job.request, name, settings))
       blank = results.Result(job.label, name, results.MATCH)
-      rows.append(_Draft(name, settings, checking.Job(job.mjm, changed), blank))
+      asked = _request(given, name, settings)
+      rows.append(_Draft(name, settings, changed, asked, blank))
   return rows
 
 
+def _applies(option: str, name: str) -> bool:
+  """Whether an option is the model's, or one that this backend has."""
+  own = option.removeprefix(trials.PREFIX)
+  return own == option or own in installed.find(name).EXTRA
+
+
+def _request(
+  request: checking.Request, name: str, settings: Mapping[str, str]
+) -> checking.Request:
+  fixed = [o for o in request.override if _applies(overrides.split(o)[0], name)]
+  changes = [f'{k}={v}' for k, v in settings.items() if v != DEFAULT]
+  return dataclasses.replace(request, override=[*fixed, *changes])
+
+
+def _judge(row: _Draft, given: checking.Job) -> None:
+  """Runs `check` under the row's settings."""
+  if row.name == installed.NAME:
+    return
+  # causes take long to find, but a file may accept a finding by its cause
+  explain = row.asked.accept is not None
+  request = dataclasses.replace(row.asked, explain=explain, replay=False)
+  job = checking.Job(given.mjm, request)
+  job.label = given.label
+  row.result = job.check(row.name)
+
+
 def _run(row: _Draft, truth: accuracy.Truth) -> None:
-  """Rolls the backend out, and judges it along the reference's own run."""
-  job, request = row.job, row.job.request
+  """Rolls the backend out, and measures how far it ends from the fine run."""
+  job = row.job
   plan = truth.plan(job.mjm.opt.timestep)
   states = choosing.follow(job.reference, plan).states
-  extra = trials.backend_options(request.override)
+  extra = trials.backend_options(job.request.override)
   options = trials.options(job, states, extra)
   engine = installed.find(row.name)(job.variant, options)
   row.result = dataclasses.replace(row.result, device=engine.device)
 
   rolled = engine.rollout(plan)
-  if row.name != installed.NAME:
-    measured = request.tolerance == 'measured'
-    setup = comparison.Setup(
-      job.mjm, job.variant, row.name, options, measured, request.shadow
-    )
-    some = states.spaced(request.steps or _JUDGED_STATES)
-    row.result = verdict.run(
-      comparison.Comparison(setup, engine),
-      choosing.Sample(some, 0),
-      (1, 2),
-      row.result.model,
-    )
   if rolled.overflow.any():
     raise errors.InconclusiveError('a buffer overflowed in the rollout')
   if not np.isfinite(rolled['qpos']).all():
@@ -196,7 +229,7 @@ def _time(
 def _scores(row: _Draft) -> list[float] | None:
   """Returns what should be small; None for a row that did not finish."""
   speed, error = row.speed(), row.error
-  if row.result.reason or speed is None or error is None:
+  if speed is None or error is None:
     return None
   return [
     -speed,

@@ -37,7 +37,9 @@ def render(sweep: Sweep) -> str:
     '',
     *terminal.table([table.columns, *table.rows]),
     '',
-    '* no other row is as fast and as accurate. ms@N: a step of N worlds.',
+    choice(sweep),
+    '* faithful, and no other such row is as fast and as accurate.',
+    'ms@N: a step of N worlds.',
     f'Errors are median / worst after {sweep.duration:g} s, against CPU '
     f'MuJoCo at a timestep of {sweep.fine_timestep:g}.',
     *[f'That run itself has {", ".join(floor)}.'] * bool(floor),
@@ -45,6 +47,28 @@ def render(sweep: Sweep) -> str:
     *(f'note: {note}' for note in sweep.notes),
   ]
   return '\n'.join(map(errors.printable, lines))
+
+
+def choice(sweep: Sweep) -> str:
+  """Names the fastest faithful row, or says why there is none."""
+  near = f'within {quantities.number(sweep.max_error, 1e3)} mm of the fine run'
+  if row := sweep.fastest:
+    checked = 'passes `check` and ' * (row.parity.backend != installed.NAME)
+    return (
+      f'The fastest faithful setting is {_label(row)}: it {checked}ends {near}.'
+    )
+  passing = [
+    row.error.settling.worst
+    for row in sweep.rows
+    if row.error and row.parity.verdict == results.MATCH
+  ]
+  if not passing:
+    return 'No setting is faithful: none passes `check`; try `align`.'
+  return (
+    f'No setting is faithful: none that passes `check` ends {near} '
+    f'(--max_error); the nearest is {quantities.number(min(passing), 1e3)} mm '
+    'off.'
+  )
 
 
 def _label(row: Row) -> str:
@@ -101,12 +125,15 @@ def _errors(error: accuracy.Accuracy | None) -> dict[str, str]:
 def _parity(result: results.Result) -> str:
   if result.backend == installed.NAME and not result.reason:
     return 'reference'
-  if stages := dict.fromkeys(finding.stage for finding in result.findings):
+  failed = (each.stage for each in result.findings if each.accepted is None)
+  if stages := dict.fromkeys(failed):
     return f'{result.verdict} ({", ".join(stages)})'
   steps = sum(s.states for s in result.stages if s.name == 'integrator')
   gaps = [f'{steps} of {result.states} steps'] * (steps < result.states)
   if undecided := sum(result.coverage.undecided.values()):
     gaps.append(f'{undecided} undecided')
+  if result.findings:
+    gaps.append(f'{len(result.findings)} accepted')
   partial = result.verdict == results.MATCH and bool(gaps)
   return result.verdict + f' ({", ".join(gaps)})' * partial
 
