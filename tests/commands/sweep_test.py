@@ -115,6 +115,59 @@ class SweepTest(parameterized.TestCase):
     self.assertIn('differs (bias)', done.out)
     self.assertGreater(row['extra']['error']['settling']['worst'], 2)
 
+  def test_parity_is_that_of_check_in_the_same_states(self):
+    # the sweep's own run falls from rest, and never spins
+    class Spinning(installed.Backend):
+      def evaluate(self, states, step):
+        record = super().evaluate(states, step)
+        spins = states['qvel'][:, 3:].any(axis=1, keepdims=True)
+        record.arrays['step.qvel'] += 1e-4 * spins
+        return record
+
+      def same_source_in_float64(self, mjm):
+        return None
+
+    self.enter_context(mock.patch.object(native, 'Backend', Spinning))
+    flags = ('--backend=native32', '--duration=0.05', '--steps=20', '--seed=3')
+    done, (row,) = self._sweep(_FALL, *flags)
+    checked = fixture.check(
+      mujoco.MjModel.from_xml_string(_FALL),
+      backend='native32',
+      steps=20,
+      seed=3,
+    )
+    self.assertEqual((done.code, checked.verdict), (1, 'differs'))
+    self.assertEqual(row['findings'][0]['value'], checked.findings[0].value)
+    self.assertFalse(row['extra']['best'])
+    self.assertIn('No setting is faithful: none passes `check`', done.out)
+
+    accepted = self.create_tempfile(
+      content='version = 1\n[[accept]]\nmodel = "model.xml"\nbackend = "*"\n'
+      'field = "step.*"\nelements = ["*"]\nbound = 1\nreason = "known"'
+    )
+    for flag in ('--max_effect=1e-3', f'--accept={accepted.full_path}'):
+      done, (row,) = self._sweep(_FALL, *flags, flag)
+      self.assertRegex(done.out, r'\* +native32.*match \(\d accepted\)')
+
+  def test_the_fastest_faithful_row_is_named_and_a_far_one_has_no_star(self):
+    # these end 0.4, 2 and 1,226 mm from the fine run
+    vary = '--vary=opt.timestep=0.0001,0.0004,0.25'
+    done, rows = self._sweep(_FALL, vary, '--max_error=0.003')
+    extras = [row['extra'] for row in rows]
+    self.assertGreater(extras[2]['error']['settling']['worst'], 1)
+    self.assertEqual([e['faithful'] for e in extras], [True, True, False])
+    self.assertFalse(extras[2]['best'])
+    (fastest,) = (e for e in extras if e['fastest_faithful'])
+    speeds = [e['world_seconds_per_second'] for e in extras[:2]]
+    self.assertEqual(fastest['world_seconds_per_second'], max(speeds))
+    timestep = fastest['settings']['opt.timestep']
+    self.assertIn(f'setting is mujoco opt.timestep={timestep}:', done.out)
+
+  def test_no_row_may_be_faithful(self):
+    done, rows = self._sweep(_FALL, '--vary=opt.timestep=0.1,0.25')
+    self.assertFalse(any(row['extra']['best'] for row in rows))
+    self.assertIn('No setting is faithful', done.out)
+
   def test_an_option_applies_to_the_backends_that_have_it(self):
     _, rows = self._sweep(
       'chain',
@@ -136,6 +189,7 @@ class SweepTest(parameterized.TestCase):
     '--vary=backend.deterministic=true',
     '--worlds=0',
     '--duration=nan',
+    '--max_error=0',
   )
   def test_bad_input(self, flag):
     done = fixture.cli('sweep', fixture.EXAMPLES / 'chain.xml', *_QUICK, flag)

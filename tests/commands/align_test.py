@@ -1,0 +1,305 @@
+"""`align`: its search, its confirmation, and the lines that it prints."""
+
+import dataclasses
+import json
+import pathlib
+from unittest import mock
+
+from absl.testing import absltest
+from absl.testing import parameterized
+import mujoco
+import numpy as np
+
+import mujoco_parity
+from mujoco_parity.backends import registry
+from mujoco_parity.commands.align import paste
+from mujoco_parity.commands.check import checking
+from mujoco_parity.core import results
+from mujoco_parity.inputs import overrides
+from tests import fixture
+
+_ARM = fixture.case('warp_one_iteration_warmstart')
+_BOXES = fixture.case('warp_box_box_twisted_stack')
+_BALL = """<mujoco model="ball"><option iterations="20"/><worldbody>
+<geom type="plane" size="1 1 1"/>
+<body pos="0 0 0.049"><freejoint/><geom size="0.05"/></body>
+</worldbody><keyframe><key qvel="1 0.4 0 0 0 0"/></keyframe></mujoco>"""
+_DISABLE = mujoco.mjtDisableBit
+
+
+def _planted(strikes):
+  """Gives native32 faults; strikes(opt, states) has a size for some arrays."""
+  engine = registry.find('native32')
+  evaluate = engine.evaluate
+
+  def patched(self, states, step):
+    record = evaluate(self, states, step)
+    wrong = {
+      name: record.arrays[name] + np.float32(np.reshape(size, (-1, 1)))
+      for name, size in strikes(self.mjm.opt, states).items()
+      if name in record.arrays
+    }
+    return record.replace(arrays={**record.arrays, **wrong})
+
+  # the float64 build would have the fault too, and excuse it
+  return mock.patch.multiple(
+    engine, evaluate=patched, same_source_in_float64=lambda *_: None
+  )
+
+
+def _warm(opt):
+  return not opt.disableflags & _DISABLE.mjDSBL_WARMSTART
+
+
+def _ball():
+  return mujoco.MjModel.from_xml_string(_BALL)
+
+
+def _among_the_first_states():
+  """Returns what says of each state whether the user's own check has it."""
+  job = checking.Job(_ball(), checking.Request(steps=20))
+  known = {row.tobytes() for row in job.sample().states['qvel']}
+  return lambda states: np.array([r.tobytes() in known for r in states['qvel']])
+
+
+def _pasted(xml, mjcf, python):
+  """Returns the model with the MJCF pasted, and with the Python run."""
+  head, _, _ = xml.rpartition('</mujoco>')
+  edited = '\n'.join([head, *mjcf, '</mujoco>'])
+  model = mujoco.MjModel.from_xml_string(xml)
+  exec('\n'.join(python), {'mujoco': mujoco, 'model': model})
+  return mujoco.MjModel.from_xml_string(edited), model
+
+
+class SearchTest(fixture.TestCase):
+  def align(self, strikes, verdict, **options):
+    options = {'backend': 'native32', 'steps': 20, 'levels': (1, 2), **options}
+    with _planted(strikes):
+      (result,) = mujoco_parity.align(_ball(), **options).results
+    self.assert_verdict(result, verdict)
+    self.notes = '\n'.join(result.notes)
+    return result.extra['alignment']
+
+  def test_a_model_that_agrees_is_left_alone(self):
+    found = self.align(lambda *_: {}, 'match')
+    self.assertEqual((found['overrides'], found['shift']), ((), None))
+    self.assertGreater(found['states'], 2000)
+    self.assertNotIn(0, found['fresh_seeds'])
+
+  def test_a_limit_is_lowered_again_and_the_other_is_dropped(self):
+    found = self.align(lambda opt, _: {'qacc': opt.iterations < 50}, 'match')
+    self.assertEqual(found['overrides'], ('opt.iterations=128',))
+    self.assertEqual(found['verdict_before'], 'differs')
+    self.assertEqual(found['shift']['largest_qvel'], 0)
+
+  def test_the_users_overrides_are_kept_unless_they_are_the_trouble(self):
+    found = self.align(
+      lambda opt, _: {'qacc': opt.iterations < 50},
+      'match',
+      override=['opt.iterations=30', 'opt.timestep=0.001'],
+    )
+    self.assertEqual(
+      found['overrides'], ('opt.timestep=0.001', 'opt.iterations=128')
+    )
+
+  def test_what_fails_only_in_fresh_states_feeds_the_search(self):
+    first = _among_the_first_states()
+    found = self.align(
+      lambda opt, states: {'qacc': _warm(opt) * ~first(states)}, 'match'
+    )
+    self.assertEqual(found['verdict_before'], 'match')
+    self.assertEqual(found['overrides'], ('flag.warmstart=disable',))
+    self.assertGreater(min(found['fresh_seeds']), 1005)
+
+  def test_the_verdict_is_that_of_the_fresh_states(self):
+    first = _among_the_first_states()
+    found = self.align(lambda _, s: {'qfrc_passive': ~first(s)}, 'differs')
+    self.assertEqual(found['verdict_before'], 'match')
+    self.assertEqual(found['remaining'][0]['field'], 'qfrc_passive')
+    self.assertIn('No setting removes these: passive', self.notes)
+
+  def test_a_setting_that_only_misses_the_failing_states_is_no_remedy(self):
+    # the other cone leads the ball through other states, where nothing fails
+    first = _among_the_first_states()
+
+    def strikes(_, states):
+      return {'qacc': first(states) & np.isclose(states['time'][:, 0], 0.01)}
+
+    with _planted(strikes):
+      lucky = fixture.check(
+        _ball(), backend='native32', steps=20, override='opt.cone=elliptic'
+      )
+    self.assert_verdict(lucky, 'match')
+    found = self.align(strikes, 'differs')
+    self.assertEqual(found['overrides'], ())
+    self.assertIn('opt.cone', found['tried'])
+
+  def test_a_remedy_that_does_more_harm_is_not_taken(self):
+    found = self.align(
+      lambda opt, _: {'qacc': 1} if _warm(opt) else {'qfrc_passive': np.nan},
+      'differs',
+    )
+    self.assertEqual(found['overrides'], ())
+    self.assertIn('flag.warmstart', found['tried'])
+
+  def test_a_second_remedy_mends_what_the_first_has_brought(self):
+    def strikes(opt, _):
+      if _warm(opt):
+        return {'qacc': 1}
+      return {} if opt.cone else {'step.qvel': np.nan}
+
+    self.assertEqual(
+      self.align(strikes, 'match')['overrides'],
+      ('flag.warmstart=disable', 'opt.cone=elliptic'),
+    )
+
+  @parameterized.parameters(
+    ('opt.ls_tolerance=0.001', 'match'),
+    ('flag.contact=disable', 'differs'),
+    ('flag.limit=disable', 'differs'),
+    ('opt.gravity=0 0 0', 'differs'),
+  )
+  def test_a_cause_is_followed_unless_it_switches_physics_off(self, text, ends):
+    cure, check = overrides.apply(_ball(), [text]).opt, checking.Job.check
+
+    def with_the_cause(job, name):
+      result, cause = check(job, name), results.Cause('a', 'b', 'c', (text,))
+      caused = (dataclasses.replace(f, cause=cause) for f in result.findings)
+      return result.with_findings(tuple(caused))
+
+    with mock.patch.object(checking.Job, 'check', with_the_cause):
+      found = self.align(lambda opt, _: {'qfrc_passive': opt != cure}, ends)
+    self.assertEqual(found['overrides'], (text,) * (ends == 'match'))
+
+  def test_the_shift_is_that_of_plain_mujoco(self):
+    state = {'qvel': [[1, 0.4, 0, 0, 0, 0]]}
+    found = self.align(
+      lambda opt, _: {'qacc': not opt.cone}, 'match', states=state
+    )
+    after = []
+    for mjm in (_ball(), overrides.apply(_ball(), found['overrides'])):
+      mjd = mujoco.MjData(mjm)
+      mjd.qvel = state['qvel'][0]
+      mujoco.mj_step(mjm, mjd)
+      after.append(mjd)
+    one, other = after
+    moved = np.abs(one.qvel - other.qvel).max()
+    self.assertGreater(moved, 0.01)
+    self.assertAlmostEqual(found['shift']['largest_qvel'], moved, 5)
+    apart = np.linalg.norm(one.qpos[:3] - other.qpos[:3])
+    self.assertAlmostEqual(found['shift']['distance'], apart, 7)
+    self.assertIn('no fresh ones were checked', self.notes)
+
+  def test_a_harmless_difference_needs_no_setting_under_max_effect(self):
+    def strikes(opt, _):
+      return {'step.qvel': 1e-4 * _warm(opt)}
+
+    self.assertLen(self.align(strikes, 'match')['overrides'], 1)
+    found = self.align(strikes, 'match', max_effect=1e-3)
+    self.assertEqual(found['overrides'], ())
+    self.assertTrue(found['remaining'][0]['accepted'])
+
+  def test_a_difference_that_is_accepted_needs_no_setting(self):
+    found = self.align(
+      lambda opt, _: {'step.qvel': 0.01 * _warm(opt)},
+      'match',
+      accept=self.accept({'step.*': 1}),
+    )
+    self.assertEqual(found['overrides'], ())
+
+
+class CommandTest(fixture.TestCase):
+  def test_the_printed_lines_make_the_engines_agree(self):
+    files = {k: self.folder / f'report.{k}' for k in ('json', 'junit', 'html')}
+    done = fixture.cli(
+      *('align', _BOXES, '--levels=1,2', '--steps=20'),
+      *(f'--{kind}={path}' for kind, path in files.items()),
+    )
+    self.assertEqual(done.code, 0, done.out + done.err)
+    (result,) = json.loads(files['json'].read_text())['results']
+    found = result['extra']['alignment']
+    self.assertEqual(found['overrides'], ['flag.nativeccd=disable'])
+    self.assertGreater(found['step_time']['before'], 0)
+    for kind in ('junit', 'html'):
+      self.assertIn('flag.nativeccd=disable', files[kind].read_text())
+
+    _, _, mjcf, python, *_ = (
+      paragraph.split('\n    ')[1:] for paragraph in done.out.split('\n\n')
+    )
+    options = {'seed': 7, 'steps': 20}
+    self.assert_verdict(fixture.check(_BOXES, **options), 'differs')
+    for mjm in _pasted(pathlib.Path(_BOXES).read_text(), mjcf, python):
+      self.assert_verdict(fixture.check(mjm, **options), 'match')
+
+  def test_each_backend_gets_its_own_settings_even_one_that_refuses(self):
+    given = ('opt.iterations=100', 'opt.solver=PGS')
+    report = mujoco_parity.align(
+      _ARM, backend='warp,native32', override=given, levels=(1,)
+    )
+    self.assertEqual(report.verdict, 'match', str(report))
+    refusing, other = (each.extra['alignment'] for each in report.results)
+    self.assertEqual(refusing['verdict_before'], 'inconclusive')
+    self.assertEqual(refusing['overrides'], (given[0], 'opt.solver=Newton'))
+    self.assertIsNone(refusing['step_time']['before'])
+    self.assertEqual(other['overrides'], given)
+
+  @parameterized.parameters(
+    (_ARM, _ARM), (_ARM, '--backend=trace:x.npz'), (_ARM, f'--json={_ARM}')
+  )
+  def test_bad_input(self, *arguments):
+    self.assertEqual(fixture.cli('align', *arguments).code, 2)
+
+  def test_an_unknown_option(self):
+    with self.assertRaisesRegex(mujoco_parity.InputError, 'max_effect'):
+      mujoco_parity.align(_ARM, max_efect=1)
+
+
+class PasteTest(parameterized.TestCase):
+  @parameterized.parameters(
+    'opt.iterations=16 opt.ls_iterations=8 opt.tolerance=1e-10',
+    'opt.solver=cg opt.cone=elliptic opt.integrator=rk4 opt.jacobian=sparse',
+    'opt.solver=Newton opt.integrator=Euler flag.sleep=disable',
+    'flag.warmstart=enable flag.multiccd=disable opt.impratio=2',
+  )
+  def test_the_lines_do_what_the_overrides_do(self, texts):
+    xml = _BALL.replace(
+      '<option iterations="20"/>',
+      '<option solver="PGS" integrator="implicit" timestep="0.01">'
+      '<flag warmstart="disable" sleep="enable"/></option>',
+    )
+    mjm = mujoco.MjModel.from_xml_string(xml)
+    settings = dict(map(overrides.split, texts.split()))
+    wanted = overrides.apply(mjm, texts.split()).opt
+    self.assertNotEqual(wanted, mjm.opt)
+    lines = paste.mjcf(mjm, settings), paste.python(mjm, settings)
+    for pasted in _pasted(xml, *lines):
+      self.assertEqual(pasted.opt, wanted)
+
+  def test_margins(self):
+    xml = _BALL.replace('size="0.05"', 'size="0.05" margin="0.01"')
+    mjm, settings = mujoco.MjModel.from_xml_string(xml), {'geom_margin': '0'}
+    (advice,) = paste.mjcf(mjm, settings)
+    self.assertRegex(advice, 'margin="0" on every geom.* on 1 now')
+    _, changed = _pasted(xml, [advice], paste.python(mjm, settings))
+    self.assertFalse(changed.geom_margin.any())
+
+  def test_the_options_of_a_backend(self):
+    warp, mjx = registry.find('warp'), registry.find('mjx')
+    import jax
+    import mujoco_warp as mjw
+
+    m = mjw.put_model(_ball())
+    settings = {'backend.tolerance': '1e-08', 'backend.broadphase': '1'}
+    exec('\n'.join(paste.backend_python(warp, settings)), {'m': m})
+    self.assertEqual(m.opt.tolerance.numpy(), np.float32(1e-8))
+    self.assertEqual(m.opt.broadphase, 1)
+
+    name = 'jax_default_matmul_precision'
+    self.addCleanup(jax.config.update, name, getattr(jax.config, name))
+    (line,) = paste.backend_python(mjx, {'backend.matmul_precision': 'highest'})
+    exec(line, {'jax': jax})
+    self.assertEqual(getattr(jax.config, name), 'highest')
+
+
+if __name__ == '__main__':
+  absltest.main()
