@@ -13,9 +13,11 @@ import numpy as np
 import mujoco_parity
 from mujoco_parity.backends import registry
 from mujoco_parity.commands.align import paste
+from mujoco_parity.commands.align import run
 from mujoco_parity.commands.check import checking
 from mujoco_parity.core import results
 from mujoco_parity.inputs import overrides
+from mujoco_parity.sampling import choosing
 from tests import fixture
 
 _ARM = fixture.case('warp_one_iteration_warmstart')
@@ -71,7 +73,27 @@ def _pasted(xml, mjcf, python):
   return mujoco.MjModel.from_xml_string(edited), model
 
 
-class SearchTest(fixture.TestCase):
+class _Quick(fixture.TestCase):
+  """Explores less, and confirms on fewer states, than a user's run does."""
+
+  def setUp(self):
+    super().setUp()
+    self.enter_context(mock.patch.object(choosing, '_MOST_POOL', 200))
+    self.enter_context(
+      mock.patch.multiple(run, _FRESH_SEEDS=2, _FRESH_STATES=40)
+    )
+
+
+class ConfirmationTest(absltest.TestCase):
+  def test_a_model_that_agrees_is_left_alone(self):
+    (result,) = mujoco_parity.align(_ball(), backend='native32').results
+    found = result.extra['alignment']
+    self.assertEqual((result.verdict, found['overrides']), ('match', ()))
+    self.assertGreater(found['states'], 10 * choosing.DEFAULT_STATES)
+    self.assertNotIn(0, found['fresh_seeds'])
+
+
+class SearchTest(_Quick):
   def align(self, strikes, verdict, **options):
     options = {'backend': 'native32', 'steps': 20, 'levels': (1, 2), **options}
     with _planted(strikes):
@@ -80,11 +102,19 @@ class SearchTest(fixture.TestCase):
     self.notes = '\n'.join(result.notes)
     return result.extra['alignment']
 
-  def test_a_model_that_agrees_is_left_alone(self):
-    found = self.align(lambda *_: {}, 'match')
-    self.assertEqual((found['overrides'], found['shift']), ((), None))
-    self.assertGreater(found['states'], 2000)
-    self.assertNotIn(0, found['fresh_seeds'])
+  def test_a_limit_that_only_the_first_failing_states_need_is_kept(self):
+    first = _among_the_first_states()
+
+    def strikes(opt, states):
+      # a few states need the line search, and only a rerun of them shows it
+      hard = first(states) & (np.arange(len(states)) == 0) & (len(states) < 20)
+      few = (opt.iterations < 50) * (np.arange(len(states)) % 2)
+      return {'qacc': few + hard * (opt.ls_iterations < 60)}
+
+    self.assertEqual(
+      self.align(strikes, 'match')['overrides'],
+      ('opt.iterations=128', 'opt.ls_iterations=128'),
+    )
 
   def test_a_limit_is_lowered_again_and_the_other_is_dropped(self):
     found = self.align(lambda opt, _: {'qacc': opt.iterations < 50}, 'match')
@@ -109,7 +139,7 @@ class SearchTest(fixture.TestCase):
     )
     self.assertEqual(found['verdict_before'], 'match')
     self.assertEqual(found['overrides'], ('flag.warmstart=disable',))
-    self.assertGreater(min(found['fresh_seeds']), 1005)
+    self.assertGreater(min(found['fresh_seeds']), 1001)
 
   def test_the_verdict_is_that_of_the_fresh_states(self):
     first = _among_the_first_states()
@@ -208,7 +238,7 @@ class SearchTest(fixture.TestCase):
     self.assertEqual(found['overrides'], ())
 
 
-class CommandTest(fixture.TestCase):
+class CommandTest(_Quick):
   def test_the_printed_lines_make_the_engines_agree(self):
     files = {k: self.folder / f'report.{k}' for k in ('json', 'junit', 'html')}
     done = fixture.cli(

@@ -35,7 +35,11 @@ class Search:
       better := self._step(settings)
     ) is not None and better not in visited:
       visited.append(settings := better)
-    return self._lowered(self._needed(settings))
+    # each saving is held to the same standard, so that losses cannot add up
+    cheaper = self._needed(settings, settings)
+    for name in filter(cheaper.__contains__, remedies.LIMITS):
+      cheaper = self._lowest(cheaper, name, settings)
+    return cheaper
 
   def _step(self, start: Settings) -> Settings | None:
     """Returns better settings, by one remedy or by two."""
@@ -105,24 +109,19 @@ class Search:
       return rivals[0]
     return rivals[min(timed)[1]]
 
-  def _is_as_good(self, cheaper: Settings, settings: Settings) -> bool:
-    return self._trials.gain(cheaper, settings) < 1
+  def _is_as_good(self, cheaper: Settings, best: Settings) -> bool:
+    return self._trials.gain(cheaper, best) < 1
 
-  def _needed(self, settings: Settings) -> Settings:
+  def _needed(self, settings: Settings, best: Settings) -> Settings:
     """Drops each setting that can be done without, the latest first."""
     for name in reversed(list(settings)):
       fewer = {k: v for k, v in settings.items() if k != name}
-      if self._is_as_good(fewer, settings):
+      if self._is_as_good(fewer, best):
         # one that was kept may only have mended what this one brought
-        return self._needed(fewer)
+        return self._needed(fewer, best)
     return settings
 
-  def _lowered(self, settings: Settings) -> Settings:
-    for name in filter(settings.__contains__, remedies.LIMITS):
-      settings = self._lowest(settings, name)
-    return settings
-
-  def _lowest(self, settings: Settings, name: str) -> Settings:
+  def _lowest(self, settings: Settings, name: str, best: Settings) -> Settings:
     """Returns the settings with one limit lowered, with headroom."""
     base, raised = self._trials.base, int(settings[name])
     own = min(models.get(each, name) for each in (base.mjm, base.variant))
@@ -131,7 +130,7 @@ class Search:
     values = [each for each in powers if own < each < raised / _HEADROOM]
 
     def holds(value: int) -> bool:
-      return self._is_as_good({**settings, name: str(value)}, settings)
+      return self._is_as_good({**settings, name: str(value)}, best)
 
     least = bisect.bisect_left(values, True, key=holds)
     for value in values[least:]:

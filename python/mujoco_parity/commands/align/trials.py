@@ -30,7 +30,8 @@ class Draw(NamedTuple):
   steps: int | None
 
 
-# How bad each problem is: 1, and 1 more for each factor of ten in its effect.
+# How bad each problem is: 1, and 1 more for each factor of ten in its effect
+# and in the number of its states.
 Weights: TypeAlias = dict[Problem, float]
 
 NOT_RUN = Problem('not run')  # as when the backend refuses the model
@@ -74,6 +75,7 @@ def _of_findings(found: Sequence[results.Result]) -> Weights:
     weight = _NAN_WEIGHT
     if finding._signature.finite and math.isfinite(size):
       weight = min(1 + math.log10(max(size, 1)), _NAN_WEIGHT)
+    weight += math.log10(max(finding.failing_states, 1))
     worst[key] = max(worst.get(key, 0), weight)
   return worst
 
@@ -188,10 +190,13 @@ class Trials:
     return _of_findings([result]) if result.stages else weights([result])
 
   def _beside(self, settings: Settings, other: Settings) -> Weights:
-    own = weights(self.checks(settings))
-    there = {} if NOT_RUN in own else self.where_fails(settings, other)
-    there.pop(NOT_RUN, None)  # it may be unstable in states it never reaches
-    return {k: max(own.get(k, 0), there.get(k, 0)) for k in own | there}
+    """Returns the problems, also where `other` and the user's model fail."""
+    worst = weights(self.checks(settings))
+    for rival in () if NOT_RUN in worst else (other, {}):
+      for key, weight in self.where_fails(settings, rival).items():
+        if key != NOT_RUN:  # it may be unstable in states that it never reaches
+          worst[key] = max(worst.get(key, 0), weight)
+    return worst
 
   def gain(self, old: Settings, new: Settings) -> float:
     """Returns how much better `new` is; 1 or more counts as better."""
