@@ -273,6 +273,22 @@ class CommandTest(_Quick):
     self.assertIsNone(refusing['step_time']['before'])
     self.assertEqual(other['overrides'], given)
 
+  def test_what_remains_can_be_drafted_and_the_trace_saved(self):
+    (model := self.folder / 'ball.xml').write_text(_BALL)
+    draft, trace = self.folder / 'accepted.toml', self.folder / 'trace.npz'
+    flags = (model, '--backend=native32', '--keyframe=0', '--steps=20')
+    with _planted(lambda opt, _: {'step.qvel': 1 if _warm(opt) else 1e-3}):
+      done = fixture.cli(
+        'align', *flags, f'--write_accept={draft}', f'--save_trace={trace}'
+      )
+      self.assertEqual(done.code, 1, done.out + done.err)
+      self.assertIn('closer, but they still differ', done.out)
+      flags += (f'--accept={draft}',)
+      cold = '--override=flag.warmstart=disable'
+      self.assertEqual(fixture.cli('check', *flags, cold).code, 0)
+      self.assertEqual(fixture.cli('check', *flags).code, 1)
+    self.assertTrue(trace.exists())
+
   @parameterized.parameters(
     (_ARM, _ARM), (_ARM, '--backend=trace:x.npz'), (_ARM, f'--json={_ARM}')
   )

@@ -4,6 +4,7 @@ import dataclasses
 
 from absl import flags
 
+from mujoco_parity import errors
 from mujoco_parity.cli import check
 from mujoco_parity.cli import common
 
@@ -20,7 +21,8 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   from mujoco_parity.commands.align import api as align
   from mujoco_parity.commands.align import text
   from mujoco_parity.commands.check import api
-  from mujoco_parity.formats import accepted
+  from mujoco_parity.commands.check import drafting
+  from mujoco_parity.formats import drafts
 
   request = dataclasses.replace(
     common.request(values, [model], 'write_accept', 'save_trace'),
@@ -29,8 +31,11 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   )
   backends = api.backend_names(values.backend)
   if values.write_accept:
-    accepted.require_new(values.write_accept)
+    drafts.require_new(values.write_accept)
+    if len(backends) > 1:
+      raise errors.InputError('--write_accept takes one backend here')
   found, unwritten = align.each_backend(model, request, backends)
   published = [text.published(each) for each in found]
-  draft = {'write_accept': lambda: accepted.draft(published)}
+  aligned = dataclasses.replace(request, override=found[0].alignment.overrides)
+  draft = {'write_accept': lambda: drafting.draft([model], backends, aligned)}
   return common.finish(values, published, text.render(found), draft, unwritten)

@@ -1,7 +1,7 @@
 """The public function `align`."""
 
 from collections.abc import Sequence
-import dataclasses
+import inspect
 from typing import Any
 
 from mujoco_parity import errors
@@ -15,11 +15,7 @@ from mujoco_parity.commands.check import checking
 from mujoco_parity.inputs import models
 from mujoco_parity.report import envelope
 
-_OPTIONS = [
-  field.name
-  for field in dataclasses.fields(checking.Request)
-  if field.name not in ('explain', 'replay')
-]
+_OPTIONS = list(inspect.signature(api.check).parameters)[1:]
 
 
 def align(

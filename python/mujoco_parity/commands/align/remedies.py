@@ -98,9 +98,7 @@ def _other_physics(mjm: mujoco.MjModel) -> list[_Remedy]:
   """Returns the remedies that change the model of contact, or the step."""
   elliptic = mjm.opt.cone == mujoco.mjtCone.mjCONE_ELLIPTIC
   cone = 'pyramidal' if elliptic else 'elliptic'
-  # adhesion acts within the margin, and would be lost with it
-  adheres = (mjm.actuator_trntype == int(mujoco.mjtTrn.mjTRN_BODY)).any()
-  no_margins = [] if adheres else [f'{name}=0' for name in MARGINS]
+  no_margins = (f'{name}=0' for name in MARGINS)
   return [
     _remedy(('constraints', *_COLLISION), *no_margins),
     _remedy(('constraints', *_SOLVER), f'opt.cone={cone}'),
@@ -126,14 +124,20 @@ def tiers(
   """
   stages = {each.stage for each in problems}
 
+  # adhesion acts within the margin, and would be lost with it
+  adheres = (job.mjm.actuator_trntype == int(mujoco.mjtTrn.mjTRN_BODY)).any()
+
   def useful(remedies: Iterable[_Remedy]) -> list[Settings]:
     return [
       each.settings
       for each in remedies
-      if each.stages is None or stages & {*each.stages}
+      if (each.stages is None or stages & {*each.stages})
+      and not (adheres and each.settings.keys() & MARGINS)
     ]
 
-  yield [*known, *useful(_precise(job, engine))]
+  yield useful(
+    [*(_Remedy(None, each) for each in known), *_precise(job, engine)]
+  )
   methods = useful(_other_methods(job.mjm))
   yield methods
   physics = useful(_other_physics(job.mjm))

@@ -82,7 +82,7 @@ def _of_findings(found: Sequence[results.Result]) -> Weights:
 
 def _failing_states(finding: results.Finding) -> States | None:
   if finding._judged is None or finding._failing is None:
-    return finding._samples
+    return None
   return finding._judged.take(finding._failing).spaced(_MOST_RERUN)
 
 
@@ -133,16 +133,8 @@ class Trials:
   ) -> results.Result:
     key = (frozenset(settings.items()), draw, key)
     if key not in self._results:
-      # a file may accept a finding by its cause
-      explain = options.pop('explain', self._request.accept is not None)
-      job = self.job(
-        settings,
-        draw,
-        explain=explain,
-        save_trace=None,
-        replay=False,
-        **options,
-      )
+      quick = {'explain': False, 'save_trace': None, 'replay': False}
+      job = self.job(settings, draw, **(quick | options))
       name = ' '.join(texts(settings)) or 'the model as it is'
       with progress.task(f'check {self.count + 1}: {name}'):
         result = job.check(self.backend)
@@ -159,7 +151,7 @@ class Trials:
   def explained(self, settings: Settings, draw: Draw) -> results.Result:
     """Returns the result of `check`, with the causes of its findings."""
     result = self.check(settings, draw)
-    if not result.findings or self._request.accept is not None:
+    if not result.findings:
       return result
     return self._check(settings, draw, 'explained', explain=True)
 

@@ -174,9 +174,7 @@ def _judge(row: _Draft, given: checking.Job) -> None:
   """Runs `check` under the row's settings."""
   if row.name == installed.NAME:
     return
-  # causes take long to find, but a file may accept a finding by its cause
-  explain = row.asked.accept is not None
-  request = dataclasses.replace(row.asked, explain=explain, replay=False)
+  request = dataclasses.replace(row.asked, explain=False, replay=False)
   job = checking.Job(given.mjm, request)
   job.label = given.label
   row.result = job.check(row.name)
