@@ -68,7 +68,7 @@ class Alignment:
     python: those that make them in a compiled `model`.
     backend_python: those that set options of the backend alone.
     verdict_before: of the user's check, without the changes.
-    fresh_seeds: those of the confirmation that the search never saw.
+    fresh_seeds: those of the last confirmation.
     states: in how many the settings were checked, the search's included.
     step_time: of the backend; None without changes.
     shift: likewise.
