@@ -5,12 +5,14 @@ from collections.abc import Iterator, Mapping
 import contextlib
 import dataclasses
 import traceback
+import types
 from typing import NamedTuple, TypeVar
 
 import mujoco
 import numpy as np
 
 from mujoco_parity import errors
+from mujoco_parity.backends.colliders import Ways
 from mujoco_parity.backends.simulation import Simulation
 from mujoco_parity.core import batch
 from mujoco_parity.core import states as states_lib
@@ -44,6 +46,7 @@ class Traits(NamedTuple):
     full_precision_remedy: how a user sets them.
     sums_masses: whether its centers of mass ignore body_subtreemass.
     other_kernels_on_gpu: whether a GPU runs other code than a CPU.
+    colliders: how its contacts are known to depart from MuJoCo's.
   """
 
   title: str = 'the backend'
@@ -56,6 +59,7 @@ class Traits(NamedTuple):
   full_precision_remedy: str = ''
   sums_masses: bool = False
   other_kernels_on_gpu: bool = False
+  colliders: Ways = types.MappingProxyType({})
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,11 +7,15 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import progress
-from mujoco_parity.causes import collision_causes
 from mujoco_parity.causes import experiments
 from mujoco_parity.causes import ignored
 from mujoco_parity.causes import solver_causes
 from mujoco_parity.causes import worlds
+from mujoco_parity.causes.contacts import caps
+from mujoco_parity.causes.contacts import capsules
+from mujoco_parity.causes.contacts import convex
+from mujoco_parity.causes.contacts import height_fields
+from mujoco_parity.causes.contacts import planes
 from mujoco_parity.causes.experiments import Experiments
 from mujoco_parity.core import fields
 from mujoco_parity.core import results
@@ -113,11 +117,20 @@ _CAUSES: tuple[
   (_SOLVES, solver_causes.iteration_limit),
   (_SOLVES, solver_causes.tolerance_clamp),
   (('solver',), solver_causes.small_friction),
-  (('collision',), collision_causes.box_box),
-  (('collision',), collision_causes.contact_cap),
+  (('collision',), convex.box_box),
+  (('collision',), planes.box_corners),
+  (('collision',), planes.vertex_skin),
+  (('collision',), planes.capsule_tangent),
+  (('collision',), capsules.parallel),
+  (('collision',), capsules.short_projection),
+  (('collision',), capsules.on_box),
+  (('collision',), height_fields.margin),
+  (('collision',), caps.contact_cap),
+  (('collision',), height_fields.prisms),
+  (('collision',), caps.custom_limits),
   (fields.STAGES, ignored.feature),
-  (('collision',), collision_causes.convex_search),
-  (('collision',), collision_causes.contact_patch),
+  (('collision',), convex.convex_search),
+  (('collision',), convex.contact_patch),
   (('constraints',), solver_causes.falling_impedance),
   (fields.STAGES, _rounding_or_algorithm),
 )

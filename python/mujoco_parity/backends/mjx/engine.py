@@ -31,7 +31,8 @@ from mujoco_parity.reference import pipeline
 with console.captured():  # it prints if Warp is not installed
   from mujoco import mjx
 
-  from mujoco_parity.backends.mjx import data as mjx_data
+  from mujoco_parity.backends.mjx import colliders
+from mujoco_parity.backends.mjx import data as mjx_data
   from mujoco_parity.backends.mjx import worlds as mjx_worlds
 
 # JAX compiles for each shape, so states and steps are padded to these
@@ -139,6 +140,7 @@ class Backend(backend.Backend):
     full_precision={'matmul_precision': 'highest'},
     full_precision_remedy='set JAX_DEFAULT_MATMUL_PRECISION=highest',
     sums_masses=True,
+    colliders=colliders.WAYS,
   )
   WORLDS = True
   EXTRA = ('matmul_precision',)
@@ -278,5 +280,5 @@ class _Run(backend.Run):
 class Backend64(Backend):
   """MJX in float64: what still differs is the algorithm, not rounding."""
 
-  TRAITS = backend.Traits('MJX', sums_masses=True)
+  TRAITS = backend.Traits('MJX', sums_masses=True, colliders=colliders.WAYS)
   _X64 = True

@@ -10,6 +10,7 @@ import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity.backends import backend
+from mujoco_parity.backends import colliders
 from mujoco_parity.backends import console
 from mujoco_parity.backends import poison
 from mujoco_parity.backends import stepping
@@ -19,6 +20,7 @@ from mujoco_parity.backends.mjx.engine import jax
 from mujoco_parity.backends.mjx.engine import mjx
 from mujoco_parity.backends.mjx.engine import mjx_data
 from mujoco_parity.backends.mjx_warp import view
+from mujoco_parity.backends.warp import colliders as warp_colliders
 from mujoco_parity.backends.warp import data as warp_data
 from mujoco_parity.backends.warp import room
 from mujoco_parity.backends.warp import runtime
@@ -56,6 +58,7 @@ class Backend(backend.Backend):
     always_warm_starts=True,
     convex_search=True,
     other_kernels_on_gpu=True,
+    colliders=colliders.of_installed('mujoco-mjx', warp_colliders.WAYS),
   )
   EXTRA = ('broadphase', 'contact_sensor_maxmatch')
   WORLDS = True

@@ -14,8 +14,10 @@ import warp as wp
 
 from mujoco_parity import errors
 from mujoco_parity.backends import backend
+from mujoco_parity.backends import colliders
 from mujoco_parity.backends import console
 from mujoco_parity.backends import poison
+from mujoco_parity.backends.warp import colliders as warp_colliders
 from mujoco_parity.backends.warp import data as warp_data
 from mujoco_parity.backends.warp import room
 from mujoco_parity.backends.warp import runtime
@@ -71,6 +73,7 @@ class Backend(backend.Backend):
     least_tolerance=1e-6,
     convex_search=True,
     other_kernels_on_gpu=True,
+    colliders=colliders.of_installed('mujoco-warp', warp_colliders.WAYS),
   )
   WORLDS = True
   EXTRA = tuple(

@@ -1,4 +1,4 @@
-"""Known causes of a difference in contacts."""
+"""Causes in pairs that a backend gives to MuJoCo's convex collider."""
 
 import mujoco
 import numpy as np
@@ -38,27 +38,6 @@ def box_box(trial: Experiments) -> Cause | None:
     'collider (8)',
     'set <flag nativeccd="disable"/>, or accept the difference',
     ('flag.nativeccd=disable',),
-  )
-
-
-def contact_cap(trial: Experiments) -> Cause | None:
-  finding, kinds = trial.finding, _geom_types(trial)
-  surfaces = {
-    int(_GEOM.mjGEOM_HFIELD): 'height field',
-    int(_GEOM.mjGEOM_MESH): 'mesh',
-  }
-  surface = next(
-    (name for kind, name in surfaces.items() if kind in kinds), None
-  )
-  if finding.field != 'contact.count' or not surface:
-    return None
-  if not 0 < finding.value < finding.reference or finding.reference <= 4:
-    return None
-  return Cause(
-    'contact_cap',
-    f'MuJoCo makes {finding.reference:.0f} contacts and the backend '
-    f'{finding.value:.0f}: it keeps at most 4 for a pair with a {surface}',
-    'use primitives or a coarser surface there, or accept the difference',
   )
 
 

@@ -1,0 +1,1 @@
+"""Known causes of a difference in contacts."""
