@@ -12,6 +12,7 @@ from mujoco_parity.core.results import Cause
 from mujoco_parity.inputs import models
 
 _DISABLE = mujoco.mjtDisableBit
+_INVDISCRETE = int(mujoco.mjtEnableBit.mjENBL_INVDISCRETE)
 
 
 class _Feature(NamedTuple):
@@ -19,6 +20,8 @@ class _Feature(NamedTuple):
   stages: str  # where its absence shows
   # the parameters that switch it on, and their values when it is off
   off: dict[str, float | Callable[[np.ndarray], int]]
+  # or else what switches it off, and returns whether it was on
+  remove: Callable[[mujoco.MjModel], bool] | None = None
 
 
 def _zero(name: str, stages: str, parameters: str) -> _Feature:
@@ -31,6 +34,21 @@ def _flag(name: str, stages: str, bit: int) -> _Feature:
   )
 
 
+def _unplug(mjm: mujoco.MjModel) -> bool:
+  # a plugin finds its bodies through this array at every call
+  had = bool((mjm.body_plugin >= 0).any())
+  mjm.body_plugin[:] = -1
+  return had
+
+
+def _hide_height_fields(mjm: mujoco.MjModel) -> bool:
+  # a ray passes through a geom that is invisible
+  fields = mjm.geom_type == mujoco.mjtGeom.mjGEOM_HFIELD
+  had = bool((mjm.geom_rgba[fields, 3] > 0).any())
+  mjm.geom_rgba[fields, 3], mjm.geom_matid[fields] = 0, -1
+  return had
+
+
 # fmt: off
 _FEATURES = (
   _zero('the ellipsoid fluid model', 'passive', 'geom_fluid'),
@@ -40,6 +58,8 @@ _FEATURES = (
   _zero('polynomial springs and dampers', 'passive integrator',
         'jnt_stiffnesspoly dof_dampingpoly tendon_stiffnesspoly '
         'tendon_dampingpoly'),
+  _zero('the springs and dampers of flex edges', 'passive',
+        'flex_edgestiffness flex_edgedamping'),
   _zero('actuator damping', 'passive integrator',
         'actuator_damping actuator_dampingpoly'),
   _zero('actuator armature', 'mass', 'actuator_armature'),
@@ -57,18 +77,19 @@ _FEATURES = (
   _zero('the enabled flags', 'collision constraints solver', 'opt.enableflags'),
   _flag('multiple contacts between convex geoms', 'collision',
         int(getattr(_DISABLE, 'mjDSBL_MULTICCD', 0))),
-  _Feature('plugins', 'passive actuation sensors', {}),
+  # which this flag switches off, in the versions that have it
+  _Feature('midpoint integration of free bodies', 'integrator',
+           {'opt.enableflags': lambda now: int(now) | _INVDISCRETE}),
+  _Feature('plugins', 'passive actuation sensors', {}, _unplug),
+  _Feature('rays that hit a height field', 'sensors', {}, _hide_height_fields),
 )
 # fmt: on
 
 
 def _remove(feature: _Feature, mjm: mujoco.MjModel) -> bool:
   """Switches the feature off; returns whether it was on."""
-  if not feature.off:
-    # a plugin finds its bodies through this array at every call
-    had = bool((mjm.body_plugin >= 0).any())
-    mjm.body_plugin[:] = -1
-    return had
+  if feature.remove:
+    return feature.remove(mjm)
   had = False
   for name, off in feature.off.items():
     if (now := models.get(mjm, name)) is not None:

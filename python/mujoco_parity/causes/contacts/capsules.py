@@ -1,6 +1,5 @@
 """Causes in the contacts of a capsule with a sphere, a capsule or a box."""
 
-import functools
 import itertools
 
 import numpy as np
@@ -98,25 +97,31 @@ def short_projection(trial: Experiments) -> Cause | None:
   )
 
 
+def _sine(pair: Pair) -> float:
+  return float(np.linalg.norm(np.cross(pair.first.axis, pair.second.axis)))
+
+
+def _on_axes(pair: Pair, contact: Contact) -> np.ndarray:
+  """Returns the points of the two axes that a contact lies between."""
+  return np.array([
+    shapes.nearest_on(
+      each.ends,
+      contact.pos + sign * contact.normal * (each.size[0] + contact.dist / 2),
+    )
+    for each, sign in ((pair.first, -1), (pair.second, 1))
+  ])  # fmt: skip
+
+
 def _lies_along(guard: float, pair: Pair) -> bool:
   """Whether the axes are parallel, and each contact joins them squarely."""
   first, second = pair.first, pair.second
-  sine = np.linalg.norm(np.cross(first.axis, second.axis))
-  if sine > _PARALLEL or not (pair.ours and 1 <= len(pair.theirs) <= 2):
+  if _sine(pair) > _PARALLEL or not (pair.ours and 1 <= len(pair.theirs) <= 2):
     return False
-  slope = 2 * sine * min(first.size[1], second.size[1])
-  if (
-    pairs.deepest(pair.theirs)
-    > pairs.deepest(pair.ours) + slope + pair.room.dist
-  ):
-    return False
+  rise = 2 * _sine(pair) * min(first.size[1], second.size[1])
+  lost = pairs.deepest(pair.theirs) - pairs.deepest(pair.ours)
 
   def is_square(contact: Contact) -> bool:
-    starts = (
-      contact.pos - contact.normal * (first.size[0] + contact.dist / 2),
-      contact.pos + contact.normal * (second.size[0] + contact.dist / 2),
-    )
-    one, other = map(shapes.nearest_on, (first.ends, second.ends), starts)
+    one, other = _on_axes(pair, contact)
     return any(
       pair.is_like(contact, _of_axes(pair, *points))
       for points in (
@@ -125,25 +130,41 @@ def _lies_along(guard: float, pair: Pair) -> bool:
       )
     )
 
-  return all(map(is_square, pair.theirs))
+  return lost <= rise + pair.room.dist and all(map(is_square, pair.theirs))
+
+
+def _has_slid(pair: Pair) -> bool:
+  """Whether each axis's point has slid, by rounding over the squared sine."""
+  if not len(pair.ours) == len(pair.theirs) == 1:
+    return False
+  ours, theirs = (_on_axes(pair, c) for c in (*pair.ours, *pair.theirs))
+  rounding = 8 * EPSILON * (pair.first.size[1] + pair.second.size[1])
+  slide = np.linalg.norm(theirs - ours, axis=1).max()
+  return slide * _sine(pair) ** 2 <= rounding and pair.are(
+    [_of_axes(pair, *theirs)]
+  )
 
 
 def parallel(trial: Experiments) -> Cause | None:
   ways = trial.traits.colliders
   guard = _GUARD * (Way.SHORT_CAPSULE_PROJECTION in ways)
+
+  def rule(pair: Pair) -> bool:
+    return _lies_along(guard, pair) or (not guard and _has_slid(pair))
+
   if not (
     Way.PARALLEL_CAPSULES in ways
     and pairs.is_between(trial, shapes.CAPSULE, shapes.CAPSULE)
-    and pairs.confirms(trial, functools.partial(_lies_along, guard))
+    and pairs.confirms(trial, rule)
   ):
     return None
   return Cause(
     'parallel_capsules',
-    'the axes are parallel within the rounding of float32, and each contact '
-    'joins them squarely; one engine takes them as parallel, with a contact at '
-    'each end, and the other makes a single contact',
-    f'{pairs.upgrade(trial, Way.PARALLEL_CAPSULES)}turn one capsule by a '
-    'degree, exclude the pair, or accept the difference',
+    'the axes are so nearly parallel that float32 loses their nearest points: '
+    f"{trial.traits.title}'s contacts join other points of them, and one "
+    'engine may make a contact at each end where the other makes a single one',
+    f'{pairs.upgrade(trial, Way.PARALLEL_CAPSULES)}turn one capsule by some '
+    'degrees, exclude the pair, or accept the difference',
   )
 
 
