@@ -20,6 +20,7 @@ from mujoco_parity import files
 from mujoco_parity.backends import backend
 from mujoco_parity.backends import console
 from mujoco_parity.backends import poison
+from mujoco_parity.backends.mjx import colliders
 from mujoco_parity.core import batch
 from mujoco_parity.core import fields
 from mujoco_parity.core import states as states_lib
@@ -31,8 +32,7 @@ from mujoco_parity.reference import pipeline
 with console.captured():  # it prints if Warp is not installed
   from mujoco import mjx
 
-  from mujoco_parity.backends.mjx import colliders
-from mujoco_parity.backends.mjx import data as mjx_data
+  from mujoco_parity.backends.mjx import data as mjx_data
   from mujoco_parity.backends.mjx import worlds as mjx_worlds
 
 # JAX compiles for each shape, so states and steps are padded to these
