@@ -1,6 +1,7 @@
 """Causes in the contacts of a height field."""
 
-import dataclasses
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,76 +11,79 @@ from mujoco_parity.causes.contacts import prisms as prisms_lib
 from mujoco_parity.causes.contacts import shapes
 from mujoco_parity.causes.contacts.pairs import Contact
 from mujoco_parity.causes.contacts.pairs import Pair
-from mujoco_parity.causes.contacts.shapes import Shape
 from mujoco_parity.causes.experiments import Experiments
 from mujoco_parity.core.results import Cause
 
 MOST_CONTACTS = 4
 _CONVEX = range(shapes.SPHERE, shapes.MESH + 1)
+_POLYTOPES = (shapes.BOX, shapes.MESH)
 _UP = np.array([0.0, 0.0, 1.0])
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class _Prism:
-  """What one prism alone can give a geom, in the height field's frame.
-
-  Attributes:
-    vertices: of its top, and then of its bottom.
-    exact: the contact that parts the two by the least distance.
-    plumb: those that measure a sphere or a capsule's end from its lowest point.
-  """
+class _Prism(NamedTuple):
+  """One prism, and the contact that parts it from a geom by the least."""
 
   vertices: np.ndarray
   exact: Contact
-  plumb: list[Contact]
 
 
-def _plumb(top: np.ndarray, lowest: np.ndarray, room: float) -> list[Contact]:
-  """Returns contacts from a point to a triangle, along an axis of the field.
+def _in_frame(pair: Pair) -> Pair:
+  """Returns the pair in the frame of its height field."""
+  field = pair.first
+  theirs = [
+    Contact(c.dist, (c.pos - field.pos) @ field.mat, c.normal @ field.mat)
+    for c in pair.theirs
+  ]
+  geom = pair.second.seen_from(field)
+  return Pair(field.seen_from(field), geom, [], theirs, pair.room)
 
-  Beside the triangle, the height of one of its corners stands in for it.
 
-  Args:
-    top: (3, 3) the triangle.
-    lowest: the point.
-    room: how exact its position is.
-  """
-  sides = top[1:] - top[0]
-  kept = np.arange(3) != np.abs(np.cross(*sides)).argmax()
-  shares = np.linalg.solve(sides[:, kept].T, (lowest - top[0])[kept])
-  inside = min(*shares, 1 - shares.sum()) * np.linalg.norm(sides, axis=1).min()
-  ends = [top[0] + shares @ sides] * int(inside > -room)
-  ends += [np.append(lowest[:2], z) for z in top[:, 2]] * int(inside < room)
+def _plumb(pair: Pair, prism: _Prism, points: np.ndarray) -> list[Contact]:
   return [
-    Contact(
-      -float(np.linalg.norm(end - lowest)),
-      (end + lowest) / 2,
-      shapes.unit(end - lowest),
-    )
-    for end in ends
+    contact
+    for point in points
+    for contact in prisms_lib.plumb(prism.vertices, point, pair.room.pos)
   ]
 
 
-def _prisms(pair: Pair, geom: Shape) -> list[_Prism]:
-  """Returns the prisms under a geom, with the margin added to both."""
-  skin = pair.margin / 2
-  found = prisms_lib.under(pair.first, geom, pair.margin)
-  lowest = geom.ends - _UP * (geom.size[0] + skin) if geom.is_round else []
-  return [
-    _Prism(
-      vertices,
-      exact,
-      [c for end in lowest for c in _plumb(vertices[:3], end, pair.room.pos)],
-    )
-    for vertices, exact in zip(
-      found, prisms_lib.contacts(found, geom, skin), strict=True
-    )
-  ]
+def _lowest(pair: Pair) -> np.ndarray:
+  """Returns the lowest points of a sphere, or of a capsule's two ends."""
+  geom = pair.second
+  return geom.ends - _UP * (geom.size[0] + pair.margin / 2)
 
 
-def _is_as_good(pair: Pair, geom: Shape, prism: _Prism, one: Contact) -> bool:
+def _possible(pair: Pair, prism: _Prism, near: Contact) -> Iterator[Contact]:
+  """Yields what a prism can give, as far as it may be like one contact."""
+  geom, exact = pair.second, prism.exact
+  # the normal runs between the two nearest points, even where they are apart
+  yield exact._replace(normal=-exact.normal) if exact.dist > 0 else exact
+  if exact.dist > pair.margin + pair.room.dist:
+    return
+  if geom.is_round:
+    yield from _plumb(pair, prism, _lowest(pair))
+  elif geom.type in _POLYTOPES:
+    vertices = geom.vertices()
+    off = np.linalg.norm(
+      vertices - near.pos - near.normal * near.dist / 2, axis=1
+    )
+    yield from _plumb(pair, prism, vertices[[off.argmin()]])
+    if exact.dist < near.dist:
+      yield from prisms_lib.unfinished(
+        prism.vertices, vertices, near, pair.room.dist
+      )
+
+
+def _least_depth(pair: Pair, prism: _Prism) -> float:
+  """Returns the largest `dist` that a prism can give."""
+  if pair.second.type in _POLYTOPES:
+    return max(prism.exact.dist, 0)
+  plumb = _plumb(pair, prism, _lowest(pair)) if pair.second.is_round else []
+  return max(each.dist for each in (prism.exact, *plumb))
+
+
+def _is_as_good(pair: Pair, prism: _Prism, one: Contact) -> bool:
   """Whether a contact ties with a prism's exact one, as on touching faces."""
-  room, skin, normal = pair.room, pair.margin / 2, one.normal
+  geom, room, skin, normal = pair.second, pair.room, pair.margin / 2, one.normal
   if abs(one.dist - prism.exact.dist) > room.dist:
     return False
   gap = -geom.reach(-normal) - skin - (prism.vertices @ normal).max()
@@ -103,35 +107,28 @@ def is_of_prisms(pair: Pair) -> bool:
   """Whether the backend kept the deepest and up to 3 other prisms' contacts."""
   if len(pair.theirs) > MOST_CONTACTS:
     return False
-  field = pair.first
-  geom = pair.second.seen_from(field)
-  prisms = _prisms(pair, geom)
-
-  def placed(contact: Contact) -> Contact:
-    pos = field.pos + field.mat @ contact.pos
-    return Contact(contact.dist, pos, field.mat @ contact.normal)
+  if not all(map(pair.has_tangents, pair.theirs)):
+    return False
+  pair = _in_frame(pair)
+  found = prisms_lib.under(pair.first, pair.second, pair.margin)
+  exact = prisms_lib.contacts(found, pair.second, pair.margin / 2)
+  near = list(map(_Prism, found, exact))
 
   def gives(prism: _Prism, one: Contact) -> bool:
-    if any(pair.is_like(one, placed(c)) for c in (prism.exact, *prism.plumb)):
-      return True
-    own = Contact(
-      one.dist, (one.pos - field.pos) @ field.mat, one.normal @ field.mat
+    return _is_as_good(pair, prism, one) or any(
+      pair.is_placed(one, each) for each in _possible(pair, prism, one)
     )
-    return pair.has_tangents(one) and _is_as_good(pair, geom, prism, own)
 
   owners = [
-    {at for at, prism in enumerate(prisms) if gives(prism, contact)}
+    {at for at, prism in enumerate(near) if gives(prism, contact)}
     for contact in pair.theirs
   ]
   if not all(owners) or len(set().union(*owners)) < len(owners):
     return False
-  # whichever way it measured them, no prism that it left out is deeper
-  kept = min(pairs.deepest(pair.theirs), 0)
-  return all(
-    max(each.dist for each in (prism.exact, *prism.plumb))
-    >= kept - pair.room.dist
-    for prism in prisms
-  )
+  if not pair.theirs:
+    return pairs.deepest(exact) >= -pair.room.dist
+  kept = min(pairs.deepest(pair.theirs), 0) - pair.room.dist
+  return all(_least_depth(pair, prism) >= kept for prism in near)
 
 
 def has_prisms(trial: Experiments) -> bool:
@@ -165,12 +162,14 @@ def margin(trial: Experiments) -> Cause | None:
 def prisms(trial: Experiments) -> Cause | None:
   if not (has_prisms(trial) and pairs.confirms(trial, is_of_prisms)):
     return None
+  early = ''
+  if pairs.is_between(trial, shapes.HFIELD, *_POLYTOPES):
+    early = ', and its search can stop short of the depth of a box or a mesh'
   return Cause(
     'hfield_prisms',
     f"each of {trial.traits.title}'s contacts is that of one prism of the "
-    f'height field alone, inner walls included. It keeps {MOST_CONTACTS} at '
-    'most, and measures a sphere or a capsule straight up from a lowest point, '
-    'where MuJoCo measures along the slope',
-    'build the ground from a plane and boxes, make its cells larger and less '
-    'steep, or accept the difference',
+    f'height field alone. It keeps {MOST_CONTACTS} at most, and measures one '
+    f"at a prism's wall straight up from a point of the geom{early}",
+    'build the ground from a plane and boxes, make its cells larger than the '
+    'feet, or accept the difference',
   )

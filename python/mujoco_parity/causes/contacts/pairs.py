@@ -73,13 +73,18 @@ class Pair:
     margins = mjm.pair_margin[listed][:1]
     return float((margins if len(margins) else mjm.geom_margin[geoms]).sum())
 
-  def is_like(self, contact: Contact, expected: Contact) -> bool:
-    """Whether a contact of the backend's is the expected one."""
+  def is_placed(self, contact: Contact, expected: Contact) -> bool:
+    """Whether a contact has the expected depth, position and normal."""
     return bool(
       abs(contact.dist - expected.dist) <= self.room.dist
       and np.abs(contact.pos - expected.pos).max() <= self.room.pos
       and np.abs(contact.normal - expected.normal).max() <= self.room.normal
-      and self.has_tangents(contact, expected.tangents)
+    )
+
+  def is_like(self, contact: Contact, expected: Contact) -> bool:
+    """Whether it has the expected tangents too."""
+    return self.is_placed(contact, expected) and self.has_tangents(
+      contact, expected.tangents
     )
 
   def has_tangents(

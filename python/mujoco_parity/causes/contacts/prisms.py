@@ -15,6 +15,7 @@ from mujoco_parity.causes.contacts.shapes import Shape
 # the rows and columns of a cell's two triangles
 _TRIANGLES = np.array([[(1, 0), (0, 0), (1, 1)], [(0, 0), (1, 1), (0, 1)]])
 _FAR = 1e3  # beyond any distance that matters
+_MOST_CORNERS = 16  # of which `unfinished` tries every three
 
 
 def under(field: Shape, geom: Shape, lift: float) -> list[np.ndarray]:
@@ -99,3 +100,63 @@ def holds(prism: np.ndarray, point: np.ndarray, room: float) -> bool:
     if (point - corner) @ normal * np.sign((corner - center) @ normal) > room:
       return False
   return True
+
+
+def plumb(prism: np.ndarray, point: np.ndarray, room: float) -> list[Contact]:
+  """Returns contacts from a point to a prism's top, along an axis of the field.
+
+  Beside the top, the height of one of its corners stands in for it.
+
+  Args:
+    prism: as `under` returns it.
+    point: of a geom.
+    room: how exact its position is.
+  """
+  top = prism[:3]
+  sides = top[1:] - top[0]
+  kept = np.arange(3) != np.abs(np.cross(*sides)).argmax()
+  shares = np.linalg.solve(sides[:, kept].T, (point - top[0])[kept])
+  inside = min(*shares, 1 - shares.sum()) * np.linalg.norm(sides, axis=1).min()
+  ends = [top[0] + shares @ sides] * int(inside > -room)
+  ends += [np.append(point[:2], z) for z in top[:, 2]] * int(inside < room)
+  return [
+    Contact(
+      -float(np.linalg.norm(end - point)),
+      (end + point) / 2,
+      shapes.unit(end - point),
+    )
+    for end in ends
+  ]
+
+
+def unfinished(
+  prism: np.ndarray, vertices: np.ndarray, near: Contact, room: float
+) -> list[Contact]:
+  """Returns contacts at which a search for the depth can stop on its way.
+
+  The search grows a polytope, each of whose corners is a vertex of the prism
+  less one of the geom. Its answer is the face that is nearest to the origin.
+
+  Args:
+    prism: as `under` returns it.
+    vertices: of a box or a mesh.
+    near: only faces in the plane of this contact are wanted.
+    room: how exact its depth is.
+  """
+  corners = (prism[:, None] - vertices).reshape(-1, 3)
+  middles = (prism[:, None] + vertices).reshape(-1, 3) / 2
+  off = np.abs(corners @ near.normal + near.dist)
+  nearest = np.argsort(off / np.linalg.norm(corners, axis=1))[:_MOST_CORNERS]
+  faces = np.array(list(itertools.combinations(nearest, 3)))
+  # by Cramer's rule, these give the weight of each corner in a point
+  duals = np.cross(corners[faces[:, [1, 2, 0]]], corners[faces[:, [2, 0, 1]]])
+  normals = duals.sum(axis=1)
+  normals /= np.linalg.norm(normals, axis=1, keepdims=True)
+  normals *= np.sign(normals @ near.normal)[:, None]
+  dists = -np.einsum('fi,fi->f', normals, corners[faces[:, 0]])
+  weights = np.einsum('fki,fi->fk', duals, normals)
+  weights /= weights.sum(axis=1, keepdims=True)
+  return [
+    Contact(dists[face], weights[face] @ middles[faces[face]], normals[face])
+    for face in np.flatnonzero(np.abs(dists - near.dist) <= room)
+  ]
