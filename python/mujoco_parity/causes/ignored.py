@@ -50,7 +50,7 @@ def _hide_height_fields(mjm: mujoco.MjModel) -> bool:
 
 
 # fmt: off
-_FEATURES = (
+FEATURES = (
   _zero('the ellipsoid fluid model', 'passive', 'geom_fluid'),
   _zero('fluid forces', 'passive', 'opt.density opt.viscosity'),
   _zero('wind', 'passive', 'opt.wind'),
@@ -101,7 +101,7 @@ def _remove(feature: _Feature, mjm: mujoco.MjModel) -> bool:
 
 def feature(trial: Experiments) -> Cause | None:
   """Confirms a feature if the backend agrees with a reference that lacks it."""
-  for each in _FEATURES:
+  for each in FEATURES:
     if trial.finding.stage not in each.stages.split():
       continue
     # a variant that lacks the feature is not ignoring it
