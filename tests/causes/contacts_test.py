@@ -1,6 +1,7 @@
 """The real engines' contacts get their known causes, and a planted fault none."""
 
 import importlib.util
+from unittest import mock
 
 from absl.testing import absltest
 from absl.testing import parameterized
@@ -9,6 +10,7 @@ import mujoco
 from mujoco_parity.backends import colliders
 from mujoco_parity.backends.backend import Traits
 from mujoco_parity.backends.colliders import Way
+from mujoco_parity.causes import needs
 from mujoco_parity.core import batch
 from tests import cpu
 from tests import fixture
@@ -62,9 +64,11 @@ def _model(name):
 
 
 def _check(mjm, backend, **options):
-  return fixture.check(
-    mjm, backend=backend, keyframe=0, steps=1, levels=(1,), **options
-  )
+  # the search for what a finding needs would compile a dozen further models
+  with mock.patch.object(needs, 'of', return_value=()):
+    return fixture.check(
+      mjm, backend=backend, keyframe=0, steps=1, levels=(1,), **options
+    )
 
 
 def _causes(result):
