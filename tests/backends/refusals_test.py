@@ -9,7 +9,7 @@ from tests import fixture
 _MODEL = """<mujoco><option {option}/>
   <asset><mesh name="tip" vertex="0 0 0 .1 0 0 0 .1 0 0 0 .1"/></asset>
   <worldbody><geom name="floor" {floor}/><site name="mark"/>
-    <body name="arm" pos="0 0 1"><joint name="pin"/><site name="end" pos=".2 0 0"/>
+    <body name="arm" pos="0 0 1"><joint/><site name="end" pos=".2 0 0"/>
       <geom name="hand" {hand}/></body>{more}
   </worldbody>{sections}
 </mujoco>"""
@@ -20,6 +20,7 @@ _USUAL = {
   'more': '',
   'sections': '',
 }
+_PAD = '<adhesion name="pad" body="arm" ctrlrange="0 1"/>'
 _CLOTH = '<flexcomp name="cloth" dim="2" count="2 2 1" spacing=".1 .1 .1"/>'
 
 
@@ -30,7 +31,11 @@ def _sensors(refused):
 
 class RefusalsTest(parameterized.TestCase):
   @parameterized.parameters(
-    ('mjx', {'hand': 'type="mesh" mesh="tip" margin=".01"'}, 'margin: geom hand'),
+    (
+      'mjx',
+      {'hand': 'type="mesh" mesh="tip" margin=".01"'},
+      'margin: geom hand',
+    ),
     (
       'mjx',
       {'option': 'cone="elliptic"', 'hand': 'size=".1" condim="1"'},
@@ -38,7 +43,10 @@ class RefusalsTest(parameterized.TestCase):
     ),
     (
       'mjx',
-      {'floor': 'type="box" size="1 1 1"', 'hand': 'type="cylinder" size="1 1"'},
+      {
+        'floor': 'type="box" size="1 1 1"',
+        'hand': 'type="cylinder" size="1 1"',
+      },
       'mjGEOM_CYLINDER: geom hand',
     ),
     ('mjx', {'more': _CLOTH}, 'flex cloth'),
@@ -48,7 +56,7 @@ class RefusalsTest(parameterized.TestCase):
     ('mjx', _sensors('<contact name="s" reduce="netforce"/>'), ': sensor s)'),
     (
       'mjx',
-      {'sections': '<actuator><adhesion name="pad" body="arm" ctrlrange="0 1"/></actuator>'},
+      {'sections': f'<actuator>{_PAD}</actuator>'},
       'actuator pad',
     ),
     ('mjx', _sensors('<e_kinetic name="s"/>'), 'sensor s)'),

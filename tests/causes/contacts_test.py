@@ -1,4 +1,4 @@
-"""The real engines' contacts get their known causes, and a planted fault none."""
+"""Real engines' contacts get their known causes, and a planted fault none."""
 
 import importlib.util
 from unittest import mock
@@ -111,7 +111,9 @@ class EnginesTest(parameterized.TestCase):
 
   def test_a_moved_geom_is_a_finding_of_its_own(self):
     mjm = _model('primitives')
-    moved = fixture.variant(mjm, 'geom_pos', (mjm.geom('box').id, 2), shift=1e-5)
+    moved = fixture.variant(
+      mjm, 'geom_pos', (mjm.geom('box').id, 2), shift=1e-5
+    )
     finding = _check(mjm, 'warp', backend_model=moved).findings[0]
     self.assertEqual((finding.field, finding.cause), ('geom_xpos', None))
 
@@ -124,7 +126,9 @@ class EnginesTest(parameterized.TestCase):
 
   @absltest.skipUnless(_ROUGH, 'MuJoCo treats the margin alike')
   def test_the_override_of_a_margin_removes_it(self):
-    (finding,) = _check(fixture.case('warp_hfield_margin_depth'), 'warp').findings
+    (finding,) = _check(
+      fixture.case('warp_hfield_margin_depth'), 'warp'
+    ).findings
     self.assertEqual(finding.cause.overrides, ('geom_margin=0',))
 
   @absltest.skipUnless(_HAS_MJX, 'MJX is not installed')

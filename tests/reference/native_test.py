@@ -126,7 +126,9 @@ class PipelineTest(parameterized.TestCase):
     backend = comparison.Comparison(job.setup('warp', states))
     given = alignment.complete(job.mjm, backend.evaluate(states, True))
     parts = {key: part.astype(float) for key, part in states.parts.items()}
-    slow = evaluator.Engine(job.mjm, lambda: python_evaluator.Evaluator(job.mjm))
+    slow = evaluator.Engine(
+      job.mjm, lambda: python_evaluator.Evaluator(job.mjm)
+    )
     ours, theirs = (
       _staged(engine, job.mjm, parts, given) for engine in (slow, job.reference)
     )

@@ -1,4 +1,4 @@
-"""How MJWarp's colliders depart from MuJoCo's, by the source of each release."""
+"""How MJWarp's colliders depart from MuJoCo's, by each release's source."""
 
 from mujoco_parity.backends import colliders
 from mujoco_parity.backends.colliders import Way

@@ -76,7 +76,7 @@ def custom_limits(trial: Experiments) -> Cause | None:
       return Cause(
         'contact_limit',
         f'it goes away without the custom numeric {listed}: '
-        f'{trial.traits.title} keeps only so many of the {kept}, and MuJoCo all',
+        f'{trial.traits.title} keeps only so many of the {kept}',
         f'raise or remove {listed}, or accept the difference',
         # the override sets every numeric
         ('numeric_data=-1',) * (numerics == set(present)),

@@ -104,7 +104,7 @@ def _is_as_good(pair: Pair, prism: _Prism, one: Contact) -> bool:
 
 
 def is_of_prisms(pair: Pair) -> bool:
-  """Whether the backend kept the deepest and up to 3 other prisms' contacts."""
+  """Whether the contacts are those of up to 4 prisms, and none is deeper."""
   if len(pair.theirs) > MOST_CONTACTS:
     return False
   if not all(map(pair.has_tangents, pair.theirs)):
@@ -147,15 +147,13 @@ def margin(trial: Experiments) -> Cause | None:
   if not (has_prisms(trial) and pairs.confirms(trial, _is_deeper_by_margin)):
     return None
   none = ('geom_margin=0', *['pair_margin=0'] * int(trial.mjm.npair > 0))
-  cured = trial.vanishes(*none)
-  pairs.confirms(trial, _is_deeper_by_margin)
   return Cause(
     'hfield_margin',
     f'{trial.traits.title} raises the height field by the margin and inflates '
-    'the geom by half of it, and takes neither out of the depth, as MuJoCo does',
+    'the geom by half of it, and reports the depth between those two',
     'set margin="0" on the height field and the geoms that touch it, or accept '
     'the difference',
-    none * cured,
+    pairs.curing(trial, *none),
   )
 
 

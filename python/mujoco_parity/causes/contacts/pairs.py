@@ -22,6 +22,7 @@ from mujoco_parity.core import elements
 from mujoco_parity.core import fields
 from mujoco_parity.core.ledger import Status
 from mujoco_parity.core.states import States
+from mujoco_parity.judge import alignment
 from mujoco_parity.reference import staged
 from mujoco_parity.tolerance import collision
 
@@ -163,6 +164,21 @@ def confirms(trial: Experiments, rule: Rule) -> bool:
   return trial.confirms(test)
 
 
+def curing(trial: Experiments, *overrides: str) -> tuple[str, ...]:
+  """Returns overrides if they remove a finding whose rule is confirmed.
+
+  The rule stays the test for further states: an override may also hide a fault.
+
+  Args:
+    trial: whose last confirmed test is that of the rule.
+    *overrides: to try together.
+  """
+  rule = trial.confirmed
+  cured = trial.vanishes(*overrides)
+  trial.confirmed = rule
+  return overrides * cured
+
+
 def _failing(trial: Experiments, states: States) -> list[list[Pair] | None]:
   """Returns each state's failing pairs; None where it could not be judged."""
   comparison, finding = trial.comparison, trial.finding
@@ -171,7 +187,7 @@ def _failing(trial: Experiments, states: States) -> list[list[Pair] | None]:
   varieties = elements.variety(mjm, 'pair', account.excess['element'])
   excess = account.excess[varieties == finding._variety]
 
-  theirs = comparison.evaluate(states, step=False)
+  theirs = alignment.complete(mjm, comparison.evaluate(states, step=False))
   ours = staged.run(
     comparison.reference, mjm, staged.Depth.POSES, states.parts, theirs, False
   ).record

@@ -74,8 +74,10 @@ def _leaves_out(chosen: np.ndarray, points: np.ndarray, room: float) -> bool:
     points: (n, 2), all that could be chosen.
     room: how exact their positions are.
   """
-  if not (len(chosen) and len(points)) or len(chosen) == _MOST_VERTICES:
-    return len(points) > 0 and not len(chosen)
+  if not len(points) or len(chosen) == _MOST_VERTICES:
+    return False
+  if not len(chosen):
+    return True
   extent = np.linalg.norm(points - chosen[0], axis=1).max()
   if len(chosen) == 1:
     return extent > room
@@ -139,16 +141,16 @@ def capsule_tangent(trial: Experiments) -> Cause | None:
     and pairs.confirms(trial, _has_world_tangent)
   ):
     return None
-  round_cone = 'opt.cone=elliptic'
-  cured = _tangents_lie_in_planes(trial) and trial.vanishes(round_cone)
-  pairs.confirms(trial, _has_world_tangent)
+  cure: tuple[str, ...] = ()
+  if _tangents_lie_in_planes(trial):
+    cure = pairs.curing(trial, 'opt.cone=elliptic')
   return Cause(
     'capsule_tangent',
     "within 30 degrees of the plane's normal, a capsule gets an axis of the "
     f'world as its first tangent from {trial.traits.title}, and its own axis '
     'from MuJoCo; that turns the friction pyramid',
     pairs.upgrade(trial, Way.WORLD_TANGENT)
-    + ('set <option cone="elliptic"/>' if cured else 'use spheres there')
+    + ('set <option cone="elliptic"/>' if cure else 'use spheres there')
     + ', or accept the difference',
-    (round_cone,) * cured,
+    cure,
   )
