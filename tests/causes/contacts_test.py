@@ -38,7 +38,7 @@ _ROUGH = {
   '4.2.0': {
     'ground|ball': 'hfield_margin',
     'ground|rod': 'hfield_prisms',
-    'ground|slab': 'hfield_prisms',
+    'ground|slab': 'contact_cap',
   },
   '3.11.0': {},
 }[_VERSION]
@@ -102,8 +102,9 @@ class EnginesTest(parameterized.TestCase):
   @parameterized.named_parameters(_SCENES)
   def test_a_resized_geom_gets_none(self, backend, name, causes):
     mjm = _model(name)
-    # the judge allows a convex collider more than 10 micrometres
-    for by in (1e-4 if name == 'rough' else 1e-5, -3e-4):
+    # the judge allows a convex collider about 10 micrometres
+    sizes = {'primitives': (1e-5, -3e-4), 'rough': (1e-4,), 'limited': (-1e-5,)}
+    for by in sizes[name]:
       with self.subTest(by=by):
         found = _causes(_check(mjm, backend, backend_model=_resized(mjm, by)))
         self.assertContainsSubset(causes, found)

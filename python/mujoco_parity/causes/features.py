@@ -142,7 +142,7 @@ def of(mjm: mujoco.MjModel, finding: results.Finding) -> list[Feature]:
       found += _present(mjm, setting(mjm, override), stages, off)
   for name, stages, parameters in _ZEROS:
     found += _present(mjm, name, stages, dict.fromkeys(parameters.split(), 0))
-  for name, stages, changes in ignored.FEATURES:
+  for name, stages, changes, _ in ignored.FEATURES:
     off = {
       parameter: value(models.get(mjm, parameter)) if callable(value) else value
       for parameter, value in changes.items()

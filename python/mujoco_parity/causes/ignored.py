@@ -12,7 +12,6 @@ from mujoco_parity.core.results import Cause
 from mujoco_parity.inputs import models
 
 _DISABLE = mujoco.mjtDisableBit
-_INVDISCRETE = int(mujoco.mjtEnableBit.mjENBL_INVDISCRETE)
 
 
 class _Feature(NamedTuple):
@@ -49,6 +48,12 @@ def _hide_height_fields(mjm: mujoco.MjModel) -> bool:
   return had
 
 
+def _without_midpoint(mjm: mujoco.MjModel) -> bool:
+  # this flag switches it off, in the versions that have it
+  mjm.opt.enableflags |= int(mujoco.mjtEnableBit.mjENBL_INVDISCRETE)
+  return bool(mjm.opt.integrator == mujoco.mjtIntegrator.mjINT_IMPLICITFAST)
+
+
 # fmt: off
 FEATURES = (
   _zero('the ellipsoid fluid model', 'passive', 'geom_fluid'),
@@ -77,9 +82,8 @@ FEATURES = (
   _zero('the enabled flags', 'collision constraints solver', 'opt.enableflags'),
   _flag('multiple contacts between convex geoms', 'collision',
         int(getattr(_DISABLE, 'mjDSBL_MULTICCD', 0))),
-  # which this flag switches off, in the versions that have it
-  _Feature('midpoint integration of free bodies', 'integrator',
-           {'opt.enableflags': lambda now: int(now) | _INVDISCRETE}),
+  _Feature('midpoint integration of free bodies', 'integrator', {},
+           _without_midpoint),
   _Feature('plugins', 'passive actuation sensors', {}, _unplug),
   _Feature('rays that hit a height field', 'sensors', {}, _hide_height_fields),
 )

@@ -21,8 +21,8 @@
     </body>
 
     <geom name="rail" class="fixed" type="capsule" size=".03 .25" pos="0 .3 0" euler="0 90 0"/>
-    <body pos=".05 .3 .049" euler="0 90.002 0">
-      <freejoint/><geom name="rod" class="raised" type="capsule" size=".02 .18"/>
+    <body pos=".07 .3 .049" quat="1 0 0 .00001">
+      <freejoint/><geom name="rod" class="raised" type="capsule" size=".02 .18" euler="0 90 0"/>
     </body>
     <geom name="stub" class="fixed" type="capsule" size=".05 .01" pos="0 .6 0" euler="0 90 0"/>
     <body pos=".005 .6 .079">

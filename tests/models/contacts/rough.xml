@@ -8,7 +8,7 @@
   <worldbody>
     <geom name="ground" type="hfield" hfield="ground" contype="1" euler="1 2 20"/>
     <body pos=".25 -.1 .05"><freejoint/><geom name="ball" size=".05" margin=".001"/></body>
-    <body pos=".02 .01 .05" euler="85 0 0">
+    <body pos=".02 .01 .06" euler="85 0 0">
       <freejoint/><geom name="rod" type="capsule" size=".03 .1"/>
     </body>
     <body pos="-.11 -.24 .07"><freejoint/><geom name="slab" type="box" size=".12 .1 .04"/></body>
