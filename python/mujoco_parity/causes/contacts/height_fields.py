@@ -98,7 +98,7 @@ def _is_as_good(pair: Pair, prism: _Prism, one: Contact) -> bool:
   else:
     sides = (*geom.mat.T, *-geom.mat.T)
     outside = max(on_geom @ side - geom.reach(side) for side in sides)
-  return outside <= room.pos and prisms_lib.holds(
+  return bool(outside <= room.pos) and prisms_lib.holds(
     prism.vertices, on_prism, room.pos
   )
 
