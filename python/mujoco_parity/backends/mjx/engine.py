@@ -20,6 +20,7 @@ from mujoco_parity import files
 from mujoco_parity.backends import backend
 from mujoco_parity.backends import console
 from mujoco_parity.backends import poison
+from mujoco_parity.backends.mjx import colliders
 from mujoco_parity.core import batch
 from mujoco_parity.core import fields
 from mujoco_parity.core import states as states_lib
@@ -139,6 +140,7 @@ class Backend(backend.Backend):
     full_precision={'matmul_precision': 'highest'},
     full_precision_remedy='set JAX_DEFAULT_MATMUL_PRECISION=highest',
     sums_masses=True,
+    colliders=colliders.WAYS,
   )
   WORLDS = True
   EXTRA = ('matmul_precision',)
@@ -282,5 +284,5 @@ class _Run(backend.Run):
 class Backend64(Backend):
   """MJX in float64: what still differs is the algorithm, not rounding."""
 
-  TRAITS = backend.Traits('MJX', sums_masses=True)
+  TRAITS = backend.Traits('MJX', sums_masses=True, colliders=colliders.WAYS)
   _X64 = True
