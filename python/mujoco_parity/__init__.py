@@ -12,6 +12,7 @@ from mujoco_parity.errors import InputError
 if TYPE_CHECKING:
   from mujoco_parity.commands.check.api import assert_parity
   from mujoco_parity.commands.check.api import check
+  from mujoco_parity.commands.policy.api import compare_policy
   from mujoco_parity.commands.reduce.api import reduce
   from mujoco_parity.commands.simulation.recorder import Recorder
   from mujoco_parity.commands.simulation.run import check_simulation
@@ -25,6 +26,7 @@ __all__ = [
   'assert_parity',
   'check',
   'check_simulation',
+  'compare_policy',
   'reduce',
 ]
 
@@ -35,6 +37,7 @@ _MODULES = {
   'assert_parity': 'commands.check.api',
   'check': 'commands.check.api',
   'check_simulation': 'commands.simulation.run',
+  'compare_policy': 'commands.policy.api',
   'reduce': 'commands.reduce.api',
 }
 

@@ -71,6 +71,18 @@ class Options:
   worlds: int | None = None  # in the user's batch
 
 
+class Mishaps(NamedTuple):
+  """What some steps did that the state after them does not show.
+
+  Attributes:
+    overflow: bits of Overflow, of all worlds together.
+    unstable: the worlds that the engine reset, since they had blown up.
+  """
+
+  overflow: int
+  unstable: np.ndarray | bool = False
+
+
 class Run(abc.ABC):
   """Worlds that keep their data from step to step, as in training."""
 
@@ -89,6 +101,18 @@ class Run(abc.ABC):
   def sensed(self) -> batch.Batch:
     """Returns those of Trajectory.OBSERVED that the last step left."""
     return {}
+
+  def field(self, name: str) -> np.ndarray | None:
+    """Returns an array of mjData as the last step left it, if it has one."""
+    return (self.read() | self.sensed()).get(name)
+
+  def advance(self, count: int) -> Mishaps:
+    """Steps every world, and returns what went wrong in any of the steps."""
+    overflow = 0
+    for _ in range(count):
+      self.step()
+      overflow |= int(np.bitwise_or.reduce(self.read().get('overflow', [0])))
+    return Mishaps(overflow)
 
   def memory(self) -> int | None:
     """Returns the bytes that the worlds' data takes, if known."""

@@ -25,7 +25,15 @@ from mujoco_parity.backends import table
 from mujoco_parity.cli import common
 from mujoco_parity.cli import streams
 
-_COMMANDS = ('check', 'reduce', 'determinism', 'sweep', 'baseline', 'info')
+_COMMANDS = (
+  'check',
+  'policy',
+  'reduce',
+  'determinism',
+  'sweep',
+  'baseline',
+  'info',
+)
 _HELP = ('-h', '--help', '--helpshort', '--helpfull')
 _NO_MUJOCO = (
   'MuJoCo is not installed; install mujoco-parity beside the MuJoCo that you '

@@ -90,6 +90,17 @@ def differences(
   return tuple(_describe(mjm, variant, name) for name in changed[:_MOST_LISTED])
 
 
+def chosen_by_stage(
+  mjm: mujoco.MjModel, variant: mujoco.MjModel
+) -> dict[str, list[str]]:
+  """Returns the differing parameters that people set; '' is no one stage."""
+  found: dict[str, list[str]] = {}
+  for name in filter(is_chosen, _changed(mjm, variant)):
+    owners = (s for s, names in _OWNED.items() if re.fullmatch(names, name))
+    found.setdefault(next(owners, ''), []).append(name)
+  return found
+
+
 def _describe(mjm: mujoco.MjModel, variant: mujoco.MjModel, name: str) -> str:
   ours, theirs = (np.atleast_1d(models.get(m, name)) for m in (mjm, variant))
   if ours.shape != theirs.shape:

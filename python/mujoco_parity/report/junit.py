@@ -1,6 +1,6 @@
 """The report as JUnit XML: a suite a result, and a case a stage."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from xml.etree import ElementTree
 
 from mujoco_parity import errors
@@ -10,9 +10,15 @@ from mujoco_parity.report import terminal
 
 
 def render(found: Sequence[results.Result]) -> str:
+  return document(map(_suite, found))
+
+
+def document(suites: Iterable[ElementTree.Element]) -> str:
+  """Returns the file of some suites, with their cases counted."""
   root = ElementTree.Element('testsuites', name='mujoco-parity')
-  root.extend(map(_suite, found))
-  _count(root)
+  root.extend(suites)
+  for element in (*root, root):
+    _count(element)
   ElementTree.indent(root)
   return ElementTree.tostring(root, 'unicode', xml_declaration=True) + '\n'
 
@@ -56,7 +62,6 @@ def _suite(result: results.Result) -> ElementTree.Element:
   elif not run:
     case(result.verdict)
   ElementTree.SubElement(suite, 'system-out').text = terminal.render([result])
-  _count(suite)
   return suite
 
 

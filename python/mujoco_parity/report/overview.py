@@ -1,5 +1,6 @@
 """A table and a plot that compare the results of one report."""
 
+from collections.abc import Sequence
 import dataclasses
 
 
@@ -27,5 +28,6 @@ class Plot:
 @dataclasses.dataclass(frozen=True)
 class Overview:
   table: Table
-  plot: Plot
+  plot: Plot | None
   labels: list[str]  # for each result, its backend and what sets it apart
+  remarks: Sequence[str] = ()  # paragraphs under the table

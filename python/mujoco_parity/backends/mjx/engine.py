@@ -271,6 +271,11 @@ class _Run(backend.Run):
     readings = np.asarray(self._d.sensordata)
     return {'sensordata': readings} if readings.size else {}
 
+  def field(self, name: str) -> np.ndarray | None:
+    if not mjx_data.present(self._d, [name]):
+      return None
+    return np.asarray(mjx_data.get(self._d, name))
+
   def memory(self) -> int:
     return sum(leaf.nbytes for leaf in jax.tree.leaves(self._d))
 

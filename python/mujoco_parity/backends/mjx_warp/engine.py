@@ -180,6 +180,7 @@ class _Run(backend.Run):
 
   def __init__(self, owner: Backend, states: States) -> None:
     self._owner = owner
+    self._announced = 0
     with owner._running():
       self._d = owner._load(states, {})
       self._varied = jax.device_put(owner._varied(states))
@@ -192,10 +193,11 @@ class _Run(backend.Run):
       )
 
   def step(self, count: int = 1) -> None:
-    with self._owner._running():
+    with self._owner._running() as printed:
       for _ in range(count):
         self._d = _advance(self._owner._m, self._varied, self._d, True)
       jax.block_until_ready(self._d)
+    self._announced = room.announced(printed.getvalue())
 
   def _arrays(self, names: tuple[str, ...]) -> batch.Batch:
     d = self._d
@@ -205,12 +207,15 @@ class _Run(backend.Run):
     }
 
   def read(self) -> batch.Batch:
-    overflow = self._owner._room.overflow(view.of(self._d))
+    overflow = self._owner._room.overflow(view.of(self._d)) | self._announced
     return self._arrays((*states_lib.EVOLVING, 'nefc')) | {'overflow': overflow}
 
   def sensed(self) -> batch.Batch:
     names = {*pipeline.observed(self._owner.mjm)} & {*Trajectory.OBSERVED}
     return self._arrays(tuple(names))
+
+  def field(self, name: str) -> np.ndarray | None:
+    return self._arrays((name,)).get(name)
 
   def memory(self) -> int:
     return sum(leaf.nbytes for leaf in jax.tree.leaves(self._d))

@@ -267,6 +267,7 @@ class _Run(backend.Run):
   def __init__(self, owner: Backend, states: states_lib.States) -> None:
     self._owner = owner
     self._names = [*states.only(states_lib.EVOLVING), 'nefc']
+    self._announced = 0
     with owner._running():
       self._d = owner._load(states)
       self._step = owner._stepper(states, self._d)
@@ -275,17 +276,24 @@ class _Run(backend.Run):
     warp_data.put(self._d, parts)
 
   def step(self, count: int = 1) -> None:
-    with self._owner._running():
+    with self._owner._running() as printed:
       for _ in range(count):
         self._step()
       wp.synchronize_device()
+    self._announced = room.announced(printed.getvalue())
 
   def read(self) -> batch.Batch:
     d = self._d
     result = {
       n: warp_data.host(getattr(d, n)) for n in self._names if hasattr(d, n)
     }
-    return {**result, 'overflow': self._owner._room.overflow(d)}
+    overflow = self._owner._room.overflow(d) | self._announced
+    return {**result, 'overflow': overflow}
+
+  def field(self, name: str) -> np.ndarray | None:
+    array = getattr(self._d, name, None)
+    is_there = isinstance(array, wp.array) and array.size
+    return warp_data.host(array) if is_there else None
 
   def sensed(self) -> batch.Batch:
     names = {*pipeline.observed(self._owner.mjm)} & {*Trajectory.OBSERVED}

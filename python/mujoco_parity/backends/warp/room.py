@@ -62,8 +62,7 @@ class Room:
       with running() as printed:
         result = run()
       assert result.overflow is not None
-      for _, message, bit in _OVERFLOWS:
-        result.overflow[:] |= int(bit) * (message in printed.getvalue())
+      result.overflow[:] |= announced(printed.getvalue())
       bits = int(np.bitwise_or.reduce(result.overflow, axis=None))
       if bits & Overflow.CONTACTS and not self._options.nconmax:
         self.nconmax *= 2
@@ -85,6 +84,11 @@ class Room:
     if hasattr(d, 'overflow'):
       bits |= reported(self._package, d.overflow.numpy())
     return bits
+
+
+def announced(printed: str) -> int:
+  """Returns the bits of Overflow that MJWarp has printed a message for."""
+  return sum({int(bit) for _, text, bit in _OVERFLOWS if text in printed})
 
 
 def reported(package: Any, flags: np.ndarray) -> np.ndarray:

@@ -99,8 +99,10 @@ class _Page:
 
   def overview(self, overview: Overview) -> Iterator[Markup]:
     listed = sections.table(overview.table.columns, overview.table.rows)
-    yield tag('div', listed, class_='card')
-    yield from self._chart(charts.sweep(overview.plot))
+    remarks = (tag('p', text) for text in overview.remarks)
+    yield tag('div', listed, *remarks, class_='card')
+    if overview.plot:
+      yield from self._chart(charts.sweep(overview.plot))
 
   def _chart(self, chart: charts.Chart) -> Iterator[Markup]:
     if not self._drawn:

@@ -1,0 +1,1 @@
+"""`policy`: whether a backend changes what a policy achieves."""
