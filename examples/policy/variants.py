@@ -63,7 +63,9 @@ def made(change):
 def main(folder):
   folder.mkdir(parents=True, exist_ok=True)
   for change in (slippery, weak, height_field, boxes):
-    (folder / f'{change.__name__}.xml').write_text(made(change).to_xml())
+    # to_xml would round every other number too
+    path = folder / f'{change.__name__}.mjb'
+    mujoco.mj_saveModel(made(change).compile(), str(path))
 
 
 if __name__ == '__main__':

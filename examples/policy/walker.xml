@@ -5,7 +5,7 @@
 
   <default>
     <joint axis="0 1 0" range="-1.2 1.2" damping="0.3" armature="0.01"/>
-    <geom type="capsule" size="0.015" mass="0.15" contype="0" conaffinity="0" friction="0.5"/>
+    <geom type="capsule" size="0.015" mass="0.15" contype="0" conaffinity="0" friction="0.3"/>
     <position kp="15" ctrlrange="-0.7 0.7"/>
     <default class="foot">
       <geom type="sphere" size="0.025" pos="0.07 0 -0.11" mass="0.05" contype="1"/>

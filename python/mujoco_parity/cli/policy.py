@@ -36,7 +36,7 @@ _FLAGS = {
              'The metrics to sum over an episode, and not to average.'),
   'margin': (flags.DEFINE_multi_string, [],
              'The difference that does not matter: 0.1 or 5% for all metrics, '
-             'or NAME=0.1 for one. Repeatable. Default: 2% of the mean or a '
+             'or NAME=0.1 for one. Repeatable. Default: 1% of the mean or a '
              'tenth of the standard deviation, whichever is more; 0.05 for a '
              'rate.'),
   'confidence': (flags.DEFINE_float, 0.95,

@@ -1,6 +1,6 @@
 """Judges the states that a policy visited, and tries what might be to blame."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 import copy
 import dataclasses
 
@@ -29,6 +29,8 @@ VARIANT = 'backend_model'
 
 _JUDGED_STATES = 128  # of each engine's episodes
 _MOST_SINGLE = 4  # parameters of a stage, to be tried one by one
+_BOUNDS = ('geom_rbound', 'geom_aabb')  # follow from geom_size
+_SAME_FRAMES = ('body_sameframe', 'geom_sameframe', 'site_sameframe')
 
 
 class _Visited(checking.Job):
@@ -68,7 +70,7 @@ class Gap:
 
   def trials(self, findings: Sequence[results.Finding]) -> Iterator[Trial]:
     """Yields a trial for each remedy, and for what a variant has changed."""
-    yield from self._parameter_trials()
+    yield from self._parameter_trials({f.stage for f in findings})
     remedies = {
       f.cause.overrides: f.cause.id
       for f in findings
@@ -86,25 +88,25 @@ class Gap:
       )
       yield self._trial(together, self._overridden)
 
-  def _parameter_trials(self) -> Iterator[Trial]:
-    """Tries the parameters of each stage together, and then narrows them."""
+  def _parameter_trials(self, blamed: Collection[str]) -> Iterator[Trial]:
+    """Tries each stage's parameters, those of the blamed stages first."""
 
     def trial(names: Sequence[str]) -> Trial:
       return self._trial(Trial(VARIANT, parameters=tuple(names)), self._adopted)
 
-    groups = variants.chosen_by_stage(self.job.mjm, self.job.variant).values()
-    closed = False
-    for names in groups:
-      found = trial(names)
-      if found.accounts_for == result_lib.ALL:
-        closed = True
-        singles = (trial([n]) for n in names if 1 < len(names) <= _MOST_SINGLE)
-        found = next(
-          (t for t in singles if t.accounts_for == result_lib.ALL), found
-        )
-      yield found
-    if len(groups) > 1 and not closed:
-      yield trial([name for names in groups for name in names])
+    changed = variants.chosen_by_stage(self.job.mjm, self.job.variant)
+    for stage in sorted(changed, key=lambda stage: stage not in blamed):
+      found = trial(names := changed[stage])
+      if found.accounts_for != result_lib.ALL:
+        yield found
+        continue
+      singles = (trial([n]) for n in names if 1 < len(names) <= _MOST_SINGLE)
+      yield next(
+        (each for each in singles if each.accounts_for == result_lib.ALL), found
+      )
+      return
+    if len(changed) > 1:
+      yield trial([name for names in changed.values() for name in names])
 
   def _task_on(self, mjm: mujoco.MjModel) -> Task:
     beginning = observation.Beginning(mjm, self.task.starts)
@@ -122,22 +124,8 @@ class Gap:
     return reference, engines.on_backend(task, job, self.name, options).episodes
 
   def _adopted(self, trial: Trial) -> tuple[Episodes, Episodes]:
-    """Runs MuJoCo on the variant, with its other parameters put back."""
-    mjm, variant = self.job.mjm, copy.copy(self.job.variant)
-    changed = variants.chosen_by_stage(mjm, variant).values()
-    others = {name for names in changed for name in names} - {*trial.parameters}
-    for name in others:
-      if np.shape(models.get(mjm, name)) != np.shape(models.get(variant, name)):
-        raise errors.InconclusiveError(
-          f'the models differ in the size of {name}'
-        )
-      models.put(variant, name, models.get(mjm, name))
-    if others:
-      # a bound that covers both models can only let more pairs be tested
-      variant.geom_rbound = np.maximum(mjm.geom_rbound, variant.geom_rbound)
-      variant.body_bvhadr = -1
-      mujoco.mj_setConst(variant, mujoco.MjData(variant))
-    return engines.reference(self.task, variant), self.backend
+    mjm = _with_only(trial.parameters, self.job.mjm, self.job.variant)
+    return engines.reference(self._task_on(mjm), mjm), self.backend
 
   def _trial(
     self, trial: Trial, run: Callable[[Trial], tuple[Episodes, Episodes]]
@@ -184,3 +172,27 @@ class Gap:
       metrics_lib.tail(self.task.options, reference),
     )
     return change.interval[1] < -self.metrics[name].margin
+
+
+def _with_only(
+  kept: Collection[str], mjm: mujoco.MjModel, variant: mujoco.MjModel
+) -> mujoco.MjModel:
+  """Returns the variant with all but some of its changes taken back."""
+  changed = variants.chosen_by_stage(mjm, variant).values()
+  others = {name for names in changed for name in names} - {*kept}
+  if not others:
+    return variant
+  mixed = copy.copy(variant)
+  for name in (*others, *_BOUNDS * ('geom_size' in others)):
+    if np.shape(models.get(mjm, name)) != np.shape(models.get(mixed, name)):
+      raise errors.InconclusiveError(f'the models differ in the size of {name}')
+    models.put(mixed, name, models.get(mjm, name))
+  # the compiler's shortcuts may hold for neither model's mixture
+  mixed.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_MIDPHASE
+  for name in _SAME_FRAMES:
+    getattr(mixed, name)[getattr(mixed, name) != getattr(mjm, name)] = 0
+  try:
+    mujoco.mj_setConst(mixed, mujoco.MjData(mixed))
+  except mujoco.FatalError as error:
+    raise errors.InconclusiveError(errors.one_line(error)) from error
+  return mixed

@@ -23,7 +23,7 @@ from mujoco_parity.tolerance.allowances import EPSILON
 # fewer say nothing of how the differences are spread
 FEWEST_EPISODES = 8
 # the default margins: of a rate; else of the mean, or of the standard deviation
-RATE_MARGIN, OF_MEAN, OF_DEVIATION = 0.05, 0.02, 0.1
+RATE_MARGIN, OF_MEAN, OF_DEVIATION = 0.05, 0.01, 0.1
 # A metric near zero, such as an error at rest, gets a default margin that
 # float32 cannot meet. A difference below this needs the user's own margin.
 _ROUNDING = 100 * EPSILON
