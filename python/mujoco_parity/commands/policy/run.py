@@ -10,6 +10,7 @@ from mujoco_parity.commands.check import checking
 from mujoco_parity.commands.policy import blame
 from mujoco_parity.commands.policy import engines
 from mujoco_parity.commands.policy import functions
+from mujoco_parity.commands.policy import intervals
 from mujoco_parity.commands.policy import metrics as metrics_lib
 from mujoco_parity.commands.policy import observation
 from mujoco_parity.commands.policy import starts as starts_lib
@@ -131,6 +132,16 @@ def _undecided(metrics: Mapping[str, Metric], options: Options) -> str:
     reasons.append(
       f'no number of episodes would decide {", ".join(others)}, whose margin '
       'is too near to 0 or to the difference; give another margin'
+    )
+  moved = [
+    name
+    for name in counted
+    if min(metrics[name].interval) > 0 or max(metrics[name].interval) < 0
+  ]
+  if moved and options.episodes >= intervals.FEWEST_EPISODES:
+    reasons.append(
+      f'the backend does change {", ".join(moved)}, and a narrower margin '
+      'would have the cause looked for'
     )
   return '; '.join(reasons)
 
