@@ -209,7 +209,13 @@ class VerdictTest(_Case):
     )
 
   def test_the_remedy_of_a_cause_is_tried(self):
-    report = walking.compare(override='opt.iterations=1', episodes=32)
+    def stop_early(mjm):
+      mjm.opt.iterations //= 10
+
+    report = _on_cpu(
+      engine=cpu.faulty(model=stop_early),
+      override=['opt.solver=CG', 'opt.iterations=19'],
+    )
     self.assert_report(report, 'differs')
     closing = [t for t in _trials(report) if t['accounts_for'] == 'all']
     self.assertNotEmpty(closing, str(report))
@@ -234,8 +240,9 @@ class VerdictTest(_Case):
     self.assert_report(report, 'match')
 
   def test_chaos_is_no_difference(self):
-    report = _on_cpu(policy=walking.flailing(), steps=150)
+    report = _on_cpu(policy=walking.flailing(), steps=150, margin=1e-5)
     self.assert_report(report, 'inconclusive')
+    self.assertGreater(np.ptp(_metrics(report)['power']['interval']), 0.1)
 
   def test_more_metrics_widen_each_interval(self):
     alone, among = (

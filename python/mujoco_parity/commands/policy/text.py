@@ -10,6 +10,7 @@ from mujoco_parity.commands.policy.result import Metric
 from mujoco_parity.commands.policy.result import Trial
 from mujoco_parity.core import results
 from mujoco_parity.report import overview as overview_lib
+from mujoco_parity.report import ranking
 from mujoco_parity.report import terminal
 
 _COLUMNS = [
@@ -50,7 +51,7 @@ def _backend(found: Comparison) -> Iterator[str]:
   yield from (f'  {line}' for line in _heading(figures))
   closing = [f'note: {note}' for note in result.notes]
   closing += [f'the models differ in {d}' for d in result.model_differences[:4]]
-  ordered = sorted(result.findings, key=lambda f: -(f.largest_effect or 0))
+  ordered = [f for group in ranking.groups(result.findings) for f in group]
   if (more := len(ordered) - _MOST_FINDINGS) > 0:
     closing.insert(0, f'and {more} more findings, which --json lists')
   for block in filter(None, [
