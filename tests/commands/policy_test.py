@@ -11,6 +11,7 @@ import mujoco
 import numpy as np
 
 import mujoco_parity
+from mujoco_parity.backends.warp import runtime
 from mujoco_parity.commands.policy import cpu as cpu_run
 from mujoco_parity.reference import native
 from tests import cpu
@@ -153,6 +154,13 @@ class LoopTest(_Case):
     for policy in (Counting, Counting(), Counting().__call__, Resetting()):
       self.assert_report(_on_cpu(policy=policy, steps=5), 'match')
 
+  def test_a_metric_sees_the_policy_that_runs(self):
+    policy = walker.Policy()
+    metrics = {'stale': lambda w: (policy._last != w.ctrl).any(axis=1)}
+    report = _on_cpu(policy=policy, metrics=metrics, steps=3)
+    self.assertEqual(_metrics(report)['stale']['reference'], 0)
+    self.assertEqual(policy._last, 0)
+
   def test_a_state_that_leaks_into_the_next_run_is_refused(self):
     policy = walker.Policy()
     with self.assertRaisesRegex(mujoco_parity.InputError, 'keeps a state'):
@@ -160,7 +168,8 @@ class LoopTest(_Case):
 
   def test_each_world_runs_its_own_model(self):
     mjm = walking.model()
-    m, d = simulations.on_warp(mjm, 8, steps=0, njmax=64)
+    runtime.initialize()
+    m, d = simulations.on_warp(mjm, 8, steps=0, set_const=False)
     recorder = mujoco_parity.Recorder(mjm, m)
     recorder.record(d)
     report = walking.compare(states=recorder)
@@ -171,8 +180,8 @@ class LoopTest(_Case):
       abs(own['reference'] - usual['reference']), own['margin']
     )
 
-    gains = variants.made(lambda spec: setattr(spec.option, 'density', 300))
-    report = walking.compare(states=recorder, backend_model=gains)
+    damped = fixture.variant(mjm, 'dof_damping', scale=3)
+    report = _on_cpu(states=recorder, backend_model=damped)
     self.assert_report(report, 'differs')
     self.assertIsNotNone(report.findings[0].world)
     self.assertEqual(_trials(report)[0]['accounts_for'], 'all')

@@ -245,15 +245,17 @@ class _Run(backend.Run):
     self._names = list(owner._known(states).only(states_lib.EVOLVING))
     with owner._running():
       self._varied = jax.device_put(owner._varied(states))
-      self._d = jax.tree.map(
-        lambda x: jnp.broadcast_to(x, (len(states), *jnp.shape(x))), owner._d
+      # placed as a step's outputs are, or the second step would compile again
+      spread = jax.tree.map(
+        lambda x: np.broadcast_to(x, (len(states), *np.shape(x))), owner._d
       )
+      self._d = jax.device_put(spread, owner._device)
     self.write(states.parts)
 
   def write(self, parts: Mapping[str, np.ndarray]) -> None:
     known = {k: v for k, v in parts.items() if mjx_data.path(self._d, k)}
     with self._owner._running():
-      self._d = load(self._d, {k: jnp.asarray(v) for k, v in known.items()})
+      self._d = load(self._d, jax.device_put(known, self._owner._device))
 
   def step(self, count: int = 1) -> None:
     with self._owner._running():

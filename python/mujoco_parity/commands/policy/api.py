@@ -54,7 +54,8 @@ def compare_policy(
 
   Each function is called with `worlds`, whose attributes are the arrays of
   mjData with a row a world. For each engine's run, a class is instantiated, an
-  object is `reset()` or else copied, and a text `FILE.py:NAME` is loaded again.
+  object is `reset()` or else given copies of its first attributes, and a text
+  `FILE.py:NAME` is loaded again.
 
   Args:
     model: the path of an MJCF, URDF or .mjb file, an MjModel or an MjSpec.

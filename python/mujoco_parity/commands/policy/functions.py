@@ -38,36 +38,91 @@ class Functions:
     return () if self.terminate is None else (TERMINATED, DURATION)
 
 
-@dataclasses.dataclass(frozen=True)
 class Given:
   """The user's arguments. Each may be a text `FILE.py:NAME`."""
 
-  policy: Any
-  metrics: Any
-  terminate: Any = None
-
-  def _each(self) -> tuple[Any, Any, Any]:
-    return self.policy, self.metrics, self.terminate
+  def __init__(self, policy: Any, metrics: Any, terminate: Any = None) -> None:
+    self._arguments = policy, metrics, terminate
+    # each object that the user gave, with its attributes as they were then
+    self._lent = {
+      id(owner): (owner, dict(vars(owner)))
+      for owner in map(_owner, (policy, terminate, *_values(metrics)))
+      if _keeps_attributes(owner) and not _resets(owner)
+    }
 
   def paths(self) -> list[str]:
-    return [_split(each)[0] for each in self._each() if isinstance(each, str)]
+    return [_split(a)[0] for a in self._arguments if isinstance(a, str)]
 
   def fresh(self) -> Functions:
     """Returns functions that remember nothing of an earlier run."""
+    self._copy_attributes()
     files = {path: _executed(path) for path in dict.fromkeys(self.paths())}
     policy, metrics, terminate = (
       _named(files, each) if isinstance(each, str) else each
-      for each in self._each()
+      for each in self._arguments
     )
     _require_metrics(metrics, terminate is not None)
-    renew = _Renewal(copies=not all(
-      isinstance(each, str | None) for each in self._each()
-    ))  # fmt: skip
     return Functions(
-      renew('the policy', policy),
-      {n: renew(f'the metric {n}', each) for n, each in metrics.items()},
-      None if terminate is None else renew('terminate', terminate),
+      _begun('the policy', policy),
+      {n: _begun(f'the metric {n}', each) for n, each in metrics.items()},
+      None if terminate is None else _begun('terminate', terminate),
     )
+
+  def _copy_attributes(self) -> None:
+    """Renews each object in place, since another function may refer to it."""
+    memo = {key: owner for key, (owner, _) in self._lent.items()}
+    for owner, attributes in self._lent.values():
+      vars(owner).clear()
+      for name, value in attributes.items():
+        vars(owner)[name] = value
+        # if one that cannot be copied keeps a state, the repeat will show it
+        with contextlib.suppress(Exception):
+          tried = dict(memo)
+          vars(owner)[name], memo = copy.deepcopy(value, tried), tried
+
+  def give_back(self) -> None:
+    """Leaves the user's objects as they were given."""
+    for owner, attributes in self._lent.values():
+      vars(owner).clear()
+      vars(owner).update(attributes)
+
+
+def _values(metrics: Any) -> list[Any]:
+  return list(metrics.values()) if isinstance(metrics, Mapping) else []
+
+
+def _owner(function: Any) -> Any:
+  return function.__self__ if inspect.ismethod(function) else function
+
+
+def _keeps_attributes(owner: Any) -> bool:
+  """Whether it is an instance, and no function or wrapper of one."""
+  plain = inspect.isroutine(owner) or inspect.isclass(owner)
+  wraps = hasattr(owner, '__wrapped__')
+  return hasattr(owner, '__dict__') and not (plain or wraps)
+
+
+def _resets(owner: Any) -> bool:
+  """Whether it has a `reset` that needs no argument."""
+  try:
+    inspect.signature(owner.reset).bind()
+  except (AttributeError, TypeError, ValueError):
+    return False
+  return True
+
+
+def _begun(title: str, function: Any) -> Function:
+  """Returns an instance of a class, or else the function after its reset."""
+  with _blaming(title, 'when it was made or reset'):
+    if inspect.isclass(function):
+      function = function()
+    if _resets(owner := _owner(function)):
+      owner.reset()
+  if not callable(function):
+    raise errors.InputError(
+      f'{title} must be a function of worlds, not {type(function).__name__}'
+    )
+  return function
 
 
 def _require_metrics(metrics: Any, terminates: bool) -> None:
@@ -85,44 +140,6 @@ def _require_metrics(metrics: Any, terminates: bool) -> None:
       raise errors.InputError(
         f'terminate adds a metric {name!r}; give yours another name'
       )
-
-
-class _Renewal:
-  """Renews functions so that those which share an object still share one."""
-
-  def __init__(self, copies: bool) -> None:
-    """Takes whether an object may have been in an earlier run."""
-    self._copies = copies
-    self._new: dict[int, Any] = {}  # by the id of the old, as deepcopy keeps it
-
-  def __call__(self, title: str, function: Any) -> Function:
-    owner = function.__self__ if inspect.ismethod(function) else function
-    with _blaming(title, 'when it was made or reset'):
-      if inspect.isclass(function):
-        if id(function) not in self._new:
-          self._new[id(function)] = function()
-        function = self._new[id(function)]
-      elif _takes_no_arguments(getattr(owner, 'reset', None)):
-        owner.reset()
-        self._new[id(owner)] = owner
-      elif self._copies:
-        # if one that cannot be copied keeps a state, the repeat will show it
-        with contextlib.suppress(Exception):
-          memo = dict(self._new)
-          function, self._new = copy.deepcopy(function, memo), memo
-    if not callable(function):
-      raise errors.InputError(
-        f'{title} must be a function of worlds, not {type(function).__name__}'
-      )
-    return function
-
-
-def _takes_no_arguments(function: Any) -> bool:
-  try:
-    inspect.signature(function).bind()
-  except (TypeError, ValueError):
-    return False
-  return True
 
 
 def _split(text: str) -> tuple[str, str]:

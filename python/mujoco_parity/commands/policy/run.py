@@ -36,6 +36,7 @@ def compare(
   """Returns a comparison for each backend."""
   job = checking.Job(source, request)
   loaded = given.fresh()
+  given.give_back()
   options.require_metrics(loaded.metrics, loaded.added_metrics)
   found = []
   for name in backends:
@@ -46,6 +47,8 @@ def compare(
       why = refusals.with_elements(job.variant, str(error))
       result = results.Result(job.label, name, results.INCONCLUSIVE, reason=why)
       found.append(Comparison(result))
+    finally:
+      given.give_back()
   return found
 
 
@@ -140,8 +143,8 @@ def _undecided(metrics: Mapping[str, Metric], options: Options) -> str:
   ]
   if moved and options.episodes >= intervals.FEWEST_EPISODES:
     reasons.append(
-      f'the backend does change {", ".join(moved)}, and a narrower margin '
-      'would have the cause looked for'
+      f'the backend does change {", ".join(moved)}: give a narrower margin to '
+      'look for the cause'
     )
   return '; '.join(reasons)
 
