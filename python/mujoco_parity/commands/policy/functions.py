@@ -43,10 +43,11 @@ class Given:
 
   def __init__(self, policy: Any, metrics: Any, terminate: Any = None) -> None:
     self._arguments = policy, metrics, terminate
+    functions = policy, terminate, *_values(metrics)
     # each object that the user gave, with its attributes as they were then
     self._lent = {
       id(owner): (owner, dict(vars(owner)))
-      for owner in map(_owner, (policy, terminate, *_values(metrics)))
+      for owner in map(_owner, filter(callable, functions))
       if _keeps_attributes(owner) and not _resets(owner)
     }
 

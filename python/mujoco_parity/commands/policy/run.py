@@ -35,21 +35,29 @@ def compare(
 ) -> list[Comparison]:
   """Returns a comparison for each backend."""
   job = checking.Job(source, request)
-  loaded = given.fresh()
-  given.give_back()
-  options.require_metrics(loaded.metrics, loaded.added_metrics)
-  found = []
-  for name in backends:
-    try:
-      with models.quiet():
-        found.append(_compare(source, job, name, given, options))
-    except errors.InconclusiveError as error:
-      why = refusals.with_elements(job.variant, str(error))
-      result = results.Result(job.label, name, results.INCONCLUSIVE, reason=why)
-      found.append(Comparison(result))
-    finally:
-      given.give_back()
-  return found
+  try:
+    loaded = given.fresh()
+    options.require_metrics(loaded.metrics, loaded.added_metrics)
+    return [_attempt(source, job, name, given, options) for name in backends]
+  finally:
+    given.give_back()
+
+
+def _attempt(
+  source: models.Source,
+  job: checking.Job,
+  name: str,
+  given: functions.Given,
+  options: Options,
+) -> Comparison:
+  try:
+    with models.quiet():
+      return _compare(source, job, name, given, options)
+  except errors.InconclusiveError as error:
+    why = refusals.with_elements(job.variant, str(error))
+    return Comparison(
+      results.Result(job.label, name, results.INCONCLUSIVE, reason=why)
+    )
 
 
 def _compare(
