@@ -245,7 +245,9 @@ class VerdictTest(_Case):
     self.assert_report(report, 'inconclusive')
     needed = _metrics(report)['fell']['episodes_needed']
     self.assertIn(f'about {needed} are needed', report.results[0].reason)
-    report = _on_cpu(metrics={'fell': walker.fell}, episodes=needed)
+    summed = _on_cpu(metrics={'fell': walker.fell}, summed='fell', steps=2)
+    self.assert_report(summed, 'inconclusive')
+    report = _on_cpu(metrics={'fell': walker.fell}, episodes=needed, steps=5)
     self.assert_report(report, 'match')
 
   def test_chaos_is_no_difference(self):

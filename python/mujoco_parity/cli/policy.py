@@ -1,5 +1,7 @@
 """Runs your policy on MuJoCo and a backend, and compares what it achieves."""
 
+from typing import Any
+
 from absl import flags
 
 from mujoco_parity import errors
@@ -19,7 +21,7 @@ _UNUSED = (
 _TEXT, _NUMBER = flags.DEFINE_string, flags.DEFINE_integer
 
 # fmt: off
-_FLAGS = {
+_FLAGS: dict[str, tuple[Any, Any, str]] = {
   'policy': (_TEXT, None,
              'FILE.py:NAME of a function, or a class, that takes worlds and '
              'returns the controls, a row a world.'),

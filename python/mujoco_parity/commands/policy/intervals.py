@@ -66,8 +66,8 @@ class Difference:
       reach = 1.0
     elif np.mean(each == 0) >= 0.5:
       # Two engines round no measurement alike, so this metric counts events,
-      # and a single one may change it by its whole size.
-      reach = max(reach, float(np.abs([first, second]).max()))
+      # and a single one may change it by its whole size; by 1 if none was seen.
+      reach = max(reach, float(np.abs([first, second]).max())) or 1.0
     return cls(
       float(each.mean()), float(each.std(ddof=1)), reach, len(each), tail
     )
