@@ -28,6 +28,7 @@ from mujoco_parity.cli import streams
 _COMMANDS = (
   'check',
   'align',
+  'policy',
   'reduce',
   'determinism',
   'sweep',

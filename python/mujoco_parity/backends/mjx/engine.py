@@ -251,15 +251,17 @@ class _Run(backend.Run):
     self._names = list(owner._known(states).only(states_lib.EVOLVING))
     with owner._running():
       self._varied = jax.device_put(owner._varied(states))
-      self._d = jax.tree.map(
-        lambda x: jnp.broadcast_to(x, (len(states), *jnp.shape(x))), owner._d
+      # placed as a step's outputs are, or the second step would compile again
+      spread = jax.tree.map(
+        lambda x: np.broadcast_to(x, (len(states), *np.shape(x))), owner._d
       )
+      self._d = jax.device_put(spread, owner._device)
     self.write(states.parts)
 
   def write(self, parts: Mapping[str, np.ndarray]) -> None:
     known = {k: v for k, v in parts.items() if mjx_data.path(self._d, k)}
     with self._owner._running():
-      self._d = load(self._d, {k: jnp.asarray(v) for k, v in known.items()})
+      self._d = load(self._d, jax.device_put(known, self._owner._device))
 
   def step(self, count: int = 1) -> None:
     with self._owner._running():
@@ -276,6 +278,11 @@ class _Run(backend.Run):
   def sensed(self) -> batch.Batch:
     readings = np.asarray(self._d.sensordata)
     return {'sensordata': readings} if readings.size else {}
+
+  def field(self, name: str) -> np.ndarray | None:
+    if not mjx_data.present(self._d, [name]):
+      return None
+    return np.asarray(mjx_data.get(self._d, name))
 
   def memory(self) -> int:
     return sum(leaf.nbytes for leaf in jax.tree.leaves(self._d))
