@@ -55,7 +55,7 @@ def sweep(plot: overview.Plot) -> Chart:
   """Returns the plot of a sweep's rows."""
   traces: list[dict[str, Any]] = []
   for best, name, colour in (
-    (False, 'beaten by another', _GREY),
+    (False, 'beaten, or not faithful', _GREY),
     (True, 'nothing beats it', _BLUE),
   ):
     points = [p for p in plot.points if p.best == best]
