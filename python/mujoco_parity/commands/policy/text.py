@@ -51,17 +51,23 @@ def _backend(found: Comparison) -> Iterator[str]:
   yield from (f'  {line}' for line in _heading(figures))
   closing = [f'note: {note}' for note in result.notes]
   closing += [f'the models differ in {d}' for d in result.model_differences[:4]]
-  ordered = [f for group in ranking.groups(result.findings) for f in group]
-  if (more := len(ordered) - _MOST_FINDINGS) > 0:
+  groups = ranking.groups(result.findings)
+  if more := sum(map(len, groups[_MOST_FINDINGS:])):
     closing.insert(0, f'and {more} more findings, which --json lists')
   for block in filter(None, [
     terminal.table([_COLUMNS, *_rows(figures)]),
     list(_explanation(found)),
-    *(list(terminal.finding_lines(f)) for f in ordered[:_MOST_FINDINGS]),
+    *(list(_findings(*group)) for group in groups[:_MOST_FINDINGS]),
     closing,
   ]):  # fmt: skip
     yield ''
     yield from (f'  {line}' for line in block)
+
+
+def _findings(lead: results.Finding, *others: results.Finding) -> Iterator[str]:
+  yield from terminal.finding_lines(lead)
+  for each in others:
+    yield f'  with this cause too: {each.field} of {each.element}'
 
 
 def _heading(figures: Figures) -> Iterator[str]:
