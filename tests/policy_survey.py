@@ -12,7 +12,7 @@ _BACKEND = flags.DEFINE_string('backend', 'warp', 'The backend.')
 _SEEDS = flags.DEFINE_integer('seeds', 100, 'How many comparisons.')
 _EPISODES = flags.DEFINE_integer('episodes', 128, 'In each.')
 _STEPS = flags.DEFINE_integer('steps', 100, 'Of an episode.')
-_FLAILING = flags.DEFINE_bool('flailing', False, 'Run a chaotic policy.')
+_FLAILING = flags.DEFINE_bool('flailing', False, 'Run a policy that falls.')
 
 
 def main(_):

@@ -23,7 +23,7 @@ def model():
 
 
 def flailing():
-  """Returns a policy under which the walker is chaotic, and often falls."""
+  """Returns a policy under which the walker flails and falls."""
   shape = walker.CONTROLS, walker.INPUTS
   return walker.Policy(np.random.default_rng(0).normal(0, 2, shape))
 
