@@ -34,14 +34,12 @@ _MJX = {
   'stub|ball': 'short_projection',
   'block|plank': 'capsule_on_box',
 }
+_MARGIN_DIFFERS = _VERSION != '3.11.0'
 _ROUGH = {
-  '4.2.0': {
-    'ground|ball': 'hfield_margin',
-    'ground|rod': 'hfield_prisms',
-    'ground|slab': 'contact_cap',
-  },
-  '3.11.0': {},
-}[_VERSION]
+  'ground|ball': 'hfield_margin' if _MARGIN_DIFFERS else 'contact_cap',
+  'ground|rod': 'hfield_prisms',
+  'ground|slab': 'contact_cap',
+}
 _SCENES = [
   ('warp', 'warp', 'primitives', _WARP),
   ('warp_rough', 'warp', 'rough', _ROUGH),
@@ -118,14 +116,14 @@ class EnginesTest(parameterized.TestCase):
     finding = _check(mjm, 'warp', backend_model=moved).findings[0]
     self.assertEqual((finding.field, finding.cause), ('geom_xpos', None))
 
-  @absltest.skipUnless(_ROUGH, 'MuJoCo treats the margin alike')
+  @absltest.skipUnless(_MARGIN_DIFFERS, 'MuJoCo treats the margin alike')
   def test_another_margin_is_not_the_known_one(self):
     mjm = _model('rough')
     wider = fixture.variant(mjm, 'geom_margin', mjm.geom('ball').id, shift=1e-4)
     found = _causes(_check(mjm, 'warp', backend_model=wider))
     self.assertEqual(found['ground|ball'], {None})
 
-  @absltest.skipUnless(_ROUGH, 'MuJoCo treats the margin alike')
+  @absltest.skipUnless(_MARGIN_DIFFERS, 'MuJoCo treats the margin alike')
   def test_the_override_of_a_margin_removes_it(self):
     (finding,) = _check(
       fixture.case('warp_hfield_margin_depth'), 'warp'
