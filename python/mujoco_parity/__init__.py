@@ -10,8 +10,10 @@ from mujoco_parity._version import __version__
 from mujoco_parity.errors import InputError
 
 if TYPE_CHECKING:
+  from mujoco_parity.commands.align.api import align
   from mujoco_parity.commands.check.api import assert_parity
   from mujoco_parity.commands.check.api import check
+  from mujoco_parity.commands.policy.api import compare_policy
   from mujoco_parity.commands.reduce.api import reduce
   from mujoco_parity.commands.simulation.recorder import Recorder
   from mujoco_parity.commands.simulation.run import check_simulation
@@ -22,9 +24,11 @@ __all__ = [
   'Recorder',
   'Report',
   '__version__',
+  'align',
   'assert_parity',
   'check',
   'check_simulation',
+  'compare_policy',
   'reduce',
 ]
 
@@ -32,9 +36,11 @@ __all__ = [
 _MODULES = {
   'Recorder': 'commands.simulation.recorder',
   'Report': 'report.envelope',
+  'align': 'commands.align.api',
   'assert_parity': 'commands.check.api',
   'check': 'commands.check.api',
   'check_simulation': 'commands.simulation.run',
+  'compare_policy': 'commands.policy.api',
   'reduce': 'commands.reduce.api',
 }
 

@@ -75,6 +75,18 @@ class Options:
   worlds: int | None = None  # in the user's batch
 
 
+class Mishaps(NamedTuple):
+  """What some steps did that the state after them does not show.
+
+  Attributes:
+    overflow: bits of Overflow, of all worlds together.
+    unstable: the worlds that the engine reset, since they had blown up.
+  """
+
+  overflow: int
+  unstable: np.ndarray | bool = False
+
+
 class Run(abc.ABC):
   """Worlds that keep their data from step to step, as in training."""
 
@@ -93,6 +105,18 @@ class Run(abc.ABC):
   def sensed(self) -> batch.Batch:
     """Returns those of Trajectory.OBSERVED that the last step left."""
     return {}
+
+  def field(self, name: str) -> np.ndarray | None:
+    """Returns an array of mjData as the last step left it, if it has one."""
+    return (self.read() | self.sensed()).get(name)
+
+  def advance(self, count: int) -> Mishaps:
+    """Steps every world, and returns what went wrong in any of the steps."""
+    overflow = 0
+    for _ in range(count):
+      self.step()
+      overflow |= int(np.bitwise_or.reduce(self.read().get('overflow', [0])))
+    return Mishaps(overflow)
 
   def memory(self) -> int | None:
     """Returns the bytes that the worlds' data takes, if known."""
@@ -127,9 +151,20 @@ class Backend(abc.ABC):
     """Returns the name of each device, by what --device calls it."""
     return {'cpu': 'cpu'}
 
+  @classmethod
+  def option_line(cls, name: str, text: str) -> str:
+    """Returns the Python that sets one of EXTRA, where its model is `m`."""
+    return f'# give {cls.TRAITS.title} the option {name}={text}'
+
   @abc.abstractmethod
   def evaluate(self, states: states_lib.States, step: bool) -> Record:
     """Runs the forward pass, and one step if asked, from each state."""
+
+  def evaluate_some(
+    self, states: states_lib.States, step: bool, rows: np.ndarray
+  ) -> Record:
+    """Runs all states as one batch, and returns the record of some."""
+    return self.evaluate(states, step).take(rows)
 
   @abc.abstractmethod
   def rollout(self, states: states_lib.States) -> Trajectory:

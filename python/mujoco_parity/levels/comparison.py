@@ -52,6 +52,7 @@ class Setup:
   accepted: Accepted = Accepted()
   chunk: int | None = None  # states in a call of the backend; None fits memory
   batch: States | None = None  # a state for each world of the user's batch
+  alone: bool = False  # whether each state runs without the others
 
 
 class Comparison:
@@ -74,7 +75,7 @@ class Comparison:
 
   def evaluate(self, states: States, step: bool) -> Record:
     """Returns the backend's results in the layout of the reference's model."""
-    size = len(self.setup.batch or states)
+    size = 1 if self.setup.alone else len(self.setup.batch or states)
     parts = [
       self._in_a_batch(self._defaults(states.take(rows)), step)
       for rows in threads.slices(len(states), size)
@@ -106,7 +107,7 @@ class Comparison:
       if size <= len(states):
         return self.backend.evaluate(states, step)
       filled = states.take(np.arange(size) % len(states))
-      return self.backend.evaluate(filled, step).take(slice(len(states)))
+      return self.backend.evaluate_some(filled, step, np.arange(len(states)))
     assert states.worlds and batch.worlds
     # an experiment may have given the states other parameters
     same = states.worlds.edits is batch.worlds.edits
@@ -114,7 +115,7 @@ class Comparison:
       return self.backend.evaluate(states, step)
     others = batch if same else states.take(np.arange(len(batch)) % len(states))
     filled, places = placing.among(states, others)
-    return self.backend.evaluate(filled, step).take(places)
+    return self.backend.evaluate_some(filled, step, places)
 
   def rollout(self, plan: States) -> Trajectory:
     trajectory = self.backend.rollout(self._defaults(plan))

@@ -106,6 +106,12 @@ class Backend(backend.Backend):
     runtime.initialize()
     return {device.alias: device.name for device in wp.get_devices()}
 
+  @classmethod
+  def option_line(cls, name: str, text: str) -> str:
+    if name == 'tolerance':  # an array, with a value a world
+      return f'm.opt.tolerance.fill_({text})'
+    return f'm.opt.{name} = {text.capitalize()}'
+
   def _model(self) -> mjw.Model:
     """Returns the user's own Model if it stands for ours, else a new one."""
     theirs = self.options.simulation
@@ -174,7 +180,16 @@ class Backend(backend.Backend):
   def evaluate(self, states: states_lib.States, step: bool) -> Record:
     return self._until_it_fits(lambda: self._evaluate(states, step))
 
-  def _evaluate(self, states: states_lib.States, step: bool) -> Record:
+  def evaluate_some(
+    self, states: states_lib.States, step: bool, rows: np.ndarray
+  ) -> Record:
+    read = np.isin(np.arange(len(states)), rows)
+    record = self._until_it_fits(lambda: self._evaluate(states, step, read))
+    return record.take(rows)
+
+  def _evaluate(
+    self, states: states_lib.States, step: bool, read: np.ndarray | bool = True
+  ) -> Record:
     # reading the step's own forward pass keeps a GPU's run-to-run scatter out
     # of the integrator's stage
     together = step and pipeline.step_keeps_forward(self.mjm)
@@ -194,7 +209,7 @@ class Backend(backend.Backend):
       }, d
 
     dense, d = self._poison.run(run)
-    record = warp_data.record(self.mjm, d, states, dense)
+    record = warp_data.record(self.mjm, d, states, dense, read)
     overflow = self._room.overflow(d)
     if step and not together:
       d = self._load(states)
@@ -270,6 +285,7 @@ class _Run(backend.Run):
   def __init__(self, owner: Backend, states: states_lib.States) -> None:
     self._owner = owner
     self._names = [*states.only(states_lib.EVOLVING), 'nefc']
+    self._announced = 0
     with owner._running():
       self._d = owner._load(states)
       self._step = owner._stepper(states, self._d)
@@ -278,17 +294,24 @@ class _Run(backend.Run):
     warp_data.put(self._d, parts)
 
   def step(self, count: int = 1) -> None:
-    with self._owner._running():
+    with self._owner._running() as printed:
       for _ in range(count):
         self._step()
       wp.synchronize_device()
+    self._announced = room.announced(printed.getvalue())
 
   def read(self) -> batch.Batch:
     d = self._d
     result = {
       n: warp_data.host(getattr(d, n)) for n in self._names if hasattr(d, n)
     }
-    return {**result, 'overflow': self._owner._room.overflow(d)}
+    overflow = self._owner._room.overflow(d) | self._announced
+    return {**result, 'overflow': overflow}
+
+  def field(self, name: str) -> np.ndarray | None:
+    array = getattr(self._d, name, None)
+    is_there = isinstance(array, wp.array) and array.size
+    return warp_data.host(array) if is_there else None
 
   def sensed(self) -> batch.Batch:
     names = {*pipeline.observed(self._owner.mjm)} & {*Trajectory.OBSERVED}
