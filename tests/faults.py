@@ -10,6 +10,7 @@ from unittest import mock
 import mujoco
 import numpy as np
 
+from mujoco_parity.backends import backend as backend_lib
 from mujoco_parity.backends import registry
 from mujoco_parity.commands.check import checking
 from mujoco_parity.core import batch
@@ -101,7 +102,8 @@ def _scaling(engine, name, column, scale):
     values[:, column] *= scale
     return record.replace(arrays={**record.arrays, name: values})
 
-  return mock.patch.object(engine, 'evaluate', patched)
+  some = backend_lib.Backend.evaluate_some  # which goes through `evaluate`
+  return mock.patch.multiple(engine, evaluate=patched, evaluate_some=some)
 
 
 def _jumping(engine, column, size):

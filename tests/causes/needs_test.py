@@ -68,6 +68,19 @@ class NeedsTest(absltest.TestCase):
     engine = _wrong_solve(lambda _, record: 50 * (len(record) > 1))
     self.assertEqual(_check(engine).findings[0].cause.id, 'other_worlds')
 
+  def test_a_contact_sensor_that_reads_another_contact(self):
+    path = fixture.CASES / 'warp_contact_sensor_unsorted.xml'
+    text = path.read_text().replace('num="2"', 'num="1"')
+    mjm = mujoco.MjModel.from_xml_string(text)
+    (finding,) = fixture.check(mjm, keyframe=0, steps=1).findings
+    self.assertEqual(finding.cause.id, 'contact_order')
+
+    def wrong(record):
+      record.arrays['sensordata'][:, 1] += 0.01
+
+    result = cpu.check(mjm, cpu.faulty(record=wrong), keyframe=0, steps=1)
+    self.assertIsNone(result.findings[0].cause)
+
   def test_a_marginal_finding_gets_no_cause_by_luck(self):
     """The fault shows in half of all states and settings, as rounding might."""
 

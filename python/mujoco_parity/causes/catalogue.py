@@ -1,6 +1,7 @@
 """The known causes of a difference, and the experiments that confirm them."""
 
 from collections.abc import Callable
+import contextlib
 import dataclasses
 
 import mujoco
@@ -46,6 +47,27 @@ def _other_worlds(trial: Experiments) -> Cause | None:
     'other_worlds',
     'it goes away when each state runs without the other worlds of its batch',
     f'report it: in {trial.traits.title}, one world changes another',
+  )
+
+
+def _contact_order(trial: Experiments) -> Cause | None:
+  contact = int(mujoco.mjtSensor.mjSENS_CONTACT)
+  # the second number of a contact sensor is its `reduce`: none, mindist, ...
+  unsorted = trial.mjm.sensor_type == contact
+  unsorted &= trial.mjm.sensor_intprm[:, 1] == 0
+
+  def sort(mjm: mujoco.MjModel) -> None:
+    mjm.sensor_intprm[unsorted, 1] = 1
+
+  is_contact = trial.finding.field == 'sensordata'
+  is_contact &= trial.finding._variety == contact
+  if not (is_contact and unsorted.any() and trial.vanishes(edit=sort)):
+    return None
+  return Cause(
+    'contact_order',
+    'it goes away with reduce="mindist": a contact sensor without `reduce` '
+    'reads the first contacts that match, and the engines order them otherwise',
+    'give the sensor reduce="mindist", "maxforce" or "netforce"',
   )
 
 
@@ -127,6 +149,7 @@ _CAUSES: tuple[
   (_SOLVES, solver_causes.iteration_limit),
   (_SOLVES, solver_causes.tolerance_clamp),
   (('solver',), _other_worlds),
+  (('sensors',), _contact_order),
   (('solver',), solver_causes.small_friction),
   (('collision',), convex.box_box),
   (('collision',), planes.box_corners),
@@ -151,14 +174,16 @@ def explain(
   comparison: comparison_lib.Comparison, finding: results.Finding
 ) -> results.Finding:
   """Returns the finding with what it needs, and its cause if one is found."""
-  mjm, trial = comparison.setup.mjm, None
-  with progress.task(f'looking for the cause of {finding.field}'):
-    if finding.stage != 'rollout' and not finding.cause:
-      trial = Experiments(comparison, finding)
+  mjm = comparison.setup.mjm
+  if finding.stage == 'rollout' or finding.cause:
+    needed = needs.of(None, mjm, finding)
+  else:
+    with (
+      progress.task(f'looking for the cause of {finding.field}'),
+      contextlib.closing(Experiments(comparison, finding)) as trial,
+    ):
       finding = dataclasses.replace(finding, cause=cause(trial))
-    needed = needs.of(
-      trial if trial and trial.repeats.any() else None, mjm, finding
-    )
+      needed = needs.of(trial if trial.repeats.any() else None, mjm, finding)
   if (found := finding.cause) and found.id == 'algorithm':
     title = comparison.backend.TRAITS.title
     remedy = f'on {title}, do without {" or ".join(needed)}; {found.remedy}'

@@ -60,6 +60,10 @@ class Experiments:
     self.confirmed: Test | None = None
     self.repeats = self._failing(comparison.run(self.states, self._step))
 
+  def close(self) -> None:
+    """Frees the models that the last test holds; it refers back to us."""
+    self.confirmed = None
+
   @property
   def _step(self) -> bool:
     return self.finding.stage == 'integrator'

@@ -1,6 +1,7 @@
 """Accepts findings by their effect, or state by state by their cause."""
 
 from collections.abc import Hashable, Iterator
+import contextlib
 import dataclasses
 
 import numpy as np
@@ -53,11 +54,12 @@ class Review:
     if not self._entries:
       return None
     with progress.task(f'looking for an accepted cause of {finding.field}'):
-      return self._by_cause(finding)
+      with contextlib.closing(Experiments(self._comparison, finding)) as trial:
+        return self._by_cause(trial)
 
-  def _by_cause(self, finding: results.Finding) -> Grant | None:
+  def _by_cause(self, trial: Experiments) -> Grant | None:
+    finding = trial.finding
     assert finding._judged is not None and finding._failing is not None
-    trial = Experiments(self._comparison, finding)
     cause = self._cause(trial)
     # `algorithm`, say, names no mechanism that could be shown in each state
     if not (cause and trial.confirmed and (entry := self._entry(cause))):

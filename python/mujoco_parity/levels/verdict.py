@@ -72,6 +72,8 @@ def run(
     *setup.accepted.misses(findings),
   ]
   notes += [] if reason else setup.accepted.stale(found)
+  # where grants cover every finding, a draft needs no entry for a field
+  by_field = any(f.accepted is None for f in found) or setup.accepted.entries
   native_share = float(ledger.facts.native.mean())
   result = results.Result(
     model=label,
@@ -93,7 +95,7 @@ def run(
     native_version=native.version() if comparison.shadows.native else None,
     ledger=summary.tallies(*ledgers),
     allowances=summary.allowance_texts(),
-    _to_accept=tuple(_to_accept(ledger, outcome, accepted)) if found else (),
+    _to_accept=tuple(_to_accept(ledger, outcome, accepted)) if by_field else (),
     _detail=results.Detail(
       setup.mjm,
       states,

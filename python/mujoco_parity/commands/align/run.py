@@ -23,7 +23,7 @@ from mujoco_parity.inputs import models
 from mujoco_parity.sampling import choosing
 
 # Each seed explores anew, so many seeds reach more than one long run does.
-_FRESH_SEEDS = 6
+_FRESH_SEEDS = 12
 _FRESH_STATES = 2 * choosing.DEFAULT_STATES
 _SEED_DISTANCE = 1000  # from the user's, so that their next seeds are new too
 _MOST_SEARCHES = 5
