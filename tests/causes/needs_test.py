@@ -72,7 +72,14 @@ class NeedsTest(absltest.TestCase):
     path = fixture.CASES / 'warp_contact_sensor_unsorted.xml'
     text = path.read_text().replace('num="2"', 'num="1"')
     mjm = mujoco.MjModel.from_xml_string(text)
-    (finding,) = fixture.check(mjm, keyframe=0, steps=1).findings
+    mjm.geom_size[2, 0] += 1e-4  # so that one contact is the deepest
+
+    def race(record):
+      """On CUDA, a sensor's order is not even that of the contacts."""
+      return record.replace(contacts=record.contacts[:, ::-1].copy(), rows=None)
+
+    engine = cpu.faulty(record=race)
+    (finding,) = cpu.check(mjm, engine, keyframe=0, steps=1).findings
     self.assertEqual(finding.cause.id, 'contact_order')
 
     def wrong(record):
