@@ -116,7 +116,7 @@ def _head(array: wp.array, count: int) -> np.ndarray:
 
 
 def _constraints(
-  mjm: mujoco.MjModel, d: Data, read: np.ndarray | bool
+  mjm: mujoco.MjModel, d: Data, read: np.ndarray | bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
   """Returns the tables of contacts and of rows."""
   worlds = contact_worlds(d)
