@@ -32,8 +32,10 @@ def of(
     finding: with its cause, whose experiment is not made again.
   """
   cause, found = finding.cause, []
-  if cause and cause.overrides:
-    ours = [each for each in cause.overrides if not each.startswith('backend.')]
+  changes = cause.overrides if cause else ()
+  ours = [each for each in changes if each.startswith(('opt.', 'flag.'))]
+  # an array, such as geom_margin, is still to be narrowed to its elements
+  if ours or any(each.startswith('backend.') for each in changes):
     found = [features.setting(mjm, each) for each in ours]
   elif trial:
     search = _Search(trial)
