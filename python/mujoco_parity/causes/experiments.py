@@ -15,7 +15,7 @@ from mujoco_parity.core.ledger import Status
 from mujoco_parity.core.states import States
 from mujoco_parity.inputs import overrides
 from mujoco_parity.levels import comparison as comparison_lib
-from mujoco_parity.tolerance import shadows
+from mujoco_parity.levels import neighbours
 from mujoco_parity.tolerance import tail
 
 Edit = Callable[[mujoco.MjModel], object]
@@ -55,7 +55,10 @@ class Experiments:
     )
     self.states = finding._samples
     if self.marginal:
-      self.states = _with_neighbours(self.states)
+      copies = -(-_MARGINAL_STATES // len(self.states)) - 1
+      self.states = States.join(
+        [self.states, neighbours.of(self.states, copies)]
+      )
     self.judged_last = False
     self.confirmed: Test | None = None
     self.repeats = self._failing(comparison.run(self.states, self._step))
@@ -162,15 +165,6 @@ class Experiments:
       ~self._failing(judged),
       after.max() * 100 <= self.finding.error < np.inf,
     )
-
-
-def _with_neighbours(states: States) -> States:
-  """Adds copies whose poses are moved by rounding; a fault stays in those."""
-  moved = [
-    states.replace(shadows.within_rounding(dict(states.parts), sample))
-    for sample in range(1, -(-_MARGINAL_STATES // len(states)))
-  ]
-  return States.join([states, *moved])
 
 
 def _chance(before: np.ndarray, after: np.ndarray) -> float:

@@ -59,6 +59,7 @@ EXCESS = np.dtype([
   ('tolerance', np.float32),
   ('allowance', np.int8),  # the one that set the tolerance
   ('doubt', np.int8),
+  ('lasting', bool),  # whether the state's near neighbours fail alike
   ('status', np.int8),
 ])  # fmt: skip
 

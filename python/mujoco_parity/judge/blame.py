@@ -143,7 +143,8 @@ def _pass_the_tail(
     own = failed[varieties == variety]
     errors = np.zeros(len(account.error))
     np.maximum.at(errors, excess['state'][own], excess['error'][own])
-    if tail.is_noise(errors[errors > 0], compared):
+    lasts = excess['lasting'][own].any()
+    if not lasts and tail.is_noise(errors[errors > 0], compared):
       excess['status'][own] = Status.PASSED
       excess['allowance'][own] = allowances.TAIL.code
 

@@ -25,6 +25,7 @@ from mujoco_parity.judge import alignment
 from mujoco_parity.judge import blame
 from mujoco_parity.judge import findings
 from mujoco_parity.judge.judge import Judge
+from mujoco_parity.levels import neighbours
 from mujoco_parity.levels import placing
 from mujoco_parity.reference import evaluator
 from mujoco_parity.reference import staged
@@ -132,6 +133,17 @@ class Comparison:
 
   def run(self, states: States, step: bool) -> Ledger:
     """Judges the forward pass in each state, and one step if asked."""
+    raw = self._unsettled(states, step)
+    settled = blame.settle(raw, self.setup.accepted)
+    if not self.backend.LIVE:
+      return settled
+    tape, self.tape = self.tape, None
+    judge = functools.partial(self._unsettled, step=step)
+    marked = neighbours.mark_lasting(raw, settled, judge)
+    self.tape = tape
+    return blame.settle(marked, self.setup.accepted) if marked else settled
+
+  def _unsettled(self, states: States, step: bool) -> Ledger:
     judge, parts = self.judge(states, step), []
     chunk, share = self._sizes()
     name = self.setup.backend
@@ -146,7 +158,7 @@ class Comparison:
         size = min(share, -(-len(some) // threads.python_count()))
         work = functools.partial(self._judge, judge, record, exact)
         parts += threads.run(work, threads.slices(len(some), size))
-    return blame.settle(Ledger.join(parts), self.setup.accepted)
+    return Ledger.join(parts)
 
   def findings(self, ledger: Ledger) -> list[results.Finding]:
     return findings.of(ledger, self.setup.accepted)

@@ -37,6 +37,7 @@ _EXACT_PARAMETERS = (
   'sensor_interval',
 )
 _MOVED_STATE = ('qpos', 'qvel', 'act', 'ctrl', 'qacc_warmstart')
+_SCALED_STATE = ('qvel', 'act', 'ctrl', 'qfrc_applied', 'xfrc_applied')
 # the convex collider stops within its tolerance; every other sample tries one
 _CCD_FACTORS = (1.0, 10.0, 1.0, 0.1)
 
@@ -68,6 +69,15 @@ def within_rounding(state: batch.Batch, sample: int) -> batch.Batch:
     **state,
     'qpos': qpos + size * _pattern('pose', sample, qpos.shape[1]),
   }
+
+
+def neighbour(state: Mapping[str, np.ndarray], sample: int) -> batch.Batch:
+  """Returns a state so near that only the rounding of its results is new."""
+  moved = within_rounding(dict(state), sample)
+  for name in state.keys() & {*_SCALED_STATE}:
+    values = state[name]
+    moved[name] = values * (1 + 16 * _pattern(name, sample, values.shape[1]))
+  return moved
 
 
 class Jitter:

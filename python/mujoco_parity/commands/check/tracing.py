@@ -36,6 +36,7 @@ def save(
     'device': result.device,
     'versions': registry.versions(),
     'causes': causes,
+    'needs': {_key(f): f.needs for f in result.findings},
   }
   tape.save(path, header)
 
@@ -43,10 +44,13 @@ def save(
 def with_recorded_causes(
   header: Mapping[str, Any], result: results.Result
 ) -> results.Result:
-  """Gives each finding the cause that it had where the trace was made."""
-  causes = header.get('causes')
+  """Gives each finding its cause and needs from where the trace was made."""
+  causes, needs = header.get('causes'), header.get('needs')
 
   def recorded(finding: results.Finding) -> results.Finding:
+    needed = needs.get(_key(finding)) if isinstance(needs, dict) else None
+    if isinstance(needed, list):
+      finding = dataclasses.replace(finding, needs=tuple(map(str, needed)))
     cause = causes.get(_key(finding)) if isinstance(causes, dict) else None
     if not isinstance(cause, dict):
       return finding
