@@ -38,6 +38,7 @@ _EXACT_PARAMETERS = (
 )
 _MOVED_STATE = ('qpos', 'qvel', 'act', 'ctrl', 'qacc_warmstart')
 _SCALED_STATE = ('qvel', 'act', 'ctrl', 'qfrc_applied', 'xfrc_applied')
+_NEIGHBOUR_STEPS = 128  # of a float32; with fewer, neighbours would coincide
 # the convex collider stops within its tolerance; every other sample tries one
 _CCD_FACTORS = (1.0, 10.0, 1.0, 0.1)
 
@@ -73,10 +74,12 @@ def within_rounding(state: batch.Batch, sample: int) -> batch.Batch:
 
 def neighbour(state: Mapping[str, np.ndarray], sample: int) -> batch.Batch:
   """Returns a state so near that only the rounding of its results is new."""
-  moved = within_rounding(dict(state), sample)
-  for name in state.keys() & {*_SCALED_STATE}:
+  moved = dict(state)
+  for name in state.keys() & {'qpos', *_SCALED_STATE}:
     values = state[name]
-    moved[name] = values * (1 + 16 * _pattern(name, sample, values.shape[1]))
+    size = np.fmax(np.abs(values), 1) if name == 'qpos' else values
+    pattern = _pattern(name, sample, values.shape[1])
+    moved[name] = values + _NEIGHBOUR_STEPS * size * pattern
   return moved
 
 
