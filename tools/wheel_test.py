@@ -45,10 +45,9 @@ class WheelTest(absltest.TestCase):
       if path.is_file() and path.suffix != '.pyc'
     ]
     self.assertIn('mujoco_parity/backends/warp/script.py.tmpl', files)
-    self.assertCountEqual(
-      [name for name in self.wheel.namelist() if '.dist-info/' not in name],
-      files,
-    )
+    names = [n for n in self.wheel.namelist() if '.dist-info/' not in n]
+    self.assertCountEqual([n for n in names if '/_source/' not in n], files)
+    self.assertIn('mujoco_parity/_source/cc/bindings.cc', names)
 
   def test_native_builds_load_outside_bazel(self):
     folder = self.create_tempdir().full_path

@@ -117,16 +117,28 @@ def write_text(path: PathLike, text: str) -> None:
     file.write(text.encode(errors='backslashreplace'))
 
 
+def given_cache() -> str | None:
+  """Returns the folder that the user has chosen for all that is compiled."""
+  return os.environ.get('MUJOCO_PARITY_CACHE') or None
+
+
+def has_user_cache() -> bool:
+  """Whether programs can keep their caches in the usual place."""
+  return _usable(
+    os.environ.get('XDG_CACHE_HOME') or os.path.expanduser('~/.cache')
+  )
+
+
 def cache_folder(name: str) -> str:
   """Returns a writable folder that outlives the run, if there is one."""
-  roots = (
-    os.environ.get('MUJOCO_PARITY_CACHE'),
-    os.path.expanduser('~/.cache/mujoco-parity'),
-  )
+  roots = (given_cache(), os.path.expanduser('~/.cache/mujoco-parity'))
   for root in filter(None, roots):
-    folder = os.path.join(root, name)
-    with contextlib.suppress(OSError):
-      os.makedirs(folder, exist_ok=True)
-      if os.access(folder, os.W_OK):
-        return folder
+    if _usable(folder := os.path.join(root, name)):
+      return folder
   return tempfile.mkdtemp(prefix=f'mujoco-parity-{name}-')
+
+
+def _usable(folder: str) -> bool:
+  with contextlib.suppress(OSError):
+    os.makedirs(folder, exist_ok=True)
+  return os.access(folder, os.W_OK)

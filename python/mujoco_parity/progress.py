@@ -4,43 +4,89 @@ from collections.abc import Iterator
 import contextlib
 import dataclasses
 import logging
+import os
 import threading
 import time
+from typing import TextIO
+
+from mujoco_parity import errors
 
 LOGGER = logging.getLogger('mujoco_parity')
 
-_FIRST_SECONDS = 3.0
-_REPEAT_SECONDS = 15.0
+# seconds before a task's first report, and between its later ones
+_LOG_PACE = (3.0, 15.0)
+_TERMINAL_PACE = (1.0, 0.2)
+_BAR_WIDTH = 20
+_ERASE = '\r\x1b[K'
 
 
 @dataclasses.dataclass
 class Task:
-  """What is going on; the owner may change `text` as it advances."""
+  """What is going on; the owner may change it as it advances."""
 
   text: str
+  total: int = 0  # parts, if they are counted
+  unit: str = ''  # what the parts are
+  done: int = 0
+
+  def __str__(self) -> str:
+    count = f': {self.done} of {self.total} {self.unit}'
+    return self.text + count * bool(self.total)
+
+
+class Terminal(logging.StreamHandler[TextIO]):
+  """Keeps the running task on one line, with a bar if its parts are counted."""
+
+  def emit(self, record: logging.LogRecord) -> None:
+    line = errors.printable(record.getMessage())
+    with contextlib.suppress(OSError):
+      if (shown := getattr(record, 'task', None)) is None:
+        line = f'... {line}\n'
+      else:
+        columns = os.get_terminal_size(self.stream.fileno()).columns or 80
+        line = f'{_bar(shown)} {line}'[: columns - 1]
+      self.stream.write(_ERASE + line)
+      self.stream.flush()
+
+  def erase(self) -> None:
+    with contextlib.suppress(OSError):
+      self.stream.write(_ERASE)
+      self.stream.flush()
+
+
+def _bar(shown: Task) -> str:
+  if not shown.total:
+    return '...'
+  return f'[{"#" * (_BAR_WIDTH * shown.done // shown.total):<{_BAR_WIDTH}}]'
 
 
 _running: list[Task] = []
 
 
 @contextlib.contextmanager
-def task(text: str) -> Iterator[Task]:
+def task(text: str, total: int = 0, unit: str = '') -> Iterator[Task]:
   """Logs the innermost running task, at INFO, while the block takes long."""
-  current = Task(text)
+  current = Task(text, total, unit)
   done = threading.Event()
   start = time.monotonic()
+  terminals = [each for each in LOGGER.handlers if isinstance(each, Terminal)]
 
   def report() -> None:
-    wait = _FIRST_SECONDS
+    wait, later = _TERMINAL_PACE if terminals else _LOG_PACE
     while not done.wait(wait):
-      if _running[-1:] == [current]:
-        LOGGER.info('%s (%.0f s)', current.text, time.monotonic() - start)
-      wait = _REPEAT_SECONDS
+      if _running and _running[-1] is current:
+        seconds = time.monotonic() - start
+        LOGGER.info('%s (%.0f s)', current, seconds, extra={'task': current})
+      wait = later
 
   _running.append(current)
-  threading.Thread(target=report, daemon=True).start()
+  reporter = threading.Thread(target=report, daemon=True)
+  reporter.start()
   try:
     yield current
   finally:
     done.set()
-    _running.remove(current)
+    reporter.join()
+    _running[:] = [each for each in _running if each is not current]
+    for terminal in () if _running else terminals:
+      terminal.erase()

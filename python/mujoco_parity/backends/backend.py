@@ -156,6 +156,9 @@ class Backend(abc.ABC):
     """Returns the Python that sets one of EXTRA, where its model is `m`."""
     return f'# give {cls.TRAITS.title} the option {name}={text}'
 
+  def silence(self) -> None:  # noqa: B027
+    """Keeps the runs that start later from printing, which would be timed."""
+
   @abc.abstractmethod
   def evaluate(self, states: states_lib.States, step: bool) -> Record:
     """Runs the forward pass, and one step if asked, from each state."""

@@ -131,10 +131,9 @@ def describe() -> dict[str, str]:
       'native float32 where its float64 build agrees with the reference, '
       'else emulated'
     )
-  compiled = evaluator.host() is not None
-  lines['reference'] = (
-    'batched in C++' if compiled else 'through the Python bindings'
-  )
+  lines['reference'] = 'batched in C++'
+  if isinstance(why := evaluator.host_or_why_not(), str):
+    lines['reference'] = f'through the Python bindings, which is slower: {why}'
   for name in table.ROWS:
     try:
       devices = find(name).devices()

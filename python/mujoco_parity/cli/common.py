@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 import logging
+import os
+import sys
 from typing import Any, TYPE_CHECKING
 
 from absl import flags
@@ -154,7 +156,8 @@ def finish(
 
 
 def show_progress() -> None:
-  handler = logging.StreamHandler()
+  redraws = sys.stderr.isatty() and os.environ.get('TERM') != 'dumb'
+  handler = progress.Terminal() if redraws else logging.StreamHandler()
   handler.setFormatter(logging.Formatter('... %(message)s'))
   progress.LOGGER.addHandler(handler)
   progress.LOGGER.setLevel(logging.INFO)

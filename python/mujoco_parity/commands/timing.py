@@ -42,6 +42,7 @@ def measure(
     for index, engine in enumerate(engines):
       began = time.perf_counter()
       try:
+        engine.silence()
         run = engine.start(states)
         run.step()
       except errors.InconclusiveError as error:

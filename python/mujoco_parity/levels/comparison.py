@@ -147,17 +147,17 @@ class Comparison:
     judge, parts = self.judge(states, step), []
     chunk, share = self._sizes()
     name = self.setup.backend
-    with progress.task(f'compiling {name} for this model, once') as task:
+    with progress.task(f'running {name}', len(states), 'states') as task:
       for rows in threads.slices(len(states), chunk):
         some = states.take(rows)
         record = self.evaluate(some, step)
-        task.text = f'judging {name}: {rows.start} of {len(states)} states done'
         exact = None
         if self._in_float64:
           exact = self._in_float64.evaluate(some, step)
         size = min(share, -(-len(some) // threads.python_count()))
         work = functools.partial(self._judge, judge, record, exact)
         parts += threads.run(work, threads.slices(len(some), size))
+        task.done = rows.stop
     return Ledger.join(parts)
 
   def findings(self, ledger: Ledger) -> list[results.Finding]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from mujoco_parity.core import batch
 from mujoco_parity.core import worlds as worlds_lib
+from mujoco_parity.reference import building
 from mujoco_parity.reference import python_evaluator
 from mujoco_parity.reference.python_evaluator import CALL
 from mujoco_parity.reference.python_evaluator import GET
@@ -129,11 +130,25 @@ def _bare(name: str) -> str:
   return name.rpartition('.')[2]
 
 
+@functools.cache
+def _compiled_here() -> ModuleType | str:
+  try:
+    return building.extension()
+  except building.BuildError as error:
+    return str(error)
+
+
+def host_or_why_not() -> ModuleType | str:
+  """Returns the C++ build over the installed MuJoCo, or why there is none."""
+  for core in filter(None, map(extension, ('host', 'host_mjlab'))):
+    if core.header_version == mujoco.mj_version():
+      return core
+  return _compiled_here()
+
+
 def host() -> ModuleType | None:
-  """Returns the C++ build over the installed MuJoCo, if there is one."""
-  builds = filter(None, map(extension, ('host', 'host_mjlab')))
-  version = mujoco.mj_version()
-  return next((each for each in builds if each.header_version == version), None)
+  core = host_or_why_not()
+  return None if isinstance(core, str) else core
 
 
 def installed(mjm: mujoco.MjModel) -> Engine:

@@ -1,7 +1,8 @@
 """cc/evaluator.h over the Python bindings, for any installed MuJoCo.
 
 It is several times slower, and serves where no C++ build fits the installed
-version. cc/fields.h and cc/constraints.h describe the fields.
+version and none can be compiled. cc/fields.h and cc/constraints.h describe the
+fields.
 """
 
 from collections.abc import Callable, Sequence

@@ -19,7 +19,7 @@ def _gaps(
   value: np.ndarray, reference: np.ndarray | None, width: int, bad: float
 ) -> np.ndarray:
   """See cc/gaps.h."""
-  if core := evaluator.extension('f64'):
+  if core := evaluator.extension('f64') or evaluator.host():
     return core.gaps(value, reference, width, bad)
   result = np.abs(value if reference is None else value - reference)
   if not np.isfinite(result.sum()):
@@ -54,7 +54,7 @@ def nudged(
   rows: list[int],
 ) -> np.ndarray:
   """Returns some rows of values + pattern * sizes; None is sizes of 1."""
-  if core := evaluator.extension('f64'):
+  if core := evaluator.extension('f64') or evaluator.host():
     return core.nudged(values, sizes, pattern, rows)
   flat = values[rows].reshape(len(rows), len(pattern))
   return flat + pattern * (

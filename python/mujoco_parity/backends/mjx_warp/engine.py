@@ -183,7 +183,7 @@ class _Run(backend.Run):
 
   def __init__(self, owner: Backend, states: States) -> None:
     self._owner = owner
-    self._announced = 0
+    self._printed = ''
     with owner._running():
       self._d = owner._load(states, {})
       self._varied = jax.device_put(owner._varied(states))
@@ -200,7 +200,7 @@ class _Run(backend.Run):
       for _ in range(count):
         self._d = _advance(self._owner._m, self._varied, self._d, True)
       jax.block_until_ready(self._d)
-    self._announced = room.announced(printed.getvalue())
+    self._printed = printed.getvalue()
 
   def _arrays(self, names: tuple[str, ...]) -> batch.Batch:
     d = self._d
@@ -210,7 +210,8 @@ class _Run(backend.Run):
     }
 
   def read(self) -> batch.Batch:
-    overflow = self._owner._room.overflow(view.of(self._d)) | self._announced
+    overflow = self._owner._room.overflow(view.of(self._d))
+    overflow |= room.announced(self._printed, overflow)
     return self._arrays((*states_lib.EVOLVING, 'nefc')) | {'overflow': overflow}
 
   def sensed(self) -> batch.Batch:

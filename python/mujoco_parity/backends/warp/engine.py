@@ -19,6 +19,7 @@ from mujoco_parity.backends import console
 from mujoco_parity.backends import poison
 from mujoco_parity.backends.warp import colliders as warp_colliders
 from mujoco_parity.backends.warp import data as warp_data
+from mujoco_parity.backends.warp import kernels
 from mujoco_parity.backends.warp import room
 from mujoco_parity.backends.warp import runtime
 from mujoco_parity.backends.warp import worlds as warp_worlds
@@ -118,12 +119,15 @@ class Backend(backend.Backend):
     if theirs and theirs.mjm is self.mjm:
       return warp_worlds.shallow_copy(theirs.model)
     m = mjw.put_model(self.mjm)
-    if hasattr(m.opt, 'warn_overflow'):
-      m.opt.warn_overflow = 0
     for name, value in vars(theirs.model.opt).items() if theirs else ():
       if not (hasattr(self.mjm.opt, name) or isinstance(value, wp.array)):
         setattr(m.opt, name, value)
     return m
+
+  def silence(self) -> None:
+    # not by default: it is compiled into the kernels that training has cached
+    if hasattr(self._m.opt, 'warn_overflow'):
+      self._m.opt.warn_overflow = 0
 
   def _set_option(self, name: str, text: str) -> None:
     current = getattr(self._m.opt, name)
@@ -174,6 +178,17 @@ class Backend(backend.Backend):
       )
     return d
 
+  def _call(
+    self, function: Callable[..., None], m: mjw.Model, d: mjw.Data
+  ) -> None:
+    """Calls a function of MJWarp, and compiles what it lacks on all cores."""
+
+    def rehearsal() -> None:
+      function(warp_worlds.shallow_copy(m), self._new_data(d.nworld))
+
+    with kernels.side_by_side(rehearsal, self.TRAITS.title):
+      function(m, d)
+
   def _until_it_fits(self, run: Callable[[], backend.Output]) -> backend.Output:
     return self._room.until_it_fits(run, self._running)
 
@@ -203,7 +218,7 @@ class Backend(backend.Backend):
           array.fill_(np.nan)
         elif mask.any():
           warp_data.assign(array, np.where(mask, np.nan, warp_data.host(array)))
-      (mjw.step if together else mjw.forward)(m, d)
+      self._call(mjw.step if together else mjw.forward, m, d)
       return {
         name: warp_data.host(getattr(d, name)) for name in self._outputs
       }, d
@@ -213,7 +228,7 @@ class Backend(backend.Backend):
     overflow = self._room.overflow(d)
     if step and not together:
       d = self._load(states)
-      mjw.step(m, d)
+      self._call(mjw.step, m, d)
       overflow |= self._room.overflow(d)
     for name in states.only(batch.STEPPED) if step else ():
       record.arrays[f'step.{name}'] = warp_data.host(getattr(d, name))
@@ -234,8 +249,8 @@ class Backend(backend.Backend):
     """Returns what steps `d`: on CUDA, the replay of a captured graph."""
     m = warp_worlds.batched(self._m, states.worlds)
     if not self._device.is_cuda:
-      return lambda: mjw.step(m, d)
-    mjw.step(m, self._load(states))  # loads the kernels
+      return lambda: self._call(mjw.step, m, d)
+    self._call(mjw.step, m, self._load(states))  # loads the kernels
     with wp.ScopedCapture() as capture:
       mjw.step(m, d)
     capture.graph.model = m  # it reads these arrays, so they must outlive it
@@ -285,7 +300,7 @@ class _Run(backend.Run):
   def __init__(self, owner: Backend, states: states_lib.States) -> None:
     self._owner = owner
     self._names = [*states.only(states_lib.EVOLVING), 'nefc']
-    self._announced = 0
+    self._printed = ''
     with owner._running():
       self._d = owner._load(states)
       self._step = owner._stepper(states, self._d)
@@ -298,14 +313,15 @@ class _Run(backend.Run):
       for _ in range(count):
         self._step()
       wp.synchronize_device()
-    self._announced = room.announced(printed.getvalue())
+    self._printed = printed.getvalue()
 
   def read(self) -> batch.Batch:
     d = self._d
     result = {
       n: warp_data.host(getattr(d, n)) for n in self._names if hasattr(d, n)
     }
-    overflow = self._owner._room.overflow(d) | self._announced
+    overflow = self._owner._room.overflow(d)
+    overflow |= room.announced(self._printed, overflow)
     return {**result, 'overflow': overflow}
 
   def field(self, name: str) -> np.ndarray | None:

@@ -62,7 +62,7 @@ class Room:
       with running() as printed:
         result = run()
       assert result.overflow is not None
-      result.overflow[:] |= announced(printed.getvalue())
+      result.overflow[:] |= announced(printed.getvalue(), result.overflow)
       bits = int(np.bitwise_or.reduce(result.overflow, axis=None))
       if bits & Overflow.CONTACTS and not self._options.nconmax:
         self.nconmax *= 2
@@ -86,9 +86,10 @@ class Room:
     return bits
 
 
-def announced(printed: str) -> int:
-  """Returns the bits of Overflow that MJWarp has printed a message for."""
-  return sum({int(bit) for _, text, bit in _OVERFLOWS if text in printed})
+def announced(printed: str, located: np.ndarray) -> int:
+  """Returns the bits of Overflow that a message tells, and no world's flags."""
+  told = sum({int(bit) for _, text, bit in _OVERFLOWS if text in printed})
+  return told & ~int(np.bitwise_or.reduce(located, axis=None))
 
 
 def reported(package: Any, flags: np.ndarray) -> np.ndarray:

@@ -17,7 +17,9 @@ from mujoco_parity.backends import console
 @functools.cache
 def initialize() -> None:
   wp.config.log_level = max(wp.config.log_level, wp.LOG_ERROR)
-  if not (wp.config.kernel_cache_dir or os.environ.get('WARP_CACHE_PATH')):
+  given = wp.config.kernel_cache_dir or os.environ.get('WARP_CACHE_PATH')
+  # Warp's own folder, where there can be one, has what training has compiled
+  if not given and (files.given_cache() or not files.has_user_cache()):
     wp.config.kernel_cache_dir = files.cache_folder('warp')
   with console.captured(descriptor=2):  # it warns where there is no driver
     wp.init()

@@ -1,0 +1,160 @@
+"""Compiles the kernels of a call side by side.
+
+Warp compiles a module when it first launches a kernel of it, so a step compiles
+its modules one after another, on one core. Here, the first launch of a new
+module sets off a rehearsal: the same call on spare data, in which nothing is
+launched and every branch is taken. That lists the modules, and threads compile
+them. A module that the rehearsal misses is compiled at its launch, as ever.
+"""
+
+from collections.abc import Callable, Iterator
+import concurrent.futures
+import contextlib
+import threading
+from typing import Any, NamedTuple
+
+import warp as wp
+
+from mujoco_parity import progress
+from mujoco_parity.core import threads
+
+# Before it had this lock, Warp could not generate code on two threads at once.
+_THREAD_SAFE = hasattr(wp._src.context, '_codegen_lock')
+# They run without a module, and would read what no kernel has written.
+_BUILT_IN = ('array_scan', 'radix_sort_pairs', 'segmented_sort_pairs')
+_BLOCK_SIZE = 256  # in a rehearsal; the true best is known only once compiled
+
+
+class _Build(NamedTuple):
+  """What Warp compiles as one."""
+
+  module: wp.Module
+  device: str
+  block_dim: int
+
+  @classmethod
+  def of(
+    cls, module: wp.Module, device: Any, block_dim: int | None
+  ) -> '_Build':
+    block_dim = block_dim or module.options['block_dim']
+    return cls(module, wp.get_device(device).alias, block_dim)
+
+  def load(self) -> None:
+    try:
+      self.module.load(self.device, self.block_dim)
+    except Exception:
+      # Forget it. If the real call needs this module, it fails in its place.
+      self.module.mark_modified()
+
+
+_tried: set[_Build] = set()
+
+
+@contextlib.contextmanager
+def _replaced(owner: Any, name: str, new: Callable[..., Any]) -> Iterator[None]:
+  """Replaces a function for this thread; the user's others may be training."""
+  old, thread = getattr(owner, name), threading.get_ident()
+
+  def either(*args: Any, **kwargs: Any) -> Any:
+    return (new if threading.get_ident() == thread else old)(*args, **kwargs)
+
+  setattr(owner, name, either)
+  try:
+    yield
+  finally:
+    setattr(owner, name, old)
+
+
+def _both_branches(
+  condition: wp.array,
+  on_true: Callable[..., Any] | None = None,
+  on_false: Callable[..., Any] | None = None,
+  stream: Any = None,
+  **kwargs: Any,
+) -> None:
+  for branch in filter(None, (on_true, on_false)):
+    branch(**kwargs)
+
+
+def _one_round(
+  condition: wp.array,
+  while_body: Callable[..., Any],
+  stream: Any = None,
+  **kwargs: Any,
+) -> None:
+  while_body(**kwargs)
+
+
+def _needed(rehearsal: Callable[[], object]) -> list[_Build]:
+  """Returns the builds that a call asks for, in order, and launches none."""
+  builds = []
+
+  def note(
+    module: wp.Module, device: Any, block_dim: int | None = None
+  ) -> None:
+    # Warp skips the launch if no executable is returned
+    builds.append(_Build.of(module, device, block_dim))
+
+  def suggest(kernel: wp.Kernel, device: Any = None) -> tuple[int, int]:
+    device = wp.get_device(device)
+    if not device.is_cuda:
+      return 1, 1
+    note(kernel.module, device)
+    return _BLOCK_SIZE, device.sm_count
+
+  with contextlib.ExitStack() as stack:
+    for replacement in (
+      (wp.Module, 'load', note),
+      (wp, 'get_suggested_block_size', suggest),
+      (wp, 'capture_if', _both_branches),
+      (wp, 'capture_while', _one_round),
+      *((wp.utils, name, lambda *_, **__: None) for name in _BUILT_IN),
+    ):
+      stack.enter_context(_replaced(*replacement))
+    # the real call raises what is wrong with it
+    with contextlib.suppress(Exception):
+      rehearsal()
+  return list(dict.fromkeys(builds))
+
+
+def _load_all(builds: list[_Build], title: str) -> None:
+  pool = concurrent.futures.ThreadPoolExecutor(threads.count())
+  with progress.task(f'compiling {title}', len(builds), 'kernels') as task:
+    try:
+      futures = [pool.submit(build.load) for build in builds]
+      for _ in concurrent.futures.as_completed(futures):
+        task.done += 1
+    finally:
+      pool.shutdown(wait=False, cancel_futures=True)
+
+
+@contextlib.contextmanager
+def side_by_side(rehearsal: Callable[[], object], title: str) -> Iterator[None]:
+  """Compiles all of a call's modules as soon as the block needs a new one.
+
+  Args:
+    rehearsal: makes the block's call on data that is then thrown away.
+    title: what the progress bar calls the engine.
+
+  Yields:
+    Nothing.
+  """
+  load, rehearsed = wp.Module.load, False
+
+  def watch(
+    module: wp.Module, device: Any, block_dim: int | None = None
+  ) -> Any:
+    nonlocal rehearsed
+    build = _Build.of(module, device, block_dim)
+    if not (rehearsed or build in _tried):
+      rehearsed = True
+      new = [each for each in _needed(rehearsal) if each not in _tried]
+      _tried.update(new)
+      _load_all(new, title)
+    _tried.add(build)
+    return load(module, device, block_dim)
+
+  with contextlib.ExitStack() as stack:
+    if _THREAD_SAFE:
+      stack.enter_context(_replaced(wp.Module, 'load', watch))
+    yield

@@ -1,0 +1,15 @@
+"""Adds cc/ to the package; reference/building.py compiles it at first use."""
+
+import setuptools
+
+_SOURCE = 'mujoco_parity._source.cc'
+
+setuptools.setup(
+  packages=[*setuptools.find_packages('python'), _SOURCE],
+  package_dir={'': 'python', _SOURCE: 'cc'},
+  package_data={
+    '': ['*.css', '*.html', '*.js', '*.tmpl', 'py.typed'],
+    _SOURCE: ['*.cc', '*.h'],
+  },
+  exclude_package_data={_SOURCE: ['*test*']},
+)
