@@ -21,6 +21,7 @@ from mujoco_parity.backends.warp import runtime
 from mujoco_parity.commands.check import checking
 from mujoco_parity.core import states
 from mujoco_parity.core import threads
+from mujoco_parity.inputs import models
 from mujoco_parity.levels import comparison
 from mujoco_parity.levels import verdict
 from mujoco_parity.reference import evaluator
@@ -29,35 +30,22 @@ from mujoco_parity.sampling import seeded
 
 @dataclasses.dataclass(frozen=True)
 class Cost:
-  first: float  # seconds of the first run, which compiles or loads the kernels
   total: float
   floor: float  # the engine calls within `total`
-  memory: int  # bytes of the process's peak, over that after the imports
 
 
-def _packaged(package: str, path: str) -> str:
+def packaged(package: str, path: str) -> str:
   spec = importlib.util.find_spec(package)
   assert spec and spec.submodule_search_locations
   return str(pathlib.Path(spec.submodule_search_locations[0], path))
 
 
-def robots() -> list[tuple[str, str, int]]:
-  """Returns names, paths, and by how much to divide the number of states."""
-  humanoid = _packaged('mujoco_warp', 'test_data/humanoid/humanoid.xml')
-  hand = _packaged('mujoco', 'mjx/test_data/shadow_hand/scene_right.xml')
-  return [('humanoid', humanoid, 1), ('hand', hand, 1)]
+def humanoid() -> str:
+  return packaged('mujoco_warp', 'test_data/humanoid/humanoid.xml')
 
 
-def scaling_cases() -> list[tuple[str, str, int]]:
-  """Returns names, paths and numbers of states."""
-  crowd = 'mjx/test_data/humanoid/{:02}_humanoids.xml'
-  return [
-    *(('humanoid', robots()[0][1], count) for count in (10_000, 100_000)),
-    *(
-      (f'{n} humanoids', _packaged('mujoco', crowd.format(n)), 1024)
-      for n in (1, 10)
-    ),
-  ]
+def hand() -> str:
+  return packaged('mujoco', 'mjx/test_data/shadow_hand/scene_right.xml')
 
 
 def machine(device: str | None) -> str:
@@ -72,6 +60,11 @@ def _peak_memory() -> int:
 
 
 _IMPORTS = _peak_memory()
+
+
+def memory() -> int:
+  """Returns the bytes of the process's peak, over that after the imports."""
+  return _peak_memory() - _IMPORTS
 
 
 @contextlib.contextmanager
@@ -89,18 +82,21 @@ def _engine_time(spent: list[float]) -> Iterator[None]:
     return run
 
   def on_cpu(call: Callable[..., Any]) -> Any:
-    def run(engine: Any, program: Any, count: int, used: int) -> Any:
+    def run(
+      engine: Any, program: Any, count: int, used: int, edits: Any
+    ) -> Any:
       # this thread does one of `used` equal parts; waiting for the GIL is not
       # in its time, and so counts against us
       start = time.thread_time()
-      result = call(engine, program, count, used)
+      result = call(engine, program, count, used, edits)
       spent.append((time.thread_time() - start) * used / threads.count())
       return result
 
     return run
 
   with contextlib.ExitStack() as stack:
-    for build in filter(None, map(evaluator.extension, ('host', 'f32', 'f64'))):
+    builds = (evaluator.host(), *map(evaluator.extension, ('f32', 'f64')))
+    for build in filter(None, builds):
       run = on_cpu(build.Evaluator.run)
       stack.enter_context(mock.patch.object(build.Evaluator, 'run', run))
     for name in ('put_model', 'make_data', 'step'):
@@ -109,7 +105,9 @@ def _engine_time(spent: list[float]) -> Iterator[None]:
     yield
 
 
-def ours(path: str, count: int, device: str | None, rounds: int) -> Cost:
+def ours(
+  model: models.Source, count: int, device: str | None, rounds: int
+) -> Cost:
   """Times making the states and judging them.
 
   The recipe finds no causes, so the experiments that do are left out.
@@ -117,25 +115,24 @@ def ours(path: str, count: int, device: str | None, rounds: int) -> Cost:
 
   def run(steps: int) -> tuple[float, float]:
     request = checking.Request(levels=(1, 2), steps=steps, device=device)
-    job = checking.Job(path, request)
+    job = checking.Job(model, request)
     spent: list[float] = []
     with _engine_time(spent):
       start = time.perf_counter()
       sample = job.sample()
       judge = comparison.Comparison(job.setup('warp', sample.states))
-      verdict.run(judge, sample, request.levels, path)
+      verdict.run(judge, sample, request.levels, job.label)
       return time.perf_counter() - start, sum(spent)
 
-  first = run(min(count, 10_000))[0]
+  run(min(count, 10_000))  # compiles or loads the kernels
   totals, floors = zip(*(run(count) for _ in range(rounds)), strict=True)
-  total, floor = statistics.median(totals), statistics.median(floors)
-  return Cost(first, total, floor, _peak_memory() - _IMPORTS)
+  return Cost(statistics.median(totals), statistics.median(floors))
 
 
 def recipe(path: str, count: int, device: str | None) -> float:
   """Returns the recipe's seconds a state, run from MuJoCo's own document."""
   text = pathlib.Path(
-    _packaged('mujoco', 'doc/skills/parity/SKILL.md')
+    packaged('mujoco', 'doc/skills/parity/SKILL.md')
   ).read_text()
   functions: dict[str, Any] = {}
   for block in re.findall(r'```python\n(.*?)```', text, re.DOTALL):

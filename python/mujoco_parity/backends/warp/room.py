@@ -25,6 +25,7 @@ _OVERFLOWS = (
   ('TACTILE', 'tactile overflow', Overflow.OTHER),
 )
 _MOST_DOUBLINGS = 6
+_USUAL_ROWS = 64  # what make_data gives a model without terrain or flexes
 
 
 def large_batch(device: Any) -> int:
@@ -49,7 +50,11 @@ class Room:
     self._options = options
     self._package = package
     self.nconmax = _capacity(options.nconmax, options.peak.contacts, 16)
-    self.njmax = _capacity(options.njmax, options.peak.rows, 64)
+    self.njmax = _capacity(options.njmax, options.peak.rows, _USUAL_ROWS)
+    # A run that can be repeated needs no rows to spare, and a plain step has
+    # compiled the kernels of the usual size already.
+    fits = options.peak.rows <= _USUAL_ROWS and not options.njmax
+    self._rows_to_try = _USUAL_ROWS if fits else self.njmax
     self.their_data = options.simulation and options.simulation.data
 
   def until_it_fits(
@@ -59,15 +64,20 @@ class Room:
   ) -> backend.Output:
     """Repeats a run, within a context that yields what the engine prints."""
     for _ in range(_MOST_DOUBLINGS):
-      with running() as printed:
-        result = run()
+      spare, self.njmax = self.njmax, self._rows_to_try
+      try:
+        with running() as printed:
+          result = run()
+      finally:
+        self.njmax = spare
       assert result.overflow is not None
       result.overflow[:] |= announced(printed.getvalue(), result.overflow)
       bits = int(np.bitwise_or.reduce(result.overflow, axis=None))
       if bits & Overflow.CONTACTS and not self._options.nconmax:
         self.nconmax *= 2
       elif bits & Overflow.ROWS and not self._options.njmax:
-        self.njmax *= 2
+        self._rows_to_try *= 2
+        self.njmax = max(self.njmax, self._rows_to_try)
       else:
         break
     return result
