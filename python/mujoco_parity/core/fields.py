@@ -343,7 +343,7 @@ def _is_called(mjm: mujoco.MjModel, call: str) -> bool:
   names = _ON_DEMAND[call].split()
   types = [int(getattr(mujoco.mjtSensor, f'mjSENS_{name}')) for name in names]
   enabled = not mjm.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_SENSOR
-  return enabled and bool(np.isin(mjm.sensor_type, types).any())
+  return enabled and not {*types}.isdisjoint(mjm.sensor_type.tolist())
 
 
 def forward_arrays(mjm: mujoco.MjModel) -> dict[str, str]:

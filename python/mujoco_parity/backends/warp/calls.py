@@ -100,7 +100,8 @@ class Calls(calls.Calls):
     return found
 
   def capacities(self, states: States) -> dict[str, calls.Capacity]:
-    d = self.start(states).d
+    with self.engine._room.without_spare_rows():  # it counts those past the end
+      d = self.start(states).d
     with self.engine._running():
       plain = mjw.make_data(self.engine.mjm)
       mjw.forward(self.engine._m, d)

@@ -1,6 +1,6 @@
 """MJWarp's room for contacts and rows: how much, and when it is full."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 import contextlib
 from typing import Any
 
@@ -57,6 +57,14 @@ class Room:
     self._rows_to_try = _USUAL_ROWS if fits else self.njmax
     self.their_data = options.simulation and options.simulation.data
 
+  @contextlib.contextmanager
+  def without_spare_rows(self) -> Iterator[None]:
+    spare, self.njmax = self.njmax, self._rows_to_try
+    try:
+      yield
+    finally:
+      self.njmax = spare
+
   def until_it_fits(
     self,
     run: Callable[[], backend.Output],
@@ -64,12 +72,8 @@ class Room:
   ) -> backend.Output:
     """Repeats a run, within a context that yields what the engine prints."""
     for _ in range(_MOST_DOUBLINGS):
-      spare, self.njmax = self.njmax, self._rows_to_try
-      try:
-        with running() as printed:
-          result = run()
-      finally:
-        self.njmax = spare
+      with self.without_spare_rows(), running() as printed:
+        result = run()
       assert result.overflow is not None
       result.overflow[:] |= announced(printed.getvalue(), result.overflow)
       bits = int(np.bitwise_or.reduce(result.overflow, axis=None))
