@@ -109,6 +109,9 @@ class CauseTest(fixture.TestCase):
     self.assert_verdict(result, 'match')
     self.assertEqual(result.findings[0].cause.id, 'warm_start')
     self.assertEqual(result.findings[0].accepted, 'known')
+    # the stage where it acts leads, and not a sensor that reads the result
+    first = next(line for line in fixture.lines(result) if '(accepted)' in line)
+    self.assertStartsWith(first, '  solver: ')
 
   @parameterized.parameters(
     ({'cause': 'cone'}, 'cone did not show'),
@@ -122,7 +125,7 @@ class CauseTest(fixture.TestCase):
     self.assertIn(note, '\n'.join(result.notes))
 
   def test_a_smaller_fault_in_one_of_the_same_states_fails(self):
-    (known,) = _check(_cold_start()).findings
+    known = _check(_cold_start()).findings[0]
     state = known._judged['qvel'][known._failing[len(known._failing) // 2 + 1]]
 
     def plant(record):
@@ -131,8 +134,10 @@ class CauseTest(fixture.TestCase):
 
     result = _check(_cold_start(plant), accept=self._file())
     left = [each for each in result.findings if each.accepted is None]
+    # the accelerometer was read before the fault changed qacc
     self.assertEqual(
-      {(f.stage, f.failing_states) for f in left}, {('solver', 1)}
+      {(f.stage, f.failing_states) for f in left},
+      {('solver', 1), ('sensors', 1)},
     )
 
   def test_a_cause_that_names_no_mechanism_accepts_nothing(self):

@@ -15,7 +15,11 @@ def groups(findings: Sequence[results.Finding]) -> list[list[results.Finding]]:
     cause = finding.cause and (finding.cause.id, finding.cause.remedy)
     key = cause or index, finding.accepted is None
     grouped.setdefault(key, []).append(finding)
-  return list(grouped.values())
+  # a cause acts in the first of its stages
+  return [
+    sorted(group, key=lambda finding: fields.STAGES.index(finding.stage))
+    for group in grouped.values()
+  ]
 
 
 def _rank(finding: results.Finding) -> tuple[bool, bool, float, float]:
