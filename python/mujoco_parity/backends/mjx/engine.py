@@ -1,6 +1,6 @@
 """MJX's JAX implementation, in float32 or float64."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 import contextlib
 import functools
 import logging
@@ -51,6 +51,33 @@ def _initialize() -> None:
     jax.config.update('jax_compilation_cache_dir', files.cache_folder('jax'))
 
 
+@functools.cache
+def _compiler_options(platform: str) -> dict[str, bool] | None:
+  """Returns those that keep XLA's CPU code from being far slower than need be.
+
+  With its fusion emitters, a step with cylinders runs 45 times as long.
+
+  Args:
+    platform: JAX's name for the kind of device.
+  """
+  options = {'xla_cpu_use_fusion_emitters': False}
+  if platform != 'cpu':
+    return None
+  try:
+    jax.jit(jnp.negative, compiler_options=options)(0)
+  except jax.errors.JaxRuntimeError:  # this version has no such option
+    return None
+  return options
+
+
+@functools.cache
+def _jitted(
+  function: Callable[..., Any], platform: str, *static: str
+) -> Callable[..., Any]:
+  options = _compiler_options(platform)
+  return jax.jit(function, static_argnames=static, compiler_options=options)
+
+
 def devices() -> dict[str, Any]:
   _initialize()
   found = {'cpu': jax.devices('cpu')[0]}
@@ -68,7 +95,6 @@ def load(d: mjx.Data, parts: Mapping[str, jax.Array]) -> mjx.Data:
   return d.tree_replace(changes)
 
 
-@functools.partial(jax.jit, static_argnames=('step', 'together'))
 def _evaluate(
   m: mjx.Model,
   fresh: mjx.Data,
@@ -100,14 +126,12 @@ def _step(m: mjx.Model, d: mjx.Data) -> mjx.Data:
   return jax.tree.map(lambda a, b: a.astype(b.dtype), mjx.step(m, d), d)
 
 
-@jax.jit
 def _step_worlds(
   m: mjx.Model, varied: Mapping[str, jax.Array], d: mjx.Data
 ) -> mjx.Data:
   return jax.vmap(lambda own, d: _step(m.tree_replace(own), d))(varied, d)
 
 
-@jax.jit
 def _scan(
   m: mjx.Model, d: mjx.Data, driving: Mapping[str, jax.Array]
 ) -> tuple[mjx.Data, dict[str, jax.Array]]:
@@ -189,6 +213,11 @@ class Backend(backend.Backend):
     ):
       yield
 
+  def _jitted(
+    self, function: Callable[..., Any], *static: str
+  ) -> Callable[..., Any]:
+    return _jitted(function, self._device.platform, *static)
+
   def _known(self, states: states_lib.States) -> states_lib.States:
     names = [name for name in states.parts if mjx_data.path(self._d, name)]
     return states_lib.States(states.only(names), states.worlds)
@@ -207,7 +236,7 @@ class Backend(backend.Backend):
       with self._running():
         forward, stepped = _joined(
           [
-            _evaluate(
+            self._jitted(_evaluate, 'step', 'together')(
               self._m,
               self._d,
               some.parts,
@@ -235,7 +264,7 @@ class Backend(backend.Backend):
       own = self._varied(states.take([0]))
       m = self._m.tree_replace({k: jnp.asarray(v[0]) for k, v in own.items()})
       for rows in padded(states, _STEPS):
-        d, part = _scan(m, d, rows.only(states_lib.DRIVING))
+        d, part = self._jitted(_scan)(m, d, rows.only(states_lib.DRIVING))
         parts.append(part)
       return Trajectory(_joined(parts, len(states)), np.zeros(len(states), int))
 
@@ -265,8 +294,9 @@ class _Run(backend.Run):
 
   def step(self, count: int = 1) -> None:
     with self._owner._running():
+      step = self._owner._jitted(_step_worlds)
       for _ in range(count):
-        self._d = _step_worlds(self._owner._m, self._varied, self._d)
+        self._d = step(self._owner._m, self._varied, self._d)
       jax.block_until_ready(self._d)
 
   def read(self) -> batch.Batch:
