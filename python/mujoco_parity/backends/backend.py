@@ -156,6 +156,18 @@ class Backend(abc.ABC):
     """Returns the Python that sets one of EXTRA, where its model is `m`."""
     return f'# give {cls.TRAITS.title} the option {name}={text}'
 
+  def affordable(self, states: states_lib.States, step: bool) -> int | None:
+    """Returns how many such states it can run in a minute or so, if limited.
+
+    It is counted and not timed, so that a check repeats on a busy machine.
+
+    Args:
+      states: those that it would be given.
+      step: whether it would integrate them too.
+    """
+    del states, step
+    return None
+
   def silence(self) -> None:  # noqa: B027
     """Keeps the runs that start later from printing, which would be timed."""
 

@@ -20,25 +20,25 @@ class Poison:
   """
 
   def __init__(self, columns: Mapping[str, np.ndarray]) -> None:
-    self._columns = dict(columns)
+    self.columns = dict(columns)
 
   def run(
     self, engine: Callable[[batch.Batch], tuple[batch.Batch, _Rest]]
   ) -> tuple[batch.Batch, _Rest]:
     """Returns engine(masks), where it fills the masked columns and runs."""
-    outputs, rest = engine(self._columns)
+    outputs, rest = engine(self.columns)
     unwritten = {
       name: np.isnan(outputs[name]) & mask
-      for name, mask in self._columns.items()
+      for name, mask in self.columns.items()
       if np.isnan(outputs[name].sum())
     }
     if not any(nan.any() for nan in unwritten.values()):
       return outputs, rest
 
-    clean, _ = engine({k: np.zeros_like(v) for k, v in self._columns.items()})
+    clean, _ = engine({k: np.zeros_like(v) for k, v in self.columns.items()})
     spared = False
     for name, nan in unwritten.items():
       zero = (nan & (clean[name] == 0)).any(axis=0)
-      self._columns[name] = self._columns[name] & ~zero
+      self.columns[name] = self.columns[name] & ~zero
       spared |= zero.any()
-    return engine(self._columns) if spared else (outputs, rest)
+    return engine(self.columns) if spared else (outputs, rest)

@@ -38,6 +38,7 @@ with console.captured():  # it prints if Warp is not installed
 # JAX compiles for each shape, so states and steps are padded to these
 _WORLDS = {'cpu': 16, 'gpu': 256}
 _STEPS = 32
+_CPU_OPERATIONS = 2.5e10  # as XLA counts them, about a minute's on one core
 _PRECISIONS = (
   None,
   *'default high highest bfloat16 tensorfloat32 float32'.split(),
@@ -225,30 +226,40 @@ class Backend(backend.Backend):
   def _varied(self, states: states_lib.States) -> dict[str, np.ndarray]:
     return mjx_worlds.varied(self.mjm, self._m, states.worlds)
 
+  def _arguments(
+    self, some: states_lib.States, masks: batch.Batch
+  ) -> tuple[Any, ...]:
+    """Returns those of `_evaluate`, for one batch of states."""
+    together = self._stepping and pipeline.step_keeps_forward(self.mjm)
+    data = self._d, some.parts, self._varied(some), masks
+    return self._m, *data, self._stepping, together
+
+  def affordable(self, states: states_lib.States, step: bool) -> int | None:
+    if self._device.platform != 'cpu':
+      return None
+    self._stepping |= step
+    some = next(padded(self._known(states), self._worlds))
+    with self._running():
+      # JAX keeps what it traces here for the call that follows
+      lowered = self._jitted(_evaluate, 'step', 'together').lower(
+        *self._arguments(some, self._poison.columns)
+      )
+    batches = _CPU_OPERATIONS // max(lowered.cost_analysis()['flops'], 1)
+    return self._worlds * max(int(batches), 1)
+
   def evaluate(self, states: states_lib.States, step: bool) -> Record:
     # a step holds the forward pass, and costs less than compiling that alone
     self._stepping |= step
-    stepping = self._stepping
-    together = stepping and pipeline.step_keeps_forward(self.mjm)
     known = self._known(states)
 
     def run(masks: batch.Batch) -> tuple[batch.Batch, Any]:
+      compiled = self._jitted(_evaluate, 'step', 'together')
       with self._running():
-        forward, stepped = _joined(
-          [
-            self._jitted(_evaluate, 'step', 'together')(
-              self._m,
-              self._d,
-              some.parts,
-              self._varied(some),
-              masks,
-              stepping,
-              together,
-            )
-            for some in padded(known, self._worlds)
-          ],
-          len(states),
-        )
+        parts = [
+          compiled(*self._arguments(some, masks))
+          for some in padded(known, self._worlds)
+        ]
+        forward, stepped = _joined(parts, len(states))
       return forward.arrays, (forward, stepped)
 
     _, (forward, stepped) = self._poison.run(run)

@@ -250,11 +250,33 @@ class Job:
     if path is not None:
       # a trace holds every state, even if only level 3 was asked for
       comparison.tape, wanted = tape, (1, *wanted)
-    result = self._diagnosed(comparison, sample, wanted)
+    fewer = self._fewer_states(comparison)
+    explain = self.request.explain and not fewer
+    result = self._diagnosed(comparison, fewer or sample, wanted, explain)
     if path is not None:
       with files.attempt(path, self.unwritten):
         tracing.save(path, tape, comparison, result)
     return result
+
+  def _fewer_states(
+    self, comparison: comparison_lib.Comparison
+  ) -> choosing.Sample | None:
+    """Returns a smaller sample, if ours is more than the backend can afford."""
+    request, engine = self.request, comparison.backend
+    if request.steps or not self.sample().scattered:  # the user chose them
+      return None
+    states = self.sample().states
+    with progress.task(f'tracing {comparison.setup.backend}'):
+      count = engine.affordable(states, max(request.levels) > 1)
+    if count is None or count >= len(states):
+      return None
+    note = (
+      f'{engine.TRAITS.title} is slow for this model on a CPU, so only {count} '
+      f'states were judged, and no cause was sought; --steps={len(states)} '
+      'asks for all of it'
+    )
+    fewer = choosing.default(self.mjm, self.reference, count, request.seed)
+    return dataclasses.replace(fewer, notes=(note,))
 
   def _check_trace(self, name: str) -> results.Result:
     request = self.request
@@ -271,7 +293,9 @@ class Job:
     engine = recorded_lib.Backend(self.mjm, setup.options, recorded)
     comparison = comparison_lib.Comparison(setup, engine)
     sample = choosing.Sample(states, min(len(recorded.rollout), count))
-    result = self._diagnosed(comparison, sample, request.levels)
+    result = self._diagnosed(
+      comparison, sample, request.levels, request.explain
+    )
     choosers = (request.states, request.ctrl, request.policy, request.keyframe)
     if any(each is not None for each in choosers):
       note = 'the states are those of the trace, not those asked for'
@@ -283,6 +307,7 @@ class Job:
     comparison: comparison_lib.Comparison,
     sample: choosing.Sample,
     levels: Sequence[int],
+    explain: bool,
   ) -> results.Result:
     request, own = self.request, comparison.setup.accepted
     result = diagnosis.run(
@@ -291,7 +316,7 @@ class Job:
       levels,
       self.label,
       request.max_effect,
-      request.explain,
+      explain,
     )
     if request.accept is not None and not (own.entries or own.causes):
       note = (
