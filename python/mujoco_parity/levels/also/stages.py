@@ -140,6 +140,7 @@ def _with_findings(
         finding,
         state=int(chosen[finding.state]),
         cause=trial.causes.get(finding.field),
+        needs=(finding.element,),
         _failing=chosen[finding._failing],
       )
       for finding in findings_lib.of(blame.settle(ledger, accepted), accepted)
