@@ -7,6 +7,7 @@ headers and the library in MuJoCo's own wheel.
 
 from collections.abc import Sequence
 import concurrent.futures
+import contextlib
 import hashlib
 import importlib
 import importlib.util
@@ -68,8 +69,14 @@ def _build(
 ) -> None:
   if not importlib.util.find_spec('pybind11'):
     raise BuildError('pybind11 is not installed')
-  pybind11 = importlib.import_module('pybind11')
-  folders = (*includes, pybind11.get_include(), sysconfig.get_path('include'))
+  python = sysconfig.get_path('include')
+  if not os.path.exists(os.path.join(python, 'Python.h')):
+    raise BuildError(f"Python's headers are not in {python}")
+  folders = (
+    *includes,
+    importlib.import_module('pybind11').get_include(),
+    python,
+  )
   options = [*_OPTIONS, '-fPIC', *(f'-I{folder}' for folder in folders)]
   options.append('-DMUJOCO_PARITY_VARIANT="installed"')
   text = f'compiling the reference for MuJoCo {mujoco.__version__}, once'
@@ -77,8 +84,11 @@ def _build(
     with (
       tempfile.TemporaryDirectory(dir=built.parent) as scratch,
       progress.task(text, len(units), 'files') as task,
-      concurrent.futures.ThreadPoolExecutor(threads.count()) as pool,
+      contextlib.ExitStack() as stack,
     ):
+      pool = concurrent.futures.ThreadPoolExecutor(threads.count())
+      # every run would wait for the other files again after a failure
+      stack.callback(pool.shutdown, cancel_futures=True)
       objects = [f'{scratch}/{unit.stem}.o' for unit in units]
       futures = [
         pool.submit(_compiler, *options, '-c', str(unit), '-o', target)
