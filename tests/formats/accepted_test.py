@@ -35,7 +35,8 @@ class AcceptedTest(parameterized.TestCase):
       'contact.friction',
     ),
     ('pos="0 0 -0.03"', 'pos="0 0 -0.0299"', 'geom_xpos'),
-    ('0.03" pos', '0.0301" pos', 'contact.dist'),
+    # the cause's experiment no longer mends this pair, so nothing is accepted
+    ('0.03" pos', '0.0301" pos', 'collision    DIFFERS'),
   )
   def test_a_draft_accepts_the_stack_and_not_a_fault_in_it(
     self, old, new, field
