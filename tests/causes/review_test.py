@@ -140,6 +140,28 @@ class CauseTest(fixture.TestCase):
       {('solver', 1), ('sensors', 1)},
     )
 
+  @parameterized.parameters((1, 'match'), (0.05, 'differs'))
+  def test_causes_in_one_state_share_its_effect(self, larger, verdict):
+    class Engine(_cold_start()):
+      TRAITS = Traits(always_warm_starts=True, full_precision={'exact': 'true'})
+
+      def __init__(self, mjm, options):
+        super().__init__(mjm, options)
+        self.device = 'a card'
+
+      def change_model(self, mjm):
+        if not self.options.extra:
+          mjm.dof_damping *= 1.001
+
+    entries = [
+      {'model': '*', 'backend': '*', 'max_share': 1, 'reason': 'known'}
+      | {'cause': cause, 'max_effect': effect}
+      for cause, effect in (('tf32', 0.001), ('warm_start', larger))
+    ]
+    path = self.folder / 'accepted.toml'
+    path.write_text(tomli_w.dumps({'version': 2, 'accept': entries}))
+    self.assert_verdict(_check(Engine, accept=path), verdict)
+
   def test_a_cause_that_names_no_mechanism_accepts_nothing(self):
     engine = _scaling('qfrc_bias', 1.01)
     engine.TRAITS = Traits(in_float64=cpu.NAME)

@@ -61,6 +61,14 @@ class Effects:
       sensors=_sensors(self._comparison.mjm, np.array(readings)),
     )
 
+  def by_state(self, finding: results.Finding) -> np.ndarray:
+    """Returns the effect in each failing state, or 0 if it has no largest."""
+    judged, failing = finding._judged, finding._failing
+    assert judged is not None and failing is not None
+    if self.add(finding).largest_effect is None:
+      return np.zeros(len(failing))
+    return np.array([self._known[judged, row][0] for row in failing.tolist()])
+
   def _measure(self, states: States) -> Iterator[tuple[float, np.ndarray]]:
     """Yields nothing for a backend that takes no step."""
     comparison = self._comparison

@@ -12,6 +12,7 @@ from mujoco_parity.causes.effects import Effects
 from mujoco_parity.causes.experiments import Experiments
 from mujoco_parity.core import results
 from mujoco_parity.core import threads
+from mujoco_parity.core.states import States
 from mujoco_parity.formats import accepted as accepted_lib
 from mujoco_parity.formats.accepted import Grant
 from mujoco_parity.levels import comparison as comparison_lib
@@ -39,30 +40,51 @@ class Review:
     self._causes: dict[str, results.Cause] = {}
     self._states: dict[str, set[int]] = {}  # by cause, of levels 1 and 2
     self._tried: dict[Hashable, set[int]] = {}
-    self._refusals: list[str] = []
+    self._asked: set[Hashable] = set()
+    # by finding: its states in which a cause is confirmed, but over its bounds
+    self._too_large: dict[Hashable, results.Finding] = {}
+    self._refusals: dict[Hashable, str] = {}
+    # by judged states and row: the max_effect of each cause accepted there
+    self._bounds: dict[tuple[States | None, int], dict[str, float]] = {}
     self.seen: dict[str, accepted_lib.CauseEntry] = {}
 
   def __call__(self, finding: results.Finding) -> Grant | None:
     """Returns the states in which a finding is accepted, if there are any."""
     if not finding._signature.finite or finding.stage == 'rollout':
       return None
+    assert finding._failing is not None
+    key = finding._judged, finding._signature, *finding._failing
+    if key not in self._asked:
+      self._asked.add(key)
+      if grant := self._by_effect(finding):
+        return grant
+      if part := self._with_cause(finding):
+        self._too_large[key] = part
+    # a cause that was accepted since may account for the rest of an effect
+    return self._by_cause(key) if key in self._too_large else None
+
+  def _by_effect(self, finding: results.Finding) -> Grant | None:
     if self._max_effect is not None:
       effect = self._effects.add(finding).largest_effect
       if effect is not None and effect < self._max_effect:
         reason = f'its effect is under the max_effect of {self._max_effect:g}'
         return Grant(finding, reason)
+    return None
+
+  def _with_cause(self, finding: results.Finding) -> results.Finding | None:
+    """Returns the finding in the states where an accepted cause is shown."""
     if not self._entries:
       return None
     with progress.task(f'looking for an accepted cause of {finding.field}'):
       with contextlib.closing(Experiments(self._comparison, finding)) as trial:
-        return self._by_cause(trial)
+        return self._confirmed(trial)
 
-  def _by_cause(self, trial: Experiments) -> Grant | None:
+  def _confirmed(self, trial: Experiments) -> results.Finding | None:
     finding = trial.finding
     assert finding._judged is not None and finding._failing is not None
     cause = self._cause(trial)
     # `algorithm`, say, names no mechanism that could be shown in each state
-    if not (cause and trial.confirmed and (entry := self._entry(cause))):
+    if not (cause and trial.confirmed and self._entry(cause)):
       return None
     # on a GPU, trying a state again and again would pass it by luck at last
     key = finding._judged, finding._signature, cause.id
@@ -77,11 +99,7 @@ class Review:
     ])  # fmt: skip
     if not gone.any():
       return None
-    part = dataclasses.replace(finding, cause=cause, _failing=failing[gone])
-    if not self._within_bounds(part, cause, entry):
-      return None
-    self._causes[cause.id] = cause
-    return Grant(part, entry.reason)
+    return dataclasses.replace(finding, cause=cause, _failing=failing[gone])
 
   def _cause(self, trial: Experiments) -> results.Cause | None:
     """Returns the cause; what an accepted one hid may come from that too."""
@@ -101,44 +119,52 @@ class Review:
   def _entry(self, cause: results.Cause) -> accepted_lib.CauseEntry | None:
     return next((each for each in self._entries if each.names(cause.id)), None)
 
-  def _within_bounds(
-    self,
-    finding: results.Finding,
-    cause: results.Cause,
-    entry: accepted_lib.CauseEntry,
-  ) -> bool:
-    """Whether the cause stays within its bounds; if so, counts the finding."""
-    assert finding._judged is not None and finding._failing is not None
+  def _by_cause(self, key: Hashable) -> Grant | None:
+    """Grants and counts a confirmed part, if its cause is within its bounds."""
+    finding = self._too_large[key]
+    cause, judged, failing = finding.cause, finding._judged, finding._failing
+    assert cause and judged is not None and failing is not None
+    entry = self._entry(cause)
+    assert entry
+    # An effect is that of the whole step, so the other causes that are accepted
+    # in a state add theirs. A finding in a sensor has none, and no bound.
+    effects = self._effects.by_state(finding)
+    bounds = [self._bounds.setdefault((judged, row), {}) for row in failing]
+    others = [sum(v for k, v in b.items() if k != cause.id) for b in bounds]
+    states, share = self._states.get(cause.id, set()), 0.0
+    if finding.share is not None:
+      states = states | {*failing.tolist()}
+      share = len(states) / len(judged)
+    for what, found, bound in (
+      ('an effect', (effects - others).max(), entry.max_effect),
+      ('a share of the states', share, entry.max_share),
+    ):
+      if not found <= bound:
+        self._refusals[key] = (
+          f'{cause.id} has {what} of {found:.3g}, over the accepted {bound:.3g}'
+        )
+        return None
+
+    del self._too_large[key]
+    self._refusals.pop(key, None)
+    self._causes[cause.id], self._states[cause.id] = cause, states
+    for each, effect in zip(bounds, effects, strict=True):
+      if effect:
+        each[cause.id] = entry.max_effect
     reason = f'{cause.evidence}. Remedy: {cause.remedy}'
     before = self.seen.get(cause.id) or dataclasses.replace(
       entry, cause=cause.id, max_effect=0, max_share=0, reason=reason
     )
-    # a finding in a sensor has no largest effect, and no bound on that
-    effect = self._effects.add(finding).largest_effect or 0
-    states, share = self._states.get(cause.id, set()), 0.0
-    if finding.share is not None:
-      states = states | {*finding._failing.tolist()}
-      share = len(states) / len(finding._judged)
-    for what, found, bound in (
-      ('an effect', effect, entry.max_effect),
-      ('a share of the states', share, entry.max_share),
-    ):
-      if not found <= bound:
-        self._refusals.append(
-          f'{cause.id} has {what} of {found:.3g}, over the accepted {bound:.3g}'
-        )
-        return False
-    self._states[cause.id] = states
     self.seen[cause.id] = dataclasses.replace(
       before,
-      max_effect=max(before.max_effect, effect),
+      max_effect=max(before.max_effect, float(effects.max())),
       max_share=max(before.max_share, share),
     )
-    return True
+    return Grant(finding, entry.reason)
 
   def notes(self) -> Iterator[str]:
     """Says why a cause was not accepted, and which entries were not needed."""
-    yield from dict.fromkeys(self._refusals)
+    yield from dict.fromkeys(self._refusals.values())
     for entry in self._entries if not self._refusals else ():
       if not any(map(entry.names, self.seen)):
         yield f'the accepted cause {entry.cause} did not show in these states'

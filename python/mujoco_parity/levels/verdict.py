@@ -1,6 +1,6 @@
 """Runs the three levels for one backend, and reaches a verdict."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 import dataclasses
 
 import numpy as np
@@ -32,7 +32,8 @@ _STALE = results.Cause(
   'call mj_forward before reading it on the CPU, or try another MuJoCo version',
 )
 
-# says in which of its states a finding is accepted, beyond the fields' entries
+# Says in which of its states a finding is accepted, beyond the fields' entries.
+# It is asked again after every grant, and must grant no state twice.
 Review = Callable[[results.Finding], accepted_lib.Grant | None]
 
 
@@ -141,18 +142,14 @@ def _reviewed(
   review: Review,
 ) -> accepted_lib.Accepted:
   """Grants findings, and then those that they hid, until no more can be."""
-  asked: set[Hashable] = set()
   while True:
-    new = {
-      key: finding
+    left = [
+      finding
       for found in _each_level(ledger, outcome, accepted)
       for finding in found
       if finding.accepted is None and finding._failing is not None
-      if (key := (finding._judged, finding._signature, *finding._failing))
-      not in asked
-    }
-    asked |= new.keys()
-    if not (grants := tuple(filter(None, map(review, new.values())))):
+    ]
+    if not (grants := tuple(filter(None, map(review, left)))):
       return accepted
     accepted = dataclasses.replace(accepted, grants=accepted.grants + grants)
 
