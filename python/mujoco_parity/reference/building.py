@@ -112,7 +112,8 @@ def _compiler(*arguments: str) -> None:
   )
   if done.returncode:
     lines = [line for line in done.stderr.splitlines() if 'error' in line]
-    raise BuildError(f'{command[0]} failed: {(lines or [done.returncode])[0]}')
+    reason = lines[0] if lines else f'exit status {done.returncode}'
+    raise BuildError(f'{command[0]} failed: {reason}')
 
 
 def _load(built: pathlib.Path) -> ModuleType:

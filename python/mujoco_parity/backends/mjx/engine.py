@@ -74,7 +74,7 @@ def _compiler_options(platform: str) -> dict[str, bool] | None:
 @functools.cache
 def _jitted(
   function: Callable[..., Any], platform: str, *static: str
-) -> Callable[..., Any]:
+) -> jax.stages.Wrapped:
   options = _compiler_options(platform)
   return jax.jit(function, static_argnames=static, compiler_options=options)
 
@@ -216,7 +216,7 @@ class Backend(backend.Backend):
 
   def _jitted(
     self, function: Callable[..., Any], *static: str
-  ) -> Callable[..., Any]:
+  ) -> jax.stages.Wrapped:
     return _jitted(function, self._device.platform, *static)
 
   def _known(self, states: states_lib.States) -> states_lib.States:

@@ -102,14 +102,15 @@ def _needed(rehearsal: Callable[[], object]) -> list[_Build]:
     note(kernel.module, device)
     return _BLOCK_SIZE, device.sm_count
 
+  replacements: list[tuple[Any, str, Callable[..., Any]]] = [
+    (wp.Module, 'load', note),
+    (wp, 'get_suggested_block_size', suggest),
+    (wp, 'capture_if', _both_branches),
+    (wp, 'capture_while', _one_round),
+    *((wp.utils, name, lambda *_, **__: None) for name in _BUILT_IN),
+  ]
   with contextlib.ExitStack() as stack:
-    for replacement in (
-      (wp.Module, 'load', note),
-      (wp, 'get_suggested_block_size', suggest),
-      (wp, 'capture_if', _both_branches),
-      (wp, 'capture_while', _one_round),
-      *((wp.utils, name, lambda *_, **__: None) for name in _BUILT_IN),
-    ):
+    for replacement in replacements:
       stack.enter_context(_replaced(*replacement))
     # the real call raises what is wrong with it
     with contextlib.suppress(Exception):
