@@ -30,6 +30,7 @@ _COMMANDS = (
   'align',
   'policy',
   'reduce',
+  'hunt',
   'determinism',
   'sweep',
   'baseline',

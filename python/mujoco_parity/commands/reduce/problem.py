@@ -20,10 +20,12 @@ _MOST_STATES = 6  # to try for one that needs no more than a keyframe
 
 
 def choose(
-  findings: Sequence[results.Finding], choice: str | None
+  findings: Sequence[results.Finding], choice: str | results.Signature | None
 ) -> results.Finding | None:
   """Returns the finding that --finding names, or else the first, if any."""
   findings = [f for f in findings if f.accepted is None]
+  if isinstance(choice, results.Signature):
+    return next((f for f in findings if f._signature == choice), None)
   labelled = {str(place): f for place, f in enumerate(findings, 1)}
   # no single state shows a finding that only a whole rollout does
   if choice is None or not findings:

@@ -39,7 +39,7 @@ def reduce(
   backend: str,
   request: checking.Request,
   outputs: Outputs,
-  finding: str | None = None,
+  finding: str | results.Signature | None = None,
   anonymize: bool = False,
   budget: float = 480,
 ) -> Reduction:

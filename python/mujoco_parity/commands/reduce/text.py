@@ -84,7 +84,7 @@ def summary(reduction: Reduction) -> str:
   return '\n'.join(map(errors.printable, [head, *lines]))
 
 
-def _block(text: str, language: str = 'text') -> str:
+def block(text: str, language: str = 'text') -> str:
   """Returns a code block that nothing in the text can close."""
   longest = max(map(len, re.findall('`+', text)), default=0)
   fence = '`' * max(3, longest + 1)
@@ -117,27 +117,27 @@ def markdown(
     f'# `{finding.field}` differs between MuJoCo and {result.backend}',
     f'In one state of a model with {counted(figures.after)}, the first '
     f'stage to show this difference is `{finding.stage}`.',
-    _block('\n'.join(map(errors.printable, lines))),
+    block('\n'.join(map(errors.printable, lines))),
     '`reference` is CPU MuJoCo in float64, given the inputs that the backend '
     'had for this stage.',
     '## To reproduce',
     'The state is the keyframe of the model. '
     + 'The script needs only MuJoCo, NumPy and the backend. ' * bool(commands)
     + 'Each command exits with 1 while the difference shows.',
-    _block('\n'.join([*commands, figures.command]), 'sh'),
+    block('\n'.join([*commands, figures.command]), 'sh'),
   ]
   if printed:
-    parts += ['The script prints:', _block(printed)]
+    parts += ['The script prints:', block(printed)]
   if notes := list(_notes(result, figures)):
-    parts += ['Notes:', _block('\n'.join(map(errors.printable, notes)))]
+    parts += ['Notes:', block('\n'.join(map(errors.printable, notes)))]
   for title, text in zip(('Model', "Backend's model"), texts, strict=False):
     short = len(text) <= _LONGEST_MODEL
-    parts += [f'## {title}', _block(text, 'xml') if short else 'Attached.']
+    parts += [f'## {title}', block(text, 'xml') if short else 'Attached.']
   machine = {
     'python': platform.python_version(),
     'system': f'{platform.system()} {platform.machine()}',
     'device': result.device or 'cpu',
   }
   listed = terminal.table([*versions.items(), *machine.items()])
-  parts += ['## Versions', _block('\n'.join(listed)), f'{script.MARK}.']
+  parts += ['## Versions', block('\n'.join(listed)), f'{script.MARK}.']
   return '\n\n'.join(parts) + '\n'

@@ -1,0 +1,71 @@
+"""Judges generated models, and reduces each new difference to a bug report."""
+
+import pathlib
+import re
+
+from absl import flags
+
+from mujoco_parity import errors
+from mujoco_parity.backends import table
+from mujoco_parity.cli import common
+from mujoco_parity.cli import streams
+
+USAGE = '--out=FOLDER [flags]'
+
+_INTERRUPTED = 130
+_TEXT, _NUMBER = flags.DEFINE_string, flags.DEFINE_integer
+
+# fmt: off
+_FLAGS = (
+  (_TEXT, 'out', None,
+   'The folder of the findings. If it holds a hunt, that is resumed.'),
+  (flags.DEFINE_float, 'budget', 3600, 'Seconds for which to hunt.'),
+  (_NUMBER, 'seed', 0, 'Of the models.'),
+  (_TEXT, 'backend', table.DEFAULT, f'One of {", ".join(table.ROWS)}.'),
+  (_TEXT, 'device', None, 'cpu or cuda:N. Default: a GPU, if there is one.'),
+  (_NUMBER, 'models', None, 'Stop after this many, those of earlier runs too.'),
+  (_TEXT, 'shard', '1/1', 'I/N: judge only that share of the models.'),
+  (_NUMBER, 'workers', None, 'How many processes. Default: one for each core.'),
+  (flags.DEFINE_float, 'patience', 900,
+   'Seconds after which a model that has no answer twice counts as a hang.'),
+  (flags.DEFINE_float, 'reduce_budget', 180, 'Seconds for each reduction.'),
+  (flags.DEFINE_multi_string, 'known', [],
+   'The folder or hunt-state.json of an earlier hunt, whose findings are set '
+   'aside. Repeatable.'),
+)
+# fmt: on
+
+
+def define(values: flags.FlagValues) -> None:
+  for define_flag, name, default, text in _FLAGS:
+    define_flag(name, default, text, flag_values=values)
+  common.define_outputs(values, without=['html'])
+
+
+def run(values: flags.FlagValues, arguments: list[str]) -> int:
+  """Runs the command; returns the exit code."""
+  if arguments:
+    raise errors.InputError('hunt takes no model: it generates its own')
+  if not values.out:
+    raise errors.InputError('give --out=FOLDER for the findings')
+  if not (shard := re.fullmatch(r'(\d+)/(\d+)', values.shard)):
+    raise errors.InputError(f'shard must be I/N, not {values.shard!r}')
+  from mujoco_parity.commands.hunt import run as hunt_lib
+  from mujoco_parity.commands.hunt import tasks
+  from mujoco_parity.commands.hunt import text
+
+  names = 'budget seed models workers patience reduce_budget known'.split()
+  options = hunt_lib.Options(
+    shard=(int(shard[1]), int(shard[2])),
+    **{name: values[name].value for name in names},
+  )
+  target = tasks.Target(pathlib.Path(values.out), values.backend, values.device)
+  reports = [path for path in (values.json, values.junit) if path is not None]
+  hunt = hunt_lib.hunt(target, options, reports)
+  junit = {'junit': lambda: text.junit(hunt)}
+  code = common.finish(values, [hunt.published()], text.summary(hunt), junit)
+  for line in text.bugs(hunt):
+    streams.complain(line)
+  if hunt.interrupted:
+    return _INTERRUPTED
+  return common.OUR_BUG if hunt.state.bugs else code

@@ -1,0 +1,1 @@
+"""The `hunt` command: judges generated models, and reduces what differs."""

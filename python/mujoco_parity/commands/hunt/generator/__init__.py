@@ -1,0 +1,1 @@
+"""Makes small, valid, well-conditioned models from a seed."""

@@ -1,0 +1,127 @@
+"""The table of features, and the model that a choice of them makes."""
+
+from collections.abc import Iterable
+import dataclasses
+from typing import Self
+import zlib
+
+import mujoco
+import numpy as np
+
+from mujoco_parity import errors
+from mujoco_parity.commands.hunt.generator import actuators
+from mujoco_parity.commands.hunt.generator import mechanics
+from mujoco_parity.commands.hunt.generator import scene as scene_lib
+from mujoco_parity.commands.hunt.generator import sensors
+from mujoco_parity.commands.hunt.generator import shapes
+from mujoco_parity.commands.hunt.generator import worlds
+from mujoco_parity.core import states as states_lib
+from mujoco_parity.inputs import models
+from mujoco_parity.sampling import seeded
+
+# in the order in which they are applied: a sensor needs what it reads
+GROUPS = (
+  *shapes.GROUPS,
+  *mechanics.GROUPS,
+  *actuators.GROUPS,
+  *sensors.GROUPS,
+  worlds.GROUP,
+)
+FEATURES = {
+  f'{group.name}: {name}': (group, name)
+  for group in GROUPS
+  for name in group.edits
+}
+
+_DRAWS = 4  # of numbers, for a model that is well-conditioned
+_SETTLING = 0.2  # seconds from the first pose to the keyframe
+_TRIAL = 0.6  # seconds for which a model must be calm
+_FASTEST = 60.0  # m/s or rad/s
+_WORST_CONDITION = 1e5  # of the mass matrix
+
+
+class UnfitError(Exception):
+  """The features make no valid, well-conditioned model; the text says why."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+  """All that decides a model, given the version of MuJoCo."""
+
+  seed: int
+  number: int
+  features: tuple[str, ...]
+
+  def having(self, features: Iterable[str]) -> Self:
+    return dataclasses.replace(self, features=tuple(features))
+
+  def rng(self, purpose: str, draw: int = 0) -> np.random.Generator:
+    """Returns numbers that stay the same when another feature is left out."""
+    key = zlib.crc32(purpose.encode())
+    return np.random.default_rng([self.seed, self.number, draw, key])
+
+  @property
+  def per_world(self) -> list[str]:
+    """The fields that are to differ from world to world."""
+    rows = (FEATURES[feature] for feature in self.features)
+    return [name for group, name in rows if group is worlds.GROUP]
+
+
+def _written(
+  recipe: Recipe, draw: int
+) -> tuple[scene_lib.Scene, mujoco.MjModel]:
+  scene = scene_lib.Scene(recipe.rng('skeleton', draw))
+  try:
+    with models.quiet():
+      for feature, (group, name) in FEATURES.items():
+        if feature in recipe.features:
+          scene.rng = recipe.rng(feature, draw)
+          group.edits[name](scene)
+      mjm = mujoco.MjModel.from_xml_string(scene.text())
+      mujoco.mj_step(mjm, mujoco.MjData(mjm))
+  except (ValueError, mujoco.FatalError) as error:
+    raise UnfitError(errors.one_line(error)) from error
+  return scene, mjm
+
+
+def compiled(recipe: Recipe) -> mujoco.MjModel:
+  """Returns a model with the features, which may not be well-conditioned."""
+  return _written(recipe, 0)[1]
+
+
+def text(recipe: Recipe) -> str:
+  """Returns the MJCF of a well-conditioned model, or raises UnfitError."""
+  for draw in range(_DRAWS):
+    try:
+      scene, mjm = _written(recipe, draw)
+      with models.quiet():
+        key = _settled(mjm, recipe.rng('keyframe', draw))
+    except (UnfitError, mujoco.FatalError) as error:
+      why = errors.one_line(error)
+    else:
+      scene_lib.child(scene_lib.child(scene.root, 'keyframe'), 'key', **key)
+      return scene.text()
+  raise UnfitError(why)
+
+
+def _settled(
+  mjm: mujoco.MjModel, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+  """Returns a state in which things move and touch, if the model stays calm."""
+  mjd, key = mujoco.MjData(mjm), {}
+  mjd.qvel = 0.2 * rng.normal(size=mjm.nv)
+  steps = round(_TRIAL / mjm.opt.timestep)
+  plan = seeded.controls(mjm, states_lib.initial(mjm), steps, rng)
+  for ctrl in plan['ctrl']:
+    mjd.ctrl = ctrl
+    mujoco.mj_step(mjm, mjd)
+    if mjd.warning.number.any() or not np.abs(mjd.qvel).max() < _FASTEST:
+      raise UnfitError('it is unstable in MuJoCo')
+    if mjd.time <= _SETTLING:
+      key = {'qpos': mjd.qpos.copy(), 'qvel': mjd.qvel.copy()}
+  mass = np.zeros((mjm.nv, mjm.nv))
+  for row, unit in zip(mass, np.eye(mjm.nv), strict=True):
+    mujoco.mj_mulM(mjm, mjd, row, unit)
+  if np.linalg.cond(mass) > _WORST_CONDITION:
+    raise UnfitError('its mass matrix is ill-conditioned')
+  return key

@@ -1,0 +1,89 @@
+"""Decides which findings of different models are one, and which are known."""
+
+import hashlib
+import re
+from typing import NamedTuple
+
+import mujoco
+
+from mujoco_parity.causes import features
+from mujoco_parity.core import elements
+from mujoco_parity.core import fields
+from mujoco_parity.core import results
+
+# These causes say where to look, but name no mechanism that is known.
+_OPEN_CAUSES = 'algorithm cone ignored_feature other_worlds scatter'.split()
+# the name of a generated element, and the rest of a need after it
+_ELEMENT = re.compile(r'\S*_\d+\b.*')
+
+
+class Key(NamedTuple):
+  """A finding's signature and needs, without the names of any one model.
+
+  Attributes:
+    stage: where it arises.
+    field: the output that differs.
+    subject: the type of its element, in words.
+    finite: whether the backend's value is.
+    needs: the features without which it goes away.
+  """
+
+  stage: str
+  field: str
+  subject: str
+  finite: bool
+  needs: tuple[str, ...]
+
+  @property
+  def name(self) -> str:
+    """What its files are called, in any hunt that finds it."""
+    digest = hashlib.sha256(repr(tuple(self)).encode()).hexdigest()[:6]
+    return re.sub(r'\W+', '_', f'{self.field} {self.subject} {digest}')
+
+  @property
+  def title(self) -> str:
+    text = f'{self.stage}: {self.field}'
+    text += f' of {self.subject}' * bool(self.subject)
+    text += ', not finite' * (not self.finite)
+    return text + f'; needs {", ".join(self.needs)}' * bool(self.needs)
+
+
+def key(mjm: mujoco.MjModel, finding: results.Finding) -> Key:
+  signature = finding._signature
+  # one fault of a collider shows as any of these, from state to state
+  field = 'contact' if finding.field in fields.PLACEMENT else finding.field
+  needs = {_ELEMENT.sub('', need).strip() for need in finding.needs}
+  # `limit of joint` stays; what only named the finding's element goes
+  needs = {n for n in needs if n in finding.needs or re.search(r' of \w', n)}
+  subject = _subject(mjm, finding)
+  return Key(finding.stage, field, subject, signature.finite, (*sorted(needs),))
+
+
+def known_cause(finding: results.Finding) -> str | None:
+  """Returns the id of the known difference that a finding is, if it is one."""
+  cause = finding.cause
+  return cause.id if cause and cause.id not in _OPEN_CAUSES else None
+
+
+def _word(enum: type, value: int) -> str:
+  return enum(int(value)).name.partition('_')[2].lower()
+
+
+def _subject(mjm: mujoco.MjModel, finding: results.Finding) -> str:
+  """Names the signature's variety, or the type of an actuator or a tendon."""
+  field, locus = fields.BY_NAME.get(finding.field), finding._locus
+  if field is None or locus is None:
+    return ''
+  if field.kind == 'pair':
+    types = sorted(elements.geom_types(finding._variety))
+    return f'{features.shape(types[0])}-{features.shape(types[-1])}'
+  if field.kind == 'reading':
+    return _word(mujoco.mjtSensor, finding._variety)
+  if field.kind == 'row':
+    return _word(mujoco.mjtConstraint, finding._variety)
+  if locus.kind == 'actuator' and finding.stage == 'tendons':
+    return _word(mujoco.mjtTrn, mjm.actuator_trntype[locus.ids[0]])
+  if locus.kind in ('actuator', 'tendon'):
+    # the generator names these by their type
+    return getattr(mjm, locus.kind)(locus.ids[0]).name.rpartition('_')[0]
+  return ''
