@@ -1,4 +1,4 @@
-"""Public macros: parity checks and float32 baselines as Bazel tests."""
+"""Public macros: parity checks, float32 baselines and hunts as Bazel tests."""
 
 load("@rules_python//python:py_binary.bzl", "py_binary")
 load("@rules_python//python:py_test.bzl", "py_test")
@@ -86,3 +86,50 @@ def baseline_test(name, model, baseline, data = [], flags = [], packages = None,
 
     update = ["'--file={BUILD_WORKSPACE_DIRECTORY}/%s'" % path, "--update"]
     _command(py_binary, name + ".update", args + update, [model], data, packages, testonly = True)
+
+def hunt_test(
+        name,
+        backend = "warp",
+        shards = 1,
+        seed = 0,
+        budget = 3000,
+        known = [],
+        flags = [],
+        packages = None,
+        tags = [],
+        timeout = "eternal",
+        **kwargs):
+    """Declares the test `name`_I for each shard I from 1, and the suite `name`.
+
+    Each runs `mujoco-parity hunt` on its share of the seed's models, and passes
+    if it has no new finding.
+
+    Args:
+      name: of the suite.
+      backend: the value of --backend.
+      shards: how many tests share the models.
+      seed: of the models; --test_arg=--seed=N takes its place.
+      budget: seconds for each test, which may take a minute more.
+      known: hunt-state.json files of earlier hunts, whose findings are set aside.
+      flags: more flags for `mujoco-parity hunt`.
+      packages: py_library targets in place of those of --@mujoco_parity//:packages.
+      tags: of the tests and the suite.
+      timeout: of each test; "eternal" is an hour.
+      **kwargs: passed to each py_test.
+    """
+    if shards < 1:
+        fail("hunt_test {} needs at least one shard".format(name))
+    tests = ["{}_{}".format(name, index + 1) for index in range(shards)]
+    for index, test in enumerate(tests):
+        args = [
+            "hunt",
+            "--backend=" + backend,
+            "--seed={}".format(seed),
+            "--budget={}".format(budget),
+            "--shard={}/{}".format(index + 1, shards),
+            "--out={TEST_UNDECLARED_OUTPUTS_DIR}/hunt",
+            "--junit={XML_OUTPUT_FILE}",
+            "--json={TEST_UNDECLARED_OUTPUTS_DIR}/report.json",
+        ] + [flag for label in known for flag in _file_flag("known", label)]
+        _command(py_test, test, args + flags, known, [], packages, tags = tags, timeout = timeout, **kwargs)
+    native.test_suite(name = name, tests = tests, tags = tags, visibility = kwargs.get("visibility"))

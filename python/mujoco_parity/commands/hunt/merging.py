@@ -52,11 +52,16 @@ def key(mjm: mujoco.MjModel, finding: results.Finding) -> Key:
   signature = finding._signature
   # one fault of a collider shows as any of these, from state to state
   field = 'contact' if finding.field in fields.PLACEMENT else finding.field
-  needs = {_ELEMENT.sub('', need).strip() for need in finding.needs}
-  # `limit of joint` stays; what only named the finding's element goes
-  needs = {n for n in needs if n in finding.needs or re.search(r' of \w', n)}
+  needs = {_general(need) for need in finding.needs} - {''}
   subject = _subject(mjm, finding)
   return Key(finding.stage, field, subject, signature.finite, (*sorted(needs),))
+
+
+def _general(need: str) -> str:
+  """Keeps `limit of joint`, but nothing of what only names the element."""
+  rest = _ELEMENT.sub('', need).strip()
+  is_feature = re.search(r'(?<!contact) of \w', rest)
+  return rest if rest == need or is_feature else ''
 
 
 def known_cause(finding: results.Finding) -> str | None:

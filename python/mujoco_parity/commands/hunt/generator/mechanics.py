@@ -85,7 +85,8 @@ def _tendon_limits(scene: Scene, **values: Any) -> None:
 
 def _pair(scene: Scene, **values: Any) -> None:
   first, _, second = scene.colliders[:3]
-  pairs = [
+  # a second pair of the same geoms would only repeat their contacts
+  pairs = scene.sections['contact'].findall('pair') or [
     child(
       scene.sections['contact'],
       'pair',
@@ -133,6 +134,29 @@ def _wrapping(kind: str, side: str, scene: Scene, **capstan: Any) -> None:
     put(wrap, sidesite=scene.site(holder, pos=place).get('name'))
   child(tendon, 'site', site=site)
   put(tendon, stiffness=scene.uniform(5, 30))
+
+
+def _spool(scene: Scene) -> None:
+  """Winds a tendon from the loose body around a drum on a hinge of the arm."""
+  body = scene.pick([b for b in scene.links if _is_on_one_hinge(b)])
+  hinge, radius = body.findall('joint')[0], scene.uniform(0.02, 0.04)
+  axis, center = (
+    np.fromstring(hinge.attrib[n], sep=' ') for n in ('axis', 'pos')
+  )
+  drum = scene.add(body, 'geom', type='cylinder', contype=0, conaffinity=0)
+  put(drum, size=[radius, 0.03], pos=center, zaxis=axis)
+  across = np.cross(axis, scene.direction())
+  anchor = scene.site(
+    body, pos=center + radius * across / np.linalg.norm(across)
+  )
+  tendon = scene.spatial_tendon([anchor.attrib['name']], 'spool')
+  child(tendon, 'geom', geom=drum.get('name'), turns=scene.pick([-2, 1, 2]))
+  child(tendon, 'site', site=scene.sites(scene.loose)[0])
+  put(tendon, stiffness=scene.uniform(5, 30))
+
+
+def _is_on_one_hinge(body: Node) -> bool:
+  return [each.get('type') for each in body.findall('joint')] == ['hinge']
 
 
 def _pulley(scene: Scene) -> None:
@@ -244,6 +268,7 @@ GROUPS = (
     'fixed': Scene.fixed_tendon,
     'between trees': _between_trees,
     'pulley': _pulley,
+    'spool': _spool,
     **{f'{kind} {side}'.strip(): _with(_wrapping, kind, side)
        for kind in ('sphere', 'cylinder')
        for side in ('', 'outside', 'inside')},

@@ -107,12 +107,12 @@ GROUPS = (
     for first, second in itertools.combinations_with_replacement(_GEOMS, 2)
   }, chance=0.7, costly=True),
   Group('ground', {'hfield': _height_field}, chance=0.12, costly=True),
-  # Backends change their algorithms above 32, 50, 60 and 64 dofs.
+  # Backends change their algorithms above 32, 50, 60, 64 and 96 dofs.
   Group('size', {
     **{f'{dofs} dofs': functools.partial(_one_more_tree, dofs)
        for dofs in (32, 33, 85)},
     **{f'{dofs} dofs in many trees': functools.partial(_many_trees, dofs)
-       for dofs in (50, 51, 79)},
+       for dofs in (50, 51, 103)},
   }, chance=0.2, costly=True),
   Group('flex', {
     'rope': _flex([4, 1, 1], _HELD),

@@ -1,0 +1,92 @@
+"""Runs hunts on the installed MuJoCo, with a fault planted in each worker."""
+
+import ctypes
+import functools
+import os
+import signal
+import threading
+from unittest import mock
+
+from mujoco_parity import errors
+from mujoco_parity.backends.native import engine
+from mujoco_parity.backends.native import installed
+from mujoco_parity.commands.hunt import worker
+
+BACKEND = 'native32'  # whose class the workers replace
+
+_SERVE = worker.serve
+
+
+class Sound(installed.Backend):
+  """MuJoCo itself, which compiles nothing and has no difference of its own."""
+
+  def same_source_in_float64(self, mjm):
+    return None
+
+
+class WrongSprings(Sound):
+  """Reports spring forces that are 1% too large."""
+
+  def evaluate(self, states, step):
+    record = super().evaluate(states, step)
+    wrong = 1.01 * record.arrays['qfrc_spring']
+    return record.replace(arrays={**record.arrays, 'qfrc_spring': wrong})
+
+
+class Refusing(Sound):
+  def __init__(self, mjm, options):
+    if mjm.nsensor:
+      raise errors.InconclusiveError('it refuses the model: no sensors')
+    super().__init__(mjm, options)
+
+
+class Crashing(Sound):
+  """Reads a null pointer in any model with a limited joint."""
+
+  def evaluate(self, states, step):
+    if self.mjm.jnt_limited.any():
+      self.fail()
+    return super().evaluate(states, step)
+
+  def fail(self):
+    ctypes.string_at(0)
+
+
+class Raising(Crashing):
+  def fail(self):
+    raise errors.InconclusiveError(
+      'it raised KeyError in engine.limits.rows, line 3: 7'
+    )
+
+
+class Hanging(Crashing):
+  def fail(self):
+    threading.Event().wait()
+
+
+class Buggy(Crashing):
+  def fail(self):
+    raise ZeroDivisionError
+
+
+class Interrupting(Sound):
+  """Presses Ctrl-C during the second model that it sees."""
+
+  seen = set()
+
+  def evaluate(self, states, step):
+    self.seen.add(self.mjm.names)
+    if len(self.seen) == 2:
+      os.kill(os.getppid(), signal.SIGINT)
+      threading.Event().wait()
+    return super().evaluate(states, step)
+
+
+def _serve(backend, *arguments):
+  engine.Backend = backend
+  _SERVE(*arguments)
+
+
+def planted(backend):
+  """Returns a context in which new workers have this class as BACKEND."""
+  return mock.patch.object(worker, 'serve', functools.partial(_serve, backend))
