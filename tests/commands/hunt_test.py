@@ -6,6 +6,7 @@ import json
 import math
 import os
 import pathlib
+import shutil
 from unittest import mock
 from xml.etree import ElementTree
 
@@ -13,9 +14,12 @@ from absl.testing import absltest
 from absl.testing import parameterized
 import mujoco
 
+from mujoco_parity.commands.check import checking
+from mujoco_parity.commands.hunt import following
 from mujoco_parity.commands.hunt import merging
 from mujoco_parity.commands.hunt import state as state_lib
 from mujoco_parity.commands.hunt import tasks
+from mujoco_parity.commands.hunt import worker
 from mujoco_parity.commands.hunt.generator import plan
 from mujoco_parity.commands.hunt.generator.recipes import Recipe
 from mujoco_parity.core import elements
@@ -177,6 +181,31 @@ class ResumeTest(_HuntTest):
     ended = fixture.cli('hunt', f'--out={out}', backend, flag)
     self.assertEqual((ended.code, out.exists()), (2, False))
     self.assertIn(message, ended.err)
+
+
+class ScriptTest(fixture.TestCase):
+  """On the real engine, with a small model whose kernels other tests share."""
+
+  def test_a_script_confirms_a_finding_only_while_it_shows(self):
+    target = tasks.Target(self.folder, 'warp')
+    target.original(0).parent.mkdir()
+    shutil.copy(fixture.case('warp_box_box_twisted_stack'), target.original(0))
+    job = checking.Job(target.original(0), target.request(0))
+    finding = job.check('warp').findings[0]
+    key = merging.key(job.mjm, finding)
+    entry = state_lib.Entry(key, finding._signature, {}, [0], [])
+    process = worker.Worker(900, 1, None)
+    self.addCleanup(process.close)
+    follower = following.Follower(process, target, entry, lambda: False)
+    self.assertEqual(
+      follower.reduce(0, budget=1).sighting.key.subject, 'box-box'
+    )
+    self.assertEqual(follower.confirm(), (state_lib.Status.CONFIRMED, ''))
+
+    path = self.folder / f'{key.name}.xml'
+    mended = '<option><flag nativeccd="disable"/></option></mujoco>'
+    path.write_text(path.read_text().replace('</mujoco>', mended))
+    self.assertEqual(follower.confirm()[0], state_lib.Status.UNCONFIRMED)
 
 
 class MergingTest(parameterized.TestCase):

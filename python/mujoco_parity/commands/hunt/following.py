@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 import dataclasses
+import pathlib
 import time
 
 from mujoco_parity import errors
@@ -13,7 +14,7 @@ from mujoco_parity.commands.hunt.generator.recipes import Recipe
 from mujoco_parity.commands.hunt.state import Entry
 from mujoco_parity.commands.hunt.state import Status
 
-SUFFIXES = '.xml', '.py', '.md'
+_SUFFIXES = '.xml', '.py', '.md'
 
 
 @dataclasses.dataclass
@@ -126,7 +127,13 @@ class Follower:
       return Status.CONFIRMED, ''
     return Status.UNCONFIRMED, 'its script does not show it'
 
+  def _files(self) -> list[pathlib.Path]:
+    name = self.entry.key.name
+    return [self.target.folder / f'{name}{suffix}' for suffix in _SUFFIXES]
+
+  def has_files(self) -> bool:
+    return self._files()[0].exists()
+
   def remove_files(self) -> None:
-    for suffix in SUFFIXES:
-      path = self.target.folder / f'{self.entry.key.name}{suffix}'
+    for path in self._files():
       path.unlink(missing_ok=True)

@@ -273,10 +273,11 @@ class _Run:
     status, note = entry.status, entry.note
     if not status.is_new:
       follower.remove_files()
-    elif outcome.sighting is None:
+    elif not follower.has_files():
       status, note = Status.NOT_REDUCED, outcome.reason or ''
     elif outcome.finished or budget == self._options.reduce_budget:
       status, note = follower.confirm()
+      note = note or outcome.reason or ''  # why the reduction ended early
     with self._lock:
       entry.status, entry.note = status, note
       for bug in follower.bugs:

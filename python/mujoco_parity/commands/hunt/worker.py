@@ -6,6 +6,7 @@ import multiprocessing
 from multiprocessing import connection
 import os
 import pathlib
+import pickle
 import re
 import resource
 import signal
@@ -158,8 +159,10 @@ def serve(pipe: connection.Connection, stack: str, threads: int) -> None:
     faulthandler.enable(file, all_threads=False)
     faulthandler.register(signal.SIGUSR1, file, all_threads=False)
     while True:
-      function, arguments = pipe.recv()
+      call = pipe.recv_bytes()
       try:
+        # here, so that a module which does not import is no engine's crash
+        function, arguments = pickle.loads(call)
         pipe.send((function(*arguments), None))
       except (errors.InputError, IncidentError) as error:
         pipe.send((None, error))
