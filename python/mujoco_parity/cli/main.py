@@ -30,6 +30,7 @@ _COMMANDS = (
   'align',
   'policy',
   'reduce',
+  'bisect',
   'determinism',
   'sweep',
   'baseline',

@@ -1,0 +1,49 @@
+"""Names the releases of a backend in which findings came and went."""
+
+import dataclasses
+
+from absl import flags
+
+from mujoco_parity import errors
+from mujoco_parity.backends import table
+from mujoco_parity.cli import common
+
+USAGE = 'MODEL --versions=OLD,NEW [flags]'
+
+
+def define(values: flags.FlagValues) -> None:
+  """Defines the flags."""
+  text = "The first and the last release of the backend's package."
+  flags.DEFINE_list('versions', [], text, flag_values=values)
+  text = (
+    'Run every release between them, and not only those that date a change.'
+  )
+  flags.DEFINE_bool('every', False, text, flag_values=values)
+  text = 'One backend that is released with MuJoCo. It need not be installed.'
+  flags.DEFINE_list('backend', table.DEFAULT, text, flag_values=values)
+  common.define_request(values, without=['backend'])
+  text = 'Further stages, as for check.'
+  flags.DEFINE_list('also', [], text, flag_values=values)
+  common.define_outputs(values)
+
+
+def run(values: flags.FlagValues, arguments: list[str]) -> int:
+  """Runs the command; returns the exit code."""
+  model = common.one_model(arguments)
+  if len(values.backend) != 1:
+    raise errors.InputError(f'give one backend, not {len(values.backend)}')
+  from mujoco_parity.commands.bisect import run as bisect
+  from mujoco_parity.commands.bisect import text
+
+  request = dataclasses.replace(
+    common.request(values, [model]), also=values.also, replay=False
+  )
+  found = bisect.bisect(
+    model, values.backend[0], request, values.versions, values.every
+  )
+  return common.finish(
+    values,
+    [found.published()],
+    text.render(found),
+    overview=text.overview(found),
+  )

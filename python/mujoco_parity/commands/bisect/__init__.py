@@ -1,0 +1,1 @@
+"""Finds the releases in which a backend's findings came and went."""

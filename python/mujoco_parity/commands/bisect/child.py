@@ -1,0 +1,121 @@
+"""Runs one check under another environment's Python, with our own sources."""
+
+import contextlib
+import dataclasses
+import math
+import pathlib
+import pickle
+import signal
+import subprocess
+import tempfile
+from typing import NamedTuple, TypeVar
+
+import mujoco
+
+from mujoco_parity import errors
+from mujoco_parity.backends import registry
+from mujoco_parity.commands.bisect import result as result_lib
+from mujoco_parity.commands.check import checking
+from mujoco_parity.core import elements
+from mujoco_parity.core import fields
+from mujoco_parity.core import results
+
+# Only this package is imported from where it is installed. With its folder on
+# the path, the user's own MuJoCo would come too.
+_START = """
+import importlib.util, sys
+package, folder = sys.argv[1:]
+spec = importlib.util.spec_from_file_location('mujoco_parity', package)
+sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(module)
+from mujoco_parity.commands.bisect import child
+child.serve(folder)
+"""
+_PACKAGE = pathlib.Path(errors.__file__).absolute().with_name('__init__.py')
+_Part = TypeVar('_Part', results.Result, results.Finding)
+_TYPES = {
+  'pair': mujoco.mjtGeom,
+  'target': mujoco.mjtGeom,
+  'reading': mujoco.mjtSensor,
+  'row': mujoco.mjtConstraint,
+}
+
+
+class Failure(NamedTuple):
+  """Why a check gave no result."""
+
+  reason: str
+  bad_input: bool = False
+
+
+def check(
+  python: pathlib.Path, model: str, backend: str, request: checking.Request
+) -> result_lib.Checked | Failure:
+  """Returns what a check gave there. A crash of the engine loses only that."""
+  with tempfile.TemporaryDirectory(prefix='mujoco-parity-') as name:
+    folder = pathlib.Path(name)
+    (folder / 'task').write_bytes(pickle.dumps((model, backend, request)))
+    ran = subprocess.run(
+      [python, '-I', '-c', _START, _PACKAGE, folder],
+      stdin=subprocess.DEVNULL,
+      capture_output=True,
+      text=True,
+      errors='replace',
+    )
+    if (folder / 'answer').exists():
+      return pickle.loads((folder / 'answer').read_bytes())
+  if ran.returncode < 0:
+    return Failure(f'the check crashed: {signal.strsignal(-ran.returncode)}')
+  said = ran.stderr.strip().splitlines() or [f'exit code {ran.returncode}']
+  return Failure(f'the check failed: {said[-1]}')
+
+
+def serve(name: str) -> None:
+  """Is the child: answers the task in a folder."""
+  folder = pathlib.Path(name)
+  model, backend, request = pickle.loads((folder / 'task').read_bytes())
+  answer: result_lib.Checked | Failure
+  try:
+    result = _check(checking.Job(model, request), backend)
+    standing = [each for each in result.findings if each.accepted is None]
+    findings = tuple(map(_public, result.findings))
+    answer = result_lib.Checked(
+      dataclasses.replace(_public(result), findings=findings),
+      tuple(dict.fromkeys(map(_label, standing))),
+      tuple(_label(each) for each in findings if each.accepted is not None),
+      registry.versions(),
+    )
+  except errors.InputError as error:
+    answer = Failure(str(error), bad_input=True)
+  (folder / 'partial').write_bytes(pickle.dumps(answer))
+  (folder / 'partial').rename(folder / 'answer')
+
+
+def _check(job: checking.Job, backend: str) -> results.Result:
+  """Saves the trace that was asked for only where one can hold the check."""
+  if job.request.save_trace is not None:
+    with contextlib.suppress(errors.InconclusiveError):  # the check reports it
+      if job.sample().batch is not None:
+        job.request = dataclasses.replace(job.request, save_trace=None)
+  return job.check(backend)
+
+
+def _public(value: _Part) -> _Part:
+  """Drops the private fields, which hold objects of this version's MuJoCo."""
+  listed = dataclasses.fields(value)
+  private = {f.name: f.default for f in listed if f.name.startswith('_')}
+  return dataclasses.replace(value, **private)  # type: ignore[arg-type]
+
+
+def _label(finding: results.Finding) -> str:
+  """Returns a signature in words, since releases number their types anew."""
+  kind, text = fields.BY_NAME[finding.field].kind, finding.field
+  if kind in _TYPES:
+    codes = {finding._variety}
+    if kind == 'pair':
+      codes = elements.geom_types(finding._variety)
+    types = (_TYPES[kind](code).name.partition('_')[2] for code in codes)
+    text += f' ({", ".join(sorted(types)).lower()})'
+  return f'{finding.stage}: {text}' + ', not finite' * (
+    not math.isfinite(finding.value)
+  )
