@@ -82,12 +82,14 @@ class SoundTest(absltest.TestCase):
   def test_every_stage_passes_and_is_reported(self):
     result = _check('all')
     self.assertEqual(result.verdict, 'match')
-    self.assertEqual(_statuses(result), dict.fromkeys(fields.ALSO, 'passed'))
+    stages = [each for each in fields.ALSO if each != 'gradient']
+    self.assertEqual(_statuses(result), dict.fromkeys(stages, 'passed'))
+    self.assertIn('gradient', result.coverage.stages_not_judged)
     self.assertEqual(result.ledger['reset.history'].passed, 4)
     cases = ElementTree.fromstring(junit.render([result])).iter('testcase')
     passed = {case.get('name') for case in cases if not len(case)}
-    self.assertContainsSubset(fields.ALSO, passed)
-    for stage in fields.ALSO:
+    self.assertContainsSubset(stages, passed)
+    for stage in stages:
       self.assertRegex('\n'.join(fixture.lines(result)), rf'\n  {stage} +ok ')
 
   def test_a_stage_that_was_not_asked_for_is_not_mentioned(self):
@@ -102,7 +104,7 @@ class SoundTest(absltest.TestCase):
   def test_an_unknown_name_is_bad_input(self):
     ran = fixture.cli('check', _ARM, '--also=reset,rest')
     self.assertEqual(ran.code, 2)
-    self.assertIn('reset, set_const, batch, all', ran.err)
+    self.assertIn('reset, set_const, batch, inverse', ran.err)
 
 
 class ResetTest(parameterized.TestCase):
@@ -230,7 +232,8 @@ class UnsupportedTest(parameterized.TestCase):
     model = mujoco.MjModel.from_xml_string(_FAR)
     result = _check('all', model, backend='mjx', keyframe=None)
     self.assertEqual(result.verdict, 'match')
-    self.assertEqual(_statuses(result), {'reset': 'passed', 'batch': 'passed'})
+    stages = [each for each in fields.ALSO if each != 'set_const']
+    self.assertEqual(_statuses(result), dict.fromkeys(stages, 'passed'))
     self.assertRegex(
       fixture.lines(result)[0], 'not judged: .*set_const; .*in part: .*reset'
     )

@@ -1,6 +1,6 @@
 """What a training loop calls of an engine, besides its step."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 import importlib
 import importlib.util
 from typing import NamedTuple
@@ -22,6 +22,22 @@ class Capacity(NamedTuple):
 
   default: int
   needed: int
+
+
+class Filter(NamedTuple):
+  """Which geoms rays may hit, as mj_ray takes it."""
+
+  geomgroup: tuple[int, ...] | None = None
+  flg_static: bool = True
+  bodyexclude: int = -1
+
+
+class Rays(NamedTuple):
+  """Origins and directions, as (worlds, rays, 3), and what they may hit."""
+
+  pnt: np.ndarray
+  vec: np.ndarray
+  filter: Filter
 
 
 class Calls:
@@ -77,6 +93,53 @@ class Calls:
       Those of the constants that the engine keeps, with a row a world.
     """
     raise self._lacks('set_const')
+
+  def inverse(self, states: States, qacc: np.ndarray) -> batch.Batch:
+    """Returns qfrc_inverse and qfrc_constraint at qacc, and any `overflow`."""
+    raise self._lacks('inverse dynamics')
+
+  def rays(
+    self, states: States, casts: Sequence[Rays]
+  ) -> tuple[batch.Batch, list[batch.Batch]]:
+    """Casts rays in each state.
+
+    Args:
+      states: one for each world.
+      casts: one for each call of the engine.
+
+    Returns:
+      geom_xpos, and geom_xmat or geom_xquat, as the rays met them. Then for
+      each cast `geom` and `dist`, as (worlds, rays), and `normal` if it has it.
+    """
+    raise self._lacks('rays')
+
+  def jacobians(self, states: States, points: np.ndarray) -> batch.Batch:
+    """Computes the Jacobians of one point of each body.
+
+    Args:
+      states: one for each world.
+      points: as (worlds, bodies, 3).
+
+    Returns:
+      `jacp` and `jacr`, as (worlds, bodies, dofs, 3), and the `cdof` and
+      `subtree_com` that they were computed from.
+    """
+    raise self._lacks('Jacobians')
+
+  def derivatives(
+    self, states: States, reverse: bool
+  ) -> tuple[batch.Batch, np.ndarray]:
+    """Differentiates one step from each state.
+
+    Args:
+      states: one for each world.
+      reverse: whether in reverse mode, and not in forward mode.
+
+    Returns:
+      The next fields.STEP_OUTPUTS, and their Jacobian by fields.STEP_INPUTS as
+      (worlds, outputs, inputs). Those that the states lack are left out.
+    """
+    raise self._lacks('derivatives of a step')
 
   def capacities(self, states: States) -> dict[str, Capacity]:
     """Returns the fixed buffers, by the name of the option that sizes each."""

@@ -13,7 +13,10 @@ USAGE = 'MODEL... [flags]    (MJCF, URDF, .mjb, or a folder of them)'
 def define(values: flags.FlagValues) -> None:
   common.define_request(values)
   common.define_outputs(values)
-  text = 'Further stages, of reset, set_const and batch; or all.'
+  text = (
+    'Further stages, of reset, set_const, batch, inverse, ray, jacobian and '
+    'gradient; or all.'
+  )
   flags.DEFINE_list('also', [], text, flag_values=values)
   text = "Write the backend's outputs to an .npz, for --backend=trace:FILE."
   flags.DEFINE_string('save_trace', None, text, flag_values=values)

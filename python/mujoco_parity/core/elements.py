@@ -85,14 +85,16 @@ def variety(mjm: mujoco.MjModel, kind: str, codes: np.ndarray) -> np.ndarray:
     codes: of some of its elements.
 
   Returns:
-    A number for each: the two types of a geom pair, the type of a constraint
-    or a sensor, and 0 for other kinds.
+    A number for each: the two types of a geom pair, the type of a constraint,
+    a sensor or a ray's target, and 0 for other kinds.
   """
   if kind == 'pair':
     low, high = np.sort(collider_types(mjm)[pair_of(mjm, codes)], 0)
     return _TYPES * low + high
   if kind == 'reading':
     return np.repeat(mjm.sensor_type, mjm.sensor_dim)[codes]
+  if kind == 'target':  # the geom that a ray hits
+    return mjm.geom_type[codes]
   return codes >> 48
 
 
@@ -121,6 +123,8 @@ def describe(mjm: mujoco.MjModel, kind: str, index: int) -> Element:
   if kind in ('clock', 'slot'):
     return Element('time' if kind == 'clock' else f'slot {index}')
 
+  if kind == 'target':
+    return describe(mjm, 'geom', index)
   if kind == 'energy':
     return Element(('potential energy', 'kinetic energy')[index])
   if kind == 'world':
@@ -198,6 +202,12 @@ def component(
   """Names one of an element's numbers, if it has several."""
   if field in ('ten_J', 'actuator_moment'):
     return describe(mjm, 'dof', column).text
+  if field.startswith('jacobian.'):
+    return f'{"xyz"[column % 3]} by {_dof(mjm, column // 3)}'
+  if field.startswith('gradient.'):
+    return _derivative(mjm, field, kind, index, column)
+  if kind == 'target':
+    return f'ray {column}'
   if kind == 'entry':
     return describe(mjm, 'dof', int(mjm.M_colind[index])).text
   if kind == 'row':
@@ -216,3 +226,20 @@ def component(
     if len(siblings) > 1:
       return _FREE[place - len(siblings)] if kind == 'dof' else f'[{place}]'
   return None
+
+
+def _dof(mjm: mujoco.MjModel, index: int) -> str:
+  own = component(mjm, '', 'dof', index, 0)
+  return describe(mjm, 'dof', index).text + f' ({own})' * bool(own)
+
+
+def _derivative(
+  mjm: mujoco.MjModel, field: str, kind: str, index: int, column: int
+) -> str:
+  """Names the input's own component, if it has several, and the output."""
+  of_act = '.dact_' in field
+  output = (
+    describe(mjm, 'activation', column).text if of_act else _dof(mjm, column)
+  )
+  own = component(mjm, '', kind, index, 0)
+  return f'{own}, ' * bool(own) + f'on {output}'

@@ -27,7 +27,7 @@ _STAGES = {
 }
 STAGES = tuple(_STAGES)
 # the stages of other calls than a step, which run only if they are asked for
-ALSO = ('reset', 'set_const', 'batch')
+ALSO = ('reset', 'set_const', 'batch', 'inverse', 'ray', 'jacobian', 'gradient')
 
 
 class Fixed(NamedTuple):
@@ -277,6 +277,23 @@ def _constant(name: str, kind: str, table: Fixed, epsilons: float) -> Field:
   return _F('set_const', f'set_const.{name}', kind, table, epsilons)
 
 
+# what a step's derivatives are of and by, and the kind of the latter's elements
+STEP_OUTPUTS = ('qvel', 'qpos', 'act')
+STEP_INPUTS = {
+  'qpos': 'dof', 'qvel': 'dof', 'act': 'activation', 'ctrl': 'slot',
+}
+
+
+def _derivatives(prefix: str) -> list[Field]:
+  return [
+    _F('gradient', f'{prefix}.d{output}_d{by}', kind, VELOCITY, 64,
+       follows=(f'gradient.d{output}_d{by}',) * (prefix != 'gradient')
+       + (f'{prefix}.dqvel_d{by}',) * (output == 'qpos'))
+    for output in STEP_OUTPUTS
+    for by, kind in STEP_INPUTS.items()
+  ]
+
+
 ALSO_FIELDS = (
   *_copied('reset.fresh'),
   *_copied('reset'),
@@ -308,6 +325,19 @@ ALSO_FIELDS = (
   _constant('actuator_biasprm', 'actuator', PARAMETER, 16),
 
   *_stepped('batch', 'batch'),
+
+  _F('inverse', 'inverse.qfrc_constraint', 'dof', FORCE, 16),
+  _F('inverse', 'inverse.qfrc_inverse', 'dof', FORCE, 16),
+
+  _F('ray', 'ray.geom', 'target', EXACT),
+  _F('ray', 'ray.dist', 'target', POSE, 16),
+  _F('ray', 'ray.normal', 'target', DIRECTION, 32),
+
+  _F('jacobian', 'jacobian.jacp', 'body', POSE, 8),
+  _F('jacobian', 'jacobian.jacr', 'body', POSE, 8),
+
+  *_derivatives('gradient'),
+  *_derivatives('gradient.reverse'),
 )
 # fmt: on
 

@@ -40,12 +40,16 @@ class Doubt(enum.IntEnum):
   ILL_CONDITIONED = 1
   THRESHOLD = 2
   DISCLAIMED = 3
+  KINK = 4
+  OTHER_STEP = 5
 
 
 DOUBTS = {
   Doubt.ILL_CONDITIONED: 'rounding moves MuJoCo itself too far to tell',
   Doubt.THRESHOLD: 'a contact or limit is at its very threshold',
   Doubt.DISCLAIMED: 'the trace says that it has another model there',
+  Doubt.KINK: "MuJoCo's step has a kink or a jump, so it has no derivative",
+  Doubt.OTHER_STEP: 'the steps themselves differ, so their derivatives may',
 }
 
 # one number that is out of tolerance

@@ -112,8 +112,8 @@ CHAOS = _define(
 )
 SCATTER = _define(
   'scatter',
-  'the steps of `reset` and `batch`',
-  "8 times the change in the backend's own step when its state moves by one "
+  'the steps of `reset` and `batch`; `inverse` and `gradient`',
+  "8 times the change in the backend's own result when its state moves by one "
   'float32 step',
   "table(x) + 0.01 of the field's largest value in the state",
 )
@@ -123,6 +123,27 @@ INVERSE_INERTIA = _define(
   '8 eps c |x|, where c is the largest product of the terms summed into a '
   "diagonal entry of M, and that entry of M's inverse",
   '0.01 |x|',
+)
+RAY_SLANT = _define(
+  'ray_slant',
+  'ray.dist, ray.normal',
+  'd / cos(the angle to the normal) in distance and that / r in direction, '
+  "where d = 16 eps (the largest coordinate + L^2 / r), L is the ray's length "
+  "and r the geom's least radius of curvature; a flat face has no r",
+  "table(x) + 0.01 of the geom's size, and 0.1 in direction",
+)
+RAY_EDGE = _define(
+  'ray_edge',
+  'ray.geom, ray.dist, ray.normal',
+  'any hit that MuJoCo reaches when the geoms move by d of ray_slant',
+  "a move of 0.01 of the geom's size",
+)
+FINITE_DIFFERENCE = _define(
+  'finite_difference',
+  'the derivatives of `gradient`',
+  "twice the change in MuJoCo's differences from a step of 1e-6 to one of 1e-5 "
+  'that curvature does not explain',
+  'table(x) + 0.01 of the largest derivative by that input; past it, a kink',
 )
 TAIL = _define(
   'tail',

@@ -1,9 +1,10 @@
-"""MJWarp's make_data, reset_data and set_const."""
+"""MJWarp's make_data, reset_data, set_const, inverse, rays and jac."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 import dataclasses
 
 import mujoco_warp as mjw
+from mujoco_warp._src import types
 import numpy as np
 import warp as wp
 
@@ -45,6 +46,10 @@ class _Run(backend.Run):
       'contact': np.nansum(contacts, axis=1, dtype=float),
       'overflow': self._engine._room.overflow(d),
     }
+
+
+def _arrays(d: mjw.Data, *names: str) -> batch.Batch:
+  return {name: warp_data.host(getattr(d, name)) for name in names}
 
 
 class Calls(calls.Calls):
@@ -98,6 +103,55 @@ class Calls(calls.Calls):
         shared = name not in per_world
         found[name] = np.tile(values.ravel(), (count, 1)) if shared else values
     return found
+
+  def inverse(self, states: States, qacc: np.ndarray) -> batch.Batch:
+    d = self.start(states).d
+    warp_data.assign(d.qacc, qacc)
+    d.qfrc_inverse.fill_(np.nan)
+    with self.engine._running():
+      mjw.inverse(self.engine._m, d)
+    found = _arrays(d, 'qfrc_inverse', 'qfrc_constraint')
+    return found | {'overflow': self.engine._room.overflow(d)}
+
+  def rays(
+    self, states: States, casts: Sequence[calls.Rays]
+  ) -> tuple[batch.Batch, list[batch.Batch]]:
+    m, d, found = self.engine._m, self.start(states).d, []
+    with self.engine._running():
+      mjw.kinematics(m, d)
+      for pnt, vec, (groups, static, body) in casts:
+        shape = pnt.shape[:2]
+        hits = {
+          'dist': wp.full(shape, np.nan, dtype=float),
+          'geom': wp.full(shape, -1, dtype=int),
+          'normal': wp.full(shape, wp.vec3(np.nan), dtype=wp.vec3),
+        }
+        mjw.rays(
+          m,
+          d,
+          wp.array(pnt, dtype=wp.vec3),
+          wp.array(vec, dtype=wp.vec3),
+          types.vec6(*(groups or [-1] * 6)),
+          static,
+          wp.full(shape[1], body, dtype=int),
+          *hits.values(),
+        )
+        found.append({name: each.numpy().copy() for name, each in hits.items()})
+    turn = 'geom_xquat' if hasattr(d, 'geom_xquat') else 'geom_xmat'
+    return _arrays(d, 'geom_xpos', turn), found
+
+  def jacobians(self, states: States, points: np.ndarray) -> batch.Batch:
+    m, d, found = self.engine._m, self.start(states).d, []
+    with self.engine._running():
+      mjw.kinematics(m, d)
+      mjw.com_pos(m, d)
+      for body in range(m.nbody):
+        both = [wp.full((d.nworld, 3, m.nv), np.nan, dtype=float) for _ in 'pr']
+        point = wp.array(points[:, body], dtype=wp.vec3)
+        mjw.jac(m, d, *both, point, wp.full(d.nworld, body, dtype=int))
+        found.append([each.numpy().copy() for each in both])
+    jacp, jacr = np.transpose(found, (1, 2, 0, 4, 3))
+    return {'jacp': jacp, 'jacr': jacr, **_arrays(d, 'cdof', 'subtree_com')}
 
   def capacities(self, states: States) -> dict[str, calls.Capacity]:
     d = self.start(states).d

@@ -62,7 +62,8 @@ def check(
     shadow: 'auto', 'native' or 'emulated'.
     accept: a file of accepted differences.
     save_trace: where to write the backend's outputs, for 'trace:FILE'.
-    also: further stages, of 'reset', 'set_const' and 'batch'; or 'all'.
+    also: further stages, of 'reset', 'set_const', 'batch', 'inverse', 'ray',
+      'jacobian' and 'gradient'; or 'all'.
     max_effect: accept each finding whose `largest_effect` is under this.
 
   Returns:

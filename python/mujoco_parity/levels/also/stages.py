@@ -25,6 +25,10 @@ from mujoco_parity.levels import comparison as comparison_lib
 from mujoco_parity.levels import overflows
 from mujoco_parity.levels.also import batching
 from mujoco_parity.levels.also import constants
+from mujoco_parity.levels.also import gradients
+from mujoco_parity.levels.also import inverse
+from mujoco_parity.levels.also import jacobians
+from mujoco_parity.levels.also import rays
 from mujoco_parity.levels.also import resetting
 from mujoco_parity.levels.also.trial import Trial
 from mujoco_parity.sampling import busiest
@@ -33,6 +37,10 @@ _RUNS: dict[str, Callable[[Trial], None]] = {
   'reset': resetting.run,
   'set_const': constants.run,
   'batch': batching.run,
+  'inverse': inverse.run,
+  'ray': rays.run,
+  'jacobian': jacobians.run,
+  'gradient': gradients.run,
 }
 _ALL = 'all'
 _STATES = 12  # of the judged ones
@@ -152,7 +160,7 @@ def _with_findings(
     findings=result.findings + found,
     stages=result.stages + summary.stages(ledger, found),
     ledger={**result.ledger, **summary.tallies(ledger)},
-    notes=(*result.notes, *accepted.misses(found)),
+    notes=(*result.notes, *trial.notes, *accepted.misses(found)),
     _to_accept=result._to_accept
     + (under(accepted_lib.EVERYTHING) if found else ()),
   )

@@ -9,6 +9,7 @@ from mujoco_parity.core import batch
 from mujoco_parity.core import results
 from mujoco_parity.core.ledger import Account
 from mujoco_parity.core.ledger import Ledger
+from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
 from mujoco_parity.levels import comparison as comparison_lib
 from mujoco_parity.reference import pipeline
@@ -23,6 +24,7 @@ class Trial:
     accounts: what was entered so far, with a row for each of `states`.
     causes: by field, where the numbers show one.
     gaps: fields that the model has and the backend did not give.
+    notes: for the reader.
     overflow: bits of Overflow.
   """
 
@@ -39,6 +41,7 @@ class Trial:
     self.accounts: dict[str, Account] = {}
     self.causes: dict[str, results.Cause] = {}
     self.gaps: list[str] = []
+    self.notes: list[str] = []
     self.overflow = 0
 
   def step(self, states: States) -> batch.Batch:
@@ -47,16 +50,19 @@ class Trial:
     run.step()
     return {name: values.copy() for name, values in run.read().items()}
 
+  def forward(self) -> Record:
+    """Returns the backend's forward pass in the states."""
+    return self._comparison.backend.evaluate(self.states, False)
+
   def constrained(self, states: States) -> np.ndarray:
     found = pipeline.constraints(self._comparison.reference, states, 'nefc')
     return found['nefc'][:, 0] != 0
 
   def overflowed(self, *reads: batch.Batch) -> np.ndarray:
     """Returns the worlds in which a buffer was full, and remembers it."""
-    bits = np.bitwise_or.reduce([
-      np.ravel(read.get('overflow', np.zeros(len(read['qpos']), int)))
-      for read in reads
-    ])  # fmt: skip
+    none = np.zeros(len(next(iter(reads[0].values()))), int)
+    listed = [np.ravel(read.get('overflow', none)) for read in reads]
+    bits = np.bitwise_or.reduce(listed)
     self.overflow |= int(np.bitwise_or.reduce(bits))
     return bits > 0
 

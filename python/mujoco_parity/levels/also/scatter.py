@@ -1,0 +1,38 @@
+"""Measures how far a backend's own rounding moves the result of a call."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from mujoco_parity.core import batch
+from mujoco_parity.core.record import Record
+from mujoco_parity.core.states import States
+from mujoco_parity.judge import dense
+from mujoco_parity.levels.also.trial import Trial
+from mujoco_parity.tolerance import allowances
+from mujoco_parity.tolerance import gaps
+from mujoco_parity.tolerance import shadows
+
+# the call, in some states that stand for these rows of the trial's
+Call = Callable[[States, np.ndarray], batch.Batch]
+
+
+def allow(
+  trial: Trial, compared: Mapping[str, dense.Dense], call: Call
+) -> None:
+  """Repeats a call where it fails, from states moved by one float32 step."""
+  states = trial.states
+  jitter = shadows.Jitter(trial.mjm, states.parts, Record(states, {}))
+  for index in range(shadows.MOST_SAMPLES):
+    failing = np.any([each.failing() for each in compared.values()], axis=0)
+    if not len(rows := np.flatnonzero(failing)):
+      return
+    sample = call(States.of(jitter.sample(index, rows)[0]), rows)
+    for name, each in compared.items():
+      tolerance = each.tolerance
+      moved = np.zeros_like(tolerance.size)
+      width = each.value.shape[1] // moved.shape[1]
+      moved[rows] = gaps.spread(sample[name], each.value[rows], width)
+      cap = each.table + each._most_noise
+      tolerance.allow(allowances.SCATTER, allowances.SAFETY * moved, cap)
+      np.maximum(tolerance.noise, moved, out=tolerance.noise)
