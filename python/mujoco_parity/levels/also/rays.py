@@ -8,6 +8,7 @@ import numpy as np
 from mujoco_parity.backends import calls
 from mujoco_parity.core import batch
 from mujoco_parity.core import ledger
+from mujoco_parity.core import results
 from mujoco_parity.judge import comparand
 from mujoco_parity.levels.also import aiming
 from mujoco_parity.levels.also import hits
@@ -43,6 +44,21 @@ def run(trial: Trial) -> None:
         numbers[name].append((row, column, *number))
   accounts = {name: _account(count, each) for name, each in numbers.items()}
   trial.enter(accounts, np.arange(count))
+  _explain(trial, np.concatenate([each['geom'] for each in found], axis=1))
+
+
+def _explain(trial: Trial, theirs: np.ndarray) -> None:
+  """Names the types of geom that MuJoCo hit, and the backend never."""
+  types = trial.mjm.geom_type
+  hit = set(types[np.intersect1d(theirs, np.arange(len(types)))])
+  if account := trial.accounts.get('ray.geom'):
+    for each in set(types[account.excess['element']]) - hit:
+      name = mujoco.mjtGeom(each).name.removeprefix('mjGEOM_').lower()
+      trial.causes['ray.geom', int(each)] = results.Cause(
+        'never_hit',
+        f"none of the backend's rays ended on a geom of type {name}",
+        f'give rays a geom of another type to hit in place of each {name}',
+      )
 
 
 def _place(mjd: mujoco.MjData, poses: batch.Batch) -> None:

@@ -147,7 +147,8 @@ def _with_findings(
       dataclasses.replace(
         finding,
         state=int(chosen[finding.state]),
-        cause=trial.causes.get(finding.field),
+        cause=trial.causes.get((finding.field, finding._variety))
+        or trial.causes.get(finding.field),
         _failing=chosen[finding._failing],
       )
       for finding in findings_lib.of(blame.settle(ledger, accepted), accepted)

@@ -22,7 +22,7 @@ class Trial:
     mjm: the model that the backend runs. If that is a variant, the levels have
       shown how it differs, so MuJoCo gets it too.
     accounts: what was entered so far, with a row for each of `states`.
-    causes: by field, where the numbers show one.
+    causes: by field, or by field and variety, where the numbers show one.
     gaps: fields that the model has and the backend did not give.
     notes: for the reader.
     overflow: bits of Overflow.
@@ -39,7 +39,7 @@ class Trial:
     self.states = states
     self.rng = np.random.default_rng(seed)
     self.accounts: dict[str, Account] = {}
-    self.causes: dict[str, results.Cause] = {}
+    self.causes: dict[str | tuple[str, int], results.Cause] = {}
     self.gaps: list[str] = []
     self.notes: list[str] = []
     self.overflow = 0
