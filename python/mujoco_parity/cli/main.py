@@ -31,6 +31,7 @@ _COMMANDS = (
   'policy',
   'reduce',
   'hunt',
+  'bisect',
   'determinism',
   'sweep',
   'baseline',
