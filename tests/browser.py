@@ -6,7 +6,11 @@ import pathlib
 import shutil
 import tempfile
 
+from absl.testing import parameterized
 from playwright import sync_api
+
+WIDE, NARROW = ({'width': width, 'height': 900} for width in (1160, 390))
+PLAYER = 'document.querySelector(".result:not([hidden])")?.player'
 
 _MILLISECONDS = 180_000
 # WebGL without a GPU
@@ -40,7 +44,7 @@ class Browser:
         executable_path=_program(), args=_FLAGS, env=os.environ | {'HOME': home}
       )
       stack.callback(chromium.close)
-      self.page = chromium.new_page(viewport={'width': 1160, 'height': 900})
+      self.page = chromium.new_page(viewport=WIDE)
       self.close = stack.pop_all().close
     self.page.set_default_timeout(_MILLISECONDS)
     self.page.on('request', lambda request: self.requests.append(request.url))
@@ -59,6 +63,11 @@ class Browser:
   def open(self, path):
     self.errors, self.requests = [], []
     self.page.goto(pathlib.Path(path).absolute().as_uri())
+    self.settle()
+
+  def settle(self):
+    """Waits until the plots and the replay are drawn."""
+    self.run(f'Promise.all([document.drawn, {PLAYER}?.drawn]).then(() => 0)')
 
   def run(self, script):
     """Returns the value of an expression, awaited if it is a promise."""
@@ -72,3 +81,62 @@ class Browser:
     self.page.mouse.click(
       box['x'] + across * box['width'], box['y'] + box['height'] / 2
     )
+    self.settle()
+
+  def point(self, selector, x, y):
+    """Returns the place in the window of a place in an element."""
+    element = self.page.locator(selector).first
+    element.scroll_into_view_if_needed()
+    box = element.bounding_box()
+    return box['x'] + x, box['y'] + y
+
+
+class TestCase(parameterized.TestCase):
+  """Fails if a page has an error, makes a request or runs a name as HTML."""
+
+  @classmethod
+  def setUpClass(cls):
+    super().setUpClass()
+    cls.browser = Browser()
+    cls.addClassCleanup(cls.browser.close)
+
+  def setUp(self):
+    super().setUp()
+    self.browser.page.set_viewport_size(WIDE)
+    self.browser.page.emulate_media(color_scheme='light')
+
+  def tearDown(self):
+    self.assertEmpty(self.browser.errors)
+    requests = [u for u in self.browser.requests if not u.startswith('data:')]
+    self.assertLen(requests, 1)  # the page itself
+    self.assertIsNone(self.browser.run('document.querySelector("img, .mine")'))
+    super().tearDown()
+
+  def open(self, html):
+    self.browser.open(self.create_tempfile('page.html', html).full_path)
+
+  def texts(self, selector):
+    """Returns the text of each such element that can be seen."""
+    found = self.browser.page.locator(selector).filter(visible=True)
+    return found.all_text_contents()
+
+  def text(self, selector):
+    return self.texts(selector)[0]
+
+  def player(self, expression):
+    """Returns an expression of `p`, the replay that is shown."""
+    return self.browser.run(f'((p) => {expression})({PLAYER})')
+
+  def assert_reads_narrow_and_dark(self):
+    """Changes the open page to a phone's width and to dark mode."""
+    page = self.browser.page
+    page.set_viewport_size(NARROW)
+    page.emulate_media(color_scheme='dark')
+    page.wait_for_function(
+      '() => [...document.querySelectorAll(".chart")].every((chart) => '
+      '!chart.clientWidth || chart.layout.width === chart.clientWidth && '
+      'chart.layout.paper_bgcolor === "#1a1e24")'
+    )
+    self.browser.settle()
+    width = self.browser.run('document.documentElement.scrollWidth')
+    self.assertEqual(width, NARROW['width'])

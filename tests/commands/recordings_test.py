@@ -239,7 +239,7 @@ class OtherCommandsTest(_Case):
     page = (self.folder / 'page.html').read_text()
     self.assertIn(f'sizes and meshes of world {_ODD}', page)
     (scene,) = json.loads(re.search(r'>(\{"figures".*?)</', page)[1])['scenes']
-    corners = base64.b64decode(scene['geoms'][0]['vertices']['base64'])
+    corners = base64.b64decode(scene['geoms'][0]['shape']['vertices']['base64'])
     self.assertAlmostEqual(np.frombuffer(corners, '<f4').max(), 0.1, places=3)
     rollout, judged = scene['clips']
     self.assertLen(set(rollout['worlds']), 1)

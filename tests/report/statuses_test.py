@@ -38,6 +38,24 @@ class StatusTest(parameterized.TestCase):
     )
     self.assertEqual(found, {status == 'passed'})
 
+  @parameterized.parameters(
+    (9, None, 'DIFFERS'),
+    (9, 'known', 'accepted'),
+    (8, None, 'drifts'),
+  )
+  def test_only_a_rollout_that_parts_drifts(self, horizon, accepted, word):
+    where = 'rollout', 'rollout.time', 'time', None
+    result = results.Result(
+      'model',
+      'backend',
+      results.DIFFERS,
+      findings=(results.Finding(3, *where, 0, 1, 0, 1, 9, accepted=accepted),),
+      rollout=results.Rollout('fault', 1e-3, 9, horizon, 9, 'native', 0, 0, 0),
+    )
+    ((_, found, text),) = terminal.stage_rows(result)
+    self.assertEqual(found, word)
+    self.assertStartsWith(text, f'within 0.001 for {horizon} of 9 steps')
+
   def test_a_stage_that_was_not_judged(self):
     coverage = results.Coverage(stages_not_judged=('bias',))
     self.assertEqual(_reads_as_ok('bias', coverage=coverage), {False})

@@ -19,6 +19,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   """Runs the command, and returns the exit code."""
   model = common.one_model(arguments)
   from mujoco_parity.commands.align import api as align
+  from mujoco_parity.commands.align import page
   from mujoco_parity.commands.align import text
   from mujoco_parity.commands.check import api
   from mujoco_parity.commands.check import drafting
@@ -38,4 +39,11 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   published = [text.published(each) for each in found]
   aligned = dataclasses.replace(request, override=found[0].alignment.overrides)
   draft = {'write_accept': lambda: drafting.draft([model], backends, aligned)}
-  return common.finish(values, published, text.render(found), draft, unwritten)
+  return common.finish(
+    values,
+    published,
+    text.render(found),
+    draft,
+    unwritten,
+    lambda: page.build(found),
+  )

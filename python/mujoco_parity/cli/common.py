@@ -15,7 +15,7 @@ from mujoco_parity.cli import streams
 if TYPE_CHECKING:
   from mujoco_parity.commands.check import checking
   from mujoco_parity.core import results
-  from mujoco_parity.report.overview import Overview
+  from mujoco_parity.report.html import layout
 
 EXIT_CODES = {'match': 0, 'differs': 1, 'inconclusive': 3}
 BAD_INPUT, OUR_BUG = 2, 4
@@ -115,7 +115,7 @@ def finish(
   text: str | None = None,
   more: Mapping[str, Callable[[], str]] | None = None,
   unwritten: Sequence[errors.WriteError] = (),
-  overview: 'Overview | None' = None,
+  page: 'Callable[[], layout.Page] | None' = None,
 ) -> int:
   """Writes every output that can be written, and returns the exit code.
 
@@ -125,7 +125,7 @@ def finish(
     text: what to print in place of the usual report.
     more: by the command's own flags, what makes the text of each one's file.
     unwritten: why outputs of the run itself were not written.
-    overview: what the page shows of all results together.
+    page: what makes the command's page, if it is not that of `check`.
   """
   from mujoco_parity.backends import registry
   from mujoco_parity.report import envelope
@@ -137,7 +137,7 @@ def finish(
     'json': report.to_json,
     'junit': lambda: junit.render(found),
     **(more or {}),
-    'html': lambda: html.render(report, overview),
+    'html': lambda: html.render(report, page() if page else None),
   }
   failures = list(unwritten)
   try:

@@ -34,6 +34,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   """Runs the command, and returns the exit code."""
   model = common.one_model(arguments)
   from mujoco_parity.commands.check import checking
+  from mujoco_parity.commands.determinism import page
   from mujoco_parity.commands.determinism import run as determinism
   from mujoco_parity.commands.determinism import text
 
@@ -43,4 +44,6 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     for name in timed.backends(values)
   ]
   published = [each.published() for each in found]
-  return common.finish(values, published, text.render(found))
+  return common.finish(
+    values, published, text.render(found), page=lambda: page.build(found)
+  )

@@ -70,6 +70,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   from mujoco_parity.commands.policy import functions
   from mujoco_parity.commands.policy import junit
   from mujoco_parity.commands.policy import options as options_lib
+  from mujoco_parity.commands.policy import page
   from mujoco_parity.commands.policy import run as policy
   from mujoco_parity.commands.policy import text
 
@@ -96,5 +97,5 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     [each.published() for each in found],
     text.render(found),
     {'junit': lambda: junit.render(found)},
-    overview=text.overview(found),
+    page=lambda: page.build(found),
   )

@@ -53,6 +53,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   if (most := values.max_error) is not None and not 0 < most < math.inf:
     raise errors.InputError(f'max_error must be positive, not {most}')
   from mujoco_parity.commands.check import checking
+  from mujoco_parity.commands.sweep import page
   from mujoco_parity.commands.sweep import run as sweep
   from mujoco_parity.commands.sweep import text
 
@@ -61,6 +62,8 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   found = sweep.sweep(
     job, backends, values.vary, values.duration, worlds, values.rounds, most
   )
-  overview = text.overview(found)
-  published = found.published(overview, text.choice(found))
-  return common.finish(values, published, text.render(found), overview=overview)
+  table, plot = text.table(found.rows), text.plot(found.rows)
+  published = found.published(table, plot, text.choice(found))
+  return common.finish(
+    values, published, text.render(found), page=lambda: page.build(found)
+  )

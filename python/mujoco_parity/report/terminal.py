@@ -71,8 +71,8 @@ def reservations(result: results.Result) -> Iterator[str]:
 
 def _result(result: results.Result, brief: bool) -> Iterator[str]:
   device = f' ({result.device})' if result.device else ''
-  title = f'{result.verdict}: {result.model} on {result.backend}{device}'
-  yield '; '.join([title, *reservations(result)])
+  headline = f'{result.verdict}: {result.model} on {result.backend}{device}'
+  yield '; '.join([headline, *reservations(result)])
   if result.reason:
     yield f'  {result.reason}'
   if result.cause:
@@ -127,12 +127,7 @@ def stage_rows(result: results.Result) -> Iterator[tuple[str, str, str]]:
       text += f'; end to end, {_count(len(off), "sensor")} off by the findings'
     yield stage.name, word, text
   if rollout := result.rollout:
-    word, why = _OUTCOMES[rollout.outcome]
-    steps = [t for n, t in result.ledger.items() if n.startswith('rollout.')]
-    if word == OK and any(each.undecided for each in steps):
-      word, why = 'undecided', ''
-    elif word == OK and any(t.failed + t.accepted + t.follows for t in steps):
-      word, why = 'follows', '; from another finding'
+    word, why = _rollout_status(result, rollout)
     yield (
       'rollout',
       word,
@@ -142,6 +137,35 @@ def stage_rows(result: results.Result) -> Iterator[tuple[str, str, str]]:
     )
     if spread := rollout.spread:
       yield from (('', '', text) for text in _spread(spread))
+
+
+def parting_step(rollout: results.Rollout) -> int | None:
+  """Returns the step, from 0, after which qpos is first over the threshold.
+
+  This is the one measure by which the engines part, in every report.
+
+  Args:
+    rollout: of level 3.
+  """
+  horizon = rollout.backend_horizon
+  return horizon if horizon < rollout.reference_horizon else None
+
+
+def _rollout_status(
+  result: results.Result, rollout: results.Rollout
+) -> tuple[str, str]:
+  """Returns the rollout's word, and what follows its figures."""
+  word, why = _OUTCOMES[rollout.outcome]
+  if word != OK and parting_step(rollout) is None:
+    stands = any(f.level == 3 and f.accepted is None for f in result.findings)
+    word = _WORDS['failed'] if stands else 'accepted'
+    return word, '; it stays close, but a step of it has a finding'
+  steps = [t for n, t in result.ledger.items() if n.startswith('rollout.')]
+  if word == OK and any(each.undecided for each in steps):
+    return 'undecided', ''
+  if word == OK and any(t.failed + t.accepted + t.follows for t in steps):
+    return 'follows', '; from another finding'
+  return word, why
 
 
 def _spread(spread: results.Spread) -> Iterator[str]:
@@ -157,19 +181,19 @@ def _spread(spread: results.Spread) -> Iterator[str]:
     yield f'ended at step {spread.overflow_step}, where a buffer overflowed'
 
 
-def _title(finding: results.Finding) -> str:
+def title(finding: results.Finding) -> str:
   component = f', {finding.component}' if finding.component else ''
   return f'{finding.stage}: {finding.field} of {finding.element}{component}'
 
 
-def _extent(finding: results.Finding) -> str:
+def extent(finding: results.Finding) -> str:
   place = 'step' if finding.level == 3 else 'state'
   text = f'in {_count(finding.failing_states, place)}'
   return text + (f' ({100 * finding.share:.3g}%)' if finding.share else '')
 
 
 def _brief(finding: results.Finding) -> str:
-  return f'{_title(finding)}, {_extent(finding)}'
+  return f'{title(finding)}, {extent(finding)}'
 
 
 def _consequences(finding: results.Finding) -> Iterator[str]:
@@ -186,38 +210,42 @@ def _consequences(finding: results.Finding) -> Iterator[str]:
 
 def finding_lines(finding: results.Finding) -> Iterator[str]:
   """Describes one finding."""
-  yield _title(finding) + ' (accepted)' * (finding.accepted is not None)
+  yield title(finding) + ' (accepted)' * (finding.accepted is not None)
   if finding.accepted is not None:
     yield f'  {finding.accepted}'
     yield from (f'  {line}' for line in _consequences(finding))
     return
-  place = 'step' if finding.level == 3 else 'state'
-  size = f', {finding.error:.3g} times the tolerance' * math.isfinite(
-    finding.error
-  )
-  values = f'reference {finding.reference:.8g}, backend {finding.value:.8g}'
-  yield f'  {values}{size}'
-  effect = ''
-  if finding.effect is not None:
-    effect = f', where the next qvel is off by {finding.effect:.2g}'
-  yield f'  {_extent(finding)}; worst in {place} {finding.state}{effect}'
-  if not finding.reached:
-    yield "  only from scattered starts, not along the model's own trajectory"
-  yield from (f'  {line}' for line in _consequences(finding))
-  if finding.world is not None:
-    worlds = _count(finding.failing_worlds or 1, 'world')
-    yield f'  in {worlds}; worst in world {finding.world}'
-    yield from (f'    where {text}' for text in finding.world_values)
-  if others := [name for name in finding.elements if name != finding.element]:
-    yield f'  also in {_some(others)}'
-  if finding.stage == 'solver' and (text := _solve(finding)):
-    yield f'  {text}'
-  if finding.needs:
-    yield f'  needs: {"; ".join(finding.needs)}'
+  yield from (f'  {line}' for line in figures(finding))
   if finding.cause:
     yield from _cause(finding.cause, '  ')
   else:
     yield '  cause: unexplained'
+
+
+def figures(finding: results.Finding) -> Iterator[str]:
+  """Yields a finding's numbers, and where it arises."""
+  place = 'step' if finding.level == 3 else 'state'
+  size = f', {finding.error:.3g} times the tolerance' * math.isfinite(
+    finding.error
+  )
+  yield f'reference {finding.reference:.8g}, backend {finding.value:.8g}{size}'
+  effect = ''
+  if finding.effect is not None:
+    effect = f', where the next qvel is off by {finding.effect:.2g}'
+  yield f'{extent(finding)}; worst in {place} {finding.state}{effect}'
+  if not finding.reached:
+    yield "only from scattered starts, not along the model's own trajectory"
+  yield from _consequences(finding)
+  if finding.world is not None:
+    worlds = _count(finding.failing_worlds or 1, 'world')
+    yield f'in {worlds}; worst in world {finding.world}'
+    yield from (f'  where {text}' for text in finding.world_values)
+  if others := [name for name in finding.elements if name != finding.element]:
+    yield f'also in {_some(others)}'
+  if finding.stage == 'solver' and (text := _solve(finding)):
+    yield text
+  if finding.needs:
+    yield f'needs: {"; ".join(finding.needs)}'
 
 
 def _solve(finding: results.Finding) -> str | None:

@@ -99,6 +99,7 @@ class Aligned:
   alignment: Alignment
   confirmation: results.Result
   seed: int  # of that check
+  before: results.Result  # the user's own check, without the settings
 
   def published(self, notes: Sequence[str]) -> results.Result:
     """Returns the report's result; the notes tell every format the outcome."""

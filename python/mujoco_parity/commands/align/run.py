@@ -65,7 +65,7 @@ def align(
       before = trials.job({}, worst)
       worlds, seconds = measures.step_seconds([before, job], backend)
       step_time, shift = StepTime(worlds, *seconds), measures.shift(before, job)
-  mjm = trials.base.mjm
+  mjm, unchanged = trials.base.mjm, trials.check({}, trials.draws[0])
   alignment = Alignment(
     overrides=trials.overrides(settings),
     changes=paste.changes(mjm, settings),
@@ -74,7 +74,7 @@ def align(
     backend_python=tuple(
       paste.backend_python(registry.find(backend), settings)
     ),
-    verdict_before=trials.check({}, trials.draws[0]).verdict,
+    verdict_before=unchanged.verdict,
     fresh_seeds=tuple(draw.seed for draw in fresh),
     states=sum(result.states for result in checked.values()),
     step_time=step_time,
@@ -83,7 +83,7 @@ def align(
     tried=tuple(search.tried),
     checks=trials.count + 1,
   )
-  return Aligned(alignment, shown, worst.seed)
+  return Aligned(alignment, shown, worst.seed, unchanged)
 
 
 def _confirmed(

@@ -47,15 +47,26 @@ def _paragraphs(aligned: Aligned) -> Iterator[_Paragraph]:
     f'{each.name}={each.after}' + f' (was {each.before})' * bool(each.before)
     for each in found.changes
   ]
-  yield _outcome(aligned) + (':' if changes else '.'), changes
+  yield outcome(aligned) + (':' if changes else '.'), changes
+  yield from pastes(found)
+  yield from consequences(aligned)
+
+
+def pastes(found: Alignment) -> Iterator[_Paragraph]:
+  """Yields the lines that make the changes, for each place they can go."""
   if found.mjcf:
     yield 'In the MJCF, just before </mujoco>:', found.mjcf
     yield 'Or in Python, on the MjModel that both engines use:', found.python
   if found.backend_python:
     yield 'In Python, for the backend and its model m:', found.backend_python
-  if changes:
+  if found.changes:
     flags = (shlex.quote(f'--override={each}') for each in found.overrides)
     yield 'For `check`:', [' '.join(flags)]
+
+
+def consequences(aligned: Aligned) -> Iterator[_Paragraph]:
+  """Yields what the settings cost, what they leave, and what was checked."""
+  found = aligned.alignment
   if found.step_time:
     yield _step_time(found.step_time), ()
   if found.shift:
@@ -72,7 +83,7 @@ def _paragraphs(aligned: Aligned) -> Iterator[_Paragraph]:
   yield _confirmation(aligned), ()
 
 
-def _outcome(aligned: Aligned) -> str:
+def outcome(aligned: Aligned) -> str:
   agree, differ, unknown = (
     (
       'The engines agree under these settings',

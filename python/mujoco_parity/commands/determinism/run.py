@@ -100,12 +100,20 @@ def _compare(
       {},
       np.zeros(len(one), bool),
       {'reference': one, 'backend': other},
-      runs=RUNS,
+      runs=_labels(outcomes[mode]),
     ),
   ).with_findings(_findings(outcomes))
   if job.request.replay:
     result = replay.attach(result, engines[mode].evaluate)
   return Determinism(result, worlds, modes)
+
+
+def _labels(outcome: Outcome) -> tuple[str, str]:
+  """Names the two tracks, which are the first two worlds to part."""
+  runs, worlds = outcome.runs.first_step, outcome.worlds.first_step
+  if worlds is not None and (runs is None or worlds < runs):
+    return 'world 0', 'another world'
+  return RUNS
 
 
 def _findings(

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from mujoco_parity import errors
 from mujoco_parity.commands import timing
 from mujoco_parity.commands.determinism.result import Determinism
-from mujoco_parity.commands.determinism.result import Outcome
+from mujoco_parity.commands.determinism.result import Mode
 from mujoco_parity.commands.determinism.result import Scatter
 from mujoco_parity.core import results
 from mujoco_parity.report import quantities
@@ -27,26 +27,39 @@ def _backend(found: Determinism) -> Iterator[str]:
     yield f'  {result.reason}'
   if not modes:
     return
-  yield f'  two runs of {found.worlds} worlds, {result.states} steps'
+  yield f'  {extent(found)}'
   yield ''
-  rows = [['mode', 'run to run', 'world to world', 'ms a step', 'MiB']]
-  for each in modes:
-    outcome = each.outcome
-    alone = found.worlds == 1
-    rows.append([
-      each.mode,
-      _scatter(outcome.runs),
-      quantities.NONE if alone else _scatter(outcome.worlds),
-      *_cost(each.cost, None if each is modes[0] else modes[0].cost),
-    ])  # fmt: skip
-  yield from (f'  {line}' for line in terminal.table(rows))
-
-  parted = [each for each in modes if each.outcome.finding]
-  for each, finding in zip(parted, result.findings, strict=True):
+  yield from (f'  {line}' for line in terminal.table(rows(found)))
+  for mode, finding in parted(found):
     yield ''
-    lines = _finding(each.mode, each.outcome, finding)
-    yield from (f'  {line}' for line in lines)
+    yield from (f'  {line}' for line in finding_lines(mode, finding))
+    if finding.cause:
+      yield f'    {finding.cause.evidence}: {finding.cause.remedy}'
   yield from [''] * bool(result.notes) + [f'  note: {n}' for n in result.notes]
+
+
+def extent(found: Determinism) -> str:
+  return f'two runs of {found.worlds} worlds, {found.result.states} steps'
+
+
+def rows(found: Determinism) -> list[list[str]]:
+  """Returns the table of the modes, with its heading."""
+  table = [['mode', 'run to run', 'world to world', 'ms a step', 'MiB']]
+  first, alone = found.modes[0], found.worlds == 1
+  for each in found.modes:
+    table.append([
+      each.mode,
+      _scatter(each.outcome.runs),
+      quantities.NONE if alone else _scatter(each.outcome.worlds),
+      *_cost(each.cost, None if each is first else first.cost),
+    ])  # fmt: skip
+  return table
+
+
+def parted(found: Determinism) -> Iterator[tuple[Mode, results.Finding]]:
+  """Yields each mode that parts, and its finding."""
+  modes = [each for each in found.modes if each.outcome.finding]
+  return zip(modes, found.result.findings, strict=True)
 
 
 def _scatter(scatter: Scatter) -> str:
@@ -67,18 +80,11 @@ def _cost(
   )
 
 
-def _finding(
-  mode: str, outcome: Outcome, finding: results.Finding
-) -> Iterator[str]:
-  component = f', {finding.component}' if finding.component else ''
-  yield (
-    f'{mode}: step {finding.state}, {finding.stage}: '
-    f'{finding.field} of {finding.element}{component}'
-  )
+def finding_lines(mode: Mode, finding: results.Finding) -> Iterator[str]:
+  """Describes where a mode parts, but for the cure."""
+  yield f'{mode.mode}: step {finding.state}, {terminal.title(finding)}'
   yield f'  {finding.reference:.9g} in one run, {finding.value:.9g} in another'
   if finding.stage == 'rollout':
     yield '  that step did not part again on fresh data: its stage is unknown'
-  if outcome.contact_order_varies:
+  if mode.outcome.contact_order_varies:
     yield '  the order of the contacts varies too, and with it that of sums'
-  if finding.cause:
-    yield f'  {finding.cause.evidence}: {finding.cause.remedy}'

@@ -8,6 +8,7 @@ from mujoco_parity.commands.policy import intervals
 from mujoco_parity.commands.policy.episodes import Episodes
 from mujoco_parity.commands.policy.options import Options
 from mujoco_parity.commands.policy.result import Metric
+from mujoco_parity.commands.policy.result import Samples
 from mujoco_parity.core import results
 
 
@@ -38,6 +39,17 @@ def compare(
   }
 
 
+def samples(
+  name: str, reference: Episodes, backend: Episodes, shadow: Episodes
+) -> Samples:
+  """Returns a metric's values, in the episodes that were not lost."""
+  return Samples(
+    reference.values[name][backend.sound],
+    backend.values[name][backend.sound],
+    shadow.values[name][shadow.sound],
+  )
+
+
 def _metric(
   options: Options,
   name: str,
@@ -57,10 +69,11 @@ def _metric(
   # that were lost may have been the very ones that differ
   if backend.overflow or not backend.sound.all():
     verdict, needed = results.INCONCLUSIVE, None
+  values = samples(name, reference, backend, shadow)
   return Metric(
-    reference=_mean(reference.values[name][backend.sound]),
-    backend=_mean(backend.values[name][backend.sound]),
-    shadow=_mean(shadow.values[name][shadow.sound]),
+    reference=_mean(values.reference),
+    backend=_mean(values.backend),
+    shadow=_mean(values.shadow),
     interval=found.interval,
     shadow_interval=difference(options, name, reference, shadow).interval,
     margin=margin,

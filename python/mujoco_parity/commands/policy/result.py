@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping
 import dataclasses
+from typing import NamedTuple
+
+import numpy as np
 
 from mujoco_parity.core import results
 
@@ -74,12 +77,21 @@ class Figures:
   trials: tuple[Trial, ...] = ()
 
 
+class Samples(NamedTuple):
+  """A metric's value in each episode of which its mean was taken."""
+
+  reference: np.ndarray
+  backend: np.ndarray
+  shadow: np.ndarray
+
+
 @dataclasses.dataclass(frozen=True)
 class Comparison:
   """One backend. It has no figures if the episodes could not be run."""
 
   result: results.Result  # with the findings in the states that were visited
   figures: Figures | None = None
+  samples: Mapping[str, Samples] = dataclasses.field(default_factory=dict)
 
   def published(self) -> results.Result:
     """Returns the result of the report."""

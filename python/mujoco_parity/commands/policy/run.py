@@ -111,7 +111,11 @@ def _compare(
     model_differences=variants.differences(job.mjm, job.variant),
     notes=tuple(dict.fromkeys(notes)),
   )
-  return Comparison(result, figures)
+  samples = {
+    each: metrics_lib.samples(each, reference, backend, shadow)
+    for each in metrics
+  }
+  return Comparison(result, figures, samples)
 
 
 def _differing(judged: results.Result) -> results.Result:

@@ -1,4 +1,4 @@
-"""The results of `policy` as plain text, and as the page's table."""
+"""The results of `policy` as plain text."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,11 +9,10 @@ from mujoco_parity.commands.policy.result import Figures
 from mujoco_parity.commands.policy.result import Metric
 from mujoco_parity.commands.policy.result import Trial
 from mujoco_parity.core import results
-from mujoco_parity.report import overview as overview_lib
 from mujoco_parity.report import ranking
 from mujoco_parity.report import terminal
 
-_COLUMNS = [
+COLUMNS = [
   'metric',
   'MuJoCo',
   'shadow',
@@ -48,15 +47,15 @@ def _backend(found: Comparison) -> Iterator[str]:
     yield f'  remedy: {result.cause.remedy}'
   if figures is None:
     return
-  yield from (f'  {line}' for line in _heading(figures))
+  yield from (f'  {line}' for line in heading(figures))
   closing = [f'note: {note}' for note in result.notes]
   closing += [f'the models differ in {d}' for d in result.model_differences[:4]]
   groups = ranking.groups(result.findings)
   if more := sum(map(len, groups[_MOST_FINDINGS:])):
     closing.insert(0, f'and {more} more findings, which --json lists')
   for block in filter(None, [
-    terminal.table([_COLUMNS, *_rows(figures)]),
-    list(_explanation(found)),
+    terminal.table([COLUMNS, *rows(figures)]),
+    list(explanation(found)),
     *(list(_findings(*group)) for group in groups[:_MOST_FINDINGS]),
     closing,
   ]):  # fmt: skip
@@ -70,7 +69,7 @@ def _findings(lead: results.Finding, *others: results.Finding) -> Iterator[str]:
     yield f'  with this cause too: {each.field} of {each.element}'
 
 
-def _heading(figures: Figures) -> Iterator[str]:
+def heading(figures: Figures) -> Iterator[str]:
   if figures.lost:
     yield f'the backend has a NaN or a blow-up in {figures.lost}'
   yield (
@@ -84,7 +83,7 @@ def _span(interval: tuple[float, float]) -> str:
   return '{:+.3g} to {:+.3g}'.format(*interval)
 
 
-def _rows(figures: Figures) -> list[list[str]]:
+def rows(figures: Figures) -> list[list[str]]:
   return [
     [
       name,
@@ -111,7 +110,7 @@ def metric_line(name: str, metric: Metric) -> str:
   )
 
 
-def _explanation(found: Comparison) -> Iterator[str]:
+def explanation(found: Comparison) -> Iterator[str]:
   """Yields what is known of why the backend differs, if it does."""
   result, figures = found.result, found.figures
   if figures is None or result.verdict != results.DIFFERS:
@@ -152,24 +151,3 @@ def _trial(trial: Trial) -> Iterator[str]:
       f'  {name} is {trial.reference[name]:.5g} on MuJoCo, and the backend is '
       f'off by {_span(interval)}'
     )
-
-
-def overview(found: Sequence[Comparison]) -> overview_lib.Overview:
-  """Returns the page's table of all metrics."""
-  rows = [
-    [each.result.backend, *row]
-    for each in found
-    if each.figures
-    for row in _rows(each.figures)
-  ]
-  return overview_lib.Overview(
-    overview_lib.Table(['on', *_COLUMNS], rows),
-    None,
-    [each.result.backend for each in found],
-    [
-      line if line.startswith(' ') else f'{each.result.backend}: {line}'
-      for each in found
-      if each.figures
-      for line in (*_heading(each.figures), *_explanation(each))
-    ],
-  )

@@ -6,7 +6,27 @@ import dataclasses
 from mujoco_parity.commands import timing
 from mujoco_parity.commands.sweep import accuracy
 from mujoco_parity.core import results
-from mujoco_parity.report.overview import Overview
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+  columns: list[str]
+  rows: list[list[str]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Point:
+  label: str
+  x: float | None
+  y: float | None
+  best: bool  # whether no other point beats it
+
+
+@dataclasses.dataclass(frozen=True)
+class Plot:
+  x: str  # the titles of the axes
+  y: str
+  points: list[Point]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,11 +72,14 @@ class Sweep:
     faithful = (row for row in self.rows if row.faithful)
     return max(faithful, key=lambda row: row.speed or 0, default=None)
 
-  def published(self, overview: Overview, choice: str) -> list[results.Result]:
+  def published(
+    self, table: Table, plot: Plot, choice: str
+  ) -> list[results.Result]:
     """Returns the results of the report; the first has the table and plot.
 
     Args:
-      overview: that table and plot.
+      table: of all rows.
+      plot: of their speed and error.
       choice: the sentence that names the fastest faithful row.
     """
     fine = {
@@ -64,7 +87,7 @@ class Sweep:
       'duration': self.duration,
       'error': self.fine_error,
     }
-    shared = {'table': overview.table, 'plot': overview.plot}
+    shared = {'table': table, 'plot': plot}
     return [
       dataclasses.replace(
         row.parity,

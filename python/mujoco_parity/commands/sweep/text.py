@@ -5,48 +5,54 @@ from collections.abc import Sequence
 from mujoco_parity import errors
 from mujoco_parity.backends.native import installed
 from mujoco_parity.commands.sweep import accuracy
+from mujoco_parity.commands.sweep.result import Plot
+from mujoco_parity.commands.sweep.result import Point
 from mujoco_parity.commands.sweep.result import Row
 from mujoco_parity.commands.sweep.result import Sweep
+from mujoco_parity.commands.sweep.result import Table
 from mujoco_parity.core import results
 from mujoco_parity.report import quantities
 from mujoco_parity.report import terminal
-from mujoco_parity.report.overview import Overview
-from mujoco_parity.report.overview import Plot
-from mujoco_parity.report.overview import Point
-from mujoco_parity.report.overview import Table
 
 _SPEED = 'world-s/s'
 
 
-def overview(sweep: Sweep) -> Overview:
-  labels = [_label(row) for row in sweep.rows]
-  return Overview(_table(sweep.rows), _plot(sweep.rows), labels)
-
-
 def render(sweep: Sweep) -> str:
   """Returns the table, with what its columns and gaps mean."""
-  table, found = _table(sweep.rows), [row.parity for row in sweep.rows]
+  listed = table(sweep.rows)
+  lines = [
+    f'sweep: {subject(sweep)}',
+    '',
+    *terminal.table([listed.columns, *listed.rows]),
+    '',
+    choice(sweep),
+    *footnotes(sweep),
+  ]
+  return '\n'.join(map(errors.printable, lines))
+
+
+def subject(sweep: Sweep) -> str:
+  found = [row.parity for row in sweep.rows]
   devices = ', '.join(dict.fromkeys(r.device for r in found if r.device))
+  return found[0].model + f' ({devices})' * bool(devices)
+
+
+def footnotes(sweep: Sweep) -> list[str]:
+  """Returns what the table's columns and gaps mean."""
   floor = [
     f'{name} {text}'
     for name, text in _errors(sweep.fine_error).items()
     if text != quantities.NONE and not name.startswith('settling')
   ]
-  lines = [
-    f'sweep: {found[0].model}' + f' ({devices})' * bool(devices),
-    '',
-    *terminal.table([table.columns, *table.rows]),
-    '',
-    choice(sweep),
+  return [
     '* faithful, and no other such row is as fast and as accurate.',
     'ms@N: a step of N worlds.',
     f'Errors are median / worst after {sweep.duration:g} s, against CPU '
     f'MuJoCo at a timestep of {sweep.fine_timestep:g}.',
     *[f'That run itself has {", ".join(floor)}.'] * bool(floor),
-    *(f'{_label(r)}: {r.parity.reason}' for r in sweep.rows if r.parity.reason),
+    *(f'{label(r)}: {r.parity.reason}' for r in sweep.rows if r.parity.reason),
     *(f'note: {note}' for note in sweep.notes),
   ]
-  return '\n'.join(map(errors.printable, lines))
 
 
 def choice(sweep: Sweep) -> str:
@@ -55,7 +61,7 @@ def choice(sweep: Sweep) -> str:
   if row := sweep.fastest:
     checked = 'passes `check` and ' * (row.parity.backend != installed.NAME)
     return (
-      f'The fastest faithful setting is {_label(row)}: it {checked}ends {near}.'
+      f'The fastest faithful setting is {label(row)}: it {checked}ends {near}.'
     )
   passing = [
     row.error.settling.worst
@@ -71,12 +77,12 @@ def choice(sweep: Sweep) -> str:
   )
 
 
-def _label(row: Row) -> str:
+def label(row: Row) -> str:
   settings = (f'{name}={value}' for name, value in row.settings.items())
   return ' '.join([row.parity.backend, *settings])
 
 
-def _table(rows: Sequence[Row]) -> Table:
+def table(rows: Sequence[Row]) -> Table:
   names = dict.fromkeys(name for row in rows for name in row.settings)
   first: dict[int, float] = {}
   for cost in (cost for row in rows for cost in row.costs):
@@ -138,9 +144,9 @@ def _parity(result: results.Result) -> str:
   return result.verdict + f' ({", ".join(gaps)})' * partial
 
 
-def _plot(rows: Sequence[Row]) -> Plot:
+def plot(rows: Sequence[Row]) -> Plot:
   points = [
-    Point(_label(row), row.speed, 1e3 * row.error.settling.worst, row.best)
+    Point(label(row), row.speed, 1e3 * row.error.settling.worst, row.best)
     for row in rows
     if row.costs and row.error
   ]

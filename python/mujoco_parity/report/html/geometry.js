@@ -1,147 +1,119 @@
-// Places the geoms of report/scene.py, as plotly meshes.
+// Vectors, the poses and shapes of scene.py, and the camera.
 'use strict';
 
-// A mesh's vertices take their colour from one number: a grey, or one of these.
-const GREYS = 0.6, PARTED = 0.8, MARKED = 1;
-const PALETTE = [
-  [0, '#4b535e'], [GREYS, '#f4f6f8'], [PARTED, '#e5533d'], [MARKED, '#ffc01f'],
+const dot = (a, b) => a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
+const minus = (a, b) => [a[0] - b[0], a[1] - b[1], a[2] - b[2]];
+const along = (a, b, t) => [a[0] + t * b[0], a[1] + t * b[1], a[2] + t * b[2]];
+const cross = (a, b) => [
+  a[1] * b[2] - a[2] * b[1],
+  a[2] * b[0] - a[0] * b[2],
+  a[0] * b[1] - a[1] * b[0],
 ];
-const MOST_CELLS = 56;  // along a side of the height field in view
+const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+const isSound = (point) => point.every((value) => Math.abs(value) < 1e7);
 
 /** The position and the three axes of a geom, or null if it has none. */
 function poseOf(side, geom, frame) {
-  const row = Math.min(side.start[geom] + frame, side.start[geom + 1] - 1);
-  const pos = side.pos.subarray(3 * row, 3 * row + 3);
-  if (!pos.every((value) => Math.abs(value) < 1e7)) return null;
-  const [a, b, c, d, e, f] =
+  const row =
+      Math.min(side.start[geom.column] + frame, side.start[geom.column + 1] - 1);
+  const pos = [...side.pos.subarray(3 * row, 3 * row + 3)];
+  if (!isSound(pos)) return null;
+  const both =
       Array.from(side.axes.subarray(6 * row, 6 * row + 6), (v) => v / 32767);
-  const z = [b * f - c * e, c * d - a * f, a * e - b * d];
-  return {pos, axes: [[a, b, c], [d, e, f], z]};
+  const [x, y] = [both.slice(0, 3), both.slice(3)];
+  return {pos, axes: [x, y, cross(x, y)]};
 }
 
-/** A box around those of the geoms that are solids, or null if none is. */
-function boxOf(geoms, side, frame) {
-  const low = [Infinity, Infinity, Infinity], high = low.map((v) => -v);
-  for (const geom of geoms) {
-    const pose = geom.vertices && poseOf(side, geom.column, frame);
-    pose?.pos.forEach((value, axis) => {
-      low[axis] = Math.min(low[axis], value - geom.radius);
-      high[axis] = Math.max(high[axis], value + geom.radius);
-    });
-  }
-  return low[0] < Infinity ? boxBetween(low, high) : null;
-}
-
-function boxBetween(low, high) {
-  return {
-    low,
-    high,
-    centre: low.map((value, axis) => (value + high[axis]) / 2),
-    radius: Math.max(...low.map((value, axis) => high[axis] - value)) / 2,
-  };
-}
-
-/** Triangles in the coordinates of a view, which is the cube from -1 to 1. */
-class Mesh {
-  constructor(view) {
-    this.view = view;
-    this.xyz = [[], [], []];
-    this.ijk = [[], [], []];
-    this.colours = [];
-  }
-
-  add(geom, pose, colour, scale = 1) {
-    const shape = geom.vertices ? geom : this.ground(geom, pose);
-    const {vertices, faces, shades} = shape;
-    const {centre, radius} = this.view;
-    const first = this.colours.length;
-    const [x, y, z] = pose.axes;
-    for (let v = 0; v < vertices.length; v += 3) {
-      for (let axis = 0; axis < 3; axis++) {
-        const turned = x[axis] * vertices[v] + y[axis] * vertices[v + 1] +
-            z[axis] * vertices[v + 2];
-        this.xyz[axis].push(
-            (pose.pos[axis] - centre[axis] + scale * turned) / radius);
-      }
-      this.colours.push(colour ?? GREYS * shades[v / 3]);
-    }
-    faces.forEach((vertex, n) => this.ijk[n % 3].push(first + vertex));
-  }
-
-  /** The part of a plane or a height field that is in view. */
-  ground(geom, pose) {
-    const {centre, radius} = this.view;
-    const [x, y, z] = centre.map((value, axis) => value - pose.pos[axis]);
-    const middle = pose.axes.map(([a, b, c]) => a * x + b * y + c * z);
-    const shape = {vertices: [], faces: [], shades: []};
-    (geom.grid ? terrain : tiles)(shape, geom, middle, 1.2 * radius);
-    return shape;
-  }
-
-  trace(style) {
-    const [x, y, z] = this.xyz, [i, j, k] = this.ijk;
-    const colours = style.color ? {} : {
-      intensity: this.colours, colorscale: PALETTE, cmin: 0, cmax: 1,
-      showscale: false,
-    };
-    // plotly does not sort translucent triangles, so shading would mottle them
-    const light = style.opacity <= 0.5 ?
-        {ambient: 1, diffuse: 0, specular: 0} :
-        {ambient: 0.62, diffuse: 0.5, specular: 0.1};
-    return {
-      type: 'mesh3d', x, y, z, i, j, k, ...colours,
-      visible: i.length > 0,
-      hoverinfo: 'skip',
-      lighting: {
-        ...light, fresnel: 0,
-        facenormalsepsilon: 0, vertexnormalsepsilon: 0,
-      },
-      lightposition: {x: 1e4, y: 1e4, z: 1e4},
-      ...style,
-    };
-  }
-}
-
-/** Adds a chequerboard, which shows the motion when the view follows. */
-function tiles(shape, geom, middle, reach) {
-  const side = 2 ** Math.round(Math.log2(reach / 12));
-  const count = Math.ceil(reach / side);
-  const [x0, y0] = middle.map((value) => Math.round(value / side));
-  // a size of zero is an endless plane
-  const [width, depth] = geom.size.map((size) => size || Infinity);
-  const edge = (n, size) => Math.min(Math.max(n * side, -size), size);
-  for (let x = x0 - count; x < x0 + count; x++) {
-    for (let y = y0 - count; y < y0 + count; y++) {
-      const [a, b] = [edge(x, width), edge(x + 1, width)];
-      const [c, d] = [edge(y, depth), edge(y + 1, depth)];
-      if (a === b || c === d) continue;
-      const n = shape.shades.length;
-      shape.vertices.push(a, c, 0, b, c, 0, b, d, 0, a, d, 0);
-      shape.shades.push(...Array(4).fill((x + y) % 2 ? 0.84 : 0.92));
-      shape.faces.push(n, n + 1, n + 2, n, n + 2, n + 3);
-    }
-  }
-}
-
-function terrain(shape, geom, middle, reach) {
-  const {shape: [rows, columns], z} = geom.grid;
-  const [xs, ys] = [columns, rows].map((count, axis) => {
-    const size = geom.size[axis], cell = 2 * size / (count - 1);
-    const stride = Math.ceil(Math.min(reach, size) * 2 / cell / MOST_CELLS);
-    const at = (offset) => (middle[axis] + offset + size) / cell / stride;
-    const lines = new Set();
-    const last = Math.min(Math.ceil(at(reach)), count);
-    for (let n = Math.max(Math.floor(at(-reach)), 0); n <= last; n++) {
-      lines.add(Math.min(n * stride, count - 1));
-    }
-    return [...lines].map((line) => [line, line * cell - size]);
+/** The bounding balls of those geoms that are solids. */
+function ballsOf(geoms, side, frame) {
+  return geoms.flatMap((geom) => {
+    const pose = geom.radius && poseOf(side, geom, frame);
+    return pose ? [{centre: pose.pos, radius: geom.radius}] : [];
   });
-  const top = geom.grid.top ??= z.reduce((a, b) => Math.max(a, b), 1e-9);
-  ys.forEach(([row, y], r) => xs.forEach(([column, x], c) => {
-    const n = shape.shades.length, height = z[row * columns + column];
-    shape.vertices.push(x, y, height);
-    shape.shades.push(0.68 + 0.3 * height / top);
-    const below = n - xs.length;
-    if (r && c) shape.faces.push(below - 1, below, n, below - 1, n, n - 1);
-  }));
+}
+
+/** A ball around some others, or null if there are none. */
+function around(balls) {
+  if (!balls.length) return null;
+  const most = (value) => balls.reduce((m, b) => Math.max(m, value(b)), -1e9);
+  const centre = [0, 1, 2].map((axis) =>
+      (most((b) => b.centre[axis] + b.radius) -
+       most((b) => b.radius - b.centre[axis])) / 2);
+  const radius = most((b) => Math.hypot(...minus(b.centre, centre)) + b.radius);
+  return {centre, radius};
+}
+
+/** A plane is this square, stretched over the part in view. */
+const SQUARE = {
+  vertices: new Float32Array([-1, -1, 0, 1, -1, 0, 1, 1, 0, -1, 1, 0]),
+  faces: new Uint16Array([0, 1, 2, 0, 2, 3]),
+};
+
+/** A height field, with its cells split as MuJoCo splits them. */
+function terrain({shape: [rows, columns], z}, [width, depth]) {
+  const vertices = new Float32Array(3 * z.length), faces = [];
+  z.forEach((height, n) => {
+    const [row, column] = [Math.floor(n / columns), n % columns];
+    const x = width * (2 * column / (columns - 1) - 1);
+    vertices.set([x, depth * (2 * row / (rows - 1) - 1), height], 3 * n);
+    const below = n - columns;
+    if (row && column) faces.push(below - 1, below, n, below - 1, n, n - 1);
+  });
+  return {vertices, faces: new Uint32Array(faces)};
+}
+
+function normalsOf({vertices, faces}) {
+  const normals = new Float32Array(vertices.length);
+  for (let n = 0; n < faces.length; n += 3) {
+    const corners = [...faces.subarray(n, n + 3)];
+    const [a, b, c] = corners.map((v) => vertices.subarray(3 * v, 3 * v + 3));
+    const normal = cross(minus(b, a), minus(c, a));
+    const size = Math.hypot(...normal) || 1;
+    for (const v of corners) {
+      normal.forEach((value, axis) => normals[3 * v + axis] += value / size);
+    }
+  }
+  return normals;
+}
+
+const FOCAL = 3.2;  // in halves of the view's shorter side
+
+/** Looks at a ball from an azimuth and an elevation, both in radians. */
+class Camera {
+  constructor(ball, {azimuth, elevation, zoom}, width, height) {
+    const [c, s] = [Math.cos(elevation), Math.sin(elevation)];
+    const back = [c * Math.cos(azimuth), c * Math.sin(azimuth), s];
+    const right = [-Math.sin(azimuth), Math.cos(azimuth), 0];
+    this.axes = [right, cross(back, right), back];
+    this.centre = ball.centre;
+    this.radius = ball.radius / zoom;
+    this.distance = 1.1 * FOCAL * this.radius;
+    this.eye = along(ball.centre, back, this.distance);
+    this.size = [width, height];
+    this.pixels = FOCAL * Math.min(width, height) / 2;
+  }
+
+  /** A direction, in the camera's axes. */
+  turn(vector) {
+    return this.axes.map((axis) => dot(axis, vector));
+  }
+
+  /** A point's place on the canvas, or null if it is behind the eye. */
+  project(point) {
+    const [x, y, z] = this.turn(minus(point, this.eye));
+    if (!(z < 0)) return null;
+    const scale = this.pixels / -z;
+    return [this.size[0] / 2 + scale * x, this.size[1] / 2 - scale * y];
+  }
+}
+
+/** The azimuth from which some points are the most spread out. */
+function widestAzimuth(points, usual) {
+  const width = (azimuth) => {
+    const right = [-Math.sin(azimuth), Math.cos(azimuth), 0];
+    const places = points.map((point) => dot(point, right));
+    return Math.max(...places) - Math.min(...places);
+  };
+  const choices = [0, 1, 2, 3, 4, 5].map((n) => usual + n * Math.PI / 6);
+  return choices.reduce((best, n) => width(n) > 1.1 * width(best) ? n : best);
 }

@@ -1,4 +1,4 @@
-// Shows one result at a time, and connects its findings, plots and replay.
+// Shows one tab at a time, and connects its findings, plots and replay.
 'use strict';
 
 const ARRAYS = {
@@ -7,6 +7,7 @@ const ARRAYS = {
   i4: Int32Array,
   u1: Uint8Array,
   u2: Uint16Array,
+  u4: Uint32Array,
 };
 
 function unpack(key, value) {
@@ -19,33 +20,57 @@ function unpack(key, value) {
 const DATA = JSON.parse(document.getElementById('data').textContent, unpack);
 const SECTIONS = [...document.querySelectorAll('.result')];
 
-function plot(element, player) {
-  if (element.data) return;
-  const {data, layout, clip} = DATA.figures[element.dataset.figure];
-  Plotly.newPlot(element, data, layout, CONFIG);
-  element.on('plotly_click', ({points}) => player?.seek(clip, points.at(-1).x));
+function reveal(player) {
+  player.root.scrollIntoView({block: 'start'});
+}
+
+function drawChart(element) {
+  const figure = DATA.figures[element.dataset.figure], drawn = plot(element, figure);
+  if (element.on && !element.listens) {
+    element.listens = true;
+    element.on('plotly_click', ({points: [point]}) => {
+      const {player} = element.closest('.result') ?? {};
+      if (player?.seek(figure.clip, point.x)) reveal(player);
+    });
+  }
+  return drawn;
+}
+
+/** Draws all that is shown; `document.drawn` resolves once it is. */
+function drawAll() {
+  document.drawn = Promise.all([
+    ...[...document.querySelectorAll('.chart')].map(drawChart),
+    ...SECTIONS.map((section) => section.hidden || section.player?.redraw()),
+  ]);
 }
 
 function show(number) {
   SECTIONS.forEach((section, each) => {
-    if (each !== number && !section.hidden) section.player?.hide();
+    section.player?.pause();
     section.hidden = each !== number;
     document.querySelector(`[data-result="${each}"]`)
-        ?.closest('tr').classList.toggle('current', each === number);
+        ?.closest('tr')?.classList.toggle('current', each === number);
   });
   const section = SECTIONS[number], root = section?.querySelector('.replay');
-  if (root) {
-    section.player ??= new Player(root, DATA.scenes[root.dataset.scene]);
-    section.player.update();
+  if (root && !section.player) {
+    const cards = [...section.querySelectorAll('[data-finding]')].map(
+        (button) => [Number(button.dataset.finding), button.closest('.finding')]);
+    const scene = DATA.scenes[root.dataset.scene];
+    section.player = new Player(root, scene, new Map(cards));
   }
-  section?.querySelectorAll('.chart').forEach((c) => plot(c, section.player));
+  drawAll();
 }
 
 document.addEventListener('click', ({target}) => {
   const {result, finding} = target.dataset ?? {};
-  if (result) show(Number(result));
-  if (finding) target.closest('.result').player.jump(Number(finding));
+  if (result) {
+    show(Number(result));
+    SECTIONS[result].querySelector('h1, h2')?.scrollIntoView({block: 'center'});
+  }
+  const {player} = target.closest?.('.result') ?? {};
+  if (finding && player.jump(Number(finding))) reveal(player);
 });
+addEventListener('resize', drawAll);
+matchMedia('(prefers-color-scheme: dark)').addEventListener('change', drawAll);
 
-document.querySelectorAll('main > figure .chart').forEach((each) => plot(each));
-show(Math.max(SECTIONS.findIndex((s) => s.querySelector('h1 .differs')), 0));
+show(DATA.first);

@@ -1,7 +1,7 @@
 """The report as one page that needs no other file and no network."""
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 import hashlib
 from importlib import resources
 import json
@@ -12,107 +12,99 @@ from markupsafe import Markup
 from mujoco_parity.core import results
 from mujoco_parity.report import envelope
 from mujoco_parity.report.html import charts
-from mujoco_parity.report.html import scene as scene_lib
-from mujoco_parity.report.html import sections
-from mujoco_parity.report.html.sections import tag
-from mujoco_parity.report.overview import Overview
+from mujoco_parity.report.html import error_charts
+from mujoco_parity.report.html import layout
+from mujoco_parity.report.html import markup
+from mujoco_parity.report.html import replay
+from mujoco_parity.report.html import scene
+from mujoco_parity.report.html.markup import tag
 
 _FRAME_BYTES = 3_500_000  # for all replays; plotly.js takes 4.7 MB more
 _LEAST_BYTES = 200_000  # for one of many
-_SCRIPTS = ('geometry.js', 'replay.js', 'page.js')
+_SCRIPTS = (
+  'geometry.js',
+  'painter.js',
+  'contacts.js',
+  'view.js',
+  'replay.js',
+  'plots.js',
+  'page.js',
+)
 
 
-def render(report: envelope.Report, overview: Overview | None = None) -> str:
-  """Returns the page. Without plotly it has the text alone, and says so."""
-  library = _plotly()
-  found = report.results
-  replays = sum(bool(r._detail and r._detail.replay) for r in found)
-  page = _Page(library is not None, _FRAME_BYTES // max(replays, 1))
+def render(report: envelope.Report, page: layout.Page | None = None) -> str:
+  """Returns a command's page, by default that of `check`."""
+  found, library = report.results, _plotly()
+  page = page or layout.of_check(found)
+  replays = sum(replay.of(result) is not None for result in found)
+  writer = _Writer(library is not None, _FRAME_BYTES // max(replays, 1))
 
-  labels = overview.labels if overview else [r.backend for r in found]
-  compared = list(page.overview(overview)) if overview else []
-  body = []
-  if len(found) != 1:
-    count = f' {len(found)} results'
-    body.append(tag('h1', sections.badge(report.verdict), count))
-    body += [*compared, sections.index(found, labels)]
-    compared = []
+  body = [tag('p', page.question, class_='question'), *writer.write(page.top)]
   body += [
-    tag('section', *page.result(result, label, compared), class_='result')
-    for result, label in zip(found, labels, strict=True)
+    tag('section', *writer.write(blocks), class_='result')
+    for blocks in page.tabs
   ]
   if library is None:
-    text = 'The plots and the replay need plotly: pip install plotly'
-    body.append(tag('p', text, class_='card reason'))
+    text = 'The plots need plotly: pip install plotly'
+    body.append(markup.card(text, kind='reason'))
   versions = ', '.join(f'{k} {v}' for k, v in report.versions.items())
   body.append(tag('footer', versions, class_='muted'))
 
-  scripts = [library or '', '\n'.join(map(_asset, _SCRIPTS))]
-  subject = found[0].model if len(found) == 1 else 'mujoco-parity'
+  scripts = [library] if library and writer.figures else []
+  scripts.append('\n'.join(map(_asset, _SCRIPTS)))
+  models = {result.model for result in found}
+  subject = models.pop() if len(models) == 1 else 'mujoco-parity'
+  data = {'figures': writer.figures, 'scenes': writer.scenes}
   return _asset('page.tmpl').format(
     policy=_policy(scripts),
     title=tag('title', f'{report.verdict}: {subject}'),
-    style=_asset('page.css'),
+    style=_asset('page.css') + _asset('replay.css'),
     body='\n'.join(body),
-    data=_embedded({'figures': page.figures, 'scenes': page.scenes}),
+    data=_embedded(data | {'first': page.first}),
     scripts='\n'.join(f'<script>{script}</script>' for script in scripts),
   )
 
 
-class _Page:
-  """Lays out results, and collects the data that the script draws."""
+class _Writer:
+  """Turns blocks into HTML, and collects the data that the script draws."""
 
-  def __init__(self, drawn: bool, budget: int) -> None:
-    self._drawn = drawn
+  def __init__(self, plots: bool, budget: int) -> None:
+    self._plots = plots
     self._budget = max(budget, _LEAST_BYTES)
     self.figures: list[dict[str, Any]] = []
     self.scenes: list[dict[str, Any]] = []
 
-  def result(
-    self, result: results.Result, label: str, compared: list[Markup]
-  ) -> Iterator[Markup]:
-    scene = scene_lib.build(result, self._budget) if self._drawn else None
-    yield from sections.verdict(result, label)
-    yield from sections.findings(result, scene is not None)
-    yield from compared
-    if scene is not None and result._detail is not None:
-      yield tag('h2', 'Replay')
-      player = Markup(_asset('replay.html'))
+  def write(self, blocks: Iterable[layout.Block]) -> Iterator[Markup]:
+    for block in blocks:
+      if isinstance(block, layout.Replay):
+        yield from self._replay(block.result)
+      elif isinstance(block, layout.Grid):
+        yield tag('div', *self.write(block.charts), class_='grid')
+      elif not isinstance(block, charts.Chart):
+        yield block
+      elif self._plots:
+        yield self._chart(block)
+
+  def _replay(self, result: results.Result) -> Iterator[Markup]:
+    kept = {}
+    if filmed := replay.of(result):
+      filmed = scene.fitted(result, filmed, self._budget)
+      kept = {clip.kind: clip.index for clip in filmed.clips}
       yield tag(
-        'div', player, class_='card replay', data_scene=len(self.scenes)
+        'div',
+        Markup(_asset('replay.html')),
+        *map(markup.muted, filmed.caveats()),
+        class_='card replay',
+        data_scene=len(self.scenes),
       )
-      self.scenes.append(scene | {'labels': charts.labels(result)})
-      if not result._detail.replay.own_poses:
-        text = "The backend gave no poses, so these are MuJoCo's for its qpos."
-        yield tag('p', text, class_='muted')
-      if (world := result._detail.replay.world) is not None:
-        text = (
-          "Each frame has its own world's poses and contacts, but the geoms "
-          f'are drawn with the sizes and meshes of world {world}.'
-        )
-        yield tag('p', text, class_='muted')
-      if result._detail.mjm.nflex:
-        yield tag('p', 'Flexes are not drawn.', class_='muted')
-    for chart in charts.of(result):
-      yield from self._chart(chart)
-    yield from sections.coverage(result)
+      self.scenes.append(scene.build(result, filmed, self._budget))
+    yield from self.write(error_charts.of(result, kept))
 
-  def overview(self, overview: Overview) -> Iterator[Markup]:
-    listed = sections.table(overview.table.columns, overview.table.rows)
-    remarks = (tag('p', text) for text in overview.remarks)
-    yield tag('div', listed, *remarks, class_='card')
-    if overview.plot:
-      yield from self._chart(charts.sweep(overview.plot))
-
-  def _chart(self, chart: charts.Chart) -> Iterator[Markup]:
-    if not self._drawn:
-      return
-    if chart.title:
-      yield tag('h2', chart.title)
+  def _chart(self, chart: charts.Chart) -> Markup:
     plot = tag('div', class_='chart', data_figure=len(self.figures))
     caption = tag('figcaption', chart.caption, class_='muted')
-    yield tag('figure', plot, caption, class_='card')
     self.figures.append(chart.figure)
+    return tag('figure', tag('h3', chart.title), plot, caption, class_='card')
 
 
 def _plotly() -> str | None:

@@ -1,117 +1,99 @@
-// The 3D replay of one result: its controls, its view and its readout.
+// The replay of one result: its controls, and the text beside its view.
 'use strict';
 
-const GHOST = '#2f86f0';
-const SAND = [[0, '#6b5a2a'], [GREYS, '#fdf6df'], [1, '#fdf6df']];
-const HALO = 1.02;  // a ghost of the solid's very size would flicker with it
-const CONTACT_STYLES = [
-  {color: '#11161c', symbol: 'circle', size: 5},
-  {color: '#0a5fd6', symbol: 'diamond-open', size: 8},
-];
-const CONFIG = {displayModeBar: false, responsive: true};
-const EYE = {x: 0.26, y: -0.37, z: 0.19};
-const AROUND = 3;  // the cube that is drawn, in radii of what it is to show
-
-function metres(value) {
-  const size = Math.abs(value);
-  if (!Number.isFinite(value)) return 'not a number';
-  const [scale, unit] = size >= 1 || !size ? [1, 'm'] :
-      size >= 1e-3 ? [1e3, 'mm'] : size >= 1e-6 ? [1e6, 'µm'] : [1e9, 'nm'];
-  return `${Number((value * scale).toPrecision(3))} ${unit}`;
-}
-
-/** Escapes a label, since plotly reads tags in it. */
-function plain(text) {
-  return text.replaceAll('&', '&amp;').replaceAll('<', '&lt;')
-      .replaceAll('>', '&gt;');
-}
-
-function hasWebGl() {
-  const context = document.createElement('canvas').getContext('webgl');
-  context?.getExtension('WEBGL_lose_context')?.loseContext();
-  return Boolean(context);
-}
+const TOGGLES = ['xray', 'rest', 'ghost', 'contacts'];
 
 class Player {
-  constructor(root, scene) {
-    this.root = root;
-    this.scene = scene;
+  /** `cards` has the element that describes each finding, by its number. */
+  constructor(root, scene, cards) {
+    Object.assign(this, {root, scene, cards, drawn: Promise.resolve()});
     this.part = (name) => root.querySelector(`.${name}`);
-    this.drawable = hasWebGl();
-    this.drawn = Promise.resolve();
-    this.finding = null;
-    scene.geoms.forEach((geom, column) => {
-      geom.column = column;
-      geom.grid = scene.heights[geom.field];
-    });
+    this.view = new View(this.part('stage'), scene, () => this.redraw());
+    this.part('missing').hidden = Boolean(Painter.shared());
 
-    scene.labels.forEach((label, side) => {
-      for (const each of root.querySelectorAll(`.name${side}`)) {
-        each.textContent = label;
-      }
-    });
-    this.part('apart').textContent = `parted by ${metres(scene.threshold)}`;
-    if (!this.drawable) {
-      this.part('view').textContent = 'The replay needs WebGL.';
-      this.part('view').classList.add('missing');
-    }
     const menu = this.part('clip');
     menu.append(...scene.clips.map(({title, kind}) => new Option(title, kind)));
-    menu.onchange = () => this.seek(menu.value, 0);
-    this.part('scrubber').oninput = () => this.update();
-    for (const name of ['xray', 'ghost', 'contacts']) {
-      this.part(name).onchange = () => this.update();
-    }
-    this.part('play').onclick = () => this.playing ? this.pause() : this.play();
-    this.part('whole').onclick = () => {
-      this.close = false;
-      this.started = false;
-      this.update();
+    menu.onchange = () => this.open(menu.value, 0);
+    this.part('scrubber').oninput = () => {
+      this.pause();
+      this.move();
     };
-    this.load(scene.clips[0]);
+    for (const name of TOGGLES) this.part(name).onchange = () => this.update();
+    this.part('play').onclick = () => this.playing ? this.pause() : this.play();
+    this.part('whole').onclick = () => this.open(this.clip.kind, this.frame);
+    this.part('nearer').onclick = () => this.view.zoom(1.4);
+    this.part('further').onclick = () => this.view.zoom(1 / 1.4);
+    this.part('parting').onclick =
+        () => this.seek(this.clip.kind, this.clip.parting.step);
+    if (!this.jump([...cards.keys()][0])) this.open(menu.value, 0);
   }
 
   get frame() {
     return this.part('scrubber').valueAsNumber;
   }
 
-  load(clip) {
-    this.clip = clip;
-    this.part('clip').value = clip.kind;
-    this.part('scrubber').max = clip.index.length - 1;
+  /** Shows a frame of a clip, with the view and its switches as at first. */
+  open(kind, frame, finding = null) {
+    this.pause();
+    this.clip = this.scene.clips.find((each) => each.kind === kind);
+    this.part('clip').value = kind;
+    this.part('scrubber').max = this.clip.index.length - 1;
+    this.part('scrubber').value = frame;
+    this.markScrubber();
+    this.focus(finding);
+    this.update();
   }
 
-  /** Shows the last frame at or before a step or state. */
+  /** Shows a step or a state if the page has that very one, and says if so. */
   seek(kind, index, finding = null) {
     const clip = this.scene.clips.find((each) => each.kind === kind);
-    if (!clip) return;
-    this.pause();
-    this.load(clip);
-    this.finding = finding;
-    this.close = Boolean(finding);
-    this.part('scrubber').value = clip.index.findLastIndex((i) => i <= index);
-    this.update();
-    this.root.scrollIntoView({block: 'nearest'});
+    const frame = clip?.index.indexOf(index) ?? -1;
+    if (frame >= 0) this.open(kind, frame, finding);
+    return frame >= 0;
   }
 
   jump(number) {
     const finding = this.scene.findings[number];
-    this.part('xray').checked = finding.contact;
-    this.seek(finding.clip, finding.index, finding);
+    return Boolean(finding) && this.seek(finding.clip, finding.index, finding);
+  }
+
+  /** Sets the view on a finding or the whole model, and its text beside it. */
+  focus(finding) {
+    this.finding = finding;
+    for (const name of TOGGLES) this.part(name).checked = name !== 'xray';
+    this.part('rest').checked = !finding?.pair;
+    this.part('rest').closest('label').hidden = !finding?.geoms.length;
+    const number = this.scene.findings.indexOf(finding);
+    const card = this.cards.get(number)?.cloneNode(true);
+    card?.querySelector('button').remove();
+    card?.querySelector('summary')?.remove();
+    const details = card?.querySelector('details');
+    if (details) card.querySelector('.gist').after(...details.children);
+    details?.remove();
+    this.part('chosen').replaceChildren(...card?.children ?? []);
+    this.cards.forEach((each, n) => each.classList.toggle('current', n === number));
+    this.view.reset(this.state());
+    this.writeLegend();
+  }
+
+  /** Follows the scrubber. A finding's numbers are of its own frame alone. */
+  move() {
+    if (this.finding) this.focus(null);
+    return this.update();
   }
 
   /** Plays in real time, but for 4 to 30 seconds. */
   async play() {
     const {index} = this.clip, {timestep} = this.scene;
     const last = index.length - 1;
-    const seconds = Math.min(Math.max(index[last] * timestep, 4), 30);
+    const seconds = clamp(index[last] * timestep, 4, 30);
     const start = this.frame < last ? this.frame : 0, began = performance.now();
     const token = this.playing = {};
     this.part('play').textContent = 'Pause';
     while (this.playing === token) {
       const share = (performance.now() - began) / 1000 / seconds;
       this.part('scrubber').value = start + Math.floor(share * last);
-      await this.update();
+      await this.move();
       if (this.frame === last) this.pause();
     }
   }
@@ -121,29 +103,73 @@ class Player {
     this.part('play').textContent = 'Play';
   }
 
-  /** Frees the WebGL context, of which a page may have few. */
-  hide() {
-    this.pause();
-    this.drawn = this.drawn.then(() => Plotly.purge(this.part('view')));
+  state() {
+    const {scene, clip, frame, finding} = this;
+    const contacts = contactsOf(scene, clip, frame, finding?.pair);
+    const shows = Object.fromEntries(
+        TOGGLES.map((name) => [name, this.part(name).checked]));
+    return {clip, frame, finding, contacts, shows};
   }
 
-  /** Writes the readout now, and draws once for any number of calls. */
   update() {
     this.describe();
+    return this.redraw();
+  }
+
+  /** Draws once for any number of calls. */
+  redraw() {
     if (!this.queued) {
       this.queued = true;
-      this.drawn = this.drawn
-          .then(() => new Promise(requestAnimationFrame))
-          .then(() => {
-            this.queued = false;
-            return this.drawable && this.draw();
-          });
+      this.drawn = new Promise(requestAnimationFrame).then(() => {
+        this.queued = false;
+        this.view.draw(this.state());
+      });
     }
     return this.drawn;
   }
 
+  markScrubber() {
+    const {index, parting, over = []} = this.clip;
+    const mark = (frame, kind) => {
+      const made = make('i');
+      made.className = kind;
+      made.style.left = `${100 * frame / Math.max(index.length - 1, 1)}%`;
+      return made;
+    };
+    const parts = index.indexOf(parting?.step);
+    this.part('marks').replaceChildren(
+        ...over.map((frame) => mark(frame, 'over')),
+        ...parts < 0 ? [] : [mark(parts, 'after')]);
+    this.part('marked').textContent = parting?.text ??
+        (over.length ? 'A red mark is a state that is over a tolerance.' : '');
+    this.part('parting').hidden = parts < 0;
+  }
+
+  writeLegend() {
+    const {scene, finding, clip} = this, marked = this.view.marked(finding);
+    const name = (geom) =>
+        scene.geomNames[geom.id] + (geom.hull ? ' (convex hull)' : '');
+    let keys = [['solid', scene.labels[0]]];
+    if (finding?.pair) {
+      keys = marked.map((geom, n) => [n ? 'second' : 'first', name(geom)]);
+    } else if (marked.length) {
+      keys.unshift(['first', finding.element]);
+    }
+    if (!finding?.pair) keys.push(['haze', `${scene.labels[1]}, where it differs`]);
+    if (!finding?.pair && clip.parted?.some(Boolean)) {
+      keys.push(['parted', 'its joint has parted']);
+    }
+    keys.push(['dot', `${scene.labels[0]} contact`]);
+    keys.push(['diamond', `${scene.labels[1]} contact`]);
+    this.part('legend').replaceChildren(...keys.map(([kind, text]) => {
+      const item = make('li', make('i'), text);
+      item.firstChild.className = kind;
+      return item;
+    }));
+  }
+
   describe() {
-    const {clip, frame, scene, finding} = this;
+    const {scene} = this, {clip, frame, finding, contacts} = this.state();
     const index = clip.index[frame], distance = clip.distance[frame];
     const time = clip.kind === 'rollout' ?
         `, ${(index * scene.timestep).toFixed(3)} s` : '';
@@ -152,141 +178,26 @@ class Player {
     const world = clip.worlds ? `, world ${clip.worlds[frame]}` : '';
     this.part('frame').textContent =
         `${clip.unit} ${index}${time}${world}${some}`;
+    this.part('remark').textContent = clip.remarks?.[frame] ?? '';
     const body = scene.bodyNames[clip.furthest[frame]];
-    const where = distance ? `, at ${body}` : '';
     this.part('distance').textContent =
-        `Largest distance: ${metres(distance)}${where}`;
-    const counts = clip.sides.map(({count}, side) =>
-        `${scene.labels[side]} ${count[frame] < 0 ? 'unknown' : count[frame]}`);
-    this.part('counts').textContent = `Contacts: ${counts.join(', ')}`;
-    this.part('chosen').textContent =
-        finding ? `Finding: ${finding.element}` : '';
-  }
+        !distance ? 'The geoms are in the same places.' :
+        distance === Infinity ? `An engine has no pose for ${body}.` :
+        `The geoms are up to ${metres(distance)} apart, at ${body}.`;
 
-  /** The cube that is drawn: still if the motion is small, else following. */
-  view() {
-    const {clip, frame, scene} = this, side = clip.sides[0];
-    const moving = scene.geoms.filter((geom) => !geom.fixed);
-    clip.boxes ??= clip.index.map((_, each) => boxOf(moving, side, each));
-    if (this.close) {
-      // of a pair of geoms, the smaller is where they touch
-      const marked = scene.geoms.filter(
-          (geom) => geom.vertices && this.finding.geoms.includes(geom.id));
-      marked.sort((a, b) => a.radius - b.radius);
-      if (this.finding.contact) marked.splice(1);
-      const box = boxOf(marked, side, frame);
-      if (box) {
-        const around = Math.min(clip.boxes[frame]?.radius ?? 0, 8 * box.radius);
-        const radius = Math.max(1.6 * box.radius, around / 3);
-        return {centre: box.centre, radius: AROUND * radius};
-      }
+    const totals = clip.sides.map(({count}) => count[frame]);
+    const known = totals.map((total) => total >= 0);
+    const drawn = [0, 1].map((n) => contacts.filter((c) => c.side === n).length);
+    const list = (counts) => counts.map((count, side) =>
+        `${scene.labels[side]} ${known[side] ? count : 'unknown'}`).join(', ');
+    let text = `Contacts: ${list(totals)}.`;
+    if (finding?.pair) {
+      text = `Contacts of this pair: ${list(drawn)}.`;
+    } else if (drawn.some((count, side) => count < totals[side])) {
+      text += ` Drawn: ${list(drawn)}, of the same pairs in both.`;
     }
-    const boxes = clip.boxes.filter(Boolean), box = clip.boxes[frame];
-    if (!box) return {centre: [0, 0, 0], radius: AROUND * scene.extent};
-    const [low, high] = [['low', Math.min], ['high', Math.max]].map(
-        ([end, pick]) => [0, 1, 2].map(
-            (axis) => pick(...boxes.map((each) => each[end][axis]))));
-    const whole = boxBetween(low, high);
-    const usual = boxes.map((b) => b.radius).sort((a, b) => a - b)[
-        Math.floor(0.9 * boxes.length)];
-    const room = Math.min(scene.extent / 2, 6 * usual);
-    const most = Math.max(1.5 * usual, room, box.radius);
-    const radius = Math.min(whole.radius, most);
-    const centre = box.centre.map((value, axis) => {
-      const slack = Math.max((high[axis] - low[axis]) / 2 - radius, 0);
-      const middle = whole.centre[axis];
-      return Math.min(Math.max(value, middle - slack), middle + slack);
-    });
-    return {centre, radius: AROUND * radius};
-  }
-
-  meshes(view) {
-    const {clip, frame, scene} = this, xray = this.part('xray').checked;
-    const styles = {
-      ground: {opacity: xray ? 0.55 : 1},
-      markedGround: {opacity: xray ? 0.55 : 1, colorscale: SAND},
-      walls: {opacity: 0.3},
-      marked: {opacity: xray ? 0.4 : 1},
-      solid: {opacity: xray ? 0.22 : 1},
-      ghost: {opacity: xray ? 0.05 : 0.17, color: GHOST},
-    };
-    const meshes = {};
-    for (const name in styles) meshes[name] = new Mesh(view);
-    for (const geom of scene.geoms) {
-      const marked = this.finding?.geoms.includes(geom.id);
-      if (!geom.shown && !marked) continue;
-      const bit = frame * scene.geoms.length + geom.column;
-      const parted = clip.parted[bit >> 3] >> (bit & 7) & 1;
-      const [ours, theirs] =
-          clip.sides.map((side) => poseOf(side, geom.column, frame));
-      if (ours && geom.vertices) {
-        const grey = GREYS * (0.3 + 0.55 * geom.light);
-        const colour = marked ? MARKED : parted ? PARTED : grey;
-        meshes[marked ? 'marked' : 'solid'].add(geom, ours, colour);
-      } else if (ours) {
-        const upright = ours.axes[2][2] < 0.5;
-        meshes[upright ? 'walls' : marked ? 'markedGround' : 'ground']
-            .add(geom, ours);
-      }
-      const haunted = parted || !(geom.fixed || marked);
-      if (theirs && haunted && this.part('ghost').checked) {
-        meshes.ghost.add(geom, theirs, 0, geom.vertices ? HALO : 1);
-      }
-    }
-    return Object.entries(styles).map(
-        ([name, style]) => meshes[name].trace({name, ...style}));
-  }
-
-  contacts(view, number) {
-    const {contactStart, contacts} = this.clip.sides[number];
-    const style = CONTACT_STYLES[number], length = number ? 0.1 : 0.07;
-    const points = [[], [], []], lines = [[], [], []], text = [];
-    const [first, end] = contactStart.subarray(this.frame, this.frame + 2);
-    for (let n = first; n < end; n++) {
-      const row = contacts.subarray(9 * n, 9 * n + 9);
-      const pair = [0, 1].map((i) => this.scene.geomNames[row[i]]);
-      const engine = this.scene.labels[number];
-      text.push(plain(`${engine}: ${pair.join('|')}, ${metres(row[2])}`));
-      points.forEach((values, axis) => {
-        const at = (row[3 + axis] - view.centre[axis]) / view.radius;
-        values.push(at);
-        lines[axis].push(at, at + length * row[6 + axis], null);
-      });
-    }
-    const trace = ([x, y, z]) => ({
-      type: 'scatter3d', x, y, z,
-      visible: text.length > 0 && this.part('contacts').checked,
-    });
-    return [
-      {...trace(points), name: `contacts${number}`, mode: 'markers', text,
-       marker: style, hoverinfo: 'text'},
-      {...trace(lines), name: `normals${number}`, mode: 'lines',
-       line: {color: style.color, width: number ? 4 : 6}, hoverinfo: 'skip'},
-    ];
-  }
-
-  draw() {
-    const view = this.view(), target = this.part('view');
-    const axis = () => ({visible: false, range: [-1, 1], showspikes: false});
-    // plotly's own record of the camera lags behind a drag
-    const camera =
-        this.started && target._fullLayout?.scene?._scene?.getCamera();
-    this.started = true;
-    const layout = {
-      margin: {l: 0, r: 0, t: 0, b: 0},
-      paper_bgcolor: '#f7f9fb',
-      showlegend: false,
-      scene: {
-        xaxis: axis(), yaxis: axis(), zaxis: axis(),
-        aspectmode: 'cube',
-        dragmode: 'turntable',
-        camera: camera || {eye: {...EYE}},
-      },
-    };
-    const traces = [
-      ...this.meshes(view),
-      ...[0, 1].flatMap((side) => this.contacts(view, side)),
-    ];
-    return Plotly.react(target, traces, layout, CONFIG);
+    this.part('counts').textContent = text;
+    this.part('pairs').replaceChildren(
+        ...contactRows(contacts, scene.labels, known));
   }
 }

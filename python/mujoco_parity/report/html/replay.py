@@ -1,6 +1,6 @@
 """Both engines' poses and contacts, in the states that the page replays."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 import dataclasses
 from typing import NamedTuple, Self
 
@@ -17,10 +17,9 @@ from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
 from mujoco_parity.reference import evaluator
 from mujoco_parity.reference import pipeline
+from mujoco_parity.report.html import contacts
+from mujoco_parity.report.html import frames
 from mujoco_parity.report.html import visible
-
-ROLLOUT, STATES, SUSPECTS = 'rollout', 'states', 'suspects'
-MOST_CONTACTS = 100  # drawn for one engine in one frame
 
 _MOST_FRAMES = 1000
 _MOST_BESIDE_ROLLOUT = 250  # frames of judged states; most are in the rollout
@@ -38,8 +37,12 @@ class Side(NamedTuple):
 
   pos: np.ndarray  # (frames, geoms, 3)
   mat: np.ndarray  # (frames, geoms, 3, 3)
-  contacts: np.ndarray  # (frames, most, 9): two geoms, dist, pos, normal
-  ncon: np.ndarray  # -1 if the engine does not report contacts
+  contacts: list[np.ndarray]  # those that are drawn; see contacts.listed
+  ncon: np.ndarray  # of all; -1 if the engine does not report contacts
+
+  def take(self, rows: np.ndarray) -> 'Side':
+    listed = [self.contacts[row] for row in rows]
+    return Side(self.pos[rows], self.mat[rows], listed, self.ncon[rows])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -50,18 +53,15 @@ class Clip:
   index: np.ndarray  # each frame's step or state, ascending
   total: int  # how many there were to choose from
   sides: tuple[Side, Side]  # the reference, and the backend
-  pinned: frozenset[int]  # of `index`: where findings are
   worlds: np.ndarray | None = None  # each frame's, in a batch of the user's
 
-  def thinned(self, most: int) -> Self:
-    rows = np.union1d(
-      _spaced(len(self.index), most),
-      np.flatnonzero(np.isin(self.index, list(self.pinned))),
-    )
-    one, other = (Side(*(a[rows] for a in side)) for side in self.sides)
+  def only(self, index: np.ndarray) -> Self:
+    """Returns the frames of some of its steps or states."""
+    rows = np.searchsorted(self.index, index)
+    one, other = (side.take(rows) for side in self.sides)
     worlds = None if self.worlds is None else self.worlds[rows]
     return dataclasses.replace(
-      self, index=self.index[rows], sides=(one, other), worlds=worlds
+      self, index=index, sides=(one, other), worlds=worlds
     )
 
 
@@ -75,14 +75,21 @@ class Replay:
   mjm: mujoco.MjModel  # whose shapes are drawn
   world: int | None  # which has those, if other worlds of the batch do not
 
+  def caveats(self) -> Iterator[str]:
+    """Yields how the picture falls short of the model."""
+    if not self.own_poses:
+      yield "The backend gave no poses, so these are MuJoCo's for its qpos."
+    if self.world is not None:
+      yield (
+        "Each frame has its own world's poses and contacts, but the geoms are "
+        f'drawn with the sizes and meshes of world {self.world}.'
+      )
+    if self.mjm.nflex:
+      yield 'Flexes are not drawn.'
 
-def place(result: results.Result, finding: results.Finding) -> str:
-  """Returns the kind of clip in which a finding's `state` is a frame."""
-  if finding.level < 3 and not _two_runs(result):
-    return STATES
-  # a rollout's finding is about one state, which only the backend visited
-  apart = finding._samples is not None and not _two_runs(result)
-  return SUSPECTS if apart else ROLLOUT
+
+def of(result: results.Result) -> Replay | None:
+  return result._detail.replay if result._detail else None
 
 
 def attach(result: results.Result, evaluate: Evaluate) -> results.Result:
@@ -91,32 +98,31 @@ def attach(result: results.Result, evaluate: Evaluate) -> results.Result:
     return result
   camera = _Camera(result, detail, evaluate)
   most = min(max(_MOST_POSES // max(len(camera.geoms), 1), 20), _MOST_FRAMES)
-  found = {
-    kind: {f.state: f for f in result.findings if place(result, f) == kind}
-    for kind in (ROLLOUT, STATES, SUSPECTS)
-  }
 
   def clip(kind: str, ours: States, theirs: States, most: int) -> Clip:
     total = min(len(ours), len(theirs))
-    pinned = [state for state in found[kind] if 0 <= state < total]
-    index = np.union1d(_spaced(total, most), pinned).astype(int)
+    index = frames.choose(result, kind, np.arange(total), most)
     sides = camera.film(ours.take(index), theirs.take(index))
-    worlds = _worlds(ours.take(index))
-    return Clip(kind, index, total, sides, frozenset(pinned), worlds)
+    return Clip(kind, index, total, sides, _worlds(ours.take(index)))
 
+  suspects = {
+    finding.state: finding._samples.take([0])
+    for finding in result.findings
+    if finding._samples and frames.place(result, finding) == frames.SUSPECTS
+  }
   clips, tracks = [], detail.tracks
   with progress.task('posing both engines for the page'):
     if 'backend' in tracks:
-      clips.append(clip(ROLLOUT, tracks['reference'], tracks['backend'], most))
+      ours, theirs = tracks['reference'], tracks['backend']
+      clips.append(clip(frames.ROLLOUT, ours, theirs, most))
       most = min(most, _MOST_BESIDE_ROLLOUT)
-    if not _two_runs(result):
-      clips.append(clip(STATES, detail.states, detail.states, most))
-    if steps := sorted(found[SUSPECTS]):
-      samples = (found[SUSPECTS][step]._samples for step in steps)
-      states = States.join([s.take([0]) for s in samples if s is not None])
+    if not frames.two_runs(result):
+      clips.append(clip(frames.STATES, detail.states, detail.states, most))
+    if steps := sorted(suspects):
+      states = States.join([suspects[step] for step in steps])
       sides, index = camera.film(states, states), np.array(steps)
-      pinned, worlds = frozenset(steps), _worlds(states)
-      clips.append(Clip(SUSPECTS, index, len(steps), sides, pinned, worlds))
+      worlds = _worlds(states)
+      clips.append(Clip(frames.SUSPECTS, index, len(steps), sides, worlds))
   drawn = _shapes(result, detail)
   replay = Replay(camera.geoms, tuple(clips), camera.own_poses, *drawn)
   detail = dataclasses.replace(detail, replay=replay)
@@ -144,15 +150,6 @@ def _shapes(
   ) if vary else None
 
 
-def _two_runs(result: results.Result) -> bool:
-  """Whether both tracks are the backend's, as in `determinism`."""
-  return result._detail is not None and result._detail.runs is not None
-
-
-def _spaced(count: int, most: int) -> np.ndarray:
-  return np.linspace(0, count - 1, min(count, most)).round().astype(int)
-
-
 class _Camera:
   """Runs both engines, and keeps what is drawn."""
 
@@ -160,18 +157,29 @@ class _Camera:
     self, result: results.Result, detail: results.Detail, evaluate: Evaluate
   ) -> None:
     mjm = detail.mjm
-    self._marked = _marked(mjm, result.findings)
-    self.geoms = np.union1d(visible.shown(mjm), self._marked).astype(int)
+    loci = [finding._locus for finding in result.findings]
+    marked = [geom for locus in loci for geom in visible.of(mjm, locus)]
+    self.geoms = np.union1d(visible.shown(mjm), marked).astype(int)
+    self._pairs = {pair for each in loci if (pair := visible.pair(mjm, each))}
     self.own_poses = True
     self._engine = evaluator.installed(mjm)
     self._evaluate = evaluate
-    self._two_runs = _two_runs(result)
+    self._two_runs = frames.two_runs(result)
     # the same call as in the check, or a backend may compile another
     self._step = 'integrator' in detail.errors
 
   def film(self, ours: States, theirs: States) -> tuple[Side, Side]:
     first = self._backend if self._two_runs else self._reference
-    return self._side(first, ours), self._side(self._backend, theirs)
+    one, other = self._blank(len(ours)), self._blank(len(ours))
+    for part in threads.slices(len(ours), _CHUNK):
+      rows = np.arange(len(ours))[part]
+      self._fill(one, rows, first, ours)
+      self._fill(other, rows, self._backend, theirs)
+      for row in rows:
+        one.contacts[row], other.contacts[row] = contacts.drawn(
+          one.contacts[row], other.contacts[row], self._pairs
+        )
+    return one, other
 
   def _reference(self, states: States) -> batch.Batch:
     return pipeline.constraints(self._engine, states, *_POSES, 'contact')
@@ -192,45 +200,30 @@ class _Camera:
     ours = self._reference(states)
     return theirs | {name: ours[name] for name in _POSES if name in ours}
 
-  def _side(self, run: Callable[[States], batch.Batch], states: States) -> Side:
-    frames, geoms = len(states), self.geoms
-    side = Side(
-      np.full((frames, len(geoms), 3), np.nan, np.float32),
-      np.full((frames, len(geoms), 3, 3), np.nan, np.float32),
-      np.full((frames, MOST_CONTACTS, 9), np.nan, np.float32),
-      np.full(frames, -1),
+  def _blank(self, count: int) -> Side:
+    return Side(
+      np.full((count, len(self.geoms), 3), np.nan, np.float32),
+      np.full((count, len(self.geoms), 3, 3), np.nan, np.float32),
+      [contacts.NONE] * count,
+      np.full(count, -1),
     )
-    moving = states.only(('qpos', 'qvel', 'act')).values()
-    sound = np.flatnonzero(
-      np.all([(np.abs(part) < _LOST).all(axis=1) for part in moving], axis=0)
-    )
-    for part in threads.slices(len(sound), _CHUNK):
-      rows = sound[part]
-      found = run(states.take(rows))
-      if len(geoms):
-        side.pos[rows] = found['geom_xpos'].reshape(len(rows), -1, 3)[:, geoms]
-        mat = found['geom_xmat'].reshape(len(rows), -1, 3, 3)
-        side.mat[rows] = mat[:, geoms]
-      if 'contact' in found:
-        chosen = self._contacts(found['contact'])
-        side.contacts[rows, : chosen.shape[1]] = chosen
-        side.ncon[rows] = batch.counts(found['contact'])
-    return side._replace(contacts=side.contacts[:, : max(side.ncon.max(), 0)])
 
-  def _contacts(self, table: np.ndarray) -> np.ndarray:
-    """Keeps the contacts of the findings' geoms first, and then the deepest."""
-    columns = np.arange(table.shape[2])
-    geom, pos, frame = (
-      columns[batch.CONTACT[name]] for name in ('geom', 'pos', 'frame')
-    )
-    marked = np.isin(table[:, :, geom], self._marked).sum(axis=2)
-    padding = np.isnan(table[:, :, 0])
-    order = np.lexsort((table[:, :, batch.DIST], -marked, padding))
-    table = table[:, :, [*geom, batch.DIST, *pos, *frame[:3]]]
-    return np.take_along_axis(table, order[:, :MOST_CONTACTS, None], axis=1)
-
-
-def _marked(
-  mjm: mujoco.MjModel, findings: Iterable[results.Finding]
-) -> list[int]:
-  return sorted({g for f in findings for g in visible.of(mjm, f._locus)})
+  def _fill(
+    self,
+    side: Side,
+    rows: np.ndarray,
+    run: Callable[[States], batch.Batch],
+    states: States,
+  ) -> None:
+    moving = states.take(rows).only(('qpos', 'qvel', 'act')).values()
+    sound = [(np.abs(part) < _LOST).all(axis=1) for part in moving]
+    if not len(rows := rows[np.all(sound, axis=0)]):
+      return
+    found, geoms = run(states.take(rows)), self.geoms
+    if len(geoms):
+      side.pos[rows] = found['geom_xpos'].reshape(len(rows), -1, 3)[:, geoms]
+      side.mat[rows] = found['geom_xmat'].reshape(len(rows), -1, 3, 3)[:, geoms]
+    if 'contact' in found:
+      side.ncon[rows] = batch.counts(found['contact'])
+      for row, table in zip(rows, found['contact'], strict=True):
+        side.contacts[row] = contacts.listed(table)

@@ -1,42 +1,66 @@
 """A result's replay as the data that the page's script reads."""
 
 import base64
+import dataclasses
 import itertools
 from typing import Any
 
 import mujoco
 import numpy as np
 
+from mujoco_parity.core import elements
 from mujoco_parity.core import names
 from mujoco_parity.core import results
-from mujoco_parity.judge import drift
+from mujoco_parity.report.html import frames
 from mujoco_parity.report.html import replay as replay_lib
 from mujoco_parity.report.html import shapes
 from mujoco_parity.report.html import visible
 
-_TRIANGLES = 20_000
+_TRIANGLES = 50_000
+_HULL_TRIANGLES = 2000
 _FEWEST_FRAMES = 40
 _TITLES = {
-  replay_lib.ROLLOUT: ('Rollout: each on its own course', 'step'),
-  replay_lib.STATES: ('Judged states: both from the same state', 'state'),
-  replay_lib.SUSPECTS: ("Level 3: both from the backend's state", 'step'),
+  frames.ROLLOUT: ('Rollout: each on its own course', 'step'),
+  frames.STATES: ('Judged states: both in the same state', 'state'),
+  frames.SUSPECTS: ("Level 3: both in a finding's state", 'step'),
 }
 _CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
 
 
-def build(result: results.Result, budget: int) -> dict[str, Any] | None:
-  """Returns the scene, with frames of about `budget` bytes, if there is one."""
-  detail = result._detail
-  if detail is None or detail.replay is None or not detail.replay.clips:
-    return None
-  mjm, replay = detail.replay.mjm, detail.replay
+def fitted(
+  result: results.Result, replay: replay_lib.Replay, budget: int
+) -> replay_lib.Replay:
+  """Returns the replay with frames of about `budget` bytes."""
   share = min(budget / max(sum(map(_bytes, replay.clips)), 1), 1)
-  clips = [
-    clip.thinned(max(round(share * len(clip.index)), _FEWEST_FRAMES))
-    for clip in replay.clips
+  clips = []
+  for clip in replay.clips:
+    most = max(round(share * len(clip.index)), _FEWEST_FRAMES)
+    clips.append(clip.only(frames.choose(result, clip.kind, clip.index, most)))
+  return dataclasses.replace(replay, clips=tuple(clips))
+
+
+def build(
+  result: results.Result, replay: replay_lib.Replay, budget: int
+) -> dict[str, Any]:
+  """Returns the scene; a smaller `budget` gives it coarser shapes."""
+  mjm = replay.mjm
+  findings = [
+    {
+      'clip': frames.place(result, finding),
+      'index': int(finding.state),
+      'element': finding.element,
+      'geoms': visible.of(mjm, finding._locus),
+      'pair': visible.pair(mjm, finding._locus),
+    }
+    for finding in result.findings
   ]
+  pairs = (visible.pair(mjm, finding._locus) for finding in result.findings)
+  colliding = {geom for pair in pairs for geom in pair or ()}
   return {
-    'geoms': _geoms(mjm, replay.geoms, min(_TRIANGLES, budget // 40)),
+    'labels': frames.labels(result),
+    'geoms': _geoms(
+      mjm, replay.geoms, min(_TRIANGLES, budget // 40), colliding
+    ),
     # a contact numbers the flexes after the geoms
     'geomNames': [names.name(mjm, 'geom', i) for i in range(mjm.ngeom)]
     + [f'flex {names.name(mjm, "flex", i)}' for i in range(mjm.nflex)],
@@ -47,18 +71,8 @@ def build(result: results.Result, budget: int) -> dict[str, Any] | None:
     },
     'extent': float(mjm.stat.extent),
     'timestep': float(mjm.opt.timestep),
-    'threshold': drift.THRESHOLD,
-    'clips': [_clip(mjm, replay.geoms, clip) for clip in clips],
-    'findings': [
-      {
-        'clip': replay_lib.place(result, finding),
-        'index': int(finding.state),
-        'element': finding.element,
-        'geoms': visible.of(mjm, finding._locus),
-        'contact': finding.stage == 'collision',
-      }
-      for finding in result.findings
-    ],
+    'clips': [_clip(result, replay, clip) for clip in replay.clips],
+    'findings': findings,
   }
 
 
@@ -77,8 +91,16 @@ def _fields(mjm: mujoco.MjModel, geoms: np.ndarray) -> dict[int, int]:
   return {int(geom): int(mjm.geom_dataid[geom]) for geom in rough}
 
 
+def _shape(vertices: np.ndarray, faces: np.ndarray) -> dict[str, Any]:
+  wide = len(vertices) >= 0xFFFF
+  return {
+    'vertices': _packed(vertices),
+    'faces': _packed(faces, '<u4' if wide else '<u2'),
+  }
+
+
 def _geoms(
-  mjm: mujoco.MjModel, geoms: np.ndarray, triangles: int
+  mjm: mujoco.MjModel, geoms: np.ndarray, triangles: int, colliding: set[int]
 ) -> list[dict[str, Any]]:
   solids = shapes.solids(mjm, geoms, triangles)
   shown, fields = set(visible.shown(mjm)), _fields(mjm, geoms)
@@ -94,10 +116,12 @@ def _geoms(
       'light': float(np.clip(np.nan_to_num(light[geom]), 0, 1)),
     }
     if geom in solids:
-      vertices, faces = solids[geom]
-      entry['radius'] = float(np.linalg.norm(vertices, axis=1).max())
-      entry['vertices'] = _packed(vertices)
-      entry['faces'] = _packed(faces, '<u2')
+      entry['radius'] = float(np.linalg.norm(solids[geom][0], axis=1).max())
+      entry['shape'] = _shape(*solids[geom])
+      if geom in colliding and (
+        hull := shapes.hull(mjm, geom, _HULL_TRIANGLES)
+      ):
+        entry['hull'] = _shape(*hull)
     elif geom in fields:
       entry['field'] = fields[geom]
       entry['size'] = mjm.hfield_size[fields[geom], :2].tolist()
@@ -116,23 +140,19 @@ def _moving(side: replay_lib.Side) -> np.ndarray:
 def _bytes(clip: replay_lib.Clip) -> int:
   """Returns about what a clip's frames take in the page."""
   poses = len(clip.index) * sum(_moving(side).sum() for side in clip.sides)
-  contacts = sum((~np.isnan(s.contacts[:, :, 0])).sum() for s in clip.sides)
+  contacts = sum(len(rows) for side in clip.sides for rows in side.contacts)
   return int(4 / 3 * (24 * poses + 36 * contacts))
 
 
 def _clip(
-  mjm: mujoco.MjModel, geoms: np.ndarray, clip: replay_lib.Clip
+  result: results.Result, replay: replay_lib.Replay, clip: replay_lib.Clip
 ) -> dict[str, Any]:
+  mjm, geoms = replay.mjm, replay.geoms
   title, unit = _TITLES[clip.kind]
   distance = _distance(mjm, geoms, *clip.sides)
   owners = mjm.geom_bodyid[geoms]
-  parted = np.zeros((len(distance), mjm.nbody), bool)
-  frames, columns = np.nonzero(distance > drift.THRESHOLD)
-  parted[frames, owners[columns]] = True
-  if clip.kind == replay_lib.ROLLOUT:
-    parted = np.logical_or.accumulate(parted)
   furthest = owners[distance.argmax(axis=1)] if len(geoms) else np.zeros(0)
-  return {
+  described = {
     'kind': clip.kind,
     'title': title,
     'unit': unit,
@@ -141,8 +161,70 @@ def _clip(
     'worlds': None if clip.worlds is None else clip.worlds.tolist(),
     'distance': _packed(distance.max(axis=1, initial=0)),
     'furthest': _packed(furthest, '<i4'),
-    'parted': _packed(np.packbits(parted[:, owners], None, 'little'), '<u1'),
     'sides': [_side(side) for side in clip.sides],
+  }
+  if clip.kind == frames.ROLLOUT:
+    return described | _rollout(result, mjm, owners, clip.index)
+  if clip.kind == frames.STATES:
+    return described | _judged(result, clip.index)
+  return described
+
+
+def _rollout(
+  result: results.Result,
+  mjm: mujoco.MjModel,
+  owners: np.ndarray,
+  steps: np.ndarray,
+) -> dict[str, Any]:
+  """Returns where the rollouts part, and in each frame which geoms have."""
+  assert result._detail is not None
+  tracks, parting = result._detail.tracks, frames.parting(result)
+  ours, theirs = (tracks[k]['qpos'][steps] for k in ('reference', 'backend'))
+  with np.errstate(invalid='ignore', over='ignore'):
+    apart = np.abs(ours - theirs)
+  apart[np.isnan(apart)] = np.inf
+  joints = np.maximum.reduceat(apart, mjm.jnt_qposadr, axis=1)
+  later = steps > (np.inf if parting.step is None else parting.step)
+  parted = np.zeros((len(steps), mjm.nbody), bool)
+  rows, columns = np.nonzero((joints > parting.threshold) & later[:, None])
+  parted[rows, mjm.jnt_bodyid[columns]] = True
+  # a body without a joint is a part of the one that it is welded to
+  parted = parted[:, mjm.body_weldid[owners]]
+
+  def remark(row: np.ndarray) -> str:
+    if not row.any():
+      return 'qpos is the same.'
+    joint = elements.describe(mjm, 'joint', int(row.argmax())).text
+    if np.isinf(row.max()):
+      return f'qpos is not finite, in {joint}.'
+    return f'qpos differs by up to {row.max():.2g}, in {joint}.'
+
+  return {
+    'parting': parting._asdict(),
+    'parted': _packed(np.packbits(parted, None, 'little'), '<u1'),
+    'remarks': [remark(row) for row in joints],
+  }
+
+
+def _judged(result: results.Result, states: np.ndarray) -> dict[str, Any]:
+  """Returns which states are over a tolerance, and in which stages."""
+  errors = frames.errors(result)
+  over = [
+    [
+      f'{stage} ({error[state]:.3g} times)'
+      for stage, error in errors.items()
+      if error[state] > 1
+    ]
+    for state in states
+  ]
+  return {
+    'over': [frame for frame, stages in enumerate(over) if stages],
+    'remarks': [
+      f'Over the tolerance: {", ".join(stages)}.'
+      if stages
+      else 'Nothing that was judged is over the tolerance.'
+      for stages in over
+    ],
   }
 
 
@@ -165,15 +247,14 @@ def _distance(
 
 def _side(side: replay_lib.Side) -> dict[str, Any]:
   """Stores a pose a frame for the geoms that move, and one for the rest."""
-  frames = np.where(_moving(side), len(side.pos), 1)
-  kept = np.arange(len(side.pos)) < frames[:, None]
+  counts = np.where(_moving(side), len(side.pos), 1)
+  kept = np.arange(len(side.pos)) < counts[:, None]
   axes = np.clip(np.nan_to_num(side.mat[..., :2]), -1, 1) * 32767
-  used = ~np.isnan(side.contacts[:, :, 0])
   return {
-    'start': _packed(np.cumsum([0, *frames]), '<i4'),
+    'start': _packed(np.cumsum([0, *counts]), '<i4'),
     'pos': _packed(side.pos.swapaxes(0, 1)[kept]),
     'axes': _packed(axes.round().transpose(1, 0, 3, 2)[kept], '<i2'),
-    'contactStart': _packed(np.cumsum([0, *used.sum(axis=1)]), '<i4'),
-    'contacts': _packed(side.contacts[used]),
+    'contactStart': _packed(np.cumsum([0, *map(len, side.contacts)]), '<i4'),
+    'contacts': _packed(np.concatenate(side.contacts)),
     'count': _packed(side.ncon, '<i4'),
   }

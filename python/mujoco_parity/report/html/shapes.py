@@ -1,4 +1,4 @@
-"""Geoms as triangles, few enough for a browser to redraw at every frame."""
+"""Geoms as triangles, few enough to keep a page small."""
 
 import mujoco
 import numpy as np
@@ -34,7 +34,7 @@ def solids(
   """Returns each geom's shape, with about that many triangles in all."""
   ids = [int(geom) for geom in geoms if not is_ground(mjm, geom)]
   share = triangles / max(len(ids), 1)
-  sides = int(np.clip(np.sqrt(share) // 4 * 4, 4, 16 if len(ids) > 8 else 32))
+  sides = int(np.clip(np.sqrt(share) // 4 * 4, 8, 24 if len(ids) > 8 else 32))
   shapes = {geom: _shape(mjm, geom, sides) for geom in ids}
 
   # meshes share what is left by their size, and pass on what they do not need
@@ -47,6 +47,21 @@ def solids(
     left -= len(shapes[geom][1])
     weight -= meshes[geom]
   return shapes
+
+
+def hull(mjm: mujoco.MjModel, geom: int, triangles: int) -> Shape | None:
+  """Returns the convex hull by which a mesh collides, if the geom has one."""
+  mesh = int(mjm.geom_dataid[geom])
+  if _GEOM(mjm.geom_type[geom]) != _GEOM.mjGEOM_MESH or mesh < 0:
+    return None
+  if mjm.mesh_graphadr[mesh] < 0:
+    return None
+  # two counts, three numbers a vertex and three a face; then the faces
+  graph = mjm.mesh_graph[mjm.mesh_graphadr[mesh] :]
+  corners = graph[2 + 3 * graph[0] + 3 * graph[1] :][: 3 * graph[1]]
+  used, faces = np.unique(corners, return_inverse=True)
+  vertices = mjm.mesh_vert[mjm.mesh_vertadr[mesh] + used].astype(float)
+  return _simplified(vertices, faces.reshape(-1, 3), triangles)
 
 
 def _size(vertices: np.ndarray) -> float:

@@ -58,6 +58,17 @@ def of(mjm: mujoco.MjModel, element: elements.Element | None) -> list[int]:
   return geoms[np.isin(owners, list(bodies - {0}))].tolist()
 
 
+def pair(
+  mjm: mujoco.MjModel, element: elements.Element | None
+) -> tuple[int, int] | None:
+  """Returns the two ids of a colliding pair, with flexes after the geoms."""
+  if element is None or element.kind not in ('geom', 'flex'):
+    return None
+  members = elements.members(mjm, element)
+  ids = sorted(int(i) + mjm.ngeom * (kind == 'flex') for kind, i in members)
+  return (ids[0], ids[1]) if len(ids) == 2 else None
+
+
 def _with_geoms(mjm: mujoco.MjModel, body: int, owners: np.ndarray) -> int:
   """Returns the body, or else its first descendant or ancestor with a geom."""
   below = {body}

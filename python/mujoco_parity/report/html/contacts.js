@@ -1,0 +1,98 @@
+// A frame's contacts: their markers, which lie over all shapes, and their table.
+'use strict';
+
+const MOST_PAIRS = 8;  // in the table
+
+function metres(value) {
+  const size = Math.abs(value);
+  if (!Number.isFinite(value)) return 'not a number';
+  const [scale, unit] = size >= 1 || !size ? [1, 'm'] :
+      size >= 1e-3 ? [1e3, 'mm'] : size >= 1e-6 ? [1e6, 'µm'] : [1e9, 'nm'];
+  return `${Number((value * scale).toPrecision(3))} ${unit}`;
+}
+
+/** An element with children, of which strings stay text. */
+function make(name, ...children) {
+  const made = document.createElement(name);
+  made.append(...children);
+  return made;
+}
+
+/** Both engines' contacts in a frame; only those of a pair, if one is given. */
+function contactsOf(scene, clip, frame, pair) {
+  return clip.sides.flatMap(({contactStart, contacts}, side) => {
+    const found = [];
+    for (let n = contactStart[frame]; n < contactStart[frame + 1]; n++) {
+      const [one, other, dist, ...rest] = contacts.subarray(9 * n, 9 * n + 9);
+      if (pair && (one !== pair[0] || other !== pair[1])) continue;
+      const name = `${scene.geomNames[one]}|${scene.geomNames[other]}`;
+      found.push({side, name, dist, pos: rest.slice(0, 3), normal: rest.slice(3)});
+    }
+    return found;
+  });
+}
+
+/** Draws a dot or a diamond and a normal for each; returns where they are. */
+function drawContacts(context, contacts, camera, colours, size) {
+  const markers = contacts.flatMap((contact) => {
+    const at = isSound(contact.pos) && camera.project(contact.pos);
+    return at ? [{...contact, at}] : [];
+  });
+  const stroke = (colour, width) => {
+    for (const [style, more] of [[colours.halo, 2], [colour, 0]]) {
+      [context.strokeStyle, context.lineWidth] = [style, width + more];
+      context.stroke();
+    }
+  };
+  // the backend's go first and are larger, so that both show where they agree
+  const ordered = [...markers].reverse();
+  for (const {side, pos, normal, at} of ordered) {
+    const length = camera.radius * size * (side ? 0.06 : 0.042);
+    context.beginPath();
+    context.moveTo(...at);
+    context.lineTo(...camera.project(along(pos, normal, length)) ?? at);
+    stroke(colours.sides[side], size / 2.5);
+  }
+  for (const {side, at: [x, y]} of ordered) {
+    context.beginPath();
+    if (side) {
+      for (const [dx, dy] of [[1, 0], [0, 1], [-1, 0], [0, -1]]) {
+        context.lineTo(x + 2.2 * size * dx, y + 2.2 * size * dy);
+      }
+      context.closePath();
+    } else {
+      context.arc(x, y, 0.7 * size, 0, 2 * Math.PI);
+      context.fillStyle = colours.sides[0];
+      context.fill();
+    }
+    stroke(colours.sides[side], size / 2.2);
+  }
+  return markers;
+}
+
+/** The rows of a table with each pair's count and deepest `dist`, by engine. */
+function contactRows(contacts, labels, known) {
+  const pairs = new Map();
+  for (const {side, name, dist} of contacts) {
+    if (!pairs.has(name)) pairs.set(name, [[], []]);
+    pairs.get(name)[side].push(dist);
+  }
+  const differs = ([one, other]) =>
+      known.every(Boolean) && one.length !== other.length;
+  const sorted = [...pairs].sort((a, b) => differs(b[1]) - differs(a[1]));
+  const rows = sorted.slice(0, MOST_PAIRS).map(([name, sides]) => {
+    const cells = sides.map((dists, side) => {
+      if (!dists.length) return make('td', known[side] ? 'none' : 'unknown');
+      const deepest = metres(dists.reduce((a, b) => Math.min(a, b)));
+      return make('td', make('b', dists.length), `, ${deepest}`);
+    });
+    const row = make('tr', make('td', name), ...cells);
+    row.classList.toggle('unequal', differs(sides));
+    return row;
+  });
+  if (pairs.size > MOST_PAIRS) {
+    rows.push(make('tr', make('td', `and ${pairs.size - MOST_PAIRS} more`)));
+  }
+  const head = ['count, least dist', ...labels].map((t) => make('th', t));
+  return rows.length ? [make('tr', ...head), ...rows] : [];
+}

@@ -1,0 +1,216 @@
+"""The plots of a check: each state's errors, and the rollout's distance."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from mujoco_parity.core import results
+from mujoco_parity.report.html import charts
+from mujoco_parity.report.html import frames
+from mujoco_parity.tolerance import rollouts
+
+_MOST_POINTS = 1000  # of a result that has no replay
+_HEAT = 3  # decades of colour on either side of the tolerance
+_LEAST_DISTANCE = 1e-9
+
+
+def of(
+  result: results.Result, kept: Mapping[str, np.ndarray]
+) -> Iterator[charts.Chart]:
+  """Yields the plots that a result has data for.
+
+  Args:
+    result: of a check, or of two runs.
+    kept: by kind of clip, the steps or states that its replay has.
+  """
+  if (detail := result._detail) is None:
+    return
+
+  def points(kind: str, total: int) -> np.ndarray:
+    if kind in kept:
+      return kept[kind]
+    return frames.choose(result, kind, np.arange(total), _MOST_POINTS)
+
+  def linked(chart: charts.Chart, kind: str, more: str) -> charts.Chart:
+    click = ' Click a point to see it in 3D.' * (kind in kept)
+    caption = chart.caption + more + click
+    return charts.Chart(chart.title, caption, chart.figure | {'clip': kind})
+
+  if errors := frames.errors(result):
+    total = len(detail.ambiguous)
+    states = points(frames.STATES, total)
+    some = f' The worst {len(states)} of {total} states are drawn, run by run.'
+    errors = {stage: each[states] for stage, each in errors.items()}
+    for chart in (
+      _states(states, errors, detail.ambiguous[states]),
+      _stages(states, errors),
+    ):
+      yield linked(chart, frames.STATES, some * (len(states) < total))
+  same_bits = frames.two_runs(result) and not result.findings
+  if 'backend' in detail.tracks and not same_bits:
+    total = len(detail.tracks['backend'])
+    steps = points(frames.ROLLOUT, total)
+    some = f' {len(steps)} of {total} steps are drawn.' * (len(steps) < total)
+    yield linked(_rollout(result, detail, steps), frames.ROLLOUT, some)
+
+
+def _drawn(errors: np.ndarray) -> np.ndarray:
+  return np.clip(errors, charts.LEAST, charts.MOST)
+
+
+def _states(
+  states: np.ndarray, errors: Mapping[str, np.ndarray], ambiguous: np.ndarray
+) -> charts.Chart:
+  def worst(stages: list[str]) -> tuple[np.ndarray, list[str]]:
+    table = np.array([errors[stage] for stage in stages])
+    largest = np.fmax.reduce(table)
+    rows = np.nan_to_num(table, nan=-1).argmax(axis=0)
+    return _drawn(largest), [
+      f'state {state}<br>{stages[row]}: {error:.3g} times the tolerance'
+      + '<br>it has an ambiguous contact' * int(unsure)
+      for state, row, error, unsure in zip(
+        states, rows, largest, ambiguous, strict=True
+      )
+    ]
+
+  def trace(name: str, stages: list[str], least: float) -> dict[str, Any]:
+    heights, texts = worst(stages)
+    rows = np.flatnonzero(heights > least)
+    return {
+      'name': name,
+      'x': states[rows].tolist(),
+      'y': charts.numbers(heights[rows]),
+      'hovertext': [texts[row] for row in rows],
+      'hoverinfo': 'text',
+    }
+
+  spikes = trace('over the tolerance', list(errors), 1)
+  # from the tolerance upwards
+  spikes |= {'type': 'bar', 'base': 1, 'y': [y - 1 for y in spikes['y']]}
+  line = {'color': charts.RED, 'width': 1}
+  marker = {'color': charts.RED, 'line': line, 'opacity': 0.55}
+  traces = [spikes | {'width': 0.5, 'marker': marker}] * bool(spikes['x'])
+  forward = [stage for stage in errors if stage != 'integrator']
+  for name, stages, colour in (
+    ('forward pass (level 1)', forward, charts.GREY),
+    ('step (level 2)', ['integrator'] * ('integrator' in errors), charts.BLUE),
+  ):
+    if stages:
+      dots = {'mode': 'markers', 'marker': {'color': colour, 'size': 5}}
+      traces.append(trace(name, stages, 0) | dots)
+  if ambiguous.any():
+    traces.append({
+      'name': 'ambiguous contact',
+      'x': states[ambiguous].tolist(),
+      'y': [charts.LEAST / 3] * int(ambiguous.sum()),
+      'mode': 'markers',
+      'marker': {'symbol': 'triangle-up', 'size': 7, 'color': charts.AMBER},
+      'hoverinfo': 'skip',
+    })  # fmt: skip
+  top = np.log10(np.nanmax(_drawn(np.array([*errors.values()])), initial=3))
+  span = [np.log10(charts.LEAST) - 0.8, top + 0.4]
+  layout = charts.layout(
+    charts.axis('state'),
+    charts.axis('error over tolerance', **charts.LOG, range=span),
+    height=320,
+    hoverdistance=8,
+    shapes=[charts.rule('tolerance', charts.GREEN, y=1)],
+  )
+  return charts.Chart(
+    'One step at a time' if 'integrator' in errors else 'The forward pass',
+    'Both engines start from the same state each time. Errors are drawn '
+    f'between {charts.LEAST:g} and {charts.MOST:g}; a NaN is at the top.',
+    {'data': traces, 'layout': layout},
+  )
+
+
+def _stages(
+  states: np.ndarray, errors: Mapping[str, np.ndarray]
+) -> charts.Chart:
+  trace = {
+    'type': 'heatmap',
+    'x': states.tolist(),
+    'y': list(errors),
+    'z': [charts.numbers(np.log10(_drawn(row))) for row in errors.values()],
+    'customdata': [[f'{e:.3g}' for e in row] for row in errors.values()],
+    'zmin': -_HEAT,
+    'zmax': _HEAT,
+    'ygap': 2,
+    'colorscale': [
+      (0, 'var(--pale)'),
+      (0.5, '#4fa970'),
+      (0.5, '#f5a25d'),
+      (1, '#d02b20'),
+    ],
+    'colorbar': {
+      'orientation': 'h',
+      'y': 1.02,
+      'tickvals': [-_HEAT, 0, _HEAT],
+      'ticktext': [f'{10**-_HEAT:g}', '1', f'{10**_HEAT:g}'],
+      'thickness': 8,
+      'lenmode': 'pixels',
+      'len': 180,
+      'ypad': 0,
+      'outlinewidth': 0,
+    },
+    'hoverongaps': False,
+    'hovertemplate': 'state %{x}<br>%{y}: %{customdata} times the tolerance'
+    '<extra></extra>',
+  }
+  layout = charts.layout(
+    charts.axis('state', showgrid=False),
+    charts.axis(autorange='reversed', showgrid=False, dtick=1),
+    height=110 + 20 * len(errors),
+    showlegend=False,
+  )
+  return charts.Chart(
+    'Error by stage',
+    'The largest error over the tolerance: green is within it. Blank was not '
+    'judged, or follows from another finding.',
+    {'data': [trace], 'layout': layout},
+  )
+
+
+def _rollout(
+  result: results.Result, detail: results.Detail, steps: np.ndarray
+) -> charts.Chart:
+  solid, ghost = frames.labels(result)
+  parting, ours = frames.parting(result), detail.tracks['reference']['qpos']
+
+  def line(track: str, name: str, colour: str) -> dict[str, Any]:
+    away = rollouts.distance(detail.tracks[track]['qpos'], ours)[steps]
+    return {
+      'name': charts.text(name),
+      'x': steps.tolist(),
+      'y': charts.numbers(np.clip(away, _LEAST_DISTANCE, charts.MOST)),
+      'hovertext': [f'{charts.text(name)}: {each:.3g}' for each in away],
+      'hoverinfo': 'x+text',
+      'mode': 'lines' if len(steps) > 30 else 'lines+markers',
+      'line': {'color': colour, 'width': 2},
+    }
+
+  traces, rules = [line('backend', ghost, charts.BLUE)], []
+  caption = f'{parting.text} This is the largest difference in qpos from '
+  caption += f'{solid} before each step, drawn from {_LEAST_DISTANCE:g} up.'
+  if 'shadow' in detail.tracks:
+    shadow = line('shadow', 'float32 shadow', charts.GREEN)
+    traces.insert(0, shadow | {'fill': 'tozeroy', 'fillcolor': charts.BAND})
+    caption += ' The shadow shows what rounding alone does.'
+  if parting.threshold:
+    name = f'threshold {parting.threshold:g}'
+    rules.append(charts.rule(name, charts.GREY, y=parting.threshold))
+  if parting.step is not None:
+    name = f'they part in step {parting.step}'
+    rules.append(charts.rule(name, charts.RED, x=parting.step))
+  layout = charts.layout(
+    charts.axis('step'),
+    charts.axis('difference in qpos', **charts.LOG),
+    height=320,
+    hovermode='x',
+    shapes=rules,
+  )
+  title = (
+    'Rollout (level 3)' if result.rollout else 'How far apart the runs get'
+  )
+  return charts.Chart(title, caption, {'data': traces, 'layout': layout})

@@ -1,0 +1,189 @@
+"""The pages of the other commands, in headless Chromium."""
+
+import itertools
+import json
+import pathlib
+from unittest import mock
+
+from absl.testing import absltest
+import mujoco
+import numpy as np
+
+from mujoco_parity.backends.native import installed
+from mujoco_parity.commands.align import run as align
+from mujoco_parity.sampling import choosing
+from tests import browser
+from tests import cpu
+from tests import fixture
+from tests import replays
+from tests import walking
+
+_ARM = fixture.EXAMPLES / 'arm.xml'
+
+
+class _Scattering(installed.Backend):
+  """Its forces have noise from step 7 on, unless it is told not to."""
+
+  EXTRA = ('deterministic',)
+  rng = np.random.default_rng(0)
+
+  def start(self, states):
+    run = super().start(states)
+    step, count = run.step, itertools.count()
+
+    def noisy(steps=1):
+      on = next(count) >= 7 and 'deterministic' not in self.options.extra
+      noise = self.rng.normal(0, 1e-2 * on, states['qvel'].shape)
+      run.write({'qfrc_applied': noise})
+      step(steps)
+
+    run.step = noisy
+    return run
+
+
+class _Warm(cpu.Backend):
+  """Its qacc is wrong while the solver is warm started."""
+
+  def change_record(self, record):
+    if not self.mjm.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_WARMSTART:
+      record.arrays['qacc'] += 1
+
+
+class PagesTest(browser.TestCase):
+  def setUp(self):
+    super().setUp()
+    self.folder = pathlib.Path(self.create_tempdir().full_path)
+
+  def command(self, *arguments, code):
+    """Opens a command's page, and returns its results as JSON has them."""
+    page, report = self.folder / 'page.html', self.folder / 'report.json'
+    done = fixture.cli(*arguments, f'--html={page}', f'--json={report}')
+    self.assertEqual(done.code, code, done.out + done.err)
+    self.browser.open(page)
+    return json.loads(report.read_text())['results']
+
+  def rows(self):
+    """Returns the cells of the first table."""
+    return self.browser.run(
+      '[...document.querySelector("table").rows].slice(1)'
+      '.map((row) => [...row.cells].map((cell) => cell.textContent))'
+    )
+
+  def traces(self, number):
+    found = self.browser.run(f'DATA.figures[{number}].data')
+    return {each['name']: each for each in found if 'xaxis' not in each}
+
+  def determinism(self, code):
+    flags = '--backend=mujoco', '--steps=20', '--rounds=1'
+    return self.command('determinism', _ARM, *flags, code=code)[0]
+
+  def test_determinism_is_no_parity_match_and_has_its_cost(self):
+    (mode,) = self.determinism(0)['extra']['modes']
+    self.assertEqual(self.texts('.badge'), ['repeats'])
+    self.assertIn('with itself', self.text('.answer'))
+    ((_, runs, worlds, cost, _),) = self.rows()
+    self.assertEqual({runs, worlds}, {'bitwise identical'})
+    self.assertAlmostEqual(float(cost) / mode['cost']['seconds'], 1e3, -2)
+    self.assert_reads_narrow_and_dark()
+
+  def test_determinism_shows_where_the_runs_part_and_the_cure(self):
+    with mock.patch.object(installed, 'Backend', _Scattering):
+      self.determinism(1)
+    self.assertEqual(self.texts('.badge'), ['does not repeat'])
+    default, cured = self.rows()
+    self.assertStartsWith(default[1], 'part at step 7,')
+    self.assertEqual(cured[1], 'bitwise identical')
+    self.assertRegex(cured[3], r'\([\d.]+x\)')
+    self.assertIn('in one run', self.text('.chosen'))
+    self.assertIn('deterministic=true', self.text('.remedy'))
+    self.assertStartsWith(self.text('.frame'), 'step 7,')
+    self.assertIn('they part in step 7', self.texts('.legendtext'))
+    self.assert_reads_narrow_and_dark()
+
+  def assert_labels_are_apart(self, count):
+    boxes = self.browser.run(
+      '[...document.querySelectorAll(".annotation-text")]'
+      '.map((label) => label.getBoundingClientRect().toJSON())'
+    )
+    self.assertLen(boxes, count)
+    for one, other in itertools.permutations(boxes, 2):
+      across = one['left'] < other['right'] and other['left'] < one['right']
+      down = one['top'] < other['bottom'] and other['top'] < one['bottom']
+      self.assertFalse(across and down)
+
+  def test_sweep_has_a_legend_and_labels_that_do_not_overlap(self):
+    # the iterations change nothing, so the points lie on one another
+    found = self.command(
+      *('sweep', _ARM, '--backend=mujoco', '--duration=0.2', '--rounds=1'),
+      '--vary=opt.timestep=0.001,0.02',
+      '--vary=opt.iterations=50,60,70',
+      '--max_error=0.001',
+      code=0,
+    )
+    legend = self.texts('.legendtext')
+    self.assertContainsSubset(['fastest faithful', 'not faithful'], legend)
+    fastest = [each['extra']['fastest_faithful'] for each in found].index(True)
+    (label,) = self.traces(0)['fastest faithful']['hovertext']
+    self.assertStartsWith(label, f'row {fastest + 1}:')
+    self.assertEqual(self.text('.current td'), f'row {fastest + 1}')
+    self.assert_labels_are_apart(6)
+    self.assert_reads_narrow_and_dark()
+    self.assert_labels_are_apart(6)
+    self.browser.click('[data-result="5"]')
+    self.assertEqual(self.texts('h2'), ['The check of row 6'])
+
+  def test_policy_draws_each_engines_distribution(self):
+    variant, user = self.folder / 'strong.mjb', self.folder / 'user.py'
+    strong = fixture.variant(walking.model(), 'actuator_gainprm', scale=2)
+    mujoco.mj_saveModel(strong, str(variant))
+    user.write_text(
+      f'metrics = {{{replays.NAME!r}: lambda worlds: worlds.qpos[:, 2], '
+      "'one': lambda worlds: 1 + 0 * worlds.time}"
+    )
+    with cpu.registered():
+      (result,) = self.command(
+        *('policy', walking.MODEL, f'--backend={cpu.NAME}'),
+        f'--backend_model={variant}',
+        f'--policy={walking.FOLDER}/walker.py:Policy',
+        f'--metrics={user}:metrics',
+        *('--episodes=16', '--steps=25', '--decimation=4', '--margin=1e-3'),
+        code=1,
+      )
+    self.assertEqual(self.text('figure h3'), f'{replays.NAME}: differs')
+    metric = result['extra']['policy']['metrics'][replays.NAME]
+    for name, key in (('MuJoCo', 'reference'), (cpu.NAME, 'backend')):
+      trace = self.traces(0)[name]
+      edges, counts = np.array(trace['x'][::2]), trace['y'][1:-1:2]
+      self.assertEqual(sum(counts), 16)
+      low, high = (
+        np.average(e, weights=counts) for e in (edges[:-1], edges[1:])
+      )
+      self.assertBetween(metric[key], low, high)
+    self.assertIn('accounts for the gap', self.text('main'))
+    self.assert_reads_narrow_and_dark()
+
+  def test_align_shows_before_and_after(self):
+    self.enter_context(mock.patch.object(choosing, '_MOST_POOL', 200))
+    self.enter_context(
+      mock.patch.multiple(align, _FRESH_SEEDS=1, _FRESH_STATES=20)
+    )
+    with cpu.registered(_Warm):
+      (result,) = self.command(
+        *('align', _ARM, f'--backend={cpu.NAME}', '--steps=20', '--levels=1'),
+        code=0,
+      )
+    change, verdicts, findings, *_ = self.rows()
+    self.assertEqual(change, ['flag.warmstart', 'enable', 'disable'])
+    self.assertEqual(verdicts[1:], ['differs', 'match'])
+    self.assertIn('qacc', findings[1])
+    self.assertEqual(findings[2], 'none')
+    mjcf = '\n'.join(result['extra']['alignment']['mjcf'])
+    self.assertEqual(self.text('pre'), mjcf)
+    stages = self.traces(0)
+    self.assertGreater(max(stages['before']['x']), 1)
+    self.assertLess(max(stages['after']['x']), 1)
+    self.assert_reads_narrow_and_dark()
+
+
+if __name__ == '__main__':
+  absltest.main()
