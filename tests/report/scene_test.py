@@ -72,7 +72,7 @@ class DataTest(absltest.TestCase):
     faces = [0, 2, 1, 0, 1, 3, 0, 3, 2, 1, 2, 4, 2, 3, 4, 3, 1, 4]
     spec.add_mesh(name='cup', uservert=corners, userface=faces)
     spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, meshname='cup')
-    vertices, faces = shapes.hull(spec.compile(), 0, 100)
+    vertices, faces = shapes.collider(spec.compile(), 0)
     self.assertAlmostEqual(np.linalg.det(vertices[faces]).sum(), 1, 5)
 
   def test_a_rollouts_finding_shows_both_engines_in_its_state(self):

@@ -44,7 +44,8 @@ def _backend(found: Determinism) -> Iterator[layout.Block]:
 
   words = {}
   for mode, finding in text.parted(found):
-    title, gist, *details = text.finding_lines(mode, finding)
-    words[id(finding)] = findings.Words(title, gist.strip(), details)
+    title, *details = text.finding_lines(mode, finding)
+    gist = f'This is the first output that differs: {details[0].strip()}.'
+    words[id(finding)] = findings.Words(title, gist, details)
   yield from findings.cards(result, lambda finding: words[id(finding)])
   yield layout.Replay(result)

@@ -9,6 +9,7 @@ from mujoco_parity.backends.native import installed
 from mujoco_parity.commands.sweep import text
 from mujoco_parity.commands.sweep.result import Row
 from mujoco_parity.commands.sweep.result import Sweep
+from mujoco_parity.report import quantities
 from mujoco_parity.report.html import charts
 from mujoco_parity.report.html import layout
 from mujoco_parity.report.html import markup
@@ -16,6 +17,7 @@ from mujoco_parity.report.html import sections
 from mujoco_parity.report.html.markup import tag
 
 _QUESTION = 'Sweep: which setting is the fastest that is still faithful?'
+_MOST_TICKS = 6
 # in the order in which their points are given labels
 _MARKERS = {
   'fastest faithful': (charts.GREEN, 'star', 15),
@@ -96,7 +98,7 @@ def _chart(sweep: Sweep) -> Iterator[charts.Chart]:
     _axis(plot.x, [point['x'] for point in labels]),
     _axis(plot.y, [bound, *(point['y'] for point in labels)]),
     height=420,
-    shapes=[charts.rule('the most that is faithful', charts.GREEN, y=bound)],
+    shapes=[charts.rule('--max_error', charts.GREEN, y=bound)],
   )
   caption = (
     'Lower and further right is better. The numbers are the rows of the table. '
@@ -115,7 +117,21 @@ def _axis(title: str, values: list[float]) -> dict[str, Any]:
   """Returns a logarithmic axis, with room for labels around the values."""
   low, high = math.log10(min(values)), math.log10(max(values))
   room = 0.12 * (high - low) + 0.05
-  ticks = {'minorloglabels': 'complete', 'tickformat': ',.3~g'}
+  low, high = low - room, high + room
+  # round numbers, few enough to be written out on a narrow screen
+  decades = range(math.floor(low), math.ceil(high))
+  for digits in (range(1, 10), (1, 2, 5), (1, 3), (1,)):
+    ticks = [digit * 10.0**decade for decade in decades for digit in digits]
+    ticks = [tick for tick in ticks if low <= math.log10(tick) <= high]
+    if len(ticks) <= _MOST_TICKS:
+      break
+  ticks = (
+    ticks[:: -(-len(ticks) // _MOST_TICKS)] if len(ticks) > 1 else values[:1]
+  )
   return charts.axis(
-    title, type='log', range=[low - room, high + room], **ticks
+    title,
+    type='log',
+    range=[low, high],
+    tickvals=ticks,
+    ticktext=[quantities.number(tick) for tick in ticks],
   )

@@ -63,9 +63,9 @@ function drawContacts(context, contacts, camera, colours, size) {
     } else {
       context.arc(x, y, 0.7 * size, 0, 2 * Math.PI);
       context.fillStyle = colours.sides[0];
-      context.fill();
     }
     stroke(colours.sides[side], size / 2.2);
+    if (!side) context.fill();
   }
   return markers;
 }
@@ -93,6 +93,6 @@ function contactRows(contacts, labels, known) {
   if (pairs.size > MOST_PAIRS) {
     rows.push(make('tr', make('td', `and ${pairs.size - MOST_PAIRS} more`)));
   }
-  const head = ['count, least dist', ...labels].map((t) => make('th', t));
+  const head = ['pair: count, least dist', ...labels].map((t) => make('th', t));
   return rows.length ? [make('tr', ...head), ...rows] : [];
 }

@@ -19,18 +19,20 @@ class Words(NamedTuple):
 
   title: str
   gist: str
-  details: Sequence[str]
+  details: Sequence[str]  # these stand in place of the gist beside the view
 
 
 def _of_check(finding: results.Finding) -> Words:
   gist = f'Differs {terminal.extent(finding)}.'
   if finding.largest_effect is not None:
     gist += f' The next qvel is off by up to {finding.largest_effect:.2g}.'
-  if finding.accepted is not None:
-    gist += f' Accepted: {finding.accepted}'
-  elif not finding.cause:
-    gist += ' Its cause is unexplained.'
   details = list(terminal.figures(finding))
+  if finding.accepted is not None:
+    details.append(f'Accepted: {finding.accepted}')
+  elif not finding.cause:
+    details.append('Its cause is unexplained.')
+  if finding.accepted is not None or not finding.cause:
+    gist += f' {details[-1]}'
   return Words(terminal.title(finding), gist, details)
 
 
@@ -61,6 +63,6 @@ def _finding(
     tag('header', tag('h3', words.title), show if replay.of(result) else ''),
     tag('p', words.gist, class_='gist'),
     *(cause if leads else ()),
-    tag('details', tag('summary', 'Numbers'), *details) if details else '',
+    tag('details', tag('summary', 'Numbers'), *details),
     class_='finding',
   )

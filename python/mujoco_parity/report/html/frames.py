@@ -45,7 +45,7 @@ def parting(result: results.Result) -> Parting:
     lead = 'do not part' if step is None else f'part in step {step}'
     return Parting(step, rollout.threshold, f'The engines {lead}: {text}.')
   if not result.findings:
-    return Parting(None, 0, 'The runs do not part: every bit is the same.')
+    return Parting(None, 0, 'The runs do not part: their states are equal.')
   step = result.findings[0].state
   text = f'The runs part in step {step}: a bit of the state differs after it.'
   return Parting(step, 0, text)

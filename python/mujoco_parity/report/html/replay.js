@@ -65,10 +65,9 @@ class Player {
     this.part('rest').closest('label').hidden = !finding?.geoms.length;
     const number = this.scene.findings.indexOf(finding);
     const card = this.cards.get(number)?.cloneNode(true);
-    card?.querySelector('button').remove();
-    card?.querySelector('summary')?.remove();
+    card?.querySelectorAll('button, summary').forEach((each) => each.remove());
     const details = card?.querySelector('details');
-    if (details) card.querySelector('.gist').after(...details.children);
+    card?.querySelector('.gist').replaceWith(...details.children);
     details?.remove();
     this.part('chosen').replaceChildren(...card?.children ?? []);
     this.cards.forEach((each, n) => each.classList.toggle('current', n === number));

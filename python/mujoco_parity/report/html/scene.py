@@ -17,7 +17,6 @@ from mujoco_parity.report.html import shapes
 from mujoco_parity.report.html import visible
 
 _TRIANGLES = 50_000
-_HULL_TRIANGLES = 2000
 _FEWEST_FRAMES = 40
 _TITLES = {
   frames.ROLLOUT: ('Rollout: each on its own course', 'step'),
@@ -118,10 +117,9 @@ def _geoms(
     if geom in solids:
       entry['radius'] = float(np.linalg.norm(solids[geom][0], axis=1).max())
       entry['shape'] = _shape(*solids[geom])
-      if geom in colliding and (
-        hull := shapes.hull(mjm, geom, _HULL_TRIANGLES)
-      ):
-        entry['hull'] = _shape(*hull)
+      if geom in colliding:
+        entry['collider'] = _shape(*shapes.collider(mjm, geom))
+        entry['hull'] = shapes.has_hull(mjm, geom)
     elif geom in fields:
       entry['field'] = fields[geom]
       entry['size'] = mjm.hfield_size[fields[geom], :2].tolist()

@@ -7,6 +7,7 @@ _GEOM = mujoco.mjtGeom
 _ROUND = (_GEOM.mjGEOM_SPHERE, _GEOM.mjGEOM_ELLIPSOID, _GEOM.mjGEOM_CAPSULE)
 _FEWEST = 24  # triangles that a geom may always have
 _MOST_CELLS = 256  # along a side of a height field
+_CLOSE_SIDES, _CLOSE_TRIANGLES = 48, 4000
 
 Shape = tuple[np.ndarray, np.ndarray]  # vertices and triangles
 
@@ -49,19 +50,23 @@ def solids(
   return shapes
 
 
-def hull(mjm: mujoco.MjModel, geom: int, triangles: int) -> Shape | None:
-  """Returns the convex hull by which a mesh collides, if the geom has one."""
-  mesh = int(mjm.geom_dataid[geom])
-  if _GEOM(mjm.geom_type[geom]) != _GEOM.mjGEOM_MESH or mesh < 0:
-    return None
-  if mjm.mesh_graphadr[mesh] < 0:
-    return None
+def collider(mjm: mujoco.MjModel, geom: int) -> Shape:
+  """Returns a solid for a close view; a mesh collides by its convex hull."""
+  mesh = _mesh(mjm, geom)
+  if mesh is None or not has_hull(mjm, geom):
+    return _simplified(*_shape(mjm, geom, _CLOSE_SIDES), _CLOSE_TRIANGLES)
   # two counts, three numbers a vertex and three a face; then the faces
   graph = mjm.mesh_graph[mjm.mesh_graphadr[mesh] :]
   corners = graph[2 + 3 * graph[0] + 3 * graph[1] :][: 3 * graph[1]]
   used, faces = np.unique(corners, return_inverse=True)
   vertices = mjm.mesh_vert[mjm.mesh_vertadr[mesh] + used].astype(float)
-  return _simplified(vertices, faces.reshape(-1, 3), triangles)
+  return _simplified(vertices, faces.reshape(-1, 3), _CLOSE_TRIANGLES)
+
+
+def has_hull(mjm: mujoco.MjModel, geom: int) -> bool:
+  mesh = _mesh(mjm, geom)
+  convex = _GEOM(mjm.geom_type[geom]) == _GEOM.mjGEOM_MESH
+  return convex and mesh is not None and bool(mjm.mesh_graphadr[mesh] >= 0)
 
 
 def _size(vertices: np.ndarray) -> float:

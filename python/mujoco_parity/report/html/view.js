@@ -123,8 +123,8 @@ class View {
     if (clip.kind !== 'rollout') return ball;
     clip.ball ??= around(clip.index.map((_, each) => at(each)).filter(Boolean));
     clip.usual ??= at(0)?.radius ?? ball.radius;
-    if (clip.ball.radius < 1.6 * clip.usual) return clip.ball;
-    return {...ball, radius: Math.max(1.3 * clip.usual, ball.radius)};
+    if (clip.ball.radius < 1.4 * clip.usual) return clip.ball;
+    return {...ball, radius: Math.max(1.1 * clip.usual, ball.radius)};
   }
 
   layers({clip, frame, finding, shows}, camera) {
@@ -146,7 +146,7 @@ class View {
       const rank = marked.indexOf(geom);
       if (rank < 0 && !(geom.shown && (shows.rest || !marked.length))) continue;
       const [pose, other] = clip.sides.map((side) => poseOf(side, geom, frame));
-      const shape = rank >= 0 && finding.pair && geom.hull || geom.shape;
+      const shape = rank >= 0 && finding.pair && geom.collider || geom.shape;
       const add = (layer, colour, at = pose) =>
           at && layers[layer].items.push({geom, shape, pose: at, colour});
       if (rank >= 0) {
@@ -174,7 +174,12 @@ class View {
     const {canvas} = this, {clientWidth: width, clientHeight: height} = canvas;
     const painter = Painter.shared();
     if (!width) return;
-    const ball = this.close ?? this.whole(state.clip, state.frame);
+    let ball = this.close;
+    if (!ball) {
+      // a model fills little of the ball around its geoms' balls
+      const {centre, radius} = this.whole(state.clip, state.frame);
+      ball = {centre, radius: 0.8 * radius};
+    }
     const camera = new Camera(ball, this.aim, width, height);
     const density = Math.min(devicePixelRatio, 2);
     [canvas.width, canvas.height] = [width * density, height * density];
