@@ -19,6 +19,9 @@ from tests import replays
 from tests import walking
 
 _ARM = fixture.EXAMPLES / 'arm.xml'
+_FALL = """<mujoco><worldbody>
+<body><freejoint/><geom size=".1"/></body>
+</worldbody></mujoco>"""
 
 
 class _Scattering(installed.Backend):
@@ -112,12 +115,13 @@ class PagesTest(browser.TestCase):
       self.assertFalse(across and down)
 
   def test_sweep_has_a_legend_and_labels_that_do_not_overlap(self):
-    # the iterations change nothing, so the points lie on one another
+    # in free fall the iterations change nothing, so points lie on one another
+    (model := self.folder / 'fall.xml').write_text(_FALL)
     found = self.command(
-      *('sweep', _ARM, '--backend=mujoco', '--duration=0.2', '--rounds=1'),
+      *('sweep', model, '--backend=mujoco', '--duration=0.2', '--rounds=1'),
       '--vary=opt.timestep=0.001,0.02',
       '--vary=opt.iterations=50,60,70',
-      '--max_error=0.001',
+      '--max_error=0.005',
       code=0,
     )
     legend = self.texts('.legendtext')

@@ -138,7 +138,7 @@ def _stages(
     'zmax': _HEAT,
     'ygap': 2,
     'colorscale': [
-      (0, 'var(--pale)'),
+      (0, 'var(--least)'),
       (0.5, '#4fa970'),
       (0.5, '#f5a25d'),
       (1, '#d02b20'),

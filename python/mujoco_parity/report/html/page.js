@@ -70,7 +70,9 @@ document.addEventListener('click', ({target}) => {
   const {player} = target.closest?.('.result') ?? {};
   if (finding && player.jump(Number(finding))) reveal(player);
 });
-addEventListener('resize', drawAll);
-matchMedia('(prefers-color-scheme: dark)').addEventListener('change', drawAll);
+const DARK = matchMedia('(prefers-color-scheme: dark)');
+DARK.onchange = drawAll;
+// unlike the window's size, this also changes when a scroll bar appears
+new ResizeObserver(drawAll).observe(document.querySelector('.question'));
 
 show(DATA.first);
