@@ -1,4 +1,4 @@
-"""Geoms as triangles, few enough for a browser to redraw at every frame."""
+"""Geoms as triangles, few enough to keep a page small."""
 
 import mujoco
 import numpy as np
@@ -7,6 +7,7 @@ _GEOM = mujoco.mjtGeom
 _ROUND = (_GEOM.mjGEOM_SPHERE, _GEOM.mjGEOM_ELLIPSOID, _GEOM.mjGEOM_CAPSULE)
 _FEWEST = 24  # triangles that a geom may always have
 _MOST_CELLS = 256  # along a side of a height field
+_CLOSE_SIDES, _CLOSE_TRIANGLES = 48, 4000
 
 Shape = tuple[np.ndarray, np.ndarray]  # vertices and triangles
 
@@ -34,7 +35,7 @@ def solids(
   """Returns each geom's shape, with about that many triangles in all."""
   ids = [int(geom) for geom in geoms if not is_ground(mjm, geom)]
   share = triangles / max(len(ids), 1)
-  sides = int(np.clip(np.sqrt(share) // 4 * 4, 4, 16 if len(ids) > 8 else 32))
+  sides = int(np.clip(np.sqrt(share) // 4 * 4, 8, 24 if len(ids) > 8 else 32))
   shapes = {geom: _shape(mjm, geom, sides) for geom in ids}
 
   # meshes share what is left by their size, and pass on what they do not need
@@ -47,6 +48,25 @@ def solids(
     left -= len(shapes[geom][1])
     weight -= meshes[geom]
   return shapes
+
+
+def collider(mjm: mujoco.MjModel, geom: int) -> Shape:
+  """Returns a solid for a close view; a mesh collides by its convex hull."""
+  mesh = _mesh(mjm, geom)
+  if mesh is None or not has_hull(mjm, geom):
+    return _simplified(*_shape(mjm, geom, _CLOSE_SIDES), _CLOSE_TRIANGLES)
+  # two counts, three numbers a vertex and three a face; then the faces
+  graph = mjm.mesh_graph[mjm.mesh_graphadr[mesh] :]
+  corners = graph[2 + 3 * graph[0] + 3 * graph[1] :][: 3 * graph[1]]
+  used, faces = np.unique(corners, return_inverse=True)
+  vertices = mjm.mesh_vert[mjm.mesh_vertadr[mesh] + used].astype(float)
+  return _simplified(vertices, faces.reshape(-1, 3), _CLOSE_TRIANGLES)
+
+
+def has_hull(mjm: mujoco.MjModel, geom: int) -> bool:
+  mesh = _mesh(mjm, geom)
+  convex = _GEOM(mjm.geom_type[geom]) == _GEOM.mjGEOM_MESH
+  return convex and mesh is not None and bool(mjm.mesh_graphadr[mesh] >= 0)
 
 
 def _size(vertices: np.ndarray) -> float:
