@@ -1,5 +1,6 @@
 """Runs hunts on the installed MuJoCo, with a fault planted in each worker."""
 
+import copy
 import ctypes
 import functools
 import os
@@ -11,6 +12,7 @@ from mujoco_parity import errors
 from mujoco_parity.backends.native import engine
 from mujoco_parity.backends.native import installed
 from mujoco_parity.commands.hunt import worker
+from mujoco_parity.reference import evaluator
 
 BACKEND = 'native32'  # whose class the workers replace
 
@@ -25,12 +27,13 @@ class Sound(installed.Backend):
 
 
 class WrongSprings(Sound):
-  """Reports spring forces that are 1% too large."""
+  """Has springs that are 1% too stiff."""
 
-  def evaluate(self, states, step):
-    record = super().evaluate(states, step)
-    wrong = 1.01 * record.arrays['qfrc_spring']
-    return record.replace(arrays={**record.arrays, 'qfrc_spring': wrong})
+  def __init__(self, mjm, options):
+    super().__init__(mjm, options)
+    stiffer = copy.copy(mjm)
+    stiffer.jnt_stiffness *= 1.01
+    self._engine = evaluator.installed(stiffer)
 
 
 class Refusing(Sound):
@@ -50,6 +53,10 @@ class Crashing(Sound):
 
   def fail(self):
     ctypes.string_at(0)
+
+
+class CrashingWithWrongSprings(Crashing, WrongSprings):
+  pass
 
 
 class Raising(Crashing):

@@ -68,7 +68,7 @@ class RequirementsTest(parameterized.TestCase):
     project = tomllib.loads((fixture.ROOT / 'pyproject.toml').read_text())
     listed = project['project']['dependencies']
     self.assertCountEqual(
-      releases.OURS, [each for each in listed if 'plotly' not in each]
+      releases.OURS, [e for e in listed if not re.match('plotly|pybind11', e)]
     )
 
 

@@ -164,7 +164,8 @@ class PlanTest(absltest.TestCase):
       [f for f in recipe.features if not recipes.FEATURES[f][0].costly]
       for recipe in _planned(0, 20)
     ]
-    self.assertGreater(tried(planned), 1.1 * tried(map(unsteered, planned)))
+    chance = [tried(map(unsteered, planned)) for _ in range(8)]
+    self.assertGreater(tried(planned), np.mean(chance) + 5 * np.std(chance))
 
   def test_pairs_are_counted_once(self):
     partners = {}

@@ -75,7 +75,7 @@ class FindingTest(_HuntTest):
     self.assertEqual(finding['models'], [0, 1, 2])
     self.assertEqual(mujoco.MjModel.from_xml_path(path).nv, 1)
     report = pathlib.Path(path).with_suffix('.md')
-    self.assertIn('qfrc_spring', report.read_text())
+    self.assertIn('qfrc_passive', report.read_text())
     self.assertIn(str(report), ended.out)
     self.assertLen(ElementTree.parse(junit).findall('.//failure'), 1)
     self.assertEqual((again.code, aside['files']), (0, []))

@@ -16,15 +16,17 @@ from mujoco_parity.reference import pipeline
 _SCENE = """<mujoco><option cone="{cone}"/><worldbody>
   <geom name="floor" type="plane" size="1 1 1"/>
   <body pos="0 0 .049"><freejoint/><geom type="box" size=".1 .2 .05"/></body>
-  <body pos="1 0 {height}"><freejoint/><geom size=".0625"/></body>
-</worldbody></mujoco>"""
+  <body pos="1 0 {height}"><freejoint/><geom name="ball" size=".0625"/>
+  </body>
+</worldbody><contact>{pairs}</contact></mujoco>"""
 _BALL = 4  # its contact comes after the four of the box
 _POS, _FRAME = batch.CONTACT['pos'], batch.CONTACT['frame']
 
 
 @functools.cache
-def _scene(cone='pyramidal', height=0.06):
-  mjm = mujoco.MjModel.from_xml_string(_SCENE.format(cone=cone, height=height))
+def _scene(cone='pyramidal', height=0.06, pairs=''):
+  text = _SCENE.format(cone=cone, height=height, pairs=pairs)
+  mjm = mujoco.MjModel.from_xml_string(text)
   engine = evaluator.installed(mjm)
   return mjm, pipeline.whole(engine, mjm, states.initial(mjm), False)
 
@@ -59,6 +61,17 @@ class ContactsTest(parameterized.TestCase):
     table[..., :2] = table[..., 1::-1].copy()
     table[..., 8:14] *= -1
     self.assertEmpty(_failed(table))
+
+  def test_two_pairs_of_the_same_geoms_are_told_apart(self):
+    pairs = (
+      '<pair geom1="floor" geom2="ball" condim="6" friction="1.1 0.5"/>'
+      '<pair geom1="floor" geom2="ball" solref="0.03 1"/>'
+    )
+    table = _table(pairs=pairs)
+    self.assertEmpty(_failed(table[:, ::-1].copy(), pairs=pairs))
+    first, second = np.flatnonzero(table[0, :, 1] == 2)
+    table[0, second] = table[0, first]
+    self.assertIn('contact.dim', _failed(table, pairs=pairs))
 
   def test_a_contact_that_does_not_touch_is_ignored(self):
     table = _table()[:, [0, 1, 2, 3, 4, 4]]

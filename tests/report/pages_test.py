@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import pathlib
 from unittest import mock
 
@@ -11,10 +12,14 @@ import numpy as np
 
 from mujoco_parity.backends.native import installed
 from mujoco_parity.commands.align import run as align
+from mujoco_parity.commands.hunt.generator import plan
+from mujoco_parity.commands.hunt.generator.recipes import Recipe
 from mujoco_parity.sampling import choosing
 from tests import browser
 from tests import cpu
 from tests import fixture
+from tests import hunting
+from tests import releases
 from tests import replays
 from tests import walking
 
@@ -186,6 +191,42 @@ class PagesTest(browser.TestCase):
     stages = self.traces(0)
     self.assertGreater(max(stages['before']['x']), 1)
     self.assertLess(max(stages['after']['x']), 1)
+    self.assert_reads_narrow_and_dark()
+
+  def test_hunt_has_an_index_and_each_findings_model(self):
+    class_, out = hunting.CrashingWithWrongSprings, self.folder / 'found'
+    family = [Recipe(0, 0, ()), Recipe(0, 1, ('joint: limit',))]
+    self.enter_context(mock.patch.object(plan, 'families', lambda _: [family]))
+    with hunting.planted(class_):
+      (result,) = self.command(
+        'hunt', f'--out={out}', f'--backend={hunting.BACKEND}', code=1
+      )
+    found = result['extra']['hunt']['findings']
+    self.assertLen(found, 2)
+    self.assertEqual(
+      self.rows(), [[each['title'], '1', each['status']] for each in found]
+    )
+    for number, each in enumerate(found):
+      self.browser.click(f'[data-result="{number}"]')
+      self.assertEqual(self.texts('h2'), [each['title']])
+      model = pathlib.Path(each['file']).read_text()
+      self.assertEqual(self.text('pre'), model.rstrip('\n'))
+    self.assert_reads_narrow_and_dark()
+
+  def test_bisect_names_the_change_and_each_verdict(self):
+    folder = self.folder.absolute()
+    releases.publish(folder, {'3.10.0': {'backend': 1.01}, '3.11.0': {}})
+    own = {'PATH': str(folder), 'MUJOCO_PARITY_CACHE': str(folder)}
+    with mock.patch.dict(os.environ, own):
+      self.command(
+        *('bisect', fixture.MODELS / 'damped_pendulum.xml'),
+        *('--versions=3.10.0,3.11.0', '--keyframe=0', '--steps=1'),
+        *('--levels=1', '--shadow=emulated'),
+        code=0,
+      )
+    self.assertEqual(self.texts('h3'), ['3.10.0 to 3.11.0: match'])
+    self.assertEqual(self.texts('td .badge'), ['differs', 'match'])
+    self.assertIn('the backend changed', self.text('.card'))
     self.assert_reads_narrow_and_dark()
 
 

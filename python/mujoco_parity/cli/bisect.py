@@ -32,6 +32,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   model = common.one_model(arguments)
   if len(values.backend) != 1:
     raise errors.InputError(f'give one backend, not {len(values.backend)}')
+  from mujoco_parity.commands.bisect import page
   from mujoco_parity.commands.bisect import run as bisect
   from mujoco_parity.commands.bisect import text
 
@@ -45,5 +46,5 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     values,
     [found.published()],
     text.render(found),
-    overview=text.overview(found),
+    page=lambda: page.build(found),
   )

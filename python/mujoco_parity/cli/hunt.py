@@ -39,7 +39,7 @@ _FLAGS = (
 def define(values: flags.FlagValues) -> None:
   for define_flag, name, default, text in _FLAGS:
     define_flag(name, default, text, flag_values=values)
-  common.define_outputs(values, without=['html'])
+  common.define_outputs(values)
 
 
 def run(values: flags.FlagValues, arguments: list[str]) -> int:
@@ -50,6 +50,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     raise errors.InputError('give --out=FOLDER for the findings')
   if not (shard := re.fullmatch(r'(\d+)/(\d+)', values.shard)):
     raise errors.InputError(f'shard must be I/N, not {values.shard!r}')
+  from mujoco_parity.commands.hunt import page
   from mujoco_parity.commands.hunt import run as hunt_lib
   from mujoco_parity.commands.hunt import tasks
   from mujoco_parity.commands.hunt import text
@@ -60,10 +61,16 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     **{name: values[name].value for name in names},
   )
   target = tasks.Target(pathlib.Path(values.out), values.backend, values.device)
-  reports = [path for path in (values.json, values.junit) if path is not None]
+  paths = values.json, values.html, values.junit
+  reports = [path for path in paths if path is not None]
   hunt = hunt_lib.hunt(target, options, reports)
-  junit = {'junit': lambda: text.junit(hunt)}
-  code = common.finish(values, [hunt.published()], text.summary(hunt), junit)
+  code = common.finish(
+    values,
+    [hunt.published()],
+    text.summary(hunt),
+    {'junit': lambda: text.junit(hunt)},
+    page=lambda: page.build(hunt),
+  )
   for line in text.bugs(hunt):
     streams.complain(line)
   if hunt.interrupted:

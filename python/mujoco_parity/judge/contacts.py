@@ -23,6 +23,8 @@ _PARAMETERS = (
   'solreffriction',
   'solimp',
 )
+# Two <pair> elements of the same geoms give two contacts at each point.
+_IDENTITY = np.r_[tuple(_COLUMNS[name] for name in ('pos', *_PARAMETERS))]
 
 
 class _Points:
@@ -42,6 +44,9 @@ class _Points:
     self.keys, self.rows = keys[order], rows[order]
     swapped = self.rows[:, 0] > self.rows[:, 1]
     self.rows[swapped, _COLUMNS['normal']] *= -1
+    # without such pairs, all contacts of two geoms have the same parameters
+    repeated = len(np.unique(mjm.pair_signature)) < mjm.npair
+    self._identity = _IDENTITY if repeated else _COLUMNS['pos']
 
   def sure(self, grazing: np.ndarray) -> np.ndarray:
     """Returns which contacts are too deep for rounding to lose."""
@@ -61,9 +66,8 @@ class _Points:
     start = np.searchsorted(self.keys, keys)
     length = np.searchsorted(self.keys, keys, 'right') - start
     owner, at = batch.expand(start, length)
-    position = _COLUMNS['pos']
     ours, theirs = (
-      np.ascontiguousarray(r[:, position]) for r in (self.rows, rows)
+      np.ascontiguousarray(r[:, self._identity]) for r in (self.rows, rows)
     )
     offset = ours.take(at, axis=0) - theirs.take(owner, axis=0)
     distance = np.nan_to_num(np.einsum('ki,ki->k', offset, offset), nan=np.inf)

@@ -9,7 +9,8 @@ from mujoco_parity.backends import registry
 from mujoco_parity.backends import table
 from mujoco_parity.commands.bisect import environments
 
-# the dependencies in pyproject.toml, but for plotly: a child draws no page
+# The dependencies in pyproject.toml, but for plotly and pybind11: a child draws
+# no page, and one check does not repay compiling the reference.
 OURS = (
   'absl-py',
   'charset-normalizer',

@@ -1,14 +1,13 @@
-"""What `bisect` prints, and shows on the page."""
+"""What `bisect` prints."""
 
 from collections.abc import Iterator
 
 from mujoco_parity import errors
 from mujoco_parity.commands.bisect.result import Bisection
 from mujoco_parity.commands.bisect.result import Side
-from mujoco_parity.report import overview as overview_lib
 from mujoco_parity.report import terminal
 
-_COLUMNS = ['release', 'MuJoCo', 'verdict', 'findings']
+COLUMNS = ['release', 'MuJoCo', 'verdict', 'findings']
 _SIDES = {
   Side.BACKEND: 'the backend changed',
   Side.MUJOCO: 'MuJoCo changed',
@@ -29,24 +28,15 @@ def render(found: Bisection) -> str:
   )
   lines = [f'  {result.reason}'] * bool(result.reason)
   if found.judged:
-    rows = terminal.table([_COLUMNS, *_rows(found)])
-    lines += ['', *(f'  {line}' for line in rows)]
-  for block in _remarks(found):
+    table = terminal.table([COLUMNS, *rows(found)])
+    lines += ['', *(f'  {line}' for line in table)]
+  for block in filter(None, [*changes(found), gaps(found)]):
     lines += ['', *(f'  {line}' for line in block)]
   title = '; '.join([title, *terminal.reservations(result)])
   return '\n'.join(map(errors.printable, [title, *lines]))
 
 
-def overview(found: Bisection) -> overview_lib.Overview:
-  return overview_lib.Overview(
-    overview_lib.Table(_COLUMNS, list(_rows(found))),
-    None,
-    [f'{found.backend} {found.versions[-1]}'],
-    [line.strip() for block in _remarks(found) for line in block],
-  )
-
-
-def _rows(found: Bisection) -> Iterator[list[str]]:
+def rows(found: Bisection) -> Iterator[list[str]]:
   for release, each in found.judged.items():
     shown = list(each.findings[:_MOST_FINDINGS])
     if more := len(each.findings) - len(shown):
@@ -55,7 +45,8 @@ def _rows(found: Bisection) -> Iterator[list[str]]:
     yield [release, each.versions['mujoco'], each.result.verdict, listed]
 
 
-def _remarks(found: Bisection) -> Iterator[list[str]]:
+def changes(found: Bisection) -> Iterator[list[str]]:
+  """Yields the title of each change, with the lines under it."""
   for change in found.changes:
     lines = [f'{change.old} to {change.new}: {change.verdict}']
     if change.skipped:
@@ -66,11 +57,14 @@ def _remarks(found: Bisection) -> Iterator[list[str]]:
     yield lines
   if not found.changes and len(found.judged) > 1:
     yield ['no change: the releases that were judged have the same findings']
+
+
+def gaps(found: Bisection) -> list[str]:
+  """Returns a line for each release that was skipped, and those not run."""
   closing = [f'skipped {each}: {why}' for each, why in found.skipped.items()]
   if found.not_run:
     closing += [
       f'not run: {", ".join(found.not_run)}',
       'a finding that came and went among those is not seen; --every runs them',
     ]
-  if closing:
-    yield closing
+  return closing

@@ -35,15 +35,11 @@ class Follower:
   is_over: Callable[[], bool]
   bugs: list[str] = dataclasses.field(default_factory=list)
 
-  @property
-  def _is_incident(self) -> bool:
-    return self.entry.key.stage in incidents.KINDS
-
   def reduce(self, seed: int, budget: float) -> tasks.Reduced:
     """Writes the files, if any smaller model or saved state shows it."""
     entry = self.entry
     try:
-      if self._is_incident:
+      if self.entry.is_incident:
         recipe = Recipe(seed, entry.models[0], tuple(entry.features))
         return self._reduce_incident(recipe, time.monotonic() + budget)
       return self.worker.call(
@@ -120,10 +116,10 @@ class Follower:
       return Status.UNCONFIRMED, f'its script ended in a {incident.kind}'
     except worker_lib.BugError as error:
       last = str(error).strip().splitlines()[-1]
-      if self._is_incident and f'{self.entry.key.field}:' in str(error):
+      if self.entry.is_incident and f'{self.entry.key.field}:' in str(error):
         return Status.CONFIRMED, ''
       return Status.UNCONFIRMED, f'its script raised {last}'
-    if code == 1 and not self._is_incident:
+    if code == 1 and not self.entry.is_incident:
       return Status.CONFIRMED, ''
     return Status.UNCONFIRMED, 'its script does not show it'
 

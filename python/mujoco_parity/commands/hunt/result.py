@@ -69,7 +69,7 @@ class Hunt:
     path = self.file(entry)
     return {
       'name': entry.key.name,
-      'title': (entry.reduced_key or entry.key).title,
+      'title': entry.title,
       'status': entry.status.value,
       'note': entry.note or None,
       'models': entry.models,

@@ -9,6 +9,7 @@ from typing import Any
 
 from mujoco_parity import errors
 from mujoco_parity import files
+from mujoco_parity.commands.hunt import incidents
 from mujoco_parity.commands.hunt import merging
 from mujoco_parity.commands.hunt import tasks
 from mujoco_parity.commands.hunt.generator import plan
@@ -63,6 +64,15 @@ class Entry:
   @property
   def keys(self) -> set[merging.Key]:
     return {self.key, self.reduced_key or self.key}
+
+  @property
+  def title(self) -> str:
+    return (self.reduced_key or self.key).title
+
+  @property
+  def is_incident(self) -> bool:
+    """Whether it is a crash, a hang or an exception."""
+    return self.key.stage in incidents.KINDS
 
   def as_finding(self) -> results.Finding:
     """Undoes envelope.plain, which writes a NaN as text."""

@@ -43,7 +43,7 @@ def so_far(state: State, seconds_left: float) -> str:
 
 
 def _entry_lines(hunt: Hunt, entry: Entry) -> Iterator[str]:
-  yield (entry.reduced_key or entry.key).title
+  yield entry.title
   yield f'  in {_count(len(entry.models), "model")}; {status(entry)}'
   if path := hunt.file(entry):
     yield f'  {path.with_suffix(".md")}'
@@ -51,11 +51,9 @@ def _entry_lines(hunt: Hunt, entry: Entry) -> Iterator[str]:
     yield f'  in {hunt.target.folder}: {hunt.target.command(entry.models[0])}'
 
 
-def _lines(hunt: Hunt) -> Iterator[str]:
+def totals(hunt: Hunt) -> Iterator[str]:
+  """Yields how many models and findings there are, and then the coverage."""
   state, coverage = hunt.state, Coverage.of(hunt.state)
-  for entry in state.new:
-    yield from _entry_lines(hunt, entry)
-  yield from [''] * bool(state.new)
   confirmed = sum(entry.status == Status.CONFIRMED for entry in state.new)
   yield (
     f'{_count(state.judged, "model")} judged in {state.seconds:.0f} s: '
@@ -83,7 +81,10 @@ def summary(hunt: Hunt) -> str:
   """Returns what the command prints."""
   result = hunt.published()
   head = f'{result.verdict}: the hunt in {result.model} on {result.backend}'
-  lines = [*filter(None, [result.reason]), *_lines(hunt)]
+  lines = [result.reason] if result.reason else []
+  for entry in hunt.state.new:
+    lines += [*_entry_lines(hunt, entry), '']
+  lines += totals(hunt)
   lines = [head, *(f'  {line}'.rstrip() for line in lines)]
   return '\n'.join(map(errors.printable, lines))
 

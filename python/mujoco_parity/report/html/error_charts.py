@@ -13,6 +13,7 @@ from mujoco_parity.tolerance import rollouts
 _MOST_POINTS = 1000  # of a result that has no replay
 _HEAT = 3  # decades of colour on either side of the tolerance
 _LEAST_DISTANCE = 1e-9
+_POINTS_A_DECADE = 3
 
 
 def of(
@@ -74,9 +75,9 @@ def _states(
       )
     ]
 
-  def trace(name: str, stages: list[str], least: float) -> dict[str, Any]:
+  def trace(name: str, stages: list[str]) -> dict[str, Any]:
     heights, texts = worst(stages)
-    rows = np.flatnonzero(heights > least)
+    rows = np.flatnonzero(heights > 0)
     return {
       'name': name,
       'x': states[rows].tolist(),
@@ -85,12 +86,7 @@ def _states(
       'hoverinfo': 'text',
     }
 
-  spikes = trace('over the tolerance', list(errors), 1)
-  # from the tolerance upwards
-  spikes |= {'type': 'bar', 'base': 1, 'y': [y - 1 for y in spikes['y']]}
-  line = {'color': charts.RED, 'width': 1}
-  marker = {'color': charts.RED, 'line': line, 'opacity': 0.55}
-  traces = [spikes | {'width': 0.5, 'marker': marker}] * bool(spikes['x'])
+  traces = list(_stems(states, worst(list(errors))[0]))
   forward = [stage for stage in errors if stage != 'integrator']
   for name, stages, colour in (
     ('forward pass (level 1)', forward, charts.GREY),
@@ -98,7 +94,7 @@ def _states(
   ):
     if stages:
       dots = {'mode': 'markers', 'marker': {'color': colour, 'size': 5}}
-      traces.append(trace(name, stages, 0) | dots)
+      traces.append(trace(name, stages) | dots)
   if ambiguous.any():
     traces.append({
       'name': 'ambiguous contact',
@@ -123,6 +119,26 @@ def _states(
     f'between {charts.LEAST:g} and {charts.MOST:g}; a NaN is at the top.',
     {'data': traces, 'layout': layout},
   )
+
+
+def _stems(states: np.ndarray, heights: np.ndarray) -> Iterator[dict[str, Any]]:
+  """Yields the trace of a line from the tolerance up to each error above it."""
+  x, y = [], []
+  for row in np.flatnonzero(heights > 1):
+    # only the points of a line take a click, so it has some all along
+    count = 2 + int(_POINTS_A_DECADE * np.log10(heights[row]))
+    x += [int(states[row])] * count + [None]
+    y += charts.numbers(np.geomspace(1, heights[row], count)) + [None]
+  if x:
+    yield {
+      'name': 'over the tolerance',
+      'x': x,
+      'y': y,
+      'mode': 'lines',
+      'line': {'color': charts.RED, 'width': 1.5},
+      'opacity': 0.55,
+      'hovertemplate': 'state %{x}<extra></extra>',
+    }
 
 
 def _stages(
