@@ -83,11 +83,13 @@ def _shortcuts(mjm: mujoco.MjModel, worlds: Worlds) -> dict[str, Edit]:
     max(worlds.edits[name].values.max(), 0)
     for name in worlds.edits.keys() & {'geom_margin', 'geom_gap'}
   )
+  # They only ever grow: a plane's is larger already, and centered far below it.
+  halves = _half_sizes(mjm, bounded)
   entries = {
     'body_sameframe': (bodies, 0),
     'geom_sameframe': (geoms, 0),
     'site_sameframe': (sites, 0),
-    'bvh_aabb': (_half_sizes(mjm, bounded), _BOUNDLESS),
+    'bvh_aabb': (halves, mjm.bvh_aabb.ravel()[halves] + _BOUNDLESS),
     'body_margin': (bounded, mjm.body_margin[bounded] + reach),
   }
   if 'body_gravcomp' in worlds.edits and hasattr(mjm, 'flg_gravcomp'):
