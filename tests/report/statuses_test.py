@@ -5,9 +5,11 @@ from xml.etree import ElementTree
 from absl.testing import absltest
 from absl.testing import parameterized
 
+from mujoco_parity.core import fields
 from mujoco_parity.core import results
 from mujoco_parity.core.ledger import Status
 from mujoco_parity.report import junit
+from mujoco_parity.report import ranking
 from mujoco_parity.report import terminal
 
 _JUDGED = [each.name.lower() for each in Status if each != Status.NOT_COMPARED]
@@ -55,6 +57,14 @@ class StatusTest(parameterized.TestCase):
     ((_, found, text),) = terminal.stage_rows(result)
     self.assertEqual(found, word)
     self.assertStartsWith(text, f'within 0.001 for {horizon} of 9 steps')
+
+  @parameterized.parameters(*fields.ALSO)
+  def test_a_finding_that_was_asked_for_comes_first(self, stage):
+    large, asked = (
+      results.Finding(1, name, 'qvel', 'dof', None, 0, value, 0, 1, 9)
+      for name, value in (('bias', 5), (stage, 1))
+    )
+    self.assertEqual(ranking.groups([large, asked]), [[asked], [large]])
 
   def test_a_stage_that_was_not_judged(self):
     coverage = results.Coverage(stages_not_judged=('bias',))

@@ -6,6 +6,8 @@ import math
 from mujoco_parity.core import fields
 from mujoco_parity.core import results
 
+_ORDER = fields.ALSO + fields.STAGES
+
 
 def groups(findings: Sequence[results.Finding]) -> list[list[results.Finding]]:
   """Returns the findings of each cause; those that are accepted come last."""
@@ -17,7 +19,7 @@ def groups(findings: Sequence[results.Finding]) -> list[list[results.Finding]]:
     grouped.setdefault(key, []).append(finding)
   # a cause acts in the first of its stages
   return [
-    sorted(group, key=lambda finding: fields.STAGES.index(finding.stage))
+    sorted(group, key=lambda finding: _ORDER.index(finding.stage))
     for group in grouped.values()
   ]
 
