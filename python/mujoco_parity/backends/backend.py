@@ -262,6 +262,8 @@ def _place_within(error: Exception, packages: tuple[str, ...]) -> str | None:
   place = None
   for frame, line in traceback.walk_tb(error.__traceback__):
     module = f'{frame.f_globals.get("__name__")}.'
+    if '__tracebackhide__' in frame.f_code.co_varnames:
+      continue  # it only passed one of the engine's calls on
     if module.startswith(f'{_OURS}.'):
       place = None
     elif module.startswith(tuple(f'{package}.' for package in packages)):

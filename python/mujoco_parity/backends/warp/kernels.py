@@ -56,6 +56,7 @@ def _replaced(owner: Any, name: str, new: Callable[..., Any]) -> Iterator[None]:
   old, thread = getattr(owner, name), threading.get_ident()
 
   def either(*args: Any, **kwargs: Any) -> Any:
+    __tracebackhide__ = True  # see backend.refusing
     return (new if threading.get_ident() == thread else old)(*args, **kwargs)
 
   setattr(owner, name, either)
@@ -146,6 +147,7 @@ def side_by_side(rehearsal: Callable[[], object], title: str) -> Iterator[None]:
     module: wp.Module, device: Any, block_dim: int | None = None
   ) -> Any:
     nonlocal rehearsed
+    __tracebackhide__ = True
     build = _Build.of(module, device, block_dim)
     if not (rehearsed or build in _tried):
       rehearsed = True
