@@ -211,6 +211,17 @@ class ReduceTest(_Folder):
     self.assertIn('nothing to reduce', done.out)
     self.assertEqual(os.listdir(), ['model.xml'])
 
+  def test_a_finding_under_max_effect_is_not_reduced(self):
+    other = _EVERYTHING.replace('stiffness="3"', 'stiffness="4"')
+    flags = [
+      self.write(_EVERYTHING),
+      '--backend_model=' + self.write(other, 'other.xml'),
+      *_ONE_STATE,
+    ]
+    self.result('check', *flags, code=1)
+    self.result('reduce', *flags, '--max_effect=1', '--out=out.xml', code=0)
+    self.assertNotIn('out.xml', os.listdir())
+
   @parameterized.parameters(
     ('main.xml', 'give --out'),
     ('main.xml --out=main.xml', 'it is an input'),

@@ -50,7 +50,7 @@ class Recording:
     return next(iter(self.parts.values())).shape[1]
 
   def arrays(self) -> dict[str, Any]:
-    """Returns the content of its file; docs/inputs.md describes it."""
+    """Returns the content of its file; docs/training.md describes it."""
     content = {'step': self.steps, 'first_version': self.first_version}
     for group, edits in (('world', self.edits), ('model', self.common)):
       for name, edit in edits.items():

@@ -17,7 +17,7 @@ from mujoco_parity.report import envelope
 
 _OPTIONS = (
   'levels steps keyframe seed device states ctrl policy override backend_model '
-  'nconmax njmax tolerance shadow accept'
+  'nconmax njmax tolerance shadow accept max_effect'
 ).split()
 
 
@@ -41,8 +41,8 @@ def reduce(
       element; by default the first.
     anonymize: whether to replace every name.
     budget: seconds after which to settle for the smallest model so far.
-    **options: those of `check`, but for `save_trace`. If `states` is a Recorder
-      of a batch, or its file, the finding's worst world is reduced.
+    **options: those of `check`, but for `save_trace` and `also`. If `states` is
+      a Recorder of a batch, or its file, the finding's worst world is reduced.
 
   Returns:
     The report of the reduced model, whose result has `extra['reduction']`. If

@@ -61,8 +61,9 @@ def reduce(
 
   with models.quiet():
     try:
-      # an accepted difference may be named by its cause
-      first = job.check(backend) if request.accept else _compare(job, backend)
+      # accepting a finding takes its cause and its effect
+      accepts = request.accept or request.max_effect is not None
+      first = job.check(backend) if accepts else _compare(job, backend)
     except errors.InconclusiveError as error:
       return Reduction(
         results.Result(
@@ -129,6 +130,7 @@ class _Run:
       override=[o for o in self.request.override if o.startswith('backend.')],
       backend_model=variant,
       accept=None,
+      max_effect=None,
     )
 
   def judge(self, compiled: Sequence[mujoco.MjModel]) -> results.Result:
