@@ -2,6 +2,7 @@
 
 import pathlib
 import re
+from typing import Any
 
 from absl import flags
 
@@ -16,7 +17,7 @@ _INTERRUPTED = 130
 _TEXT, _NUMBER = flags.DEFINE_string, flags.DEFINE_integer
 
 # fmt: off
-_FLAGS = (
+_FLAGS: tuple[tuple[Any, str, Any, str], ...] = (
   (_TEXT, 'out', None,
    'The folder of the findings. If it holds a hunt, that is resumed.'),
   (flags.DEFINE_float, 'budget', 3600, 'Seconds for which to hunt.'),
@@ -56,10 +57,8 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   from mujoco_parity.commands.hunt import text
 
   names = 'budget seed models workers patience reduce_budget known'.split()
-  options = hunt_lib.Options(
-    shard=(int(shard[1]), int(shard[2])),
-    **{name: values[name].value for name in names},
-  )
+  given: dict[str, Any] = {name: values[name].value for name in names}
+  options = hunt_lib.Options(shard=(int(shard[1]), int(shard[2])), **given)
   target = tasks.Target(pathlib.Path(values.out), values.backend, values.device)
   paths = values.json, values.html, values.junit
   reports = [path for path in paths if path is not None]

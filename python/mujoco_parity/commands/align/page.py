@@ -96,7 +96,8 @@ def _effect(result: results.Result) -> str:
 def _chart(
   before: results.Result, after: results.Result
 ) -> Iterator[charts.Chart]:
-  traces, names = [], {}
+  traces = []
+  names: dict[str, None] = {}
   for name, result, marker in (
     (
       'before',

@@ -1,6 +1,7 @@
 """A crash, a hang or an exception of an engine, as a finding with its files."""
 
 from collections.abc import Callable, Sequence
+import dataclasses
 import math
 
 import mujoco
@@ -87,6 +88,6 @@ def write(
 def _script(target: tasks.Target, mjm: mujoco.MjModel, name: str) -> str:
   locus = elements.describe(mjm, 'dof', 0)
   finding = _finding('integrator', 'step.qvel', locus.text)
-  finding = results.Finding(**vars(finding) | {'_locus': locus})
+  finding = dataclasses.replace(finding, _locus=locus)
   options = scripts.Options(target.device, None, None, {})
   return script.render(mjm, finding, target.backend, [f'{name}.xml'], options)

@@ -90,7 +90,7 @@ def of(mjm: mujoco.MjModel, states: States) -> Differences:
     batch.join(after),
     _split(sizes, np.array(slopes)),
     _split(sizes, np.array(bends)),
-    ~np.isfinite(bends).all(axis=(1, 2)),
+    np.asarray(~np.isfinite(bends).all(axis=(1, 2))),
     sizes,
   )
 

@@ -4,6 +4,8 @@ MuJoCo gets the poses, contacts and rows of the backend's forward pass, which
 level 1 judges. So a finding is the inverse's own.
 """
 
+from collections.abc import Mapping
+
 import mujoco
 import numpy as np
 
@@ -70,7 +72,7 @@ def run(trial: Trial) -> None:
 def _inverse(
   mjm: mujoco.MjModel,
   depth: staged.Depth,
-  state: batch.Batch,
+  state: Mapping[str, np.ndarray],
   given: Record,
   force: np.ndarray,
 ) -> batch.Batch:

@@ -45,7 +45,7 @@ def _slider_crank(scene: Scene) -> None:
   )
 
 
-def _type(tag: str, stem: str = '', **values: Any) -> Edit:
+def _type(tag: str, stem: str = '', /, **values: Any) -> Edit:
   def edit(scene: Scene) -> None:
     hinge = {'joint': scene.name(scene.joints('hinge'))}
     # a muscle cannot act on a site

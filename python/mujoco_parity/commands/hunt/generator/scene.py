@@ -128,7 +128,7 @@ class Scene:
       links.append(self.body(parent, joints[index], place))
     return links
 
-  def uniform(self, low: float, high: float, size: int | None = None) -> Any:
+  def uniform(self, low: Any, high: Any, size: int | None = None) -> Any:
     return self.rng.uniform(low, high, size)
 
   def vector(self, reach: float) -> np.ndarray:
@@ -142,7 +142,7 @@ class Scene:
     return self.direction(4)
 
   def pick(self, items: Sequence[_Item]) -> _Item:
-    return items[self.rng.integers(len(items))]
+    return items[int(self.rng.integers(len(items)))]
 
   def several(self, items: Sequence[_Item], count: int) -> list[_Item]:
     return [items[i] for i in self.rng.permutation(len(items))[:count]]

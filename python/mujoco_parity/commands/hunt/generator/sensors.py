@@ -110,14 +110,15 @@ def _two_geoms(scene: Scene) -> _Attributes:
 def _contact(reduce: str, scene: Scene) -> _Attributes:
   bodies = scene.several([scene.floating, scene.loose], 2)
   first, second = (body.get('name') for body in bodies)
-  match = scene.pick([
+  matches: list[_Attributes] = [
     {},
     {'geom1': scene.name(scene.colliders)},
     {'geom1': scene.ground.get('name'), 'geom2': scene.name(scene.colliders)},
     {'body2': first},
     {'subtree1': first, 'body2': second},
     _zone(scene),
-  ])  # fmt: skip
+  ]
+  match = scene.pick(matches)
   data = sorted(scene.most(_CONTACT_DATA), key=_CONTACT_DATA.index)
   count = 1 if reduce == 'netforce' else scene.pick([1, 3])
   return match | {'data': ' '.join(data), 'reduce': reduce, 'num': count}
