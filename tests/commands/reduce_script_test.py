@@ -19,31 +19,7 @@ from mujoco_parity.core import results
 from mujoco_parity.core import states as states_lib
 from tests import fixture
 
-# Has an element of each kind, an active limit and a contact. Its tendon pulls
-# nothing, since MJX leaves such a force out of cfrc_ext.
-_EVERYTHING = """
-<mujoco>
-  <option><flag energy="enable"/></option>
-  <worldbody>
-    <geom type="plane" size="1 1 1"/><site name="post" pos="0.3 0.1 0.4"/>
-    <body pos="0 0 0.1" euler="5 10 15">
-      <joint name="lift" type="slide" range="0 1" stiffness="3"/>
-      <joint name="turn" axis="0 1 0" pos="0.02 0 0"/>
-      <geom size="0.12" pos="0.01 0.02 0"/>
-      <site name="eye" pos="0.1 0 0"/><camera pos="0 0 1"/>
-    </body>
-  </worldbody>
-  <tendon>
-    <spatial name="rope"><site site="post"/><site site="eye"/></spatial>
-  </tendon>
-  <actuator><general joint="turn" dyntype="filter"/></actuator>
-  <sensor>
-    <jointpos joint="lift"/><framequat objtype="site" objname="eye"/>
-    <accelerometer site="eye"/><subtreelinvel body="world"/>
-  </sensor>
-  <keyframe><key qpos="-0.01 0.1" qvel="0.2 0.5" act="0.3" ctrl="1"/></keyframe>
-</mujoco>
-"""
+_EACH_KIND = (fixture.MODELS / 'each_kind.xml').read_text()
 _ROW = mujoco.mjtConstraint
 
 
@@ -109,7 +85,7 @@ class ScriptTest(parameterized.TestCase):
   @parameterized.parameters('warp', 'mjx')
   def test_reads_every_field_alike_on_both_engines(self, backend):
     energy = 'disable' if backend == 'mjx' else 'enable'  # MJX refuses it
-    mjm = self.load(_EVERYTHING.replace('enable', energy))
+    mjm = self.load(_EACH_KIND.replace('enable', energy))
     for finding in _findings(mjm):
       if (finding.field, energy) == ('energy', 'disable'):
         continue
@@ -124,7 +100,7 @@ class ScriptTest(parameterized.TestCase):
 
   @parameterized.parameters('cvel', 'cacc', 'cfrc_ext', 'subtree_angmom')
   def test_reads_all_of_a_bodys_numbers(self, name):
-    mjm = self.load(_EVERYTHING)
+    mjm = self.load(_EACH_KIND)
     mjd = states_lib.initial(mjm, 0).to_data(mjm)
     mujoco.mj_forward(mjm, mjd)
     ours, _ = self.read(mjm, _finding(mjm, fields.BY_NAME[name], 1), 'warp')
@@ -136,7 +112,7 @@ class ScriptTest(parameterized.TestCase):
     for layout in ('dense', 'sparse'):
       self.ran.clear()
       mjm = self.load(
-        _EVERYTHING.replace('<option', f'<option jacobian="{layout}"')
+        _EACH_KIND.replace('<option', f'<option jacobian="{layout}"')
       )
       row = _row(_ROW.mjCNSTR_CONTACT_PYRAMIDAL, 1)
       finding = _finding(mjm, fields.BY_NAME['efc_J'], row)

@@ -36,28 +36,7 @@ _TILES = """
   <keyframe><key qpos="0 0 0.0295 0.9238795 0 0 0.3826834"/></keyframe>
 </mujoco>
 """ % saxutils.quoteattr(_HOSTILE)  # noqa: UP031
-# has an element of each kind, an active limit and a contact
-_EVERYTHING = """
-<mujoco>
-  <worldbody>
-    <geom type="plane" size="1 1 1"/><site name="post" pos="0.3 0.1 0.4"/>
-    <body pos="0 0 0.1" euler="5 10 15">
-      <joint name="lift" type="slide" range="0 1" stiffness="3"/>
-      <joint name="turn" axis="0 1 0" pos="0.02 0 0"/>
-      <geom size="0.1" pos="0.01 0.02 0"/>
-      <site name="eye" pos="0.1 0 0"/><camera pos="0 0 1"/>
-    </body>
-  </worldbody>
-  <tendon>
-    <spatial name="rope"><site site="post"/><site site="eye"/></spatial>
-  </tendon>
-  <actuator><general tendon="rope" dyntype="filter"/></actuator>
-  <sensor>
-    <jointpos joint="lift"/><framequat objtype="site" objname="eye"/>
-  </sensor>
-  <keyframe><key qpos="-0.01 0.1" qvel="0.2 0.5" act="0.3" ctrl="1"/></keyframe>
-</mujoco>
-"""
+_EACH_KIND = (fixture.MODELS / 'each_kind.xml').read_text()
 
 
 def _identity(finding):
@@ -167,8 +146,8 @@ class ReduceTest(_Folder):
     self.assertIn('interrupted', (self.folder / 'out.md').read_text())
 
   def test_backend_model_and_override(self):
-    model = self.write(_EVERYTHING)
-    variant = self.write(_EVERYTHING.replace('"3"', '"30"'), 'variant.xml')
+    model = self.write(_EACH_KIND)
+    variant = self.write(_EACH_KIND.replace('"3"', '"30"'), 'variant.xml')
     finding, figures = self.reduce(
       model,
       *_ONE_STATE,
@@ -205,16 +184,16 @@ class ReduceTest(_Folder):
 
   def test_nothing_to_reduce(self):
     done = fixture.cli(
-      'reduce', self.write(_EVERYTHING), *_ONE_STATE, '--out=out.xml'
+      'reduce', self.write(_EACH_KIND), *_ONE_STATE, '--out=out.xml'
     )
     self.assertEqual(done.code, 0)
     self.assertIn('nothing to reduce', done.out)
     self.assertEqual(os.listdir(), ['model.xml'])
 
   def test_a_finding_under_max_effect_is_not_reduced(self):
-    other = _EVERYTHING.replace('stiffness="3"', 'stiffness="4"')
+    other = _EACH_KIND.replace('stiffness="3"', 'stiffness="4"')
     flags = [
-      self.write(_EVERYTHING),
+      self.write(_EACH_KIND),
       '--backend_model=' + self.write(other, 'other.xml'),
       *_ONE_STATE,
     ]
