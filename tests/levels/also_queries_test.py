@@ -158,6 +158,12 @@ class RayTest(fixture.TestCase):
     )
     self.assertIn('ray.normal', result.coverage.not_compared)
 
+  def test_a_crash_of_the_call_is_reported_with_its_place(self):
+    model = mujoco.MjModel.from_xml_string(_MOTOR)  # it has no material
+    result = _check('ray', model, backend='mjx', keyframe=None)
+    self.assertEqual(result.verdict, 'inconclusive')
+    self.assertRegex(result.reason, r'MJX raised TypeError in mujoco.*\.ray')
+
 
 @contextlib.contextmanager
 def _stepping_from(change):

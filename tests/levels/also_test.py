@@ -21,6 +21,7 @@ _BALL = fixture.case('warp_sparse_stale_after_liftoff')
 _FAR = """
 <mujoco>
   <default><geom type="capsule" contype="0" conaffinity="0"/></default>
+  <asset><material name="for_mjx_ray"/></asset>
   <worldbody>
     <body pos="100 50 1">
       <joint axis="0 1 0"/>

@@ -2,6 +2,7 @@
   <!-- A geom of each type for rays to hit, of which two coincide and one is invisible. -->
   <default><geom contype="0" conaffinity="0"/></default>
   <asset>
+    <material name="for_mjx"/>
     <mesh name="wedge" vertex="0 0 0 .2 0 0 0 .15 0 0 0 .1 .2 .15 .05"/>
     <hfield name="hill" nrow="3" ncol="3" size=".3 .3 .2 .05" elevation="0 .2 0 .3 1 .4 0 .5 .1"/>
   </asset>

@@ -72,6 +72,28 @@ def within_rounding(state: batch.Batch, sample: int) -> batch.Batch:
   }
 
 
+def displaced(
+  mjm: mujoco.MjModel, xipos: np.ndarray, sample: int
+) -> mujoco.MjModel:
+  """Returns a model whose bodies are off by one float32 step of their places.
+
+  It emulates the rounding of poses where they cannot be given to a stage. Far
+  from the origin, that is much more than the rounding of qpos.
+
+  Args:
+    mjm: the model.
+    xipos: where its bodies are, with a row a body.
+    sample: chooses the directions.
+  """
+  result = copy.copy(mjm)
+  result.body_sameframe[1:] = mujoco.mjtSameFrame.mjSAMEFRAME_NONE
+  size = np.abs(xipos).max(axis=1, keepdims=True)
+  for name in ('body_pos', 'body_ipos'):
+    values = getattr(result, name)
+    values += size * _pattern(name, sample, values.size).reshape(values.shape)
+  return result
+
+
 def neighbour(state: Mapping[str, np.ndarray], sample: int) -> batch.Batch:
   """Returns a state so near that only the rounding of its results is new."""
   moved = dict(state)

@@ -1,11 +1,13 @@
 """The stage `gradient`: a step's derivatives against finite differences."""
 
+import mujoco
 import numpy as np
 
 from mujoco_parity.backends import calls
 from mujoco_parity.core import batch
 from mujoco_parity.core import fields
 from mujoco_parity.core import ledger
+from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
 from mujoco_parity.judge import dense
 from mujoco_parity.levels.also import differences
@@ -13,6 +15,7 @@ from mujoco_parity.levels.also import scatter
 from mujoco_parity.levels.also.trial import Trial
 from mujoco_parity.tolerance import allowances
 from mujoco_parity.tolerance import gaps
+from mujoco_parity.tolerance import shadows
 
 _MODES = {'gradient': False, 'gradient.reverse': True}
 
@@ -53,6 +56,7 @@ def _judge(
   for name, value in theirs.items():
     field = fields.BY_NAME[f'{prefix}.{name}']
     compared[name], kinks[name] = _compare(trial, field, ours, value)
+  _widen(mjm, states, compared)
   scatter.allow(trial, compared, call)
 
   doubts = np.where(_other_step(ours, after), ledger.Doubt.OTHER_STEP, 0)
@@ -84,6 +88,23 @@ def _compare(
     np.repeat(room, each.table.shape[1] // inputs, axis=1),
   )
   return each, bend > cap
+
+
+def _widen(
+  mjm: mujoco.MjModel, states: States, compared: dict[str, dense.Dense]
+) -> None:
+  """Takes the differences again with rounded poses, in the states that fail."""
+  for row in range(len(states)):
+    rows, mjd = np.array([row]), states.to_data(mjm, row)
+    mujoco.mj_kinematics(mjm, mjd)
+    for sample in range(shadows.MOST_SAMPLES):
+      if not any(each.failing()[row] for each in compared.values()):
+        break
+      moved = shadows.displaced(mjm, mjd.xipos, sample)
+      slopes = differences.of(moved, states.take(rows)).slopes
+      arrays = {each.field.name: slopes[k] for k, each in compared.items()}
+      for each in compared.values():
+        each.widen(Record(states.take(rows), arrays), np.arange(1), rows)
 
 
 def _other_step(
