@@ -1,5 +1,7 @@
 """Compares a field that has the same elements in every state."""
 
+from collections.abc import Collection, Iterator
+
 import mujoco
 import numpy as np
 
@@ -10,6 +12,7 @@ from mujoco_parity.core.record import Record
 from mujoco_parity.judge import comparand
 from mujoco_parity.tolerance import allowances
 from mujoco_parity.tolerance import gaps
+from mujoco_parity.tolerance import shadows
 from mujoco_parity.tolerance.allowances import EPSILON
 from mujoco_parity.tolerance.allowances import SAFETY
 
@@ -128,6 +131,17 @@ class Dense:
       reference=reference[each, worst],
       value=value[each, worst],
     )
+
+
+def while_failing(
+  compared: Collection[Dense],
+) -> Iterator[tuple[int, np.ndarray]]:
+  """Yields each further sample's number, and the states that still fail."""
+  for sample in range(shadows.MOST_SAMPLES):
+    failing = np.any([each.failing() for each in compared], axis=0)
+    if not len(rows := np.flatnonzero(failing)):
+      return
+    yield sample, rows
 
 
 def _thinned(excess: np.ndarray) -> np.ndarray:

@@ -121,10 +121,7 @@ def _widen(
   step: Step,
 ) -> None:
   jitter = shadows.Jitter(mjm, states.parts, Record(states, {}))
-  for index in range(shadows.MOST_SAMPLES):
-    failing = np.any([each.failing() for each in compared.values()], axis=0)
-    if not len(rows := np.flatnonzero(failing)):
-      return
+  for index, rows in dense.while_failing(compared.values()):
     if (
       again := step(states.take(rows).replace(jitter.sample(index, rows)[0]))
     ) is None:

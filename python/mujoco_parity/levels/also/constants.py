@@ -17,7 +17,6 @@ from mujoco_parity.levels.also.trial import Trial
 from mujoco_parity.reference import pipeline
 from mujoco_parity.sampling import edits as edits_lib
 from mujoco_parity.tolerance import allowances
-from mujoco_parity.tolerance import shadows
 
 _LEAST_WORLDS = 8
 _FIELDS = [each for each in fields.ALSO_FIELDS if each.stage == 'set_const']
@@ -171,10 +170,7 @@ def _widen(
   sizes = {name: np.abs(values, dtype=float) for name, values in edits.items()}
   if 'body_pos' in sizes:  # a pose is rounded in the world's coordinates
     sizes['body_pos'][:, 3:] = reach
-  for _ in range(shadows.MOST_SAMPLES):
-    failing = np.any([each.failing() for each in compared], axis=0)
-    if not len(rows := np.flatnonzero(failing)):
-      return
+  for _, rows in dense.while_failing(compared):
     moved = batch.take(edits, rows)
     for name, size in sizes.items():
       step = allowances.EPSILON * size[rows]

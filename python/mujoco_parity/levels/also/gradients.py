@@ -94,17 +94,16 @@ def _widen(
   mjm: mujoco.MjModel, states: States, compared: dict[str, dense.Dense]
 ) -> None:
   """Takes the differences again with rounded poses, in the states that fail."""
-  for row in range(len(states)):
-    rows, mjd = np.array([row]), states.to_data(mjm, row)
-    mujoco.mj_kinematics(mjm, mjd)
-    for sample in range(shadows.MOST_SAMPLES):
-      if not any(each.failing()[row] for each in compared.values()):
-        break
-      moved = shadows.displaced(mjm, mjd.xipos, sample)
-      slopes = differences.of(moved, states.take(rows)).slopes
+  for index, failing in dense.while_failing(compared.values()):
+    for rows in failing[:, None]:  # each state has a model of its own
+      one = states.take(rows)
+      mjd = one.to_data(mjm)
+      mujoco.mj_kinematics(mjm, mjd)
+      moved = shadows.displaced(mjm, mjd.xipos, index)
+      slopes = differences.of(moved, one).slopes
       arrays = {each.field.name: slopes[k] for k, each in compared.items()}
       for each in compared.values():
-        each.widen(Record(states.take(rows), arrays), np.arange(1), rows)
+        each.widen(Record(one, arrays), np.arange(1), rows)
 
 
 def _other_step(

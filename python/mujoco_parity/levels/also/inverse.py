@@ -149,10 +149,7 @@ def _widen(
   """Moves every input by one float32 step, in the states that fail."""
   rounded = shadows.rounded(mjm)
   jitter = shadows.Jitter(mjm, given.states.parts, given)
-  for index in range(shadows.MOST_SAMPLES):
-    failing = np.any([each.failing() for each in compared.values()], axis=0)
-    if not len(rows := np.flatnonzero(failing)):
-      return
+  for index, rows in dense.while_failing(compared.values()):
     state, moved = jitter.sample(index, rows)
     found = _inverse(rounded, depth, state, moved, force[rows])
     sample = Record(moved.states, {f'inverse.{n}': found[n] for n in _FORCES})

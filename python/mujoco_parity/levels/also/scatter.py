@@ -23,10 +23,7 @@ def allow(
   """Repeats a call where it fails, from states moved by one float32 step."""
   states = trial.states
   jitter = shadows.Jitter(trial.mjm, states.parts, Record(states, {}))
-  for index in range(shadows.MOST_SAMPLES):
-    failing = np.any([each.failing() for each in compared.values()], axis=0)
-    if not len(rows := np.flatnonzero(failing)):
-      return
+  for index, rows in dense.while_failing(compared.values()):
     sample = call(States.of(jitter.sample(index, rows)[0]), rows)
     for name, each in compared.items():
       tolerance = each.tolerance
