@@ -73,6 +73,7 @@ class Options:
   extra: Mapping[str, str] = dataclasses.field(default_factory=dict)
   simulation: Simulation | None = None  # the user's own, to run as it is
   worlds: int | None = None  # in the user's batch
+  rolls_out: bool = False  # whether to get ready for a rollout of one world
 
 
 class Mishaps(NamedTuple):

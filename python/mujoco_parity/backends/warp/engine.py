@@ -185,6 +185,8 @@ class Backend(backend.Backend):
 
     def rehearsal() -> None:
       function(warp_worlds.shallow_copy(m), self._new_data(d.nworld))
+      if self.options.rolls_out and self._device.is_cuda:  # by other kernels
+        mjw.step(warp_worlds.shallow_copy(m), self._new_data(1))
 
     with kernels.side_by_side(rehearsal, self.TRAITS.title):
       function(m, d)

@@ -4,7 +4,8 @@ Warp compiles a module when it first launches a kernel of it, so a step compiles
 its modules one after another, on one core. Here, the first launch of a new
 module sets off a rehearsal: the same call on spare data, in which nothing is
 launched and every branch is taken. That lists the modules, and threads compile
-them. A module that the rehearsal misses is compiled at its launch, as ever.
+them. Some choices of kernel depend on the size of another, which is known only
+once that is compiled, so a module that was missed sets off another rehearsal.
 """
 
 from collections.abc import Callable, Iterator
@@ -22,7 +23,7 @@ from mujoco_parity.core import threads
 _THREAD_SAFE = hasattr(wp._src.context, '_codegen_lock')
 # They run without a module, and would read what no kernel has written.
 _BUILT_IN = ('array_scan', 'radix_sort_pairs', 'segmented_sort_pairs')
-_BLOCK_SIZE = 256  # in a rehearsal; the true best is known only once compiled
+_BLOCK_SIZE = 256  # a guess at the best, for a kernel that is not compiled
 
 
 class _Build(NamedTuple):
@@ -88,7 +89,7 @@ def _one_round(
 
 def _needed(rehearsal: Callable[[], object]) -> list[_Build]:
   """Returns the builds that a call asks for, in order, and launches none."""
-  builds = []
+  builds, load, best = [], wp.Module.load, wp.get_suggested_block_size
 
   def note(
     module: wp.Module, device: Any, block_dim: int | None = None
@@ -98,8 +99,9 @@ def _needed(rehearsal: Callable[[], object]) -> list[_Build]:
 
   def suggest(kernel: wp.Kernel, device: Any = None) -> tuple[int, int]:
     device = wp.get_device(device)
-    if not device.is_cuda:
-      return 1, 1
+    if not device.is_cuda or _Build.of(kernel.module, device, None) in _tried:
+      with _replaced(wp.Module, 'load', load):
+        return best(kernel, device)
     note(kernel.module, device)
     return _BLOCK_SIZE, device.sm_count
 
@@ -116,7 +118,7 @@ def _needed(rehearsal: Callable[[], object]) -> list[_Build]:
     # the real call raises what is wrong with it
     with contextlib.suppress(Exception):
       rehearsal()
-  return list(dict.fromkeys(builds))
+  return builds
 
 
 def _load_all(builds: list[_Build], title: str) -> None:
@@ -141,20 +143,18 @@ def side_by_side(rehearsal: Callable[[], object], title: str) -> Iterator[None]:
   Yields:
     Nothing.
   """
-  load, rehearsed = wp.Module.load, False
+  load = wp.Module.load
 
   def watch(
     module: wp.Module, device: Any, block_dim: int | None = None
   ) -> Any:
-    nonlocal rehearsed
     __tracebackhide__ = True
     build = _Build.of(module, device, block_dim)
-    if not (rehearsed or build in _tried):
-      rehearsed = True
-      new = [each for each in _needed(rehearsal) if each not in _tried]
+    if build not in _tried:
+      needed = dict.fromkeys([build, *_needed(rehearsal)])
+      new = [each for each in needed if each not in _tried]
       _tried.update(new)
       _load_all(new, title)
-    _tried.add(build)
     return load(module, device, block_dim)
 
   with contextlib.ExitStack() as stack:

@@ -201,6 +201,7 @@ class Job:
       | self._extra,
       own,
       None if batch is None else len(batch),
+      rolls_out=batch is None and 3 in request.levels,
     )
     measured = request.tolerance == 'measured'
     entries = [] if request.accept is None else accepted.read(request.accept)
