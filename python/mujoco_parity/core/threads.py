@@ -42,5 +42,11 @@ def run(function: Callable[[_In], _Out], items: Iterable[_In]) -> list[_Out]:
     pool.shutdown(cancel_futures=True)
 
 
+def shares(total: int, size: int) -> list[slice]:
+  """Returns slices of about that size, as many for one thread as for another."""
+  rounds = max(round(total / size / python_count()), 1)
+  return slices(total, -(-total // (rounds * python_count())))
+
+
 def slices(total: int, size: int) -> list[slice]:
   return [slice(i, min(i + size, total)) for i in range(0, total, size)]

@@ -1,5 +1,7 @@
 """Compares contacts: by geom pair, and point to nearest point within a pair."""
 
+from typing import Self
+
 import mujoco
 import numpy as np
 
@@ -30,6 +32,8 @@ _IDENTITY = np.r_[tuple(_COLUMNS[name] for name in ('pos', *_PARAMETERS))]
 class _Points:
   """The touching contacts of a table, sorted by state and pair."""
 
+  at: np.ndarray  # the index of each one's pair, once they are `among` some
+
   def __init__(
     self, mjm: mujoco.MjModel, contacts: np.ndarray, states: np.ndarray
   ) -> None:
@@ -48,9 +52,19 @@ class _Points:
     repeated = len(np.unique(mjm.pair_signature)) < mjm.npair
     self._identity = _IDENTITY if repeated else _COLUMNS['pos']
 
+  def among(self, pairs: np.ndarray) -> Self:
+    """Keeps the contacts of the pairs that have these sorted keys."""
+    at = np.searchsorted(pairs, self.keys)
+    known = np.append(pairs, -1)[at] == self.keys
+    if not known.all():
+      self.keys, self.rows = self.keys[known], self.rows[known]
+    self.at = at[known]
+    return self
+
   def sure(self, grazing: np.ndarray) -> np.ndarray:
-    """Returns which contacts are too deep for rounding to lose."""
-    return ~(self.rows[:, batch.DIST] >= self.rows[:, batch.MARGIN] - grazing)
+    """Returns which contacts are deeper than their pairs' rounding."""
+    threshold = self.rows[:, batch.MARGIN] - grazing[self.at]
+    return ~(self.rows[:, batch.DIST] >= threshold)
 
   def inside(self, points: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """Returns points moved into the box around our contacts of their pairs."""
@@ -95,9 +109,10 @@ class Contacts:
     self._mjm = mjm
     self._count = len(contacts)
     everyone = np.arange(self._count)
-    self._ours = _Points(mjm, reference.contacts, everyone)
+    ours = _Points(mjm, reference.contacts, everyone)
     theirs = _Points(mjm, contacts, everyone)
-    self._keys = np.union1d(self._ours.keys, theirs.keys)
+    self._keys = np.union1d(ours.keys, theirs.keys)
+    self._ours, theirs = ours.among(self._keys), theirs.among(self._keys)
     self._state, self._pair = np.divmod(
       self._keys, elements.colliders(mjm) ** 2
     )
@@ -124,20 +139,14 @@ class Contacts:
     self._matched = self._match(theirs, np.ones(len(self._keys), bool))
     self._differences = self._distances(*self._matched)
 
-  def _at(self, keys: np.ndarray) -> np.ndarray:
-    return np.searchsorted(self._keys, keys)
-
   def _deepest(self, points: _Points) -> np.ndarray:
     deepest = np.full(len(self._keys), np.inf)
-    np.minimum.at(deepest, self._at(points.keys), points.rows[:, batch.DIST])
+    np.minimum.at(deepest, points.at, points.rows[:, batch.DIST])
     return deepest
 
-  def _sure(self, points: _Points) -> np.ndarray:
-    return points.sure(self._grazing[self._at(points.keys)])
-
   def _counts(self, points: _Points) -> tuple[np.ndarray, np.ndarray]:
-    at, size = self._at(points.keys), len(self._keys)
-    sure = np.bincount(at[self._sure(points)], minlength=size)
+    at, size = points.at, len(self._keys)
+    sure = np.bincount(at[points.sure(self._grazing)], minlength=size)
     return sure, np.bincount(at, minlength=size)
 
   def _match(
@@ -147,17 +156,17 @@ class Contacts:
     more = self._counts(other)[1] - self._our_count
     parts = []
     for one, two, sign in ((self._ours, other, 1), (other, self._ours, -1)):
-      sure = self._sure(one) & wanted[self._at(one.keys)]
+      sure = np.flatnonzero(one.sure(self._grazing) & wanted[one.at])
       found, partner = two.nearest(one.rows[sure], one.keys[sure])
-      rows, keys = one.rows[sure][found], one.keys[sure][found]
+      rows, keys, at = (a[sure[found]] for a in (one.rows, one.keys, one.at))
       # of other numbers of points, the fewer must lie among the more
-      position, surplus = _COLUMNS['pos'], sign * more[self._at(keys)]
+      position, surplus = _COLUMNS['pos'], sign * more[at]
       if (fewer := surplus > 0).any():
         partner[fewer, position] = two.inside(
           rows[fewer, position], keys[fewer]
         )
       partner[surplus < 0, position] = rows[surplus < 0, position]
-      parts.append((self._at(keys), *(rows, partner)[::sign]))
+      parts.append((at, *(rows, partner)[::sign]))
     at, ours, theirs = (np.concatenate(p) for p in zip(*parts, strict=True))
 
     # and only the deepest ones should be as deep
@@ -183,9 +192,7 @@ class Contacts:
 
   def widen(self, sample: Record, picked: np.ndarray, rows: np.ndarray) -> None:
     assert sample.contacts is not None
-    points = _Points(self._mjm, sample.contacts[picked], rows)
-    known = np.isin(points.keys, self._keys)
-    points.keys, points.rows = points.keys[known], points.rows[known]
+    points = _Points(self._mjm, sample.contacts[picked], rows).among(self._keys)
     sampled = np.isin(self._state, rows)
     sure, count = self._counts(points)
     np.minimum(self._fewest, sure, out=self._fewest, where=sampled)

@@ -96,11 +96,12 @@ class _Measurement:
     self._whole = _whole_stages(judge, given)
     # MuJoCo integrates the forces and MJWarp M qacc, which differ by what the
     # solver left unbalanced. Either is right.
-    balancing = None
-    if 'integrator' not in self._whole:
-      balancing = solver.balancing_force(mjm, given.arrays)
+    self._balancing = None
+    if solver.has_balance(given.arrays):
+      self._balancing = solver.balancing_force(mjm, given.arrays)
+    other_forces = None if 'integrator' in self._whole else self._balancing
     self._ours = self._run(
-      judge.reference, self._state, given, other_forces=balancing
+      judge.reference, self._state, given, other_forces=other_forces
     )
     ours = self._ours.record.arrays
     # the discrete integrator, for one, solves with another matrix than M
@@ -175,7 +176,7 @@ class _Measurement:
       unstable=self._ours.unstable,
       overflow=_or(given.overflow, nothing.astype(int)),
       other_model=_or(given.other_model, nothing),
-      measures=solver.measures(self._mjm, self._ours, given),
+      measures=solver.measures(self._ours, given, self._balancing),
     )
     threshold = self._rows.at_threshold() if self._rows else nothing
     accounts = {

@@ -1,6 +1,5 @@
 """Sums a settled Ledger up for a report: by stage, by field, and its gaps."""
 
-import collections
 from collections.abc import Sequence
 
 import mujoco
@@ -64,11 +63,13 @@ def _tally(account: Account) -> results.Tally:
   setters = account.allowance.copy()
   in_tail = account.excess['allowance'] == allowances.TAIL.code
   setters[account.excess['state'][in_tail]] = allowances.TAIL.code
-  used = collections.Counter(setters[status > Status.NOT_COMPARED].tolist())
+  used = np.bincount(setters[status > Status.NOT_COMPARED])
   return results.Tally(
     **{each.name.lower(): int(counts[each]) for each in Status},
     error=float(np.fmax.reduce(account.error, initial=0)),
-    allowances={allowances.ALL[code].name: used[code] for code in sorted(used)},
+    allowances={
+      allowances.ALL[code].name: int(used[code]) for code in used.nonzero()[0]
+    },
   )
 
 

@@ -154,9 +154,8 @@ class Comparison:
         exact = None
         if self._in_float64:
           exact = self._in_float64.evaluate(some, step)
-        size = min(share, -(-len(some) // threads.python_count()))
         work = functools.partial(self._judge, judge, record, exact)
-        parts += threads.run(work, threads.slices(len(some), size))
+        parts += threads.run(work, threads.shares(len(some), share))
         task.done = rows.stop
     return Ledger.join(parts)
 

@@ -173,22 +173,22 @@ class Tolerance:
     cap: np.ndarray | float = np.inf,
   ) -> None:
     """Adds an allowance; one that is NaN allows nothing."""
-    size = np.minimum(size, cap)
-    larger = size > self.size
-    np.copyto(self.size, size, where=larger)
-    np.copyto(self._source, allowance.code, where=larger)
+    self._allow(slice(None), allowance, np.minimum(size, cap))
+
+  def _allow(
+    self, where: slice | np.ndarray, allowance: Allowance, size: np.ndarray
+  ) -> None:
+    now, source = self.size[where], self._source[where]
+    # by arithmetic, which is many times faster than writing through a mask
+    source += (size > now) * (allowance.code - source)
+    self.size[where], self._source[where] = np.fmax(now, size, out=now), source
 
   def widen(
     self, where: slice | np.ndarray, moved: np.ndarray, cap: np.ndarray
   ) -> None:
     """Takes in how far a sample of the emulated shadow moved some numbers."""
     self.noise[where] = np.maximum(self.noise[where], moved)
-    size, now = np.minimum(SAFETY * moved, cap), self.size[where]
-    larger = size > now
-    self._source[where] = np.where(
-      larger, EMULATED_SHADOW.code, self._source[where]
-    )
-    self.size[where] = np.where(larger, size, now)
+    self._allow(where, EMULATED_SHADOW, np.minimum(SAFETY * moved, cap))
 
   def source(self, *index: np.ndarray | slice) -> np.ndarray:
     """Returns the code of the allowance that set each of some tolerances."""

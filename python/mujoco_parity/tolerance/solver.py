@@ -115,9 +115,15 @@ def allow_in_step(
 
 
 def measures(
-  mjm: mujoco.MjModel, ours: staged.Staged, given: Record
+  ours: staged.Staged, given: Record, balancing: np.ndarray | None
 ) -> Mapping[str, np.ndarray]:
-  """Returns, for each state, what tells a short solve from another problem."""
+  """Returns, for each state, what tells a short solve from another problem.
+
+  Args:
+    ours: the reference's results.
+    given: the backend's.
+    balancing: their `balancing_force`, if they have one.
+  """
 
   def largest(values: np.ndarray) -> np.ndarray:
     return np.abs(values).max(axis=1)
@@ -129,9 +135,8 @@ def measures(
     found['smooth_residual_relative'] = residual / (
       largest(arrays['qfrc_smooth']) + 1e-14
     )
-  if has_balance(arrays):
-    imbalance = balancing_force(mjm, arrays) - arrays['qfrc_constraint']
-    found['backend_imbalance'] = largest(imbalance)
+  if balancing is not None:
+    found['backend_imbalance'] = largest(balancing - arrays['qfrc_constraint'])
   sides = (('reference', ours.record, ours.own), ('backend', given, ours.given))
   for side, record, gradient in sides:
     if record.iterations is not None:
