@@ -232,11 +232,24 @@ class MergingTest(parameterized.TestCase):
       self.sighting(needs=('solver=CG', 'frictionloss of joint joint_3')),
       self.sighting(needs=('joint joint_3',)),
       self.sighting('joint joint_7', needs=('joint joint_7 and 2 more',)),
+      self.sighting('slot 83', needs=('slot 83 and 14 more',)),
       self.sighting(needs=('joint joint_3',), value=math.nan),
     )
     shared = [entry.models for entry in state.entries]
-    self.assertEqual(shared, [[0, 1], [2], [3, 4], [5]])
+    self.assertEqual(shared, [[0, 1], [2], [3, 4, 5], [6]])
     self.assertTrue(math.isnan(state.entries[-1].as_finding().value))
+
+  @parameterized.parameters(
+    ('sensors', 'sensordata', 2), ('rollout', 'rollout.sensordata', 1)
+  )
+  def test_a_sensors_type_counts_where_it_is_computed(
+    self, stage, field, count
+  ):
+    kinds = mujoco.mjtSensor.mjSENS_GYRO, mujoco.mjtSensor.mjSENS_TOUCH
+    state = self.merged(
+      *(self.sighting(stage=stage, field=field, _variety=int(k)) for k in kinds)
+    )
+    self.assertLen(state.entries, count)
 
   def test_only_a_known_mechanism_is_set_aside(self):
     state = self.merged(

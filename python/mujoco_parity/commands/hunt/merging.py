@@ -52,7 +52,8 @@ def key(mjm: mujoco.MjModel, finding: results.Finding) -> Key:
   signature = finding._signature
   # one fault of a collider shows as any of these, from state to state
   field = 'contact' if finding.field in fields.PLACEMENT else finding.field
-  needs = {_general(need) for need in finding.needs} - {''}
+  named = (n for n in finding.needs if not n.startswith(finding.element))
+  needs = {_general(need) for need in named} - {''}
   subject = _subject(mjm, finding)
   return Key(finding.stage, field, subject, signature.finite, (*sorted(needs),))
 
@@ -77,7 +78,8 @@ def _word(enum: type, value: int) -> str:
 def _subject(mjm: mujoco.MjModel, finding: results.Finding) -> str:
   """Names the signature's variety, or the type of an actuator or a tendon."""
   field, locus = fields.BY_NAME.get(finding.field), finding._locus
-  if field is None or locus is None:
+  # a rollout shows what is kept between steps, whichever sensor reads that
+  if field is None or locus is None or finding.stage == 'rollout':
     return ''
   if field.kind == 'pair':
     types = sorted(elements.geom_types(finding._variety))
