@@ -147,7 +147,7 @@ FIELDS = (
   _F('mass', 'cdof', 'dof', POSE, 16, 'motion_axis', _COM),
   _F('mass', 'M', 'entry', MASS, 8, 'mass', call='makeM'),
 
-  _F('actuation', 'act_dot', 'activation', FORCE),
+  _F('actuation', 'act_dot', 'activation', FORCE, 8, 'activation_rate'),
   _F('actuation', 'actuator_force', 'actuator', FORCE, 8, 'actuator'),
   _F('actuation', 'qfrc_actuator', 'dof', FORCE, 8, 'joint_actuator',
      ('actuator_force',)),
@@ -214,7 +214,8 @@ FIELDS = (
      ('step.time', *_SOLUTION)),
   _F('integrator', 'step.qpos', 'coordinate', POSE, 4, 'position',
      ('step.time', *_SOLUTION, 'step.qvel')),
-  _F('integrator', 'step.act', 'activation', POSE, 4, follows=('step.time',)),
+  _F('integrator', 'step.act', 'activation', POSE, 4, 'activation',
+     follows=('step.time',)),
   _F('integrator', 'step.history', 'slot', FORCE, 16,
      follows=('step.time', 'sensordata')),
   _F('integrator', 'step.plastic', 'slot', POSE, follows=('step.time',)),

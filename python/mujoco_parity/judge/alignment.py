@@ -19,6 +19,7 @@ from mujoco_parity.inputs import models
 from mujoco_parity.tolerance import solver
 
 _THRESHOLDS = ('jnt_range', 'jnt_margin', 'tendon_range', 'tendon_margin')
+_NEAR = 0.01  # of a timestep: a time so near a grid was on it before rounding
 _MASS_LAYOUT = re.compile(r'M_|map|body_simple|dof_simplenum')
 
 
@@ -95,9 +96,18 @@ def exact_state(mjm: mujoco.MjModel, states: States) -> batch.Batch:
       is_time[start + 2 : start + 2 + count] = True
   for name, columns in (('time', True), ('history', is_time)):
     steps = state[name] / mjm.opt.timestep
-    near = columns & (np.abs(steps - steps.round()) < 0.01)
+    near = columns & (np.abs(steps - steps.round()) < _NEAR)
     state[name] = np.where(near, steps.round() * mjm.opt.timestep, state[name])
-  # and a sensor's tick that is due exactly now must not lose the tie
+  # a sensor's ticks are on the grid of its own interval, which need not be ours
+  for sensor in np.flatnonzero(mjm.sensor_interval[:, 0] > 0):
+    period, phase = mjm.sensor_interval[sensor]
+    tick = state['history'][:, mjm.sensor_historyadr[sensor]]
+    given = states['history'][:, mjm.sensor_historyadr[sensor]]
+    exact = phase + np.round((given - phase) / period) * period
+    np.copyto(
+      tick, exact, where=np.abs(given - exact) < _NEAR * mjm.opt.timestep
+    )
+  # and a tick that is due exactly now must not lose the tie
   state['time'] += 1e-9 * mjm.opt.timestep
   return state
 

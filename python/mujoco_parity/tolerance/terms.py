@@ -14,6 +14,7 @@ from mujoco_parity.core import batch
 from mujoco_parity.core import layouts
 from mujoco_parity.core import names
 from mujoco_parity.core.record import Record
+from mujoco_parity.tolerance import activations
 from mujoco_parity.tolerance import gaps
 from mujoco_parity.tolerance.allowances import EPSILON
 
@@ -98,7 +99,8 @@ class Terms:
     stateful = mjm.actuator_actnum > 0
     if stateful.any():
       last = (mjm.actuator_actadr + mjm.actuator_actnum - 1)[stateful]
-      ctrl[:, stateful] = self._state['act'][:, last]
+      early = self.activation(kind)[:, last] * mjm.actuator_actearly[stateful]
+      ctrl[:, stateful] = np.abs(self._state['act'][:, last]) + early
 
     def terms(prm: np.ndarray, kinds: np.ndarray) -> np.ndarray:
       length = np.abs(prm[..., 1] * ref['actuator_length'])
@@ -159,6 +161,12 @@ class Terms:
     moment = np.abs(self._ref['actuator_moment']).reshape(*force.shape, -1)
     unstored = self._unstored * self._active_tension()
     return np.einsum('sa,sad->sd', force, moment) + unstored
+
+  def activation_rate(self, kind: str) -> np.ndarray:
+    return activations.in_rates(self._mjm, self._own, self._state['act']) / 4
+
+  def activation(self, kind: str) -> np.ndarray:
+    return activations.in_steps(self._mjm, self._own, self._ref['act_dot']) / 2
 
   def passive(self, kind: str) -> np.ndarray:
     """A ball or free joint's force is rotated as a whole."""
