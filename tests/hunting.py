@@ -43,6 +43,12 @@ class Refusing(Sound):
     super().__init__(mjm, options)
 
 
+class RefusingInItsStep(Sound):
+  def trace(self, states):
+    if self.mjm.opt.integrator:
+      raise errors.InconclusiveError('it refuses the model: only Euler')
+
+
 class Crashing(Sound):
   """Reads a null pointer in any model with a limited joint."""
 

@@ -88,6 +88,19 @@ class FindingTest(_HuntTest):
     self.assertEqual([*found['coverage']['left_out']], ['sensor: gyro'])
     self.assertEqual(found['coverage']['pairs'], 1)
 
+  def test_a_refusal_in_the_step_does_not_cost_the_model(self):
+    with _planning(('cone: elliptic', 'integrator: RK4')):
+      ended, found = self.hunt(hunting.RefusingInItsStep)
+    self.assertEqual((ended.code, found['models']), (0, 1))
+    self.assertEqual([*found['coverage']['left_out']], ['integrator: RK4'])
+
+  def test_a_crash_that_is_understood_hides_no_other_fault(self):
+    with _planning(_LIMITED, _LIMITED):
+      _, found = self.hunt(hunting.CrashingWithWrongSprings)
+    stages = [each['stage'] for each in self.result['findings']]
+    self.assertEqual((stages, found['models']), (['crash', 'passive'], 1))
+    self.assertEqual([f['models'] for f in found['findings']], [[0, 1], [1]])
+
   @parameterized.parameters(
     (hunting.Crashing, 'crash', 'SIGSEGV'),
     (hunting.Raising, 'error', 'KeyError'),

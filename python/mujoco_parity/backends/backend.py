@@ -139,6 +139,8 @@ class Backend(abc.ABC):
   own_convex_collider = False
   # whether it gives each state the parameters of its world
   WORLDS = False
+  # whether `trace` raises every exception that a step can
+  TRACES = False
   # from how many worlds it runs the kernels that it would in training
   large_batch = 0
 
@@ -156,6 +158,9 @@ class Backend(abc.ABC):
   def option_line(cls, name: str, text: str) -> str:
     """Returns the Python that sets one of EXTRA, where its model is `m`."""
     return f'# give {cls.TRAITS.title} the option {name}={text}'
+
+  def trace(self, states: states_lib.States) -> None:  # noqa: B027
+    """Raises what a step would, as far as that shows without compiling it."""
 
   def affordable(self, states: states_lib.States, step: bool) -> int | None:
     """Returns how many such states it can run in a minute or so, if limited.

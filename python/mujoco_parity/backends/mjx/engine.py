@@ -168,6 +168,7 @@ class Backend(backend.Backend):
     colliders=colliders.WAYS,
   )
   WORLDS = True
+  TRACES = True
   EXTRA = ('matmul_precision',)
   _X64 = False
 
@@ -234,16 +235,23 @@ class Backend(backend.Backend):
     data = self._d, some.parts, self._varied(some), masks
     return self._m, *data, self._stepping, together
 
-  def affordable(self, states: states_lib.States, step: bool) -> int | None:
-    if self._device.platform != 'cpu':
-      return None
+  def _traced(self, states: states_lib.States, step: bool) -> jax.stages.Traced:
     self._stepping |= step
     some = next(padded(self._known(states), self._worlds))
     with self._running():
       # JAX keeps what it traces here for the call that follows
-      lowered = self._jitted(_evaluate, 'step', 'together').lower(
+      return self._jitted(_evaluate, 'step', 'together').trace(
         *self._arguments(some, self._poison.columns)
       )
+
+  def trace(self, states: states_lib.States) -> None:
+    self._traced(states, step=True)
+
+  def affordable(self, states: states_lib.States, step: bool) -> int | None:
+    if self._device.platform != 'cpu':
+      return None
+    with self._running():
+      lowered = self._traced(states, step).lower()
     batches = _CPU_OPERATIONS // max(lowered.cost_analysis()['flops'], 1)
     return self._worlds * max(int(batches), 1)
 

@@ -70,8 +70,8 @@ class Follower:
       if seen and time.monotonic() > deadline:
         return False
       try:
-        arguments = trials, recipe.having(features), False
-        self.worker.call(tasks.examine, *arguments, is_over=self.is_over)
+        arguments = trials, recipe.having(features), key.stage
+        self.worker.call(tasks.provoke, *arguments, is_over=self.is_over)
       except worker_lib.IncidentError as incident:
         model = trials.original(recipe.number)
         if (found := incidents.sighting(incident)).key == key:

@@ -232,7 +232,18 @@ class _Run:
       except worker_lib.IncidentError as error:
         incident = error
     found = incidents.sighting(incident)
-    return tasks.Examined(recipe.features, {}, [found], found.key.title)
+    with self._lock:
+      entry = self.state.find(found.key)
+      needs = entry.finding['needs'] if entry else ()
+    if not (needs and {*needs} <= {*recipe.features}):
+      return tasks.Examined(recipe.features, {}, [found], found.key.title)
+    # it is understood, and should not hide what the other features show
+    rest = self._examined(worker, recipe.without(needs))
+    return dataclasses.replace(
+      rest,
+      left_out=rest.left_out | dict.fromkeys(needs, found.key.title),
+      sightings=[found, *rest.sightings],
+    )
 
   def _examine(self, worker: worker_lib.Worker, recipe: Recipe) -> None:
     number, bug = recipe.number, None

@@ -25,6 +25,7 @@ from mujoco_parity.commands.reduce import outputs
 from mujoco_parity.commands.reduce import run as reduce_lib
 from mujoco_parity.commands.reduce.result import Stopped
 from mujoco_parity.core import results
+from mujoco_parity.core import states as states_lib
 from mujoco_parity.inputs import models
 from mujoco_parity.inputs import recorder
 from mujoco_parity.inputs import recording
@@ -94,11 +95,20 @@ class Examined:
   reason: str | None = None
 
 
-def examine(
-  target: Target, recipe: recipes.Recipe, explain: bool = True
-) -> Examined:
+def examine(target: Target, recipe: recipes.Recipe) -> Examined:
   """Writes a model with as many of the features as will do, and judges it."""
   recipe, left_out = _fitted(target, recipe)
+  return dataclasses.replace(_judged(target, recipe, True), left_out=left_out)
+
+
+def provoke(target: Target, recipe: recipes.Recipe, kind: str) -> None:
+  """Runs as much of `examine` as can end in an incident of that kind."""
+  recipe, _ = _fitted(target, recipe)
+  if not (kind == worker.ERROR and registry.find(target.backend).TRACES):
+    _judged(target, recipe, False)
+
+
+def _judged(target: Target, recipe: recipes.Recipe, explain: bool) -> Examined:
   path, number = target.original(recipe.number), recipe.number
   try:
     _write(target, recipe)
@@ -110,15 +120,15 @@ def examine(
       with files.atomic(target.original(number, '.npz')) as file:
         np.savez_compressed(file, **content, **batch.arrays())
   except (recipes.UnfitError, errors.InconclusiveError) as error:
-    return Examined(left_out=left_out, reason=str(error))
+    return Examined(reason=str(error))
   request = dataclasses.replace(target.request(number), explain=explain)
   job = checking.Job(path, request)
   result = job.check(target.backend)
   if result.verdict == results.INCONCLUSIVE:
     _raise_if_engine_did(result.reason or '')
-    return Examined(left_out=left_out, reason=result.reason)
+    return Examined(reason=result.reason)
   sightings = [_sighting(job.mjm, each) for each in result.findings]
-  return Examined(recipe.features, left_out, sightings)
+  return Examined(recipe.features, sightings=sightings)
 
 
 def _write(target: Target, recipe: recipes.Recipe) -> str:
@@ -150,7 +160,8 @@ def _fitted(
         raise recipes.UnfitError('the backend has no fields per world')
       with models.quiet():
         mjm = mujoco.MjModel.from_xml_string(_write(target, trial))
-        engine(mjm, backend_lib.Options(device=target.device))
+        options = backend_lib.Options(device=target.device)
+        engine(mjm, options).trace(states_lib.initial(mjm))
       kept.extend(features)
     except (recipes.UnfitError, errors.InconclusiveError) as error:
       _raise_if_engine_did(str(error))

@@ -1,6 +1,6 @@
 """The table of features, and the model that a choice of them makes."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 import dataclasses
 from typing import Self
 import zlib
@@ -54,6 +54,9 @@ class Recipe:
 
   def having(self, features: Iterable[str]) -> Self:
     return dataclasses.replace(self, features=tuple(features))
+
+  def without(self, features: Container[str]) -> Self:
+    return self.having(each for each in self.features if each not in features)
 
   def rng(self, purpose: str, draw: int = 0) -> np.random.Generator:
     """Returns numbers that stay the same when another feature is left out."""
