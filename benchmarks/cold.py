@@ -10,13 +10,13 @@ import time
 from typing import Any, TypeVar
 from unittest import mock
 
-import mujoco
 import mujoco_warp as mjw
 import warp as wp
 
 import mujoco_parity
 from mujoco_parity.backends import console
 from mujoco_parity.backends.warp import runtime
+from mujoco_parity.inputs import models
 
 _Out = TypeVar('_Out')
 
@@ -58,9 +58,10 @@ def _timed(
 
 
 def _step(path: str, device: str | None) -> None:
-  mjm = mujoco.MjModel.from_xml_path(path)
+  mjm = models.load(path)
   with wp.ScopedDevice(runtime.find_device(device)), console.captured():
     mjw.step(mjw.put_model(mjm), mjw.make_data(mjm))
+    wp.synchronize()  # a kernel prints its warnings only now
 
 
 def _check(path: str, device: str | None) -> tuple[str, float]:

@@ -138,7 +138,7 @@ def recipe(path: str, count: int, device: str | None) -> float:
   for block in re.findall(r'```python\n(.*?)```', text, re.DOTALL):
     exec(block, functions)
 
-  mjm = mujoco.MjModel.from_xml_path(path)
+  mjm = models.load(path)
   start = states.initial(mjm, 0 if mjm.nkey else None)
   plan = seeded.controls(mjm, start, count, np.random.default_rng(0))
   controls = plan.parts.get('ctrl', np.zeros((count, 0)))
