@@ -127,6 +127,12 @@ _CASES = (
     lambda m, _: m.opt.iterations < 200,
   ),
   _Case(
+    'noslip_limit',
+    _scene('noslip_iterations="5"'),
+    _wrong_solve,
+    lambda m, _: m.opt.noslip_iterations < 200,
+  ),
+  _Case(
     'line_search_limit',
     _scene(),
     _wrong_solve,
@@ -256,7 +262,8 @@ class CatalogueTest(parameterized.TestCase):
   def test_a_new_cause_needs_a_test_here(self):
     self.assertSameElements(
       [test.__name__.lstrip('_') for _, test in catalogue._CAUSES],
-      'tf32 inner_pass warm_start iteration_limit tolerance_clamp '
+      'tf32 inner_pass warm_start iteration_limit noslip_limit '
+      'tolerance_clamp '
       'small_friction box_box contact_cap feature convex_search contact_patch '
       'falling_impedance rounding_or_algorithm stale_constants other_worlds '
       'contact_order '

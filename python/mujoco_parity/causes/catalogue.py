@@ -147,6 +147,7 @@ _CAUSES: tuple[
   (('integrator',), _inner_pass),
   (_SOLVES, solver_causes.warm_start),
   (_SOLVES, solver_causes.iteration_limit),
+  (_SOLVES, solver_causes.noslip_limit),
   (_SOLVES, solver_causes.tolerance_clamp),
   (('solver',), _other_worlds),
   (('sensors',), _contact_order),

@@ -63,6 +63,21 @@ def iteration_limit(trial: Experiments) -> Cause | None:
   )
 
 
+def noslip_limit(trial: Experiments) -> Cause | None:
+  if not (limit := trial.mjm.opt.noslip_iterations):
+    return None
+  changes = f'opt.noslip_iterations={50 * limit}', 'opt.noslip_tolerance=0'
+  if not trial.vanishes(*changes):
+    return None
+  return Cause(
+    'noslip_limit',
+    f'it goes away with {" and ".join(changes)}: noslip stops before it '
+    'converges, at a point that depends on the order of the constraints',
+    f'set {" and ".join(changes)}, or accept that an unconverged solve differs',
+    changes,
+  )
+
+
 def tolerance_clamp(trial: Experiments) -> Cause | None:
   tolerance, least = (
     trial.setup.variant.opt.tolerance,

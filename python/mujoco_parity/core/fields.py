@@ -216,7 +216,7 @@ FIELDS = (
      ('step.time', *_SOLUTION, 'step.qvel')),
   _F('integrator', 'step.act', 'activation', POSE, 4, 'activation',
      follows=('step.time',)),
-  _F('integrator', 'step.history', 'slot', FORCE, 16,
+  _F('integrator', 'step.history', 'slot', FORCE, 16, 'history',
      follows=('step.time', 'sensordata')),
   _F('integrator', 'step.plastic', 'slot', POSE, follows=('step.time',)),
 
@@ -374,7 +374,9 @@ def _is_called(mjm: mujoco.MjModel, call: str) -> bool:
   names = _ON_DEMAND[call].split()
   types = [int(getattr(mujoco.mjtSensor, f'mjSENS_{name}')) for name in names]
   enabled = not mjm.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_SENSOR
-  return enabled and not {*types}.isdisjoint(mjm.sensor_type.tolist())
+  # a sensor with a history may be read from it, and then needs no call
+  computed = mjm.sensor_type[mjm.sensor_history[:, 0] == 0]
+  return enabled and not {*types}.isdisjoint(computed.tolist())
 
 
 def forward_arrays(mjm: mujoco.MjModel) -> dict[str, str]:

@@ -48,6 +48,11 @@ class _Points:
     self.keys, self.rows = keys[order], rows[order]
     swapped = self.rows[:, 0] > self.rows[:, 1]
     self.rows[swapped, _COLUMNS['normal']] *= -1
+    # zeros stand for the contact's solref, and an engine may write either
+    usual, own = (
+      self.rows[:, _COLUMNS[n]] for n in ('solref', 'solreffriction')
+    )
+    own[(own == usual).all(axis=1)] = 0
     # without such pairs, all contacts of two geoms have the same parameters
     repeated = len(np.unique(mjm.pair_signature)) < mjm.npair
     self._identity = _IDENTITY if repeated else _COLUMNS['pos']

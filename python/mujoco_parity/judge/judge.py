@@ -10,6 +10,7 @@ import numpy as np
 
 from mujoco_parity.core import batch
 from mujoco_parity.core import fields
+from mujoco_parity.core import layouts
 from mujoco_parity.core import ledger
 from mujoco_parity.core.record import Record
 from mujoco_parity.judge import alignment
@@ -24,6 +25,7 @@ from mujoco_parity.reference import pipeline
 from mujoco_parity.reference import staged
 from mujoco_parity.sampling import coverage
 from mujoco_parity.tolerance import allowances
+from mujoco_parity.tolerance import collision
 from mujoco_parity.tolerance import shadows as shadows_lib
 from mujoco_parity.tolerance import solver
 from mujoco_parity.tolerance import terms as terms_lib
@@ -164,6 +166,7 @@ class _Measurement:
       self._widen(each, first, everyone, np.ones(len(everyone), bool))
     native = self._shadow_natively()
     self._allow_for_clock()
+    self._allow_for_search()
     self._allow_for_solver()
     self._allow_for_step()
     self._sample_failing(self._comparands(), sample)
@@ -277,6 +280,16 @@ class _Measurement:
       self._dense[name].tolerance.allow(
         allowances.HISTORY_CLOCK, 2 * np.maximum(*moved)[:, None]
       )
+
+  def _allow_for_search(self) -> None:
+    if not (room := collision.in_sensors(self._mjm)).any():
+      return
+    stored = np.zeros(self._mjm.nhistory)
+    slots, columns = layouts.sampled_readings(self._mjm)
+    stored[slots] = room[columns]
+    for name, size in (('sensordata', room), ('step.history', stored)):
+      if name in self._dense:
+        self._dense[name].tolerance.allow(allowances.CONVEX_SEARCH, size)
 
   def _allow_for_solver(self) -> None:
     mjm, ours = self._mjm, self._ours

@@ -252,9 +252,12 @@ def _dynamics(
     program.ops += gets('own.gradient')
     program.use('qacc')
     program.ops += gets('given.gradient')
-    # noslip changes the forces after the solve, so they are not qacc's
     if not mjm.opt.noslip_iterations:
       program.ops += gets('given.qfrc_constraint', 'given.efc')
+    elif given.rows is None:
+      # The gradient has left the forces of that qacc in the rows. After noslip
+      # they are not the solve's, which the sensors need.
+      program.ops += calls('fwdConstraint')
   program.use(*smooth, *solution)
   program.use_rows('efc_force')
 

@@ -74,7 +74,8 @@ HISTORY_CLOCK = _define(
 )
 CONVEX_SEARCH = _define(
   'convex_search',
-  'contact.dist, .normal, .pos and .frame of a convex pair',
+  'contact.dist, .normal, .pos and .frame of a convex pair, and its `normal` '
+  'and `fromto` sensors',
   'd = 4 ccd_tolerance + 0.001 |dist| in depth, sqrt(2 d / r) in direction',
   '0.1 in direction',
 )

@@ -17,6 +17,9 @@ _PLANE, _SPHERE, _CAPSULE, _BOX, _CYLINDER = (
   int(getattr(_GEOM, f'mjGEOM_{name}'))
   for name in ('PLANE', 'SPHERE', 'CAPSULE', 'BOX', 'CYLINDER')
 )
+_NORMAL = int(mujoco.mjtSensor.mjSENS_GEOMNORMAL)
+_FROMTO = int(mujoco.mjtSensor.mjSENS_GEOMFROMTO)
+_STOP = 4  # times ccd_tolerance, by which a search may stop short
 _MOST_TURN = 0.1  # of a normal, by any allowance
 _FRAME = 4  # times the normal's turn, for a tangent that is made from it
 
@@ -28,6 +31,34 @@ def iterative(mjm: mujoco.MjModel, geoms: np.ndarray) -> np.ndarray:
     np.isin(low, (_SPHERE, _CAPSULE)) & np.isin(high, (_SPHERE, _CAPSULE, _BOX))
   )
   return ~(closed | ((low == _SPHERE) & (high == _CYLINDER)))
+
+
+def _turn(short: np.ndarray | float, radius: np.ndarray) -> np.ndarray:
+  """Returns how far a normal is off, if a search stops so short of a curve."""
+  return np.fmin(np.sqrt(2 * short / radius), _MOST_TURN)
+
+
+def in_sensors(mjm: mujoco.MjModel) -> np.ndarray:
+  """Returns what the search may do to each number of sensordata."""
+  room = np.zeros(mjm.nsensor)
+  for sensor in np.flatnonzero(np.isin(mjm.sensor_type, (_NORMAL, _FROMTO))):
+    sides = (
+      _geoms_of(mjm, mjm.sensor_objtype[sensor], mjm.sensor_objid[sensor]),
+      _geoms_of(mjm, mjm.sensor_reftype[sensor], mjm.sensor_refid[sensor]),
+    )
+    geoms = np.reshape(np.meshgrid(*sides), (2, -1))
+    radii = mjm.geom_rbound[geoms[:, iterative(mjm, geoms)]]
+    size = _turn(_STOP * mjm.opt.ccd_tolerance, radii.min(axis=0))
+    if mjm.sensor_type[sensor] == _FROMTO:
+      size *= 2 * radii.max(axis=0)
+    room[sensor] = size.max(initial=0)
+  return np.repeat(room, mjm.sensor_dim)
+
+
+def _geoms_of(mjm: mujoco.MjModel, kind: int, index: int) -> np.ndarray:
+  if kind == int(mujoco.mjtObj.mjOBJ_GEOM):
+    return np.array([index])
+  return np.flatnonzero(mjm.geom_bodyid == index)
 
 
 class Pairs:
@@ -67,11 +98,9 @@ class Pairs:
       for name, room in self._room(depth, 4 * depth / size).items()
     }
 
-    # a search that is off by `short` on a surface of this curvature is off by
-    # sqrt(2 * short / size) in direction
     searched = iterative(mjm, geoms)
-    short = (depth + 4 * mjm.opt.ccd_tolerance) * searched
-    room = self._room(short, np.fmin(np.sqrt(2 * short / size), _MOST_TURN))
+    short = (depth + _STOP * mjm.opt.ccd_tolerance) * searched
+    room = self._room(short, _turn(short, size))
     # in float32, it stalls at a small share of a deep overlap
     room['dist'] = short + 1e-3 * searched * np.fmax(-dist, 0)
     self._allow(allowances.CONVEX_SEARCH, room)

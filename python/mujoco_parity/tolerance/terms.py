@@ -311,10 +311,25 @@ class Terms:
     return np.column_stack([(self._reach * weight).sum(axis=1), kinetic])
 
   def sensor(self, kind: str) -> np.ndarray:
+    readings = self._ref['sensordata']
+    return self._sensed(readings, np.arange(readings.shape[1]))
+
+  def history(self, kind: str) -> np.ndarray:
+    """A sample in a sensor's buffer is rounded as its reading is."""
+    stored = self._ref['step.history']
+    size, (slots, columns) = (
+      np.zeros_like(stored),
+      layouts.sampled_readings(self._mjm),
+    )
+    if len(slots):
+      size[:, slots] = self._sensed(stored[:, slots], columns)
+    return size
+
+  def _sensed(self, readings: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """A sensor's largest component; far more where it runs a search."""
     mjm = self._mjm
-    owner = np.repeat(np.arange(mjm.nsensor), mjm.sensor_dim)
-    size = pooled_by(np.abs(self._ref['sensordata']), owner)
+    owner = np.repeat(np.arange(mjm.nsensor), mjm.sensor_dim)[columns]
+    size = pooled_by(np.abs(readings), owner)
     # a reading of zero may be a difference of the state's largest numbers
     by_stage = np.hstack([
       self.reach('sensor'),

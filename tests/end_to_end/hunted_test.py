@@ -1,0 +1,81 @@
+"""Small models from hunts on 4.2.0; docs/hunt.md lists the engines' faults."""
+
+from absl.testing import absltest
+from absl.testing import parameterized
+import numpy as np
+
+from tests import cpu
+from tests import fixture
+
+
+def _model(name):
+  return fixture.model(f'hunted/{name}')
+
+
+def _check(mjm, **options):
+  return fixture.check(mjm, keyframe=0, steps=1, **options)
+
+
+def _planted(name, change):
+  return cpu.check(_model(name), cpu.faulty(record=change), keyframe=0, steps=1)
+
+
+class FaultTest(fixture.TestCase):
+  @parameterized.parameters(
+    ('warp', 'distance_under_plane', 'sensordata'),
+    ('warp', 'sparse_connect', 'efc_D'),
+    ('warp', 'implicit_fluid', 'step.qvel'),
+    ('warp', 'convex_margin', 'contact.count'),
+    ('mjx', 'actearly', 'actuator_force'),
+    ('mjx', 'actuator_damping', 'qfrc_passive'),
+    ('mjx', 'armature_between_trees', 'qacc_smooth'),
+  )
+  def test_it_is_found(self, backend, name, field):
+    result = _check(_model(name), backend=backend)
+    self.assertIn(field, [finding.field for finding in result.findings])
+
+  def test_an_exception_is_no_match(self):
+    result = _check(_model('rangefinder'), backend='mjx')
+    self.assert_verdict(result, 'inconclusive')
+    self.assertIn('TypeError in mujoco.mjx._src.ray.ray', result.reason)
+
+
+class SoundTest(fixture.TestCase):
+  """These only look like faults."""
+
+  @parameterized.parameters(
+    'exact_filter',
+    'bristle',
+    'slew_limit',
+    'sensor_interval',
+    'stored_reading',
+    'delayed_acceleration',
+    'normal_sensor',
+    'noslip_force',
+  )
+  def test_it_matches(self, name):
+    self.assert_verdict(_check(_model(name)), 'match')
+
+  @parameterized.parameters(
+    ('exact_filter', 'step.act', 1.001),
+    ('bristle', 'step.act', 1.01),
+    ('slew_limit', 'act_dot', 1.001),
+    ('sensor_interval', 'sensordata', 1.001),
+    ('normal_sensor', 'sensordata', 1.05),
+    ('noslip_force', 'cfrc_ext', 1.05),
+  )
+  def test_a_fault_in_its_place_is_found(self, name, field, scale):
+    def change(record):
+      record.arrays.get(field, np.zeros(0))[:] *= scale
+
+    self.assert_fails(_planted(name, change), field)
+
+  def test_a_wrong_sample_in_a_history_is_found(self):
+    def change(record):
+      record.arrays.get('step.history', np.zeros((1, 0)))[:, -12:] += 0.001
+
+    self.assert_fails(_planted('stored_reading', change), 'step.history')
+
+
+if __name__ == '__main__':
+  absltest.main()
