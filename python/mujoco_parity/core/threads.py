@@ -43,7 +43,7 @@ def run(function: Callable[[_In], _Out], items: Iterable[_In]) -> list[_Out]:
 
 
 def shares(total: int, size: int) -> list[slice]:
-  """Returns slices of about that size, as many for one thread as for another."""
+  """Returns slices of about that size, equally many for each thread."""
   rounds = max(round(total / size / python_count()), 1)
   return slices(total, -(-total // (rounds * python_count())))
 

@@ -32,14 +32,14 @@ def in_rates(
     ids = _of_type(mjm, name)
     first = mjm.actuator_actadr[ids]
     limited = own('actuator_dynprm')[:, ids, column] > 0
-    size[:, first] = np.abs(act[:, first]) / own('opt.timestep') * limited
+    size[:, first] = np.abs(act[:, first]) / mjm.opt.timestep * limited
   return size
 
 
 def in_steps(
   mjm: mujoco.MjModel, own: Parameters, act_dot: np.ndarray
 ) -> np.ndarray:
-  """An exact decay takes 1 - exp(-h / tau) of the way to where it would rest."""
+  """An exact decay goes 1 - exp(-h / tau) of the way to its rest."""
   size, dynamics = np.zeros_like(act_dot), own('actuator_dynprm')
   last = mjm.actuator_actadr + mjm.actuator_actnum - 1
   motors = _of_type(mjm, 'DCMOTOR')
