@@ -208,6 +208,28 @@ class CatalogueTest(parameterized.TestCase):
     engine = case._replace(device=device).engine(case.when)
     self.assertEqual(_cause(_check(case.model, engine)), cause)
 
+  @parameterized.parameters((True, 'contact_patch'), (False, None))
+  def test_a_gpu_runs_one_convex_collider(self, on_the_cpu_too, cause):
+    colliders = set()
+
+    class Engine(cpu.Backend):
+      TRAITS = _SEARCHES
+
+      def __init__(self, mjm, options):
+        super().__init__(mjm, options)
+        self.device = options.device or 'cuda:0'
+
+      def change_record(self, record):
+        patches = _enabled('mjDSBL_MULTICCD')(self.mjm, None)
+        if self.device != 'cpu':
+          colliders.add((self.mjm.opt.ccd_iterations, bool(patches)))
+        if patches and (on_the_cpu_too or self.device != 'cpu'):
+          _wrong_depth(record)
+
+    result = _check(_scene(floor=_TABLE, geom=_PUCK), Engine)
+    self.assertEqual((result.verdict, _cause(result)), ('differs', cause))
+    self.assertLen(colliders, 1)
+
   @parameterized.parameters(
     ('type="hfield" hfield="ground"', 4, 'contact_cap'),
     ('type="hfield" hfield="ground"', 0, None),
@@ -263,10 +285,9 @@ class CatalogueTest(parameterized.TestCase):
     self.assertSameElements(
       [test.__name__.lstrip('_') for _, test in catalogue._CAUSES],
       'tf32 inner_pass warm_start iteration_limit noslip_limit '
-      'tolerance_clamp '
-      'small_friction box_box contact_cap feature convex_search contact_patch '
-      'falling_impedance rounding_or_algorithm stale_constants other_worlds '
-      'contact_order '
+      'tolerance_clamp small_friction box_box contact_cap feature '
+      'convex_search contact_patch falling_impedance rounding_or_algorithm '
+      'stale_constants other_worlds contact_order '
       # these are in contacts_test.py
       'box_corners vertex_skin capsule_tangent parallel short_projection '
       'on_box margin prisms custom_limits'.split(),

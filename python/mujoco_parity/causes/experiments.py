@@ -22,6 +22,7 @@ Edit = Callable[[mujoco.MjModel], object]
 # says for each of some states whether a cause accounts for the finding there
 Test = Callable[[States], np.ndarray]
 
+_MULTICCD = int(mujoco.mjtDisableBit.mjDSBL_MULTICCD)
 _MARGINAL_STATES = 32
 _UNLIKELY = 0.01  # that luck alone removes a marginal finding
 
@@ -152,19 +153,51 @@ class Experiments:
     def judge(some: States) -> Ledger:
       return rerun.run(states(some) if states else some, self._step)
 
+    def test(some: States) -> np.ndarray:
+      return ~self._failing(judge(some))
+
     try:
       rerun = comparison_lib.Comparison(changed, engine)
+      if self._rebuilds_collider(variant):
+        return self._settles(test, self._gone_on_cpu(changed, states))
       judged = judge(self.states)
     except errors.InconclusiveError:
       return False
     self.judged_last = True
     # what a hundredfold drop leaves is at the edge of the noise
     after = judged.error(self.finding.stage)
-    return self._settles(
-      lambda some: ~self._failing(judge(some)),
-      ~self._failing(judged),
-      after.max() * 100 <= self.finding.error < np.inf,
+    tiny = after.max() * 100 <= self.finding.error < np.inf
+    return self._settles(test, ~self._failing(judged), tiny)
+
+  def _rebuilds_collider(self, changed: mujoco.MjModel) -> bool:
+    """Whether a model needs another convex collider: minutes, for a GPU."""
+    before, after = (
+      (m.opt.ccd_iterations, m.opt.disableflags & _MULTICCD)
+      for m in (self.setup.variant, changed)
     )
+    return self.on_gpu and self.traits.convex_search and before != after
+
+  def _gone_on_cpu(
+    self,
+    changed: comparison_lib.Setup,
+    states: Callable[[States], States] | None,
+  ) -> np.ndarray:
+    """Makes an experiment on the CPU, where that source compiles in seconds."""
+
+    def failing(setup: comparison_lib.Setup, some: States) -> np.ndarray:
+      options = dataclasses.replace(
+        setup.options, device='cpu', simulation=None
+      )
+      on_cpu = dataclasses.replace(setup, options=options)
+      ledger = comparison_lib.Comparison(on_cpu).run(some, self._step)
+      return self._failing(ledger)
+
+    shown = failing(self.setup, self.states) & self.repeats
+    if not shown.any():
+      return shown
+    gone = ~failing(changed, states(self.states) if states else self.states)
+    # a state that fails on the GPU alone goes the way of all the others
+    return np.where(shown, gone, gone[shown].all())
 
 
 def _chance(before: np.ndarray, after: np.ndarray) -> float:

@@ -149,15 +149,19 @@ class Comparison:
     name = self.setup.backend
     with progress.task(f'running {name}', len(states), 'states') as task:
       for rows in threads.slices(len(states), chunk):
-        some = states.take(rows)
-        record = self.evaluate(some, step)
-        exact = None
-        if self._in_float64:
-          exact = self._in_float64.evaluate(some, step)
-        work = functools.partial(self._judge, judge, record, exact)
-        parts += threads.run(work, threads.shares(len(some), share))
+        parts += self._chunk(judge, states.take(rows), step, share)
         task.done = rows.stop
     return Ledger.join(parts)
+
+  def _chunk(
+    self, judge: Judge, states: States, step: bool, share: int
+  ) -> list[Ledger]:
+    """Judges one call of the backend, whose record is then freed."""
+    record, exact = self.evaluate(states, step), None
+    if self._in_float64:
+      exact = self._in_float64.evaluate(states, step)
+    work = functools.partial(self._judge, judge, record, exact)
+    return threads.run(work, threads.shares(len(states), share))
 
   def findings(self, ledger: Ledger) -> list[results.Finding]:
     return findings.of(ledger, self.setup.accepted)
