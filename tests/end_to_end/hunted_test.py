@@ -2,8 +2,11 @@
 
 from absl.testing import absltest
 from absl.testing import parameterized
+import mujoco_warp as mjw
 import numpy as np
+import warp as wp
 
+import mujoco_parity
 from tests import cpu
 from tests import fixture
 
@@ -47,6 +50,7 @@ class SoundTest(fixture.TestCase):
     'exact_filter',
     'bristle',
     'slew_limit',
+    'smoothed_muscle',
     'sensor_interval',
     'stored_reading',
     'delayed_acceleration',
@@ -60,6 +64,7 @@ class SoundTest(fixture.TestCase):
     ('exact_filter', 'step.act', 1.001),
     ('bristle', 'step.act', 1.01),
     ('slew_limit', 'act_dot', 1.001),
+    ('smoothed_muscle', 'act_dot', 1.001),
     ('sensor_interval', 'sensordata', 1.001),
     ('normal_sensor', 'sensordata', 1.05),
     ('noslip_force', 'cfrc_ext', 1.05),
@@ -69,6 +74,14 @@ class SoundTest(fixture.TestCase):
       record.arrays.get(field, np.zeros(0))[:] *= scale
 
     self.assert_fails(_planted(name, change), field)
+
+  def test_worlds_may_have_their_own_timestep(self):
+    mjm = _model('slew_limit')
+    m, d = mjw.put_model(mjm), mjw.make_data(mjm, nworld=3)
+    m.opt.timestep = wp.array([0.002, 0.003, 0.004], dtype=float)
+    (result,) = mujoco_parity.check_simulation(mjm, m, d, levels=(1, 2)).results
+    self.assertEmpty(result.findings)
+    self.assertEqual(result.worlds, 3)
 
   def test_a_wrong_sample_in_a_history_is_found(self):
     def change(record):

@@ -24,10 +24,19 @@ def _of_type(mjm: mujoco.MjModel, name: str) -> np.ndarray:
 
 
 def in_rates(
-  mjm: mujoco.MjModel, own: Parameters, act: np.ndarray
+  mjm: mujoco.MjModel, own: Parameters, act: np.ndarray, act_dot: np.ndarray
 ) -> np.ndarray:
-  """A slew limit's rate is the difference of two setpoints, over the step."""
+  """Returns the terms of act_dot."""
   size = np.zeros_like(act)
+  # a smoothed muscle blends its two time constants by 6x^5 - 15x^4 + 10x^3
+  ids = _of_type(mjm, 'MUSCLE')
+  last = mjm.actuator_actadr[ids] + mjm.actuator_actnum[ids] - 1
+  rise, fall, width = np.moveaxis(own('actuator_dynprm')[:, ids, :3], 2, 0)
+  ratio = rise / fall * (0.5 + 1.5 * act[:, last].clip(0, 1)) ** 2
+  blend = 15 * np.maximum(ratio, 1 / ratio) * np.abs(act_dot[:, last])
+  size[:, last] = np.where(width > 0, blend, 0)
+
+  # a slew limit's rate is the difference of two setpoints, over the step
   for name, column in (('PID', _PID_SLEW), ('DCMOTOR', _MOTOR_SLEW)):
     ids = _of_type(mjm, name)
     first = mjm.actuator_actadr[ids]

@@ -163,7 +163,8 @@ class Terms:
     return np.einsum('sa,sad->sd', force, moment) + unstored
 
   def activation_rate(self, kind: str) -> np.ndarray:
-    return activations.in_rates(self._mjm, self._own, self._state['act']) / 4
+    act, act_dot = self._state['act'], self._ref['act_dot']
+    return activations.in_rates(self._mjm, self._own, act, act_dot) / 4
 
   def activation(self, kind: str) -> np.ndarray:
     return activations.in_steps(self._mjm, self._own, self._ref['act_dot']) / 2
