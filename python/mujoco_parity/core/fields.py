@@ -218,7 +218,8 @@ FIELDS = (
      follows=('step.time',)),
   _F('integrator', 'step.history', 'slot', FORCE, 16, 'history',
      follows=('step.time', 'sensordata')),
-  _F('integrator', 'step.plastic', 'slot', POSE, follows=('step.time',)),
+  _F('integrator', 'step.plastic', 'slot', POSE,
+     follows=('step.time', 'step.qvel', 'step.qpos')),
 
   _F('rollout', 'rollout.time', 'clock', POSE),
   _F('rollout', 'rollout.tree_asleep', 'tree', EXACT),
