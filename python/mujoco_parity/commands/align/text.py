@@ -61,7 +61,7 @@ def pastes(found: Alignment) -> Iterator[_Paragraph]:
     yield 'In Python, for the backend and its model m:', found.backend_python
   if found.changes:
     flags = (shlex.quote(f'--override={each}') for each in found.overrides)
-    yield 'For `check`:', [' '.join(flags)]
+    yield 'As flags of the check command:', [' '.join(flags)]
 
 
 def consequences(aligned: Aligned) -> Iterator[_Paragraph]:
