@@ -158,7 +158,7 @@ class Experiments:
 
     try:
       rerun = comparison_lib.Comparison(changed, engine)
-      if self._rebuilds_collider(variant):
+      if self._rebuilds_collider(variant) and 'cpu' in rerun.backend.devices():
         return self._settles(test, self._gone_on_cpu(changed, states))
       judged = judge(self.states)
     except errors.InconclusiveError:

@@ -104,7 +104,8 @@ def examine(target: Target, recipe: recipes.Recipe) -> Examined:
 def provoke(target: Target, recipe: recipes.Recipe, kind: str) -> None:
   """Runs as much of `examine` as can end in an incident of that kind."""
   recipe, _ = _fitted(target, recipe)
-  if not (kind == worker.ERROR and registry.find(target.backend).TRACES):
+  traced = registry.find(target.backend).TRACES and not recipe.per_world
+  if not (kind == worker.ERROR and traced):
     _judged(target, recipe, False)
 
 
