@@ -130,8 +130,11 @@ class ReduceTest(_Folder):
 
   def test_a_contact_with_a_flex(self):
     model = fixture.case('warp_flex_on_ellipsoid')
+    text = pathlib.Path(model).read_text()
+    rougher = text.replace('"cushion"', '"cushion" friction="2"')
     finding, figures = self.reduce(
-      model, *_ONE_STATE, '--anonymize', '--budget=0.001'
+      *(model, *_ONE_STATE, '--anonymize', '--budget=0.001'),
+      f'--backend_model={self.write(rougher, "variant.xml")}',
     )
     self.assertEqual(finding['element'], 'geom geom1|flex flex1')
     self.assertEqual(figures['trials'], 1)

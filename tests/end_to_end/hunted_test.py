@@ -75,6 +75,17 @@ class SoundTest(fixture.TestCase):
 
     self.assert_fails(_planted(name, change), field)
 
+  def test_a_solreffriction_of_zero_is_the_solref(self):
+    def spell_out(scale):
+      def change(record):
+        solref = cpu.contact_columns(record, 'solref')
+        cpu.contact_columns(record, 'solreffriction')[:] = scale * solref
+
+      return _planted('noslip_force', change)
+
+    self.assert_verdict(spell_out(1), 'match')
+    self.assert_fails(spell_out(1.001), 'contact.solreffriction')
+
   def test_worlds_may_have_their_own_timestep(self):
     mjm = _model('slew_limit')
     m, d = mjw.put_model(mjm), mjw.make_data(mjm, nworld=3)
