@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 
 #include "cc/error.h"
 #include "cc/version.h"
@@ -50,9 +51,10 @@ bool IsContact(const mjModel* m, const double* row) {
 }
 
 void WriteContacts(const mjModel* m, mjData* d, const double* table,
-                   size_t count) {
+                   size_t count, int columns) {
   d->ncon = 0;
-  for (const double* row = table; row < table + count; row += kContactColumns) {
+  for (size_t i = 0; i < count / columns; ++i) {
+    const double* row = table + i * columns;
     if (!IsContact(m, row)) continue;
     const double* next = row;
     auto take = [&](auto& part) {
@@ -71,9 +73,19 @@ void WriteContacts(const mjModel* m, mjData* d, const double* table,
     take(c.solimp);
     CompleteContact(&c, next);
     c.exclude = c.dist >= c.includemargin;
+    if (columns > kContactColumns) SetSurface(&c, row + kContactColumns);
     c.efc_address = -1;
     Guard([&] { mj_addContact(m, d, &c); });
   }
+}
+
+void WriteRigidContacts(const mjModel* m, mjData* d, const double* table,
+                        size_t count) {
+  std::vector<mjContact> of_flexes;
+  std::copy_if(d->contact, d->contact + d->ncon, std::back_inserter(of_flexes),
+               [](const mjContact& c) { return c.geom1 < 0 || c.geom2 < 0; });
+  WriteContacts(m, d, table, count, kContactColumns + kSurfaceColumns);
+  for (const mjContact& c : of_flexes) Guard([&] { mj_addContact(m, d, &c); });
 }
 
 // Calls visit(row, key). A key is the type, the id and the place in the block.
@@ -157,7 +169,12 @@ std::optional<Field> ConstraintField(const mjModel* m, mjData* d,
   if (name == "contact") {
     return Field{0, [=](Values& out) { ReadContacts(m, d, out); },
                  [=](const double* table, size_t count) {
-                   WriteContacts(m, d, table, count - count % kContactColumns);
+                   WriteContacts(m, d, table, count, kContactColumns);
+                 }};
+  }
+  if (name == "contact_rigid") {
+    return Field{0, nullptr, [=](const double* table, size_t count) {
+                   WriteRigidContacts(m, d, table, count);
                  }};
   }
   if (name == "efc") return Field{0, [=](Values& out) { ReadRows(d, out); }};

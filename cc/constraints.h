@@ -8,9 +8,13 @@
 namespace mujoco_parity {
 
 inline constexpr int kContactColumns = 31;
+inline constexpr int kSurfaceColumns = 4;
 inline constexpr int kRowColumns = 8;
 
 //   contact     writing replaces all contacts, by those between geoms
+//   contact_rigid
+//               write only; replaces the contacts between geoms, and keeps
+//               those of flexes. A row goes on with adhesion and surfacevel.
 //   efc         read only; a row's first column is its key
 //   efc_KBIP    read only
 //   efc_J_product

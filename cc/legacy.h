@@ -92,6 +92,7 @@ inline Matrix ActuatorMoment(mjData* d, int rows) {
 
 inline std::array<mjtNum, 2> FrictionSolref(const mjContact&) { return {0, 0}; }
 inline void CompleteContact(mjContact*, const double*) {}
+inline void SetSurface(mjContact*, const double*) {}
 
 }  // namespace mujoco_parity
 

@@ -137,6 +137,25 @@ inline void CompleteContact(mjContact* c, const double* solreffriction) {
   }
 }
 
+// Only some versions keep a surface's velocity in the contact. The others
+// compute it later, and take the second overload.
+template <typename Contact>
+auto SetSurfaceVelocity(Contact* c, const double* values)
+    -> decltype(void(c->surfacevel)) {
+  for (int i = 0; i < 3; ++i) c->surfacevel[i] = values[i];
+}
+inline void SetSurfaceVelocity(void*, const double*) {}
+
+// Takes the adhesion, then the surface velocity, where contacts have those.
+inline void SetSurface([[maybe_unused]] mjContact* c,
+                       [[maybe_unused]] const double* values) {
+#if mjVERSION_HEADER >= 3011000
+  c->adhesion = values[0];
+  if (c->adhesion) c->exclude = 0;
+  SetSurfaceVelocity(c, values + 1);
+#endif
+}
+
 }  // namespace mujoco_parity
 
 #endif  // mjVERSION_HEADER

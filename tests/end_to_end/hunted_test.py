@@ -29,6 +29,8 @@ class FaultTest(fixture.TestCase):
     ('warp', 'sparse_connect', 'efc_D'),
     ('warp', 'implicit_fluid', 'step.qvel'),
     ('warp', 'convex_margin', 'contact.count'),
+    ('warp', 'touch_adhesion', 'sensordata'),
+    ('mjx', 'sensor_in_gap', 'sensordata'),
     ('mjx', 'actearly', 'actuator_force'),
     ('mjx', 'actuator_damping', 'qfrc_passive'),
     ('mjx', 'armature_between_trees', 'qacc_smooth'),

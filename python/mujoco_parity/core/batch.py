@@ -27,6 +27,7 @@ CONTACT = {
   'solreffriction': slice(29, 31),
 }
 DIM, DIST, MARGIN = 2, 3, 4
+SURFACE_COLUMNS = 4  # adhesion and surfacevel, which no record holds
 ROW = ('key', 'pos', 'margin', 'frictionloss', 'D', 'vel', 'aref', 'force')
 JACOBIAN = len(ROW)  # a further column: the row of efc_J times probe(nv)
 TABLES = {'contact': 31, 'efc': len(ROW), 'efc_KBIP': 4}

@@ -9,7 +9,9 @@ from mujoco_parity.core import batch
 from mujoco_parity.core import elements
 from mujoco_parity.core import fields
 from mujoco_parity.core import ledger
+from mujoco_parity.core import pairs as pairs_lib
 from mujoco_parity.core.record import Record
+from mujoco_parity.core.states import States
 from mujoco_parity.judge import comparand
 from mujoco_parity.tolerance import allowances
 from mujoco_parity.tolerance import collision
@@ -30,22 +32,29 @@ _IDENTITY = np.r_[tuple(_COLUMNS[name] for name in ('pos', *_PARAMETERS))]
 
 
 class _Points:
-  """The touching contacts of a table, sorted by state and pair."""
+  """The contacts of a table that act, sorted by state and pair."""
 
   at: np.ndarray  # the index of each one's pair, once they are `among` some
 
   def __init__(
-    self, mjm: mujoco.MjModel, contacts: np.ndarray, states: np.ndarray
+    self,
+    mjm: mujoco.MjModel,
+    states: States,
+    contacts: np.ndarray,
+    among: np.ndarray,
   ) -> None:
-    # a NaN depth counts as touching, so that it is seen
-    apart = contacts[:, :, batch.DIST] >= contacts[:, :, batch.MARGIN]
+    """Takes a table, and the index in `states` of each of its states."""
     listed = (contacts[:, :, 0] >= 0) & (contacts[:, :, 1] >= 0)
-    state, slot = np.nonzero(listed & ~apart)
-    rows = contacts[state, slot]
-    keys = states[state] * elements.colliders(mjm) ** 2
+    state, rows = among[np.nonzero(listed)[0]], contacts[listed]
+    reach = pairs_lib.reach(
+      mjm, states, state, rows[:, :2], rows[:, batch.MARGIN]
+    )
+    keys = state * elements.colliders(mjm) ** 2
     keys += elements.pair_code(mjm, rows[:, :2])
     order = np.argsort(keys, kind='stable')
-    self.keys, self.rows = keys[order], rows[order]
+    # a NaN depth counts as touching, so that it is seen
+    order = order[~(rows[:, batch.DIST] >= reach)[order]]
+    self.keys, self.rows, self._reach = keys[order], rows[order], reach[order]
     swapped = self.rows[:, 0] > self.rows[:, 1]
     self.rows[swapped, _COLUMNS['normal']] *= -1
     # zeros stand for the contact's solref, and an engine may write either
@@ -63,13 +72,13 @@ class _Points:
     known = np.append(pairs, -1)[at] == self.keys
     if not known.all():
       self.keys, self.rows = self.keys[known], self.rows[known]
+      self._reach = self._reach[known]
     self.at = at[known]
     return self
 
   def sure(self, grazing: np.ndarray) -> np.ndarray:
     """Returns which contacts are deeper than their pairs' rounding."""
-    threshold = self.rows[:, batch.MARGIN] - grazing[self.at]
-    return ~(self.rows[:, batch.DIST] >= threshold)
+    return ~(self.rows[:, batch.DIST] >= self._reach - grazing[self.at])
 
   def inside(self, points: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """Returns points moved into the box around our contacts of their pairs."""
@@ -111,11 +120,11 @@ class Contacts:
     measured: bool,
   ) -> None:
     assert reference.contacts is not None
-    self._mjm = mjm
+    self._mjm, self._states = mjm, reference.states
     self._count = len(contacts)
     everyone = np.arange(self._count)
-    ours = _Points(mjm, reference.contacts, everyone)
-    theirs = _Points(mjm, contacts, everyone)
+    ours = _Points(mjm, self._states, reference.contacts, everyone)
+    theirs = _Points(mjm, self._states, contacts, everyone)
     self._keys = np.union1d(ours.keys, theirs.keys)
     self._ours, theirs = ours.among(self._keys), theirs.among(self._keys)
     self._state, self._pair = np.divmod(
@@ -178,6 +187,11 @@ class Contacts:
     uneven = more[at] != 0
     for points, rows in ((self._ours, ours), (other, theirs)):
       rows[uneven, batch.DIST] = self._deepest(points)[at[uneven]]
+    # an adhesive contact loses its friction as it passes its margin
+    beyond = np.abs(ours[:, batch.DIST] - ours[:, batch.MARGIN])
+    np.copyto(
+      theirs[:, batch.DIM], ours[:, batch.DIM], where=beyond < self._grazing[at]
+    )
     theirs[:, _COLUMNS['frame']] = _nearest_tangent(self._mjm, ours, theirs)
     return at, ours, theirs
 
@@ -197,7 +211,8 @@ class Contacts:
 
   def widen(self, sample: Record, picked: np.ndarray, rows: np.ndarray) -> None:
     assert sample.contacts is not None
-    points = _Points(self._mjm, sample.contacts[picked], rows).among(self._keys)
+    points = _Points(self._mjm, self._states, sample.contacts[picked], rows)
+    points = points.among(self._keys)
     sampled = np.isin(self._state, rows)
     sure, count = self._counts(points)
     np.minimum(self._fewest, sure, out=self._fewest, where=sampled)

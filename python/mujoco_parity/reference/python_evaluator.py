@@ -47,7 +47,7 @@ class Evaluator:
     }
 
   def size(self, name: str) -> int | None:
-    if name in batch.TABLES or name.startswith('efc_'):
+    if name in batch.TABLES or name.startswith(('contact', 'efc_')):
       return 0
     if name == 'gradient':
       return self._mjm.nv + 1
@@ -116,6 +116,10 @@ class Evaluator:
     if name == 'contact':
       self._write_contacts(values.reshape(-1, batch.TABLES[name]))
       return
+    if name == 'contact_rigid':
+      columns = batch.TABLES['contact'] + batch.SURFACE_COLUMNS
+      self._write_rigid_contacts(values.reshape(-1, columns))
+      return
     if name in _ROW_COLUMNS:
       self._write_rows(name, values.reshape(-1, len(batch.ROW)))
       return
@@ -166,6 +170,18 @@ class Evaluator:
     for unused in (contact.flex, contact.elem, contact.vert):
       unused[:] = -1
     contact.efc_address[:] = -1
+    surface = table[:, batch.TABLES['contact'] :]
+    if surface.size and hasattr(contact, 'adhesion'):
+      contact.adhesion[:] = surface[:, 0]
+      contact.exclude[contact.adhesion != 0] = 0
+    if surface.size and hasattr(contact, 'surfacevel'):
+      contact.surfacevel[:] = surface[:, 1:]
+
+  def _write_rigid_contacts(self, table: np.ndarray) -> None:
+    of_flexes = [copy.copy(c) for c in self._mjd.contact if c.geom.min() < 0]
+    self._write_contacts(table)
+    for contact in of_flexes:
+      mujoco.mj_addContact(self._mjm, self._mjd, contact)
 
   def _keys(self) -> np.ndarray:
     keys = batch.row_keys(self._mjd.efc_type, self._mjd.efc_id)

@@ -14,6 +14,7 @@ import numpy as np
 
 from mujoco_parity.core import batch
 from mujoco_parity.core import fields
+from mujoco_parity.core import pairs
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
 from mujoco_parity.reference import evaluator
@@ -30,6 +31,7 @@ _POSITION = ('kinematics', 'comPos', 'camlight', 'flex', 'tendon', 'makeM')
 _ON_DEMAND = ('subtreeVel', 'rnePostConstraint', 'energyVel')
 # what sensors compute once and then reuse
 _CACHES = ('flg_energypos', 'flg_energyvel', 'flg_subtreevel', 'flg_rnepost')
+_GEOMS = frozenset({'geom_xpos', 'geom_xmat'})
 _MOVED = ('step.qvel', 'step.qpos')
 _DIVERGED = 1e10  # mjMAXVAL
 _TRIED_STATES = 16
@@ -40,8 +42,9 @@ class Depth(enum.IntEnum):
   """How far into a step MuJoCo can be given a backend's results."""
 
   POSES = 0  # poses, tendon lengths and M; the rest is one mj_forward
-  SMOOTH = 1  # also velocities and forces, but neither contacts nor rows
-  FULL = 2
+  SMOOTH = 1  # also velocities and forces
+  CONTACTS = 2  # also the contacts between geoms
+  FULL = 3  # also the rows
 
 
 class Gradient(NamedTuple):
@@ -88,14 +91,11 @@ def _possible(mjm: mujoco.MjModel) -> Depth:
   if discrete or _has_flag(mjm, 'IPC'):
     return Depth.POSES
   # such contacts and rows hold more than a record has of them
-  richer = (
-    mjm.nflex
-    or _has_flag(mjm, 'SPECULATIVE')
-    or _has_flag(mjm, 'DIAGEXACT')
-    or getattr(mjm, 'flg_adhesion', False)
-    or getattr(mjm, 'flg_surfacevel', False)
-  )
-  return Depth.SMOOTH if richer else Depth.FULL
+  if _has_flag(mjm, 'SPECULATIVE'):
+    return Depth.SMOOTH
+  if mjm.nflex or _has_flag(mjm, 'DIAGEXACT'):
+    return Depth.CONTACTS
+  return Depth.FULL
 
 
 def deepest(
@@ -116,10 +116,13 @@ def deepest(
   if depth == Depth.POSES:
     return depth
   some = states.spaced(_TRIED_STATES)
-  whole = pipeline.whole(engine, mjm, some, step).arrays
-  ours = run(engine, mjm, depth, some.parts, Record(some, {}), step)
+  whole = pipeline.whole(engine, mjm, some, step)
+  poses = {name: whole.arrays[name] for name in whole.arrays.keys() & _GEOMS}
+  ours = run(
+    engine, mjm, depth, some.parts, Record(some, poses, whole.contacts), step
+  )
   sound = ~ours.unstable
-  for name, values in whole.items():
+  for name, values in whole.arrays.items():
     gap = np.abs(ours.record.arrays[name] - values)[sound]
     if (gap > _SAME * (1 + np.abs(values[sound]).max(initial=0))).any():
       return Depth.POSES
@@ -188,8 +191,12 @@ def run(
   Returns:
     MuJoCo's results.
   """
-  if depth < Depth.FULL:
+  # a surface's velocity depends on its geom's pose
+  unplaced = pairs.has_surfaces(mjm) and not given.arrays.keys() >= _GEOMS
+  if depth < Depth.CONTACTS or unplaced:
     given = given.replace(contacts=None, rows=None)
+  if depth < Depth.FULL:
+    given = given.replace(rows=None)
   program = _Program(mjm, given, round_others)
   # sleep and flexes keep more in mjData than the state
   resets = depth < Depth.FULL or pipeline.sleeps(mjm)
@@ -200,7 +207,7 @@ def run(
     program.stage(function)
     if function == 'kinematics':
       program.use(*ALIASES)
-  if collide or given.contacts is None:
+  if collide or given.contacts is None or mjm.nflex:
     program.ops += calls('collision') + gets('contact')
   if depth == Depth.POSES:
     later = fields.forward_arrays(mjm).keys() - program.arrays(*_POSITION)
@@ -227,7 +234,10 @@ def _dynamics(
   """Adds the stages from the constraint rows to the sensors."""
   count = len(given)
   if given.contacts is not None:
-    program.ops += sets({'contact': given.contacts})
+    if mjm.nflex or pairs.has_surfaces(mjm):
+      program.ops += sets({'contact_rigid': pairs.with_surfaces(mjm, given)})
+    else:
+      program.ops += sets({'contact': given.contacts})
   program.ops += calls('factorM', 'makeConstraint')
   program.ops += gets('made.efc', 'efc_KBIP')
   program.use_rows('efc_frictionloss', 'efc_D')

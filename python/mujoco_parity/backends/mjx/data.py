@@ -11,6 +11,7 @@ import numpy as np
 
 from mujoco_parity.core import batch
 from mujoco_parity.core import layouts
+from mujoco_parity.core import pairs
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
 
@@ -74,7 +75,14 @@ def record(
   # every slot is always there; a NaN counts as touching, so that it is seen
   contact = forward.contacts
   touching = ~(contact['dist'] >= contact['includemargin'])
-  world, slot = np.nonzero(touching)
+  reach = pairs.reach(
+    mjm,
+    states,
+    np.arange(count).repeat(touching.shape[1]),
+    contact['geom'].reshape(-1, 2),
+    contact['includemargin'].ravel(),
+  )
+  world, slot = np.nonzero(~(contact['dist'] >= reach.reshape(touching.shape)))
   columns = {name: values[world, slot] for name, values in contact.items()}
   contacts, places = batch.contact_table(count, world, columns)
   place_of_slot = np.zeros(touching.shape, int)

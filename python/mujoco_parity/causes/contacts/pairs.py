@@ -20,7 +20,9 @@ from mujoco_parity.causes.experiments import Experiments
 from mujoco_parity.core import batch
 from mujoco_parity.core import elements
 from mujoco_parity.core import fields
+from mujoco_parity.core import pairs as pairs_lib
 from mujoco_parity.core.ledger import Status
+from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
 from mujoco_parity.judge import alignment
 from mujoco_parity.reference import staged
@@ -191,7 +193,6 @@ def _failing(trial: Experiments, states: States) -> list[list[Pair] | None]:
   ours = staged.run(
     comparison.reference, mjm, staged.Depth.POSES, states.parts, theirs, False
   ).record
-  assert ours.contacts is not None and theirs.contacts is not None
   poses = {**ours.arrays, **theirs.arrays}
 
   found: list[list[Pair] | None] = []
@@ -200,12 +201,12 @@ def _failing(trial: Experiments, states: States) -> list[list[Pair] | None]:
     for code in excess['element'][excess['state'] == state]:
       geoms = sorted(elements.pair_of(mjm, code), key=mjm.geom_type.__getitem__)
       first, second = (_shape(model, poses, state, geom) for geom in geoms)
-      own = _contacts(ours.contacts[state], geoms)
+      own = _contacts(mjm, ours, state, geoms)
       tolerances = collision.Pairs(
         mjm, ours, np.array([state]), np.array([code]), np.array([deepest(own)])
       ).tolerances
       room = Room(*(tolerances[name].size[0] for name in Room._fields))
-      given = _contacts(theirs.contacts[state], geoms)
+      given = _contacts(mjm, theirs, state, geoms)
       pairs.append(Pair(first, second, own, given, room))
     found.append(None if status == Status.NOT_COMPARED else pairs)
   return found
@@ -219,11 +220,18 @@ def _shape(
   return Shape(mjm, geom, pos.astype(float), mat.astype(float))
 
 
-def _contacts(table: np.ndarray, geoms: Sequence[int]) -> list[Contact]:
-  """Returns the touching contacts of two geoms, among those of a state."""
-  apart = table[:, batch.DIST] >= table[:, batch.MARGIN]
+def _contacts(
+  mjm: mujoco.MjModel, record: Record, state: int, geoms: Sequence[int]
+) -> list[Contact]:
+  """Returns the contacts of two geoms that act in a state."""
+  assert record.contacts is not None
+  rows = record.contacts[state]
+  rows = rows[np.isin(rows[:, :2], geoms).all(axis=1)]
+  reach = pairs_lib.reach(
+    mjm, record.states, np.array([state]), rows[:, :2], rows[:, batch.MARGIN]
+  )
   found = []
-  for row in table[np.isin(table[:, :2], geoms).all(axis=1) & ~apart]:
+  for row in rows[~(rows[:, batch.DIST] >= reach)]:
     frame = row[batch.CONTACT['frame']].reshape(3, 3).astype(float)
     normal = frame[0] if row[0] == geoms[0] else -frame[0]
     pos = row[batch.CONTACT['pos']].astype(float)
