@@ -128,7 +128,16 @@ _AFFINE = {
   'biastype': 'affine',
   'biasprm': ([-0.1, -2, -0.2], [0.1, -0.2, -0.04]),
 }
-_MUSCLE = {'force': (0.3, 1), 'lengthrange': [-1.5, 1.5], 'ctrlrange': [0, 1]}
+# a small motion takes it through each piece of its active and passive curves
+_MUSCLE = {
+  'force': (0.3, 1),
+  'lengthrange': [-0.3, 0.3],
+  'range': ([0.4, 1.1], [1, 1.9]),
+  'vmax': (1, 10),
+  'ctrlrange': [0, 1],
+}
+# kp, ki, kd, and the limits of the slew, the integral and the voltage
+_CONTROLLER = [0.5, 0.2, 0.02, 0.3, 0.05, 1], [3, 2, 0.2, 2, 0.5, 10]
 
 # fmt: off
 GROUPS = (
@@ -164,8 +173,12 @@ GROUPS = (
     'dcmotor with cogging': _motor(cogging=([0.01, 2, 0], [0.05, 8, 1])),
     'dcmotor with heat': _motor(thermal=[2, 0.5, 0, 0.004, 20, 25]),
     'dcmotor with lugre': _motor(lugre=[5, 0.05, 0.05, 0.08, 0.1]),
+    'dcmotor with a controller': _motor(input='pos vel ff',
+                                        controller=_CONTROLLER),
     'pid': _type('pid', ki=(0.2, 2), imax=(0.05, 0.5), **_SERVO),
     'pid with slew': _type('pid', slewmax=(0.3, 2), **_SERVO),
+    'pid with feedforward': _type('pid', input='pos vel ff',
+                                  ffrange=[-0.2, 0.3], **_SERVO),
     'orientation': _orientation,
   }, count=2),
   Group('actuators with', {

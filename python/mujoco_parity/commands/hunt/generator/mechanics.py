@@ -26,7 +26,7 @@ _DISABLED = (
   'clampctrl warmstart filterparent actuation refsafe sensor midphase '
   'eulerdamp autoreset'
 ).split()
-_ENABLED = 'energy override fwdinv invdiscrete diagexact primalnoslip'.split()
+_ENABLED = 'energy fwdinv invdiscrete diagexact primalnoslip'.split()
 
 
 def _joints(*kinds: str, **values: Any) -> Edit:
@@ -100,6 +100,10 @@ def _pair(scene: Scene, **values: Any) -> None:
   setting(lambda _: pairs, **values)(scene)
 
 
+def _any_solref(scene: Scene) -> np.ndarray:
+  return scene.uniform(*scene.pick([SOLREF, DIRECT_SOLREF]))
+
+
 def _exclude(scene: Scene) -> None:
   names = {
     'body1': scene.loose.get('name'),
@@ -170,6 +174,19 @@ def _pulley(scene: Scene) -> None:
 def _between_trees(scene: Scene) -> None:
   bodies = scene.pick(scene.links), scene.floating, scene.loose
   scene.spatial_tendon(scene.sites(*bodies))
+
+
+def _cable(scene: Scene) -> None:
+  """Adds a spring that only pulls, and that begins a little stretched."""
+  tendon = scene.spatial_tendon(scene.sites(*_ends(scene)), 'cable')
+  (length,) = scene.at_rest().tendon(tendon.attrib['name']).length
+  put(tendon, springlength=[0, length * scene.uniform(0.8, 1)])
+  put(tendon, stiffness=scene.uniform(20, 60), damping=scene.uniform(0.3, 3))
+
+
+def _capstan(scene: Scene) -> None:
+  _wrapping('cylinder', 'outside', scene, capstan=0.3)
+  put(scene.all('tendon')[-1], tensionref=scene.pick(['mean', 'first', 'last']))
 
 
 def _ends(scene: Scene) -> tuple[Node, Node]:
@@ -252,6 +269,11 @@ GROUPS = (
     'priority': _colliders(priority=lambda scene: scene.pick([1, 2]),
                            friction=_FRICTION, solref=SOLREF),
     'solmix': _colliders(solmix=(0.1, 3), solref=SOLREF, solimp=SOLIMP),
+    **{f'fricmix {rule}': _both(option(fricmix=rule),
+                                _colliders(friction=_FRICTION))
+       for rule in ('geometric', 'min')},
+    'solmix series': _both(option(solmix='series'),
+                           _colliders(solref=_any_solref)),
     'direct solref': _colliders(solref=DIRECT_SOLREF),
     'stiff solref': _colliders(solref=([0.003, 1], [0.007, 1])),
     'impratio': option(impratio=(2, 10)),
@@ -272,7 +294,8 @@ GROUPS = (
     **{f'{kind} {side}'.strip(): _with(_wrapping, kind, side)
        for kind in ('sphere', 'cylinder')
        for side in ('', 'outside', 'inside')},
-    'capstan': _with(_wrapping, 'cylinder', 'outside', capstan=0.3),
+    'capstan': _capstan,
+    'cable': _cable,
   }, chance=0.7),
   Group('tendons with', {
     'stiffness': _tendons(stiffness=(5, 60)),
@@ -311,6 +334,9 @@ GROUPS = (
   Group('flag', {
     **{f'no {name}': flag(**{name: 'disable'}) for name in _DISABLED},
     **{name: flag(**{name: 'enable'}) for name in _ENABLED},
+    'override': _both(flag(override='enable'), option(
+      o_margin=(0, 0.005), o_solref=SOLREF, o_solimp=SOLIMP,
+      o_friction=_PAIR_FRICTION)),
   }, chance=0.6),
 )
 # fmt: on

@@ -99,6 +99,12 @@ def _inside(scene: Scene) -> _Attributes:
   return _frame(scene) | {'site': _volume(scene, scene.floating, 0.2)}
 
 
+def _enclosed(scene: Scene) -> _Attributes:
+  geom = {'objtype': 'geom', 'objname': scene.name(scene.colliders)}
+  site = _volume(scene, scene.floating, 0.2)
+  return geom | {'site': site, 'enclosed': 'true'}
+
+
 def _two_geoms(scene: Scene) -> _Attributes:
   """Picks a type of pair that collides anyway, and so needs no new kernel."""
   first = scene.name([scene.ground, *scene.colliders[:2]])
@@ -170,6 +176,7 @@ GROUPS = (
        for tags, attributes in _TYPES.items() for tag in tags.split()},
     **{f'contact {name}': _sensor('contact', functools.partial(_contact, name))
        for name in ('mindist', 'maxforce', 'netforce')},
+    'enclosed': _sensor('insidesite', _enclosed),
     'camera rangefinder': _sensor('rangefinder', lambda scene: {
       'camera': _camera(scene, scene.pick(scene.links))}),
   }, count=7),
