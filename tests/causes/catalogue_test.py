@@ -288,6 +288,7 @@ class CatalogueTest(parameterized.TestCase):
       'tolerance_clamp small_friction box_box contact_cap feature '
       'convex_search contact_patch falling_impedance rounding_or_algorithm '
       'stale_constants other_worlds contact_order '
+      'unbalanced_step '  # in judge/imbalance_test.py
       # these are in contacts_test.py
       'box_corners vertex_skin capsule_tangent parallel short_projection '
       'on_box margin prisms custom_limits'.split(),

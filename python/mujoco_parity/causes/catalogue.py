@@ -145,6 +145,7 @@ _CAUSES: tuple[
   (fields.STAGES, _tf32),
   (fields.STAGES, worlds.stale_constants),
   (('integrator',), _inner_pass),
+  (('integrator',), solver_causes.unbalanced_step),
   (_SOLVES, solver_causes.warm_start),
   (_SOLVES, solver_causes.iteration_limit),
   (_SOLVES, solver_causes.noslip_limit),

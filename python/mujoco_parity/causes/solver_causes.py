@@ -1,5 +1,7 @@
 """Known causes of a difference in the constraints and their solution."""
 
+import dataclasses
+
 import mujoco
 import numpy as np
 
@@ -60,6 +62,19 @@ def iteration_limit(trial: Experiments) -> Cause | None:
     'before it converges',
     f'set {" and ".join(changes)}, or accept that an unconverged solve differs',
     tuple(changes),
+  )
+
+
+def unbalanced_step(trial: Experiments) -> Cause | None:
+  if not trial.finding.measures.get('reference_imbalance'):
+    return None
+  if not (limit := iteration_limit(trial)):
+    return None
+  return dataclasses.replace(
+    limit,
+    id='unbalanced_step',
+    evidence=f'{limit.evidence}. MuJoCo then integrates the unbalanced forces, '
+    f'and {trial.traits.title} the acceleration',
   )
 
 

@@ -17,7 +17,11 @@ _SAMPLES = 16  # failing states kept with a finding, for experiments
 _MEASURES = {
   'smooth': ('smooth_',),
   'solver': ('reference_', 'backend_'),
-  'integrator': ('backend_imbalance', 'backend_iterations'),
+  'integrator': (
+    'backend_imbalance',
+    'backend_iterations',
+    'reference_imbalance',
+  ),
 }
 _NOTHING = accepted_lib.Accepted()
 

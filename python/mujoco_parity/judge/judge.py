@@ -97,7 +97,7 @@ class _Measurement:
     self._state = alignment.exact_state(mjm, given.states)
     self._whole = _whole_stages(judge, given)
     # MuJoCo integrates the forces and MJWarp M qacc, which differ by what the
-    # solver left unbalanced. Either is right.
+    # solver left unbalanced. Either is right if MuJoCo's own solve balances.
     self._balancing = None
     if solver.has_balance(given.arrays):
       self._balancing = solver.balancing_force(mjm, given.arrays)
@@ -105,6 +105,7 @@ class _Measurement:
     self._ours = self._run(
       judge.reference, self._state, given, other_forces=other_forces
     )
+    self._imbalance = self._keep_own_imbalance()
     ours = self._ours.record.arrays
     # the discrete integrator, for one, solves with another matrix than M
     if judge.depth > staged.Depth.POSES:
@@ -148,6 +149,37 @@ class _Measurement:
     depth = self._judge.depth
     return staged.run(engine, self._mjm, depth, state, given, step, **options)
 
+  def _keep_own_imbalance(self) -> dict[str, np.ndarray]:
+    """Adds to the step of M qacc what MuJoCo's own solve left unbalanced.
+
+    MuJoCo really integrates that force, so a step without it is another step.
+    It is left out where it does no more than a solver's stop may.
+
+    Returns:
+      Its largest component in each state, as a measure; 0 where it is left out.
+    """
+    ours, given, other = self._ours, self._given, self._ours.other_step
+    if not other or self._balancing is None:
+      return {}
+    left = solver.imbalance(self._mjm, given.arrays['M'], ours.record.arrays)
+    largest = np.zeros(len(given))
+    if len(some := np.flatnonzero(left.any(axis=1))):
+      moved = self._run(
+        self._judge.reference,
+        batch.take(self._state, some),
+        given.take(some),
+        other_forces=(self._balancing - left)[some],
+      ).other_step
+      room = solver.unseen_in_step(
+        self._mjm, ours.record.arrays['qacc'][some], ours.constrained[some]
+      )
+      gap = np.abs(moved['step.qvel'] - other['step.qvel'][some])
+      far = (gap > room).any(axis=1)
+      for name, values in moved.items():
+        other[name][some[far]] = values[far]
+      largest[some[far]] = np.abs(left[some[far]]).max(axis=1)
+    return {'reference_imbalance': largest}
+
   def _comparands(self) -> list[comparand.Comparand]:
     listed = (*self._dense.values(), self._contacts, self._rows)
     return [each for each in listed if each is not None]
@@ -179,7 +211,10 @@ class _Measurement:
       unstable=self._ours.unstable,
       overflow=_or(given.overflow, nothing.astype(int)),
       other_model=_or(given.other_model, nothing),
-      measures=solver.measures(self._ours, given, self._balancing),
+      measures={
+        **solver.measures(self._ours, given, self._balancing),
+        **self._imbalance,
+      },
     )
     threshold = self._rows.at_threshold() if self._rows else nothing
     accounts = {

@@ -42,6 +42,17 @@ def balancing_force(mjm: mujoco.MjModel, arrays: batch.Batch) -> np.ndarray:
   return inertial - arrays['qfrc_smooth']
 
 
+def imbalance(
+  mjm: mujoco.MjModel, mass: np.ndarray, arrays: batch.Batch
+) -> np.ndarray:
+  """Returns the force that a solve left over, or 0 where float32 loses it."""
+  needed = balancing_force(mjm, {**arrays, 'M': mass})
+  left = needed - arrays['qfrc_constraint']
+  forces = np.abs(arrays['qfrc_smooth']) + np.abs(arrays['qfrc_constraint'])
+  seen = np.abs(left).max(axis=1) > EPSILON * forces.max(axis=1)
+  return np.where(seen[:, None], left, 0)
+
+
 def has_stopped_near(
   mjm: mujoco.MjModel, ours: staged.Staged, given: Record
 ) -> np.ndarray:

@@ -1,0 +1,71 @@
+"""Steps after a solve that is cut short, whose forces do not balance."""
+
+from absl.testing import absltest
+from absl.testing import parameterized
+import mujoco
+
+from tests import cpu
+from tests import fixture
+
+# a puck that slides on the floor, with no warm start to tell the engines apart
+_PUCK = """<mujoco>
+  <option integrator="{integrator}" iterations="{iterations}">
+    <flag warmstart="disable"/></option>
+  <worldbody><geom type="plane" size="1 1 1"/>
+    <body pos="0 0 .09"><geom size=".1"/>
+      <joint type="slide" axis="1 0 0" damping="{damping}"/>
+      <joint type="slide" axis="0 0 1"/>
+    </body></worldbody>
+  <keyframe><key qvel="3 0"/></keyframe></mujoco>"""
+_ONE_STATE = {'steps': 1, 'levels': (1, 2), 'keyframe': 0}
+
+
+def _model(integrator='implicitfast', iterations=1, damping=0.1):
+  return mujoco.MjModel.from_xml_string(
+    _PUCK.format(integrator=integrator, iterations=iterations, damping=damping)
+  )
+
+
+def _check(mjm):
+  return fixture.check(mjm, **_ONE_STATE)
+
+
+def _plain_gap(mjm):
+  """Returns how far apart the engines' own steps leave qvel."""
+  import mujoco_warp as mjw
+
+  mjd = mujoco.MjData(mjm)
+  mujoco.mj_resetDataKeyframe(mjm, mjd, 0)
+  d = mjw.put_data(mjm, mjd)
+  mjw.step(mjw.put_model(mjm), d)
+  mujoco.mj_step(mjm, mjd)
+  return abs(d.qvel.numpy()[0] - mjd.qvel).max()
+
+
+class ImbalanceTest(fixture.TestCase):
+  @parameterized.parameters('implicitfast', 'Euler')
+  def test_the_same_qacc_and_another_step_is_a_finding(self, integrator):
+    mjm = _model(integrator)
+    findings = {each.field: each for each in _check(mjm).findings}
+    self.assertEqual({each.stage for each in findings.values()}, {'integrator'})
+    finding, gap = findings['step.qvel'], _plain_gap(mjm)
+    self.assertGreater(gap, 0.01)
+    self.assertAlmostEqual(finding.largest_effect, gap, delta=gap / 100)
+    self.assertEqual(finding.cause.id, 'unbalanced_step')
+
+  @parameterized.named_parameters(
+    ('converged', {'iterations': 100}),
+    ('both_integrate_qacc', {'integrator': 'Euler', 'damping': 0}),
+  )
+  def test_equal_steps_match(self, options):
+    mjm = _model(**options)
+    self.assertEqual(_check(mjm).verdict, 'match')
+    self.assertLess(_plain_gap(mjm), 1e-5)
+
+  def test_an_engine_that_integrates_the_same_forces_matches(self):
+    result = cpu.check(_model(), cpu.Backend, **_ONE_STATE)
+    self.assertEqual(result.verdict, 'match')
+
+
+if __name__ == '__main__':
+  absltest.main()
