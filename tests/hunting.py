@@ -8,6 +8,8 @@ import signal
 import threading
 from unittest import mock
 
+import numpy as np
+
 from mujoco_parity import errors
 from mujoco_parity.backends.native import engine
 from mujoco_parity.backends.native import installed
@@ -21,6 +23,12 @@ _SERVE = worker.serve
 
 class Sound(installed.Backend):
   """MuJoCo itself, which compiles nothing and has no difference of its own."""
+
+  def __init__(self, mjm, options):
+    # the states' clocks are in float32, and a tick must tie with them
+    held = copy.copy(mjm)
+    held.sensor_interval = np.float32(mjm.sensor_interval)
+    super().__init__(held, options)
 
   def same_source_in_float64(self, mjm):
     return None

@@ -2,11 +2,13 @@
 
 from absl.testing import absltest
 from absl.testing import parameterized
+import mujoco
 import mujoco_warp as mjw
 import numpy as np
 import warp as wp
 
 import mujoco_parity
+from mujoco_parity.commands.hunt.generator import recipes
 from tests import cpu
 from tests import fixture
 
@@ -30,6 +32,9 @@ class FaultTest(fixture.TestCase):
     ('warp', 'implicit_fluid', 'step.qvel'),
     ('warp', 'convex_margin', 'contact.count'),
     ('warp', 'touch_adhesion', 'sensordata'),
+    ('warp', 'enclosed', 'sensordata'),
+    ('warp', 'normal_without_contacts', 'sensordata'),
+    ('warp', 'implicit_two_trees', 'step.qvel'),
     ('mjx', 'sensor_in_gap', 'sensordata'),
     ('mjx', 'actearly', 'actuator_force'),
     ('mjx', 'actuator_damping', 'qfrc_passive'),
@@ -76,6 +81,25 @@ class SoundTest(fixture.TestCase):
       record.arrays.get(field, np.zeros(0))[:] *= scale
 
     self.assert_fails(_planted(name, change), field)
+
+  @parameterized.parameters(
+    ('site_weld',),  # of a record that has the sites' matrices alone
+    ('noslip_force', 'solver=PGS', 'iterations=3', 'noslip_iterations=0'),
+  )
+  def test_mujoco_matches_itself(self, name, *options):
+    override = [f'opt.{each}' for each in options]
+    result = cpu.check(
+      _model(name), cpu.Backend, keyframe=0, steps=1, override=override
+    )
+    self.assert_verdict(result, 'match')
+
+  def test_mujoco_matches_itself_where_it_skips_qacc_smooth(self):
+    recipe = recipes.Recipe(
+      0, 0, ('integrator: discrete', 'tendons with: damping')
+    )
+    mjm = mujoco.MjModel.from_xml_string(recipes.text(recipe))
+    result = cpu.check(mjm, cpu.Backend, steps=16, levels=(1, 2))
+    self.assert_verdict(result, 'match')
 
   def test_a_solreffriction_of_zero_is_the_solref(self):
     def spell_out(scale):

@@ -112,6 +112,31 @@ def exact_state(mjm: mujoco.MjModel, states: States) -> batch.Batch:
   return state
 
 
+def _signed_by_body(
+  mjm: mujoco.MjModel, states: States, arrays: batch.Batch, prefix: str
+) -> np.ndarray:
+  """Gives the quaternions of geoms or sites the sign that their bodies imply.
+
+  A matrix has lost that sign, but a weld's residual and a sensor's history
+  depend on it.
+
+  Args:
+    mjm: the model.
+    states: those of the arrays.
+    arrays: with `xquat`, and the quaternions to sign.
+    prefix: 'geom_' or 'site_'.
+
+  Returns:
+    The quaternions, with a row a state.
+  """
+  shape = len(states), -1, 4
+  bodies = arrays['xquat'].reshape(shape)[:, getattr(mjm, f'{prefix}bodyid')]
+  implied = layouts.product(bodies, states.parameter(mjm, f'{prefix}quat'))
+  quats = arrays[f'{prefix}xquat'].reshape(implied.shape)
+  opposed = (quats * implied).sum(axis=2, keepdims=True) < 0
+  return np.where(opposed, -quats, quats).reshape(len(states), -1)
+
+
 def complete(mjm: mujoco.MjModel, record: Record) -> Record:
   """Returns a record in float64, with residuals and each form of a pose."""
   arrays = {name: part.astype(float) for name, part in record.arrays.items()}
@@ -121,6 +146,8 @@ def complete(mjm: mujoco.MjModel, record: Record) -> Record:
       arrays[mat] = layouts.matrices(arrays[quat])
     elif mat in arrays and quat not in arrays:
       arrays[quat] = layouts.quaternions(arrays[mat])
+      if prefix and 'xquat' in arrays:
+        arrays[quat] = _signed_by_body(mjm, record.states, arrays, prefix)
   if 'xquat' in arrays:
     bodies = arrays['xquat'].reshape(len(record), -1, 4)
     bodies = bodies / np.linalg.norm(bodies, axis=2, keepdims=True)

@@ -58,6 +58,10 @@ def integrator(mjm: mujoco.MjModel) -> str | None:
   return _INTEGRATE.get(mjm.opt.integrator)
 
 
+def is_discrete(mjm: mujoco.MjModel) -> bool:
+  return bool(mjm.opt.integrator > int(mujoco.mjtIntegrator.mjINT_IMPLICITFAST))
+
+
 def sleeps(mjm: mujoco.MjModel) -> bool:
   return bool(mjm.opt.enableflags & mujoco.mjtEnableBit.mjENBL_SLEEP)
 
@@ -104,6 +108,8 @@ def whole(
   """Runs mj_forward, and mj_step if asked, on fresh data in each state."""
   load = calls('resetData') + sets(states.parts)
   program = load + calls('forward') + read_rows(mjm, len(states))
+  if is_discrete(mjm):  # where mj_forward may leave qacc_smooth out
+    program += calls('fwdAcceleration')
   program += gets(*fields.forward_arrays(mjm), 'contact', 'solver_niter')
   if step:
     program += load + calls('step') + gets(*NEXT)

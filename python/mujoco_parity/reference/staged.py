@@ -85,10 +85,15 @@ def _has_flag(mjm: mujoco.MjModel, name: str) -> bool:
   return bool(mjm.opt.enableflags & int(bit))
 
 
+def _iterates_on_forces(mjm: mujoco.MjModel) -> bool:
+  """Whether the solve's forces give its qacc, and not the other way round."""
+  dual = mjm.opt.solver == mujoco.mjtSolver.mjSOL_PGS
+  return bool(dual or mjm.opt.noslip_iterations)
+
+
 def _possible(mjm: mujoco.MjModel) -> Depth:
   """Returns the depth that the model's features leave."""
-  discrete = mjm.opt.integrator > int(mujoco.mjtIntegrator.mjINT_IMPLICITFAST)
-  if discrete or _has_flag(mjm, 'IPC'):
+  if pipeline.is_discrete(mjm) or _has_flag(mjm, 'IPC'):
     return Depth.POSES
   # such contacts and rows hold more than a record has of them
   if _has_flag(mjm, 'SPECULATIVE'):
@@ -262,11 +267,11 @@ def _dynamics(
     program.ops += gets('own.gradient')
     program.use('qacc')
     program.ops += gets('given.gradient')
-    if not mjm.opt.noslip_iterations:
+    if not _iterates_on_forces(mjm):
       program.ops += gets('given.qfrc_constraint', 'given.efc')
     elif given.rows is None:
-      # The gradient has left the forces of that qacc in the rows. After noslip
-      # they are not the solve's, which the sensors need.
+      # The gradient has left the forces of that qacc in the rows. They are not
+      # the solve's, which the sensors need.
       program.ops += calls('fwdConstraint')
   program.use(*smooth, *solution)
   program.use_rows('efc_force')
