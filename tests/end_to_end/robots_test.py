@@ -42,6 +42,11 @@ class RobotsTest(parameterized.TestCase):
     self.assertEqual(result.verdict, 'match', fixture.lines(result))
     self.assertGreaterEqual(result.native_share, 0.9)
 
+  def test_a_limit_that_rounding_misses_by_one_step_is_chaos(self):
+    with models.quiet():
+      result = fixture.check(robots.spec('myo_finger'), steps=400, seed=1010)
+    self.assertEqual(result.verdict, 'match', fixture.lines(result))
+
   def test_the_shadow_hand_differs_only_by_its_one_iteration(self):
     hand = robots.path('shadow_hand')
     result = fixture.check(hand, levels=(1, 2))

@@ -94,6 +94,8 @@ def run(
   explained = explained or any(map(moves_the_state, closer))
   other_model = passed_down is not None and passed_down.facts.other_model.any()
   if not (explained or other_model):
+    if not open_loop.is_explained():
+      _resume(comparison, open_loop, tracks['backend'], reference)
     for other in rollouts.further(mjm, plan, reference, open_loop.jump()):
       if open_loop.is_explained():
         break
@@ -126,6 +128,38 @@ def run(
     int(np.bitwise_or.reduce(theirs.overflow)),
     stable,
   )
+
+
+def _resume(
+  comparison: comparison_lib.Comparison,
+  open_loop: drift.Drift,
+  visited: States,
+  reference: Trajectory,
+) -> None:
+  """Counts MuJoCo as a shadow if it parts too, from the backend's own state.
+
+  That state is the one before the backend leaves most abruptly. If it has not
+  outrun the shadow by then, it is as good a rounding as any, and it may lie
+  across a threshold that no shadow happened to cross.
+
+  Args:
+    comparison: the backend and its judge.
+    open_loop: which gets the shadow.
+    visited: the backend's states.
+    reference: MuJoCo's own rollout.
+  """
+  mjm, jump, outran = comparison.mjm, open_loop.jump(), open_loop.suspect_step
+  # a state does not say which trees sleep
+  if pipeline.sleeps(mjm) or (outran is not None and outran < jump):
+    return
+  rest, trouble = pipeline.rollout(
+    comparison.reference,
+    visited.take(slice(jump, None)),
+    pipeline.observed(mjm),
+  )
+  run = reference.first(jump).then(rest)
+  if not trouble.any().any() and open_loop.horizon(run) < len(run):
+    open_loop.add(run)
 
 
 def moves_the_state(ledger: Ledger) -> bool:
