@@ -72,6 +72,7 @@ class SoundTest(fixture.TestCase):
     ('bristle', 'step.act', 1.01),
     ('slew_limit', 'act_dot', 1.001),
     ('smoothed_muscle', 'act_dot', 1.001),
+    ('slack_muscle', 'actuator_force', 1.001),
     ('sensor_interval', 'sensordata', 1.001),
     ('normal_sensor', 'sensordata', 1.05),
     ('noslip_force', 'cfrc_ext', 1.05),
@@ -99,6 +100,10 @@ class SoundTest(fixture.TestCase):
     )
     mjm = mujoco.MjModel.from_xml_string(recipes.text(recipe))
     result = cpu.check(mjm, cpu.Backend, steps=16, levels=(1, 2))
+    self.assert_verdict(result, 'match')
+
+  def test_the_onset_of_a_muscle_needs_no_native_shadow(self):
+    result = _check(_model('slack_muscle'), shadow='emulated')
     self.assert_verdict(result, 'match')
 
   def test_a_solreffriction_of_zero_is_the_solref(self):

@@ -111,7 +111,16 @@ class Terms:
     gain, bias = mjm.actuator_gaintype, mjm.actuator_biastype
     size = terms(self._own('actuator_gainprm'), gain) * np.abs(ctrl)
     size += terms(self._own('actuator_biasprm'), bias) * (bias == 1)
-    return size * ((gain <= 1) & (bias <= 1))
+    return size * ((gain <= 1) & (bias <= 1)) + self._muscle()
+
+  def _muscle(self) -> np.ndarray:
+    """Its curves begin as peak * x², and x is a difference of two lengths."""
+    mjm = self._mjm
+    force, scale = np.moveaxis(self._own('actuator_biasprm')[..., 2:4], 2, 0)
+    acceleration = np.maximum(self._own('actuator_acc0'), mujoco.mjMINVAL)
+    peak = np.abs(np.where(force < 0, scale / acceleration, force))
+    is_muscle = mjm.actuator_biastype == int(mujoco.mjtBias.mjBIAS_MUSCLE)
+    return np.sqrt(peak * np.abs(self._ref['actuator_force'])) * is_muscle
 
   @functools.cached_property
   def _unstored(self) -> np.ndarray | float:
