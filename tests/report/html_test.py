@@ -169,7 +169,12 @@ class PlotTest(_Case):
 
   def click(self, chart, x, y):
     self.player('p.part("frame").textContent = ""')
-    self.browser.page.mouse.click(*self.place(chart, x, y))
+    place = self.place(chart, x, y)
+    # Plotly clicks the point whose tooltip shows, and updates that every 50 ms.
+    # This timer of the page runs after Plotly's own, however busy it is.
+    self.browser.page.mouse.move(*place)
+    self.browser.run('new Promise((done) => setTimeout(done, 60))')
+    self.browser.page.mouse.click(*place)
     self.browser.page.locator('.frame:not(:empty)').wait_for()
     return self.text('.frame')
 
