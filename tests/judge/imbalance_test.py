@@ -1,5 +1,7 @@
 """Steps after a solve that is cut short, whose forces do not balance."""
 
+from unittest import mock
+
 from absl.testing import absltest
 from absl.testing import parameterized
 import mujoco
@@ -30,6 +32,14 @@ def _check(mjm):
   return fixture.check(mjm, **_ONE_STATE)
 
 
+def _check_tiny():
+  return fixture.check(
+    fixture.CASES / 'contacts_millimetres.xml',
+    levels=(1, 2),
+    override=['backend.tolerance=1e-8'],
+  )
+
+
 def _plain_gap(mjm):
   """Returns how far apart the engines' own steps leave qvel."""
   import mujoco_warp as mjw
@@ -52,6 +62,34 @@ class ImbalanceTest(fixture.TestCase):
     self.assertGreater(gap, 0.01)
     self.assertAlmostEqual(finding.largest_effect, gap, delta=gap / 100)
     self.assertEqual(finding.cause.id, 'unbalanced_step')
+
+  def test_a_loose_tolerance_is_named(self):
+    mjm = _model(iterations=100)
+    mjm.opt.tolerance = 1e3
+    finding = _check(mjm).findings[0]
+    self.assertEqual(finding.cause.id, 'unbalanced_step')
+    self.assertEqual(finding.cause.overrides, ('opt.tolerance=1e-08',))
+
+  def test_what_a_converged_solve_leaves_is_undecided(self):
+    result = _check_tiny()
+    self.assertEqual(result.verdict, 'match')
+    self.assertEqual(list(result.coverage.undecided), ['unbalanced'])
+
+  def test_a_fault_in_such_a_step_is_not_undecided(self):
+    from mujoco_parity.backends.warp import engine
+
+    evaluate = engine.Backend.evaluate
+
+    def faulty(backend, states, step):
+      record = evaluate(backend, states, step)
+      if step:
+        record.arrays['step.qvel'] = record.arrays['step.qvel'] + 0.1
+      return record
+
+    with mock.patch.object(engine.Backend, 'evaluate', faulty):
+      result = _check_tiny()
+    (finding,) = (f for f in result.findings if f.field == 'step.qvel')
+    self.assertEqual(finding.failing_states, result.states)
 
   @parameterized.named_parameters(
     ('converged', {'iterations': 100}),

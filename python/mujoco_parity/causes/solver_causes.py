@@ -65,10 +65,24 @@ def iteration_limit(trial: Experiments) -> Cause | None:
   )
 
 
+def _loose_tolerance(trial: Experiments) -> Cause | None:
+  tolerance, usual = trial.mjm.opt.tolerance, mujoco.MjOption().tolerance
+  change = f'opt.tolerance={usual:g}'
+  if tolerance <= usual or not trial.vanishes(change):
+    return None
+  return Cause(
+    'unbalanced_step',
+    f'it goes away with {change}: the solver stops at tolerance={tolerance:g}, '
+    'before it converges',
+    f'set {change}, or accept that an unconverged solve differs',
+    (change,),
+  )
+
+
 def unbalanced_step(trial: Experiments) -> Cause | None:
   if not trial.finding.measures.get('reference_imbalance'):
     return None
-  if not (limit := iteration_limit(trial)):
+  if not (limit := iteration_limit(trial) or _loose_tolerance(trial)):
     return None
   return dataclasses.replace(
     limit,

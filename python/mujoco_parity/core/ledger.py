@@ -42,6 +42,7 @@ class Doubt(enum.IntEnum):
   DISCLAIMED = 3
   KINK = 4
   OTHER_STEP = 5
+  UNBALANCED = 6
 
 
 DOUBTS = {
@@ -50,6 +51,7 @@ DOUBTS = {
   Doubt.DISCLAIMED: 'the trace says that it has another model there',
   Doubt.KINK: "MuJoCo's step has a kink or a jump, so it has no derivative",
   Doubt.OTHER_STEP: 'the steps themselves differ, so their derivatives may',
+  Doubt.UNBALANCED: 'MuJoCo integrates forces that its solver left over',
 }
 
 # one number that is out of tolerance

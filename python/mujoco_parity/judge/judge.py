@@ -17,6 +17,7 @@ from mujoco_parity.judge import alignment
 from mujoco_parity.judge import comparand
 from mujoco_parity.judge import contacts
 from mujoco_parity.judge import dense
+from mujoco_parity.judge import imbalance
 from mujoco_parity.judge import poses
 from mujoco_parity.judge import rows
 from mujoco_parity.judge import unmatched
@@ -96,8 +97,7 @@ class _Measurement:
     self._mjm = mjm = judge.mjm
     self._state = alignment.exact_state(mjm, given.states)
     self._whole = _whole_stages(judge, given)
-    # MuJoCo integrates the forces and MJWarp M qacc, which differ by what the
-    # solver left unbalanced. Either is right if MuJoCo's own solve balances.
+    # the forces that give the step of M qacc; see imbalance.py
     self._balancing = None
     if solver.has_balance(given.arrays):
       self._balancing = solver.balancing_force(mjm, given.arrays)
@@ -105,7 +105,7 @@ class _Measurement:
     self._ours = self._run(
       judge.reference, self._state, given, other_forces=other_forces
     )
-    self._imbalance = self._keep_own_imbalance()
+    self._imbalance = self._add_imbalance()
     ours = self._ours.record.arrays
     # the discrete integrator, for one, solves with another matrix than M
     if judge.depth > staged.Depth.POSES:
@@ -149,36 +149,20 @@ class _Measurement:
     depth = self._judge.depth
     return staged.run(engine, self._mjm, depth, state, given, step, **options)
 
-  def _keep_own_imbalance(self) -> dict[str, np.ndarray]:
-    """Adds to the step of M qacc what MuJoCo's own solve left unbalanced.
+  def _add_imbalance(self) -> imbalance.Imbalance | None:
+    if not self._ours.other_step or (balancing := self._balancing) is None:
+      return None
 
-    MuJoCo really integrates that force, so a step without it is another step.
-    It is left out where it does no more than a solver's stop may.
-
-    Returns:
-      Its largest component in each state, as a measure; 0 where it is left out.
-    """
-    ours, given, other = self._ours, self._given, self._ours.other_step
-    if not other or self._balancing is None:
-      return {}
-    left = solver.imbalance(self._mjm, given.arrays['M'], ours.record.arrays)
-    largest = np.zeros(len(given))
-    if len(some := np.flatnonzero(left.any(axis=1))):
-      moved = self._run(
+    def step_less(some: np.ndarray, forces: np.ndarray) -> batch.Batch:
+      return self._run(
         self._judge.reference,
         batch.take(self._state, some),
-        given.take(some),
-        other_forces=(self._balancing - left)[some],
+        self._given.take(some),
+        other_forces=balancing[some] - forces,
       ).other_step
-      room = solver.unseen_in_step(
-        self._mjm, ours.record.arrays['qacc'][some], ours.constrained[some]
-      )
-      gap = np.abs(moved['step.qvel'] - other['step.qvel'][some])
-      far = (gap > room).any(axis=1)
-      for name, values in moved.items():
-        other[name][some[far]] = values[far]
-      largest[some[far]] = np.abs(left[some[far]]).max(axis=1)
-    return {'reference_imbalance': largest}
+
+    mass = self._given.arrays['M']
+    return imbalance.add(self._mjm, self._ours, mass, step_less)
 
   def _comparands(self) -> list[comparand.Comparand]:
     listed = (*self._dense.values(), self._contacts, self._rows)
@@ -205,16 +189,18 @@ class _Measurement:
     crossed = self._cross_thresholds()
 
     given, nothing = self._given, np.zeros(len(everyone), bool)
+    measures = dict(solver.measures(self._ours, given, self._balancing))
+    unbalanced = {}
+    if self._imbalance:
+      measures['reference_imbalance'] = self._imbalance.largest
+      unbalanced = self._imbalance.doubtful(self._dense)
     facts = ledger.Facts(
       native=native,
       ambiguous=self._contacts.ambiguous() if self._contacts else nothing,
       unstable=self._ours.unstable,
       overflow=_or(given.overflow, nothing.astype(int)),
       other_model=_or(given.other_model, nothing),
-      measures={
-        **solver.measures(self._ours, given, self._balancing),
-        **self._imbalance,
-      },
+      measures=measures,
     )
     threshold = self._rows.at_threshold() if self._rows else nothing
     accounts = {
@@ -223,6 +209,7 @@ class _Measurement:
         account,
         facts,
         threshold | crossed.get(name, nothing),
+        unbalanced.get(name),
       )
       for each in self._comparands()
       for name, account in each.accounts().items()
@@ -373,6 +360,7 @@ class _Measurement:
     account: ledger.Account,
     facts: ledger.Facts,
     threshold: np.ndarray,
+    unbalanced: np.ndarray | None,
   ) -> ledger.Account:
     """Leaves out the states that say nothing, and marks those in doubt."""
     if field.stage in _AFTER_FORCES:
@@ -387,6 +375,7 @@ class _Measurement:
       threshold = threshold | facts.ambiguous
     excess = account.excess
     for states, doubt in (
+      (unbalanced, ledger.Doubt.UNBALANCED),
       (threshold, ledger.Doubt.THRESHOLD),
       (self._given.disclaimed, ledger.Doubt.DISCLAIMED),
     ):

@@ -53,6 +53,13 @@ def imbalance(
   return np.where(seen[:, None], left, 0)
 
 
+def has_converged(mjm: mujoco.MjModel, ours: staged.Staged) -> np.ndarray:
+  """Returns the states in which MuJoCo met a tolerance as fine as float32's."""
+  assert ours.record.iterations is not None
+  is_fine = mjm.opt.tolerance <= FLOAT32_TOLERANCE
+  return (ours.record.iterations < mjm.opt.iterations) & is_fine
+
+
 def has_stopped_near(
   mjm: mujoco.MjModel, ours: staged.Staged, given: Record
 ) -> np.ndarray:

@@ -1,0 +1,86 @@
+"""Keeps in MuJoCo's step the forces that its own solve left unbalanced.
+
+MuJoCo integrates the forces and MJWarp M qacc. A backend's step may be either
+if MuJoCo's own solve balances. If it does not, MuJoCo really integrates what is
+left over, and a step without that is another step.
+"""
+
+from collections.abc import Callable, Mapping
+import copy
+import dataclasses
+
+import mujoco
+import numpy as np
+
+from mujoco_parity.core import batch
+from mujoco_parity.judge import dense
+from mujoco_parity.reference import staged
+from mujoco_parity.tolerance import solver
+
+
+@dataclasses.dataclass(frozen=True)
+class Imbalance:
+  """What was added to the step of M qacc.
+
+  Attributes:
+    largest: its largest component in each state; 0 where none was added.
+    converged: the states with some, in which MuJoCo's solver met its tolerance.
+    without: their step of M qacc alone.
+  """
+
+  largest: np.ndarray
+  converged: np.ndarray
+  without: batch.Batch
+
+  def doubtful(
+    self, compared: Mapping[str, dense.Dense]
+  ) -> dict[str, np.ndarray]:
+    """Returns, by field, the states that fail by a converged solve's rest only.
+
+    Where a solver stops within its tolerance is no fault of either engine. But
+    nothing bounds what that does to the step, so these states do not pass.
+
+    Args:
+      compared: the fields, with their final tolerances.
+    """
+    found = {}
+    for name in compared.keys() & self.without.keys():
+      if compared[name].failing()[self.converged].any():
+        each = copy.deepcopy(compared[name])
+        each.prefer(self.converged, self.without[name])
+        found[name] = ~each.failing()
+    return found
+
+
+def add(
+  mjm: mujoco.MjModel,
+  ours: staged.Staged,
+  mass: np.ndarray,
+  step_less: Callable[[np.ndarray, np.ndarray], batch.Batch],
+) -> Imbalance:
+  """Adds it to `ours.other_step`, unless it does no more than a solver's stop.
+
+  Args:
+    mjm: the model.
+    ours: the reference's results, with the step of the backend's M qacc.
+    mass: the backend's M, with which the reference solved.
+    step_less: takes that step again in some states, with some forces less.
+  """
+  left = solver.imbalance(mjm, mass, ours.record.arrays)
+  other, largest = ours.other_step, np.zeros(len(left))
+  if not len(some := np.flatnonzero(left.any(axis=1))):
+    return Imbalance(largest, some, {})
+
+  moved = step_less(some, left[some])
+  room = solver.unseen_in_step(
+    mjm, ours.record.arrays['qacc'][some], ours.constrained[some]
+  )
+  gap = np.abs(moved['step.qvel'] - other['step.qvel'][some])
+  is_far = (gap > room).any(axis=1)
+  far = some[is_far]
+  converged = far[solver.has_converged(mjm, ours)[far]]
+  without = batch.take(other, converged)
+  for name, values in moved.items():
+    other[name][far] = values[is_far]
+  largest[far] = np.abs(left[far]).max(axis=1)
+  return Imbalance(largest, converged, without)
