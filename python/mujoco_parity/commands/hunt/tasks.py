@@ -150,6 +150,18 @@ def _fitted(
   target: Target, recipe: recipes.Recipe
 ) -> tuple[recipes.Recipe, dict[str, str]]:
   """Leaves out what MuJoCo or the backend refuses, or what is unstable."""
+  recipe, left_out = _accepted(target, recipe, trace=False)
+  # a trace takes seconds, so it waits until loading has refused what it will
+  if registry.find(target.backend).TRACES:
+    recipe, more = _accepted(target, recipe, trace=True)
+    left_out |= more
+  return recipe, left_out
+
+
+def _accepted(
+  target: Target, recipe: recipes.Recipe, trace: bool
+) -> tuple[recipes.Recipe, dict[str, str]]:
+  """Returns the features that load, and why each other one does not."""
   engine = registry.find(target.backend)
   kept: list[str] = []
   left_out: dict[str, str] = {}
@@ -161,8 +173,9 @@ def _fitted(
         raise recipes.UnfitError('the backend has no fields per world')
       with models.quiet():
         mjm = mujoco.MjModel.from_xml_string(_write(target, trial))
-        options = backend_lib.Options(device=target.device)
-        engine(mjm, options).trace(states_lib.initial(mjm))
+        loaded = engine(mjm, backend_lib.Options(device=target.device))
+        if trace:
+          loaded.trace(states_lib.initial(mjm))
       kept.extend(features)
     except (recipes.UnfitError, errors.InconclusiveError) as error:
       _raise_if_engine_did(str(error))
