@@ -6,12 +6,14 @@ import dataclasses
 import io
 import os
 import pathlib
+from unittest import mock
 
 from absl.testing import parameterized
 import mujoco
 import tomli_w
 
 import mujoco_parity
+from mujoco_parity.causes import catalogue
 from mujoco_parity.cli import main
 from mujoco_parity.report import terminal
 
@@ -50,6 +52,11 @@ def check(model, **options):
   """Returns the one result of a check."""
   (result,) = mujoco_parity.check(model, **options).results
   return result
+
+
+def without_causes():
+  """Skips the experiments on findings, which compile and change no verdict."""
+  return mock.patch.object(catalogue, 'explain', lambda _, finding: finding)
 
 
 def stages(result):

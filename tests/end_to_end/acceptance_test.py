@@ -3,7 +3,6 @@
 import copy
 import functools
 import tomllib
-from unittest import mock
 
 from absl.testing import absltest
 from absl.testing import parameterized
@@ -11,7 +10,6 @@ import mujoco
 import numpy as np
 import tomli_w
 
-from mujoco_parity.causes import catalogue
 from mujoco_parity.core import batch
 from mujoco_parity.formats import drafts
 from tests import cpu
@@ -78,8 +76,7 @@ class _DraftTest(traces.TestCase):
 class PropertyTest(_DraftTest):
   def setUp(self):
     super().setUp()
-    # looking for causes takes most of the time, and changes no verdict
-    self.enter_context(mock.patch.object(catalogue, 'explain', lambda _, f: f))
+    self.enter_context(fixture.without_causes())
 
   @parameterized.parameters(*enumerate(_FIELDS))
   def test_in_any_output(self, seed, field):

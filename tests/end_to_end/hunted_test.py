@@ -41,6 +41,7 @@ class FaultTest(fixture.TestCase):
     ('mjx', 'armature_between_trees', 'qacc_smooth'),
   )
   def test_it_is_found(self, backend, name, field):
+    self.enter_context(fixture.without_causes())
     result = _check(_model(name), backend=backend)
     self.assertIn(field, [finding.field for finding in result.findings])
 

@@ -58,6 +58,7 @@ class PlantedTest(parameterized.TestCase):
 
   @parameterized.parameters('gear', 'gain', 'mass', 'timestep')
   def test_mjx(self, kind):
+    self.enter_context(fixture.without_causes())
     mjm, variant = _plant('arm', kind)
     result = fixture.check(
       mjm, backend='mjx', backend_model=variant, levels=(1, 2)
