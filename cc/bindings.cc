@@ -27,12 +27,28 @@
 #define MUJOCO_PARITY_BUILD_FLAGS "unknown"
 #endif
 
-namespace mujoco_parity {
-namespace {
-
 namespace py = pybind11;
 
 using Array = py::array_t<double, py::array::c_style | py::array::forcecast>;
+
+// pybind11's own turns a MemoryError in the conversion into a TypeError.
+template <>
+struct py::detail::type_caster<Array> {
+  PYBIND11_TYPE_CASTER(Array, const_name("numpy.ndarray"));
+
+  bool load(handle source, bool /*convert*/) {
+    value = Array(reinterpret_borrow<object>(source));
+    return true;
+  }
+
+  static handle cast(const Array& source, return_value_policy, handle) {
+    return source.inc_ref();
+  }
+};
+
+namespace mujoco_parity {
+namespace {
+
 using PyOp = std::tuple<int, std::string, std::optional<Array>>;
 using PyEdit = std::tuple<std::string, std::vector<size_t>, Array>;
 

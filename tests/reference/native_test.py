@@ -44,6 +44,12 @@ def _staged(engine, mjm, parts, given):
 
 
 class BuildTest(absltest.TestCase):
+  def test_an_input_that_memory_cannot_hold_says_so(self):
+    mjm, states = fixture.example('arm'), 2**50
+    qpos = np.broadcast_to(np.float32(0), (states, mjm.nq))
+    with self.assertRaises(MemoryError):
+      evaluator.installed(mjm).run(evaluator.sets({'qpos': qpos}), states)
+
   def test_float32_is_four_bytes_and_rounds_like_it(self):
     self.assertEqual(evaluator.extension('f32').itemsize, 4)
     self.assertEqual(evaluator.extension('f64').itemsize, 8)
