@@ -82,6 +82,15 @@ class FeaturesTest(absltest.TestCase):
       ]
       self.assertEmpty(missing)
 
+  def test_rays_meet_models_with_and_without_materials(self):
+    models = [
+      recipes.compiled(recipes.Recipe(0, number, ('sensor: rangefinder',)))
+      for number in range(12)
+    ]
+    self.assertEqual({mjm.nmat > 0 for mjm in models}, {True, False})
+    alphas = np.concatenate([mjm.mat_rgba[:, 3] for mjm in models])
+    self.assertEqual({*alphas}, {0, 1})
+
   def test_only_a_costly_feature_changes_the_trees(self):
     for feature, mjm in self.models.items():
       if not recipes.FEATURES[feature][0].costly:

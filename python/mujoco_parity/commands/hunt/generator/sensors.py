@@ -136,10 +136,24 @@ def _taxels(scene: Scene) -> _Attributes:
   return {'mesh': mesh.get('name'), 'geom': scene.name(scene.colliders)}
 
 
+def _paint(scene: Scene) -> None:
+  """Gives geoms colours and materials; a ray passes through invisible ones."""
+  for geom in scene.most(list(scene.world.iter('geom'))):
+    own, material = ([1, 1, 1, scene.pick([0, 1, 1])] for _ in range(2))
+    put(geom, rgba=own)
+    if scene.rng.random() < 0.5:
+      asset = scene.add('asset', 'material', rgba=material)
+      put(geom, material=asset.get('name'))
+
+
 def _sensor(tag: str, attributes: Callable[[Scene], _Attributes]) -> Edit:
-  return lambda scene: [
-    scene.add('sensor', tag, **attributes(scene)) for _ in range(_EACH)
-  ]
+  def edit(scene: Scene) -> None:
+    for _ in range(_EACH):
+      scene.add('sensor', tag, **attributes(scene))
+    if tag == 'rangefinder' and scene.rng.random() < 0.7:
+      _paint(scene)
+
+  return edit
 
 
 def _those(*but: str, **values: Any) -> Edit:
