@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import dataclasses
+import gc
 import io
 import os
 import pathlib
@@ -21,6 +22,9 @@ ROOT = pathlib.Path(__file__).parent.parent
 CASES = ROOT / 'tests' / 'cases'
 MODELS = ROOT / 'tests' / 'models'
 EXAMPLES = ROOT / 'examples' / 'models'
+
+# JAX and Warp make so many objects that collecting takes a tenth of the time.
+gc.set_threshold(20_000)
 
 
 def example(name):

@@ -18,6 +18,7 @@ import numpy as np
 import mujoco_parity
 from mujoco_parity import progress
 from mujoco_parity.commands.check import checking
+from mujoco_parity.commands.check import drafting
 from mujoco_parity.commands.check import isolation
 from mujoco_parity.report.html import page as html
 from tests import fixture
@@ -71,6 +72,8 @@ class _InFolder(parameterized.TestCase):
     super().setUp()
     # on a busy machine, lines of progress would join the errors
     self.enter_context(mock.patch.object(progress.LOGGER, 'disabled', True))
+    # these tests are of where a draft goes, not of what it finds
+    self.enter_context(mock.patch.object(drafting, '_SEARCHED_STATES', 8))
     self.enter_context(contextlib.chdir(self.create_tempdir().full_path))
 
 
