@@ -6,11 +6,13 @@ import functools
 import os
 import signal
 import threading
+import time
 from unittest import mock
 
 import numpy as np
 
 from mujoco_parity import errors
+from mujoco_parity import progress
 from mujoco_parity.backends.native import engine
 from mujoco_parity.backends.native import installed
 from mujoco_parity.commands.hunt import worker
@@ -52,6 +54,8 @@ class Refusing(Sound):
 
 
 class RefusingInItsStep(Sound):
+  TRACES = True
+
   def trace(self, states):
     if self.mjm.opt.integrator:
       raise errors.InconclusiveError('it refuses the model: only Euler')
@@ -101,6 +105,14 @@ class Interrupting(Sound):
       os.kill(os.getppid(), signal.SIGINT)
       threading.Event().wait()
     return super().evaluate(states, step)
+
+
+def work(tasks, seconds):
+  """Stands for a model's experiments, which each take some seconds."""
+  for _ in range(tasks):
+    with progress.task('an experiment'):
+      time.sleep(seconds)
+  return tasks
 
 
 def _serve(backend, *arguments):

@@ -65,7 +65,7 @@ _running: list[Task] = []
 
 @contextlib.contextmanager
 def task(text: str, total: int = 0, unit: str = '') -> Iterator[Task]:
-  """Logs the innermost running task, at INFO, while the block takes long."""
+  """Logs the innermost task at INFO while it takes long; its end at DEBUG."""
   current = Task(text, total, unit)
   done = threading.Event()
   start = time.monotonic()
@@ -90,3 +90,4 @@ def task(text: str, total: int = 0, unit: str = '') -> Iterator[Task]:
     _running[:] = [each for each in _running if each is not current]
     for terminal in () if _running else terminals:
       terminal.erase()
+    LOGGER.debug('%s: ended after %.1f s', current, time.monotonic() - start)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import fcntl
+import functools
 import json
 import math
 import os
@@ -121,6 +122,15 @@ class FindingTest(_HuntTest):
     self.assertEqual(ended.code, 1, ended.err)
     self.assertEqual([f['stage'] for f in self.result['findings']], ['hang'])
     self.assertLen(found['findings'], 1)
+
+  def test_many_answers_in_a_row_are_no_hang(self):
+    process = worker.Worker(patience=2, threads=1, package=None)
+    self.addCleanup(process.close)
+    call = functools.partial(process.call, hunting.work, is_over=lambda: False)
+    call(0, 0, extra_seconds=600)  # waits for the process to start
+    self.assertEqual(call(60, 0.05), 60)
+    with self.assertRaisesRegex(worker.IncidentError, worker.HANG):
+      call(1, 600)
 
   def test_our_own_bug_is_no_finding(self):
     with _planning(_LIMITED, ()):

@@ -28,7 +28,7 @@ _FLAGS: tuple[tuple[Any, str, Any, str], ...] = (
   (_TEXT, 'shard', '1/1', 'I/N: judge only that share of the models.'),
   (_NUMBER, 'workers', None, 'How many processes. Default: one for each core.'),
   (flags.DEFINE_float, 'patience', 900,
-   'Seconds after which a model that has no answer twice counts as a hang.'),
+   'Seconds for one compile or run; to exceed them twice is a hang.'),
   (flags.DEFINE_float, 'reduce_budget', 180, 'Seconds for each reduction.'),
   (flags.DEFINE_multi_string, 'known', [],
    'The folder or hunt-state.json of an earlier hunt, whose findings are set '

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 import faulthandler
+import logging
 import multiprocessing
 from multiprocessing import connection
 import os
@@ -17,6 +18,7 @@ import traceback
 from typing import Any, TypeVar
 
 from mujoco_parity import errors
+from mujoco_parity import progress
 
 _Out = TypeVar('_Out')
 
@@ -57,7 +59,8 @@ class Worker:
     """Describes the process.
 
     Args:
-      patience: seconds after which a call counts as a hang.
+      patience: seconds without the end of a task, after which a call counts
+        as a hang.
       threads: how many it may use.
       package: the engine's, whose frames say most about where it crashed.
     """
@@ -70,7 +73,8 @@ class Worker:
     context = multiprocessing.get_context('spawn')
     self._pipe, theirs = context.Pipe()
     self._stack = tempfile.NamedTemporaryFile(prefix='mujoco-parity-stack-')
-    arguments = theirs, self._stack.name, self._threads
+    self._last_progress = context.RawValue('d')
+    arguments = theirs, self._stack.name, self._threads, self._last_progress
     process = context.Process(target=serve, args=arguments, daemon=True)
     process.start()
     self._process, self._calls = process, 0
@@ -111,14 +115,15 @@ class Worker:
     if self._process is None:
       self._start()
     self._calls += 1
-    limit = time.monotonic() + self._patience + extra_seconds
+    self._last_progress.value = time.monotonic()
+    patience = self._patience + extra_seconds
     try:
       self._pipe.send((function, arguments))
       while not self._pipe.poll(_POLL_SECONDS):
         if is_over():
           self.close()
           raise StoppedError
-        if time.monotonic() > limit:
+        if time.monotonic() > self._last_progress.value + patience:
           os.kill(self._process.pid, signal.SIGUSR1)
           self._process.join(1)  # while it writes its stack
           raise self._incident(HANG, 'no answer')
@@ -147,8 +152,25 @@ class Worker:
     return IncidentError(kind, what, place, stack)
 
 
-def serve(pipe: connection.Connection, stack: str, threads: int) -> None:
+class _Heartbeat(logging.Handler):
+  """Notes the time at which each task ends, in memory that the hunt reads."""
+
+  def __init__(self, last_progress: Any) -> None:
+    super().__init__()
+    self._last_progress = last_progress
+
+  def emit(self, record: logging.LogRecord) -> None:
+    # a task that never ends goes on reporting, at INFO
+    if record.levelno == logging.DEBUG:
+      self._last_progress.value = time.monotonic()
+
+
+def serve(
+  pipe: connection.Connection, stack: str, threads: int, last_progress: Any
+) -> None:
   """Answers calls until the hunt's process is gone."""
+  progress.LOGGER.setLevel(logging.DEBUG)
+  progress.LOGGER.addHandler(_Heartbeat(last_progress))
   signal.signal(signal.SIGINT, signal.SIG_IGN)
   resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
   os.environ['MUJOCO_PARITY_THREADS'] = str(threads)
