@@ -52,6 +52,21 @@ def _plain_gap(mjm):
   return abs(d.qvel.numpy()[0] - mjd.qvel).max()
 
 
+def _integrating_forces(mjm, stop, error=0):
+  """Returns an engine that steps as MJX does, and whose qacc is `stop` off."""
+
+  def change(record):
+    arrays, h = record.arrays, mjm.opt.timestep
+    arrays['qacc'] = arrays['qacc'] + stop
+    if 'step.qvel' in arrays:
+      forces = arrays['qfrc_smooth'] + arrays['qfrc_constraint']
+      qvel = record.states['qvel'] + h * forces / mjm.body_mass[1] + error
+      arrays['step.qvel'] = qvel
+      arrays['step.qpos'] = record.states['qpos'] + h * qvel
+
+  return cpu.faulty(record=change)
+
+
 class ImbalanceTest(fixture.TestCase):
   @parameterized.parameters('implicitfast', 'Euler')
   def test_the_same_qacc_and_another_step_is_a_finding(self, integrator):
@@ -99,6 +114,20 @@ class ImbalanceTest(fixture.TestCase):
     mjm = _model(**options)
     self.assertEqual(_check(mjm).verdict, 'match')
     self.assertLess(_plain_gap(mjm), 1e-5)
+
+  def test_forces_may_be_integrated_where_mujoco_integrates_qacc(self):
+    mjm = _model('Euler', iterations=100, damping=0)
+    result = cpu.check(mjm, _integrating_forces(mjm, 0.05), **_ONE_STATE)
+    self.assertEqual(result.verdict, 'match')
+
+  @parameterized.named_parameters(
+    ('another_step', 100, {'error': 5e-4}), ('cut_short', 1, {})
+  )
+  def test_such_a_step_still_differs(self, iterations, fault):
+    mjm = _model('Euler', iterations, damping=0)
+    engine = _integrating_forces(mjm, 0.05, **fault)
+    result = cpu.check(mjm, engine, **_ONE_STATE)
+    self.assertIn('step.qvel', [each.field for each in result.findings])
 
   def test_an_engine_that_integrates_the_same_forces_matches(self):
     result = cpu.check(_model(), cpu.Backend, **_ONE_STATE)

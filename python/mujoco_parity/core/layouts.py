@@ -71,6 +71,18 @@ def mass_entries(mjm: mujoco.MjModel) -> tuple[np.ndarray, np.ndarray]:
   return np.repeat(np.arange(mjm.nv), mjm.M_rownnz), mjm.M_colind
 
 
+def mass_solve(
+  mjm: mujoco.MjModel, mass: np.ndarray, forces: np.ndarray
+) -> np.ndarray:
+  """Returns M^-1 forces in each state, from rows of mjData.M."""
+  mjd, result = mujoco.MjData(mjm), np.array(forces, float, order='C')
+  for values, row in zip(mass, result[:, None], strict=True):
+    mjd.M[:] = values
+    mujoco.mj_factorM(mjm, mjd)
+    mujoco.mj_solveM(mjm, mjd, row, row.copy())
+  return result
+
+
 def mass_times(
   mjm: mujoco.MjModel, mass: np.ndarray, vector: np.ndarray
 ) -> np.ndarray:

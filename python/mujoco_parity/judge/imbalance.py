@@ -1,8 +1,8 @@
-"""Keeps in MuJoCo's step the forces that its own solve left unbalanced.
+"""Says whether a step may integrate the forces, or M qacc, or either.
 
-MuJoCo integrates the forces and MJWarp M qacc. A backend's step may be either
-if MuJoCo's own solve balances. If it does not, MuJoCo really integrates what is
-left over, and a step without that is another step.
+MJX integrates the forces and MJWarp M qacc. MuJoCo integrates the forces, but
+for Euler's method without damping. A backend's step may be either if MuJoCo's
+own solve balances. If it does not, the two are really different steps.
 """
 
 from collections.abc import Callable, Mapping
@@ -13,6 +13,8 @@ import mujoco
 import numpy as np
 
 from mujoco_parity.core import batch
+from mujoco_parity.core import layouts
+from mujoco_parity.core.record import Record
 from mujoco_parity.judge import dense
 from mujoco_parity.reference import staged
 from mujoco_parity.tolerance import solver
@@ -84,3 +86,28 @@ def add(
     other[name][far] = values[is_far]
   largest[far] = np.abs(left[far]).max(axis=1)
   return Imbalance(largest, converged, without)
+
+
+def qacc_of_forces(
+  mjm: mujoco.MjModel, ours: staged.Staged, given: Record, some: np.ndarray
+) -> np.ndarray:
+  """Returns the acceleration that the backend's forces give, in some states.
+
+  Where MuJoCo's own solve does not balance, it is the backend's qacc.
+
+  Args:
+    mjm: the model.
+    ours: the reference's results.
+    given: the backend's.
+    some: the indices of the states.
+  """
+  own, theirs = (batch.take(r.arrays, some) for r in (ours.record, given))
+  left = solver.imbalance(mjm, theirs['M'], own)
+  gap = mjm.opt.timestep * np.abs(layouts.mass_solve(mjm, theirs['M'], left))
+  room = solver.unseen_in_step(mjm, own['qacc'], ours.constrained[some])
+  forces = theirs['qfrc_smooth'].astype(float) + theirs['qfrc_constraint']
+  return np.where(
+    (gap <= room).all(axis=1, keepdims=True),
+    layouts.mass_solve(mjm, theirs['M'], forces),
+    theirs['qacc'],
+  )

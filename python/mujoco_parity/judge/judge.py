@@ -164,6 +164,20 @@ class _Measurement:
     mass = self._given.arrays['M']
     return imbalance.add(self._mjm, self._ours, mass, step_less)
 
+  def _offer_step_of_forces(self) -> None:
+    """Gives failing steps the forces, in case MuJoCo has integrated qacc."""
+    names = self._dense.keys() & self._ours.other_step.keys()
+    failing = np.any([self._dense[name].failing() for name in names], axis=0)
+    if not len(some := np.flatnonzero(failing)):
+      return
+    qacc = imbalance.qacc_of_forces(self._mjm, self._ours, self._given, some)
+    given = self._given.take(some)
+    given = given.replace(arrays={**given.arrays, 'qacc': qacc})
+    state = batch.take(self._state, some)
+    reached = self._run(self._judge.reference, state, given, collide=False)
+    for name in names:
+      self._dense[name].prefer(some, reached.record.arrays[name])
+
   def _comparands(self) -> list[comparand.Comparand]:
     listed = (*self._dense.values(), self._contacts, self._rows)
     return [each for each in listed if each is not None]
@@ -185,6 +199,7 @@ class _Measurement:
     self._allow_for_search()
     self._allow_for_solver()
     self._allow_for_step()
+    self._offer_step_of_forces()
     self._sample_failing(self._comparands(), sample)
     crossed = self._cross_thresholds()
 
