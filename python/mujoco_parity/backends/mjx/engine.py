@@ -5,6 +5,7 @@ import contextlib
 import functools
 import logging
 import os
+import sys
 from typing import Any
 
 # by default JAX takes most of the GPU, which MJWarp may need in the same run
@@ -77,6 +78,22 @@ def _jitted(
 ) -> jax.stages.Wrapped:
   options = _compiler_options(platform)
   return jax.jit(function, static_argnames=static, compiler_options=options)
+
+
+@contextlib.contextmanager
+def _copied_constants() -> Iterator[None]:
+  """Lends MJX copies of the NumPy arrays in its integrators, such as RK4's.
+
+  JAX keeps an array in the precision that it was first traced in, so a process
+  could not trace the same one in both.
+  """
+  names = vars(sys.modules[mjx.step.__module__])
+  arrays = {k: v for k, v in names.items() if isinstance(v, np.ndarray)}
+  names.update({name: array.copy() for name, array in arrays.items()})
+  try:
+    yield
+  finally:
+    names.update(arrays)
 
 
 def devices() -> dict[str, Any]:
@@ -209,6 +226,7 @@ class Backend(backend.Backend):
     with (
       models.quiet(),
       jax.enable_x64(self._X64),
+      _copied_constants(),
       jax.default_device(self._device),
       jax.default_matmul_precision(precision),
       backend.refusing(self.TRAITS.title, 'mujoco.mjx'),
