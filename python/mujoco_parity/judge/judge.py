@@ -10,10 +10,10 @@ import numpy as np
 
 from mujoco_parity.core import batch
 from mujoco_parity.core import fields
-from mujoco_parity.core import layouts
 from mujoco_parity.core import ledger
 from mujoco_parity.core.record import Record
 from mujoco_parity.judge import alignment
+from mujoco_parity.judge import allowing
 from mujoco_parity.judge import comparand
 from mujoco_parity.judge import contacts
 from mujoco_parity.judge import dense
@@ -25,15 +25,11 @@ from mujoco_parity.reference import evaluator
 from mujoco_parity.reference import pipeline
 from mujoco_parity.reference import staged
 from mujoco_parity.sampling import coverage
-from mujoco_parity.tolerance import allowances
-from mujoco_parity.tolerance import collision
 from mujoco_parity.tolerance import shadows as shadows_lib
 from mujoco_parity.tolerance import solver
 from mujoco_parity.tolerance import terms as terms_lib
 
-_SOLVED = ('sensordata', 'cacc', 'cfrc_ext', 'cfrc_int')
 _CLOCK = 'step.time'  # which depends on no other field
-_TIMED = (_CLOCK, 'step.history', 'sensordata')  # see exact_state
 
 
 def _from(stage: str) -> frozenset[str]:
@@ -195,10 +191,11 @@ class _Measurement:
     for each in self._comparands():
       self._widen(each, first, everyone, np.ones(len(everyone), bool))
     native = self._shadow_natively()
-    self._allow_for_clock()
-    self._allow_for_search()
-    self._allow_for_solver()
-    self._allow_for_step()
+    mjm, compared, ours = self._mjm, self._dense, self._ours
+    allowing.for_clock(compared, self._state, self._given)
+    allowing.for_search(mjm, compared)
+    allowing.for_solver(mjm, compared, ours, self._given, self._whole)
+    allowing.for_step(mjm, compared, ours, self._whole)
     self._offer_step_of_forces()
     self._sample_failing(self._comparands(), sample)
     crossed = self._cross_thresholds()
@@ -304,70 +301,6 @@ class _Measurement:
         for name, each in self._dense.items()
       }
     return shadowed.get('qacc', np.zeros(len(self._given), bool))
-
-  def _allow_for_clock(self) -> None:
-    if 'history' not in self._state:
-      return
-    moved = [
-      np.abs(self._state[name] - self._given.states[name]).max(axis=1)
-      for name in ('time', 'history')
-    ]
-    for name in self._dense.keys() & _TIMED:
-      # once for where a time was put, and once for its own rounding
-      self._dense[name].tolerance.allow(
-        allowances.HISTORY_CLOCK, 2 * np.maximum(*moved)[:, None]
-      )
-
-  def _allow_for_search(self) -> None:
-    if not (room := collision.in_sensors(self._mjm)).any():
-      return
-    stored = np.zeros(self._mjm.nhistory)
-    slots, columns = layouts.sampled_readings(self._mjm)
-    stored[slots] = room[columns]
-    for name, size in (('sensordata', room), ('step.history', stored)):
-      if name in self._dense:
-        self._dense[name].tolerance.allow(allowances.CONVEX_SEARCH, size)
-
-  def _allow_for_solver(self) -> None:
-    mjm, ours = self._mjm, self._ours
-    near = solver.has_stopped_near(mjm, ours, self._given)[:, None]
-    for name in self._dense.keys() & {'qacc', 'qfrc_constraint'}:
-      each = self._dense[name]
-      each.tolerance.allow(allowances.SOLVER_STOP, each.table * near)
-    if force := self._dense.get('qfrc_constraint'):
-      room = solver.force_at_stop(mjm, ours.record.arrays)
-      force.tolerance.allow(allowances.SOLVER_STOP, room * near)
-    if implied := self._dense.get('qfrc_constraint.given_qacc'):
-      # a solver updates its residuals in place, and they drift from its qacc;
-      # the components of one joint's force are differences of the same rows
-      room = solver.DRIFT * terms_lib.pooled_by(implied.table, mjm.dof_jntid)
-      implied.tolerance.allow(allowances.SOLVER_DRIFT, room)
-
-    for name in (
-      self._dense.keys() & _SOLVED if 'sensors' in self._whole else ()
-    ):
-      each = self._dense[name]
-      if name == 'sensordata':
-        room = solver.unseen_in_sensors(mjm, each.reference, ours.constrained)
-      else:
-        largest = np.abs(each.reference).max(axis=1, keepdims=True)
-        room = fields.SOLVER.around(largest) * ours.constrained[:, None]
-      each.tolerance.allow(allowances.UNSEEN_SOLVE, room)
-
-  def _allow_for_step(self) -> None:
-    mjm, ours = self._mjm, self._ours
-    qvel, qpos = (
-      self._dense[name].tolerance if name in self._dense else None
-      for name in ('step.qvel', 'step.qpos')
-    )
-    room = solver.unseen_in_step(
-      mjm, ours.record.arrays['qacc'], ours.constrained
-    )
-    if 'integrator' in self._whole:
-      solver.allow_in_step(mjm, allowances.UNSEEN_SOLVE, room, qvel, qpos)
-    else:
-      room *= solver.DRIFT
-      solver.allow_in_step(mjm, allowances.SOLVER_DRIFT, room, qvel, qpos)
 
   def _qualified(
     self,
