@@ -1,4 +1,4 @@
-"""Adds cc/ to the package; reference/building.py compiles it at first use."""
+"""Adds cc/ to the package, for engines/reference/building.py to compile."""
 
 import setuptools
 

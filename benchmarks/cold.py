@@ -14,9 +14,9 @@ import mujoco_warp as mjw
 import warp as wp
 
 import mujoco_parity
-from mujoco_parity.backends import console
-from mujoco_parity.backends.warp import runtime
-from mujoco_parity.inputs import models
+from mujoco_parity.engines import console
+from mujoco_parity.engines.warp import runtime
+from mujoco_parity.io import models
 
 _Out = TypeVar('_Out')
 

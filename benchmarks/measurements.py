@@ -15,17 +15,17 @@ from unittest import mock
 import mujoco
 import numpy as np
 
-from mujoco_parity.backends import console
-from mujoco_parity.backends.warp import engine as warp
-from mujoco_parity.backends.warp import runtime
 from mujoco_parity.commands.check import checking
 from mujoco_parity.core import states
 from mujoco_parity.core import threads
-from mujoco_parity.inputs import models
+from mujoco_parity.engines import console
+from mujoco_parity.engines.reference import evaluator
+from mujoco_parity.engines.warp import engine as warp
+from mujoco_parity.engines.warp import runtime
+from mujoco_parity.io import models
 from mujoco_parity.levels import comparison
 from mujoco_parity.levels import verdict
-from mujoco_parity.reference import evaluator
-from mujoco_parity.sampling import seeded
+from mujoco_parity.tasks import seeded
 
 
 @dataclasses.dataclass(frozen=True)

@@ -13,8 +13,8 @@ import warp as wp
 
 from benchmarks import measurements
 import mujoco_parity
-from mujoco_parity.backends import console
-from mujoco_parity.backends.warp import runtime
+from mujoco_parity.engines import console
+from mujoco_parity.engines.warp import runtime
 
 _STATES = 1024  # where something else grows
 _TILE = 0.25  # metres across

@@ -1,4 +1,4 @@
-// The Python module of one build. reference/evaluator.py is its only caller.
+// The Python module of one build. engines/reference/evaluator.py is its only caller.
 
 #ifndef MUJOCO_PARITY_VARIANT
 #define MUJOCO_PARITY_VARIANT "source"

@@ -16,7 +16,7 @@ from absl import flags
 
 import mujoco_parity
 from mujoco_parity import progress
-from mujoco_parity.inputs import models
+from mujoco_parity.io import models
 from tests import robots
 
 _BACKEND = flags.DEFINE_string('backend', 'warp', 'The backend.')

@@ -6,11 +6,11 @@ from unittest import mock
 
 import numpy as np
 
-from mujoco_parity.backends import registry
-from mujoco_parity.backends.native import installed
 from mujoco_parity.core import batch
-from mujoco_parity.reference import pipeline
-from mujoco_parity.tolerance import shadows
+from mujoco_parity.engines import registry
+from mujoco_parity.engines.native import installed
+from mujoco_parity.engines.reference import pipeline
+from mujoco_parity.judge.tolerance import shadows
 from tests import fixture
 
 NAME = 'cpu'

@@ -10,11 +10,11 @@ from unittest import mock
 import mujoco
 import numpy as np
 
-from mujoco_parity.backends import backend as backend_lib
-from mujoco_parity.backends import registry
 from mujoco_parity.commands.check import checking
 from mujoco_parity.core import batch
-from mujoco_parity.reference import pipeline
+from mujoco_parity.engines import backend as backend_lib
+from mujoco_parity.engines import registry
+from mujoco_parity.engines.reference import pipeline
 from tests import fixture
 
 SCALE, SHIFT = 1.0001, 1e-5

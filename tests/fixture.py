@@ -14,8 +14,8 @@ import mujoco
 import tomli_w
 
 import mujoco_parity
-from mujoco_parity.causes import catalogue
 from mujoco_parity.cli import main
+from mujoco_parity.explain import catalogue
 from mujoco_parity.report import terminal
 
 ROOT = pathlib.Path(__file__).parent.parent

@@ -13,10 +13,10 @@ import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity import progress
-from mujoco_parity.backends.native import engine
-from mujoco_parity.backends.native import installed
 from mujoco_parity.commands.hunt import worker
-from mujoco_parity.reference import evaluator
+from mujoco_parity.engines.native import engine
+from mujoco_parity.engines.native import installed
+from mujoco_parity.engines.reference import evaluator
 
 BACKEND = 'native32'  # whose class the workers replace
 

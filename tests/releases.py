@@ -63,11 +63,11 @@ def _uv(file, releases, arguments):
 
 def _plant(release, faults):
   from mujoco_parity import errors
-  from mujoco_parity.backends import backend
-  from mujoco_parity.backends import registry
-  from mujoco_parity.backends.native import engine
-  from mujoco_parity.inputs import models
-  from mujoco_parity.reference import evaluator
+  from mujoco_parity.engines import backend
+  from mujoco_parity.engines import registry
+  from mujoco_parity.engines.native import engine
+  from mujoco_parity.engines.reference import evaluator
+  from mujoco_parity.io import models
 
   load, gravity = models.load, faults.get('mujoco', 1)
 

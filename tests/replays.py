@@ -11,8 +11,8 @@ from mujoco_parity.commands.check import checking
 from mujoco_parity.core import elements
 from mujoco_parity.core import results
 from mujoco_parity.core import states as states_lib
-from mujoco_parity.reference import evaluator
-from mujoco_parity.reference import pipeline
+from mujoco_parity.engines.reference import evaluator
+from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.report import envelope
 from mujoco_parity.report.html import page as html
 from mujoco_parity.report.html import replay
@@ -69,10 +69,10 @@ def differing():
 
 def again(result, evaluate=None, **changes):
   """Returns the result with other details, and MuJoCo as the backend."""
-  engine = evaluator.installed(result._detail.mjm)
-  detail = dataclasses.replace(result._detail, **changes)
+  engine = evaluator.installed(result.detail.mjm)
+  detail = dataclasses.replace(result.detail, **changes)
   return replay.attach(
-    dataclasses.replace(result, _detail=detail),
+    dataclasses.replace(result, detail=detail),
     evaluate or functools.partial(pipeline.whole, engine, detail.mjm),
   )
 
@@ -97,7 +97,7 @@ def crowd(balls):
 def at_rest(mjm, *findings):
   """Returns a result of a model's first state, for `again`."""
   detail = results.Detail(mjm, states_lib.initial(mjm), {}, np.zeros(1, bool))
-  result = results.Result('model', 'other', 'match', 1, _detail=detail)
+  result = results.Result('model', 'other', 'match', 1, detail=detail)
   return result.with_findings(findings)
 
 
@@ -106,4 +106,4 @@ def finding_of(mjm, one, other):
   code = int(elements.pair_code(mjm, np.array([one, other])))
   locus = elements.describe(mjm, 'pair', code)
   where = 'collision', 'contact.count', locus.text, None
-  return results.Finding(1, *where, 0, 1, 1, 0, 10, _locus=locus)
+  return results.Finding(1, *where, 0, 1, 1, 0, 10, where=results.Where(locus))

@@ -8,12 +8,11 @@ from absl.testing import absltest
 from absl.testing import parameterized
 
 import mujoco_parity
-from mujoco_parity.backends import table
+from mujoco_parity.engines import table
 
 # a room imports only from those before it
 _ROOMS = (
-  'core inputs formats reference sampling backends tolerance judge levels '
-  'causes report commands cli'
+  'core io engines tasks judge levels explain report commands cli'
 ).split()
 # These come after every room. Other modules at the top come before them all.
 _ENTRANCES = ('__init__.py', '__main__.py')
@@ -73,7 +72,7 @@ def _named_backends(sources):
   return [
     f'{path} has {text!r}'
     for path, source in sources.items()
-    if not re.match(r'backends/(\w+/|table\.py)', path)
+    if not re.match(r'engines/(\w+/|table\.py)', path)
     for text in (*_imports(path, source), *_texts(source))
     if _BACKEND.search(text)
   ]
@@ -92,7 +91,7 @@ class StructureTest(parameterized.TestCase):
     ('judge/a.py', 'from mujoco_parity import report'),
     ('judge/a.py', 'from mujoco_parity import check'),
     ('judge/a.py', 'import mujoco_parity'),
-    ('core/a.py', 'def f():\n  import mujoco_parity.inputs.models'),
+    ('core/a.py', 'def f():\n  import mujoco_parity.io.models'),
     ('report/html/a.py', 'from ...cli import main'),
     ('errors.py', 'from mujoco_parity.core import batch'),
   )
@@ -105,11 +104,11 @@ class StructureTest(parameterized.TestCase):
   @parameterized.parameters(
     "if name == 'native32': pass",
     "remedy = f'set JAX_ENABLE_X64={value}'",
-    'from mujoco_parity.backends.newton import engine',
+    'from mujoco_parity.engines.newton import engine',
     'import mujoco_warp',
   )
   def test_a_named_backend_is_found(self, source):
-    self.assertLen(_named_backends({'causes/a.py': source}), 1)
+    self.assertLen(_named_backends({'explain/a.py': source}), 1)
 
 
 if __name__ == '__main__':

@@ -9,9 +9,9 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import progress
-from mujoco_parity.inputs import models
-from mujoco_parity.reference import evaluator
-from mujoco_parity.reference import pipeline
+from mujoco_parity.engines.reference import evaluator
+from mujoco_parity.engines.reference import pipeline
+from mujoco_parity.io import models
 from tests import faults
 from tests import fixture
 from tests import robots
@@ -33,14 +33,14 @@ def _plain_contacts(mjm, finding):
   """Lists a pair's contacts by the engines' own calls, to show they differ."""
   import mujoco_warp as mjw
 
-  ours = finding._samples.to_data(mjm)
+  ours = finding.where.samples.to_data(mjm)
   mujoco.mj_forward(mjm, ours)
   d = mjw.put_data(mjm, ours, nconmax=512, njmax=2048)
   mjw.forward(mjw.put_model(mjm), d)
   mjw.get_data_into(theirs := mujoco.MjData(mjm), mjm, d)
 
   def listed(contact):
-    pair = (np.sort(contact.geom) == finding._locus.ids).all(axis=1)
+    pair = (np.sort(contact.geom) == finding.where.locus.ids).all(axis=1)
     return np.round(
       np.column_stack([contact.dist, contact.frame[:, :3]])[pair], 4
     ).tolist()
@@ -105,7 +105,7 @@ def _planted(name, mjm, score):
         continue
       if kind in faults.IN_MODEL and not result.findings:
         variant = faults.plant(mjm, kind, same_rng, seen)
-        if not _changes_mujoco(mjm, variant, result._detail.states):
+        if not _changes_mujoco(mjm, variant, result.detail.states):
           print(f'{name}, seed {seed}: a fault of {kind} acts in no state')
           continue
       stage, blamed = faults.STAGES[kind], fixture.stages(result)

@@ -10,7 +10,7 @@ import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity.core import states as states_lib
-from mujoco_parity.inputs import user
+from mujoco_parity.io import user
 
 ROBOT = """
 <mujoco>

@@ -44,7 +44,7 @@ class WheelTest(absltest.TestCase):
       for path in root.rglob('*')
       if path.is_file() and path.suffix != '.pyc'
     ]
-    self.assertIn('mujoco_parity/backends/warp/script.py.tmpl', files)
+    self.assertIn('mujoco_parity/engines/warp/script.py.tmpl', files)
     names = [n for n in self.wheel.namelist() if '.dist-info/' not in n]
     self.assertCountEqual([n for n in names if '/_source/' not in n], files)
     self.assertIn('mujoco_parity/_source/cc/bindings.cc', names)

@@ -16,9 +16,9 @@ import numpy as np
 
 from mujoco_parity import files
 from mujoco_parity import progress
-from mujoco_parity.backends import installs
 from mujoco_parity.commands.check import checking
 from mujoco_parity.commands.check import isolation
+from mujoco_parity.engines import installs
 from tests import fixture
 from tests import user_files
 

@@ -11,13 +11,13 @@ import mujoco
 import numpy as np
 
 import mujoco_parity
-from mujoco_parity.backends import registry
 from mujoco_parity.commands.align import paste
 from mujoco_parity.commands.align import run
 from mujoco_parity.commands.check import checking
 from mujoco_parity.core import results
-from mujoco_parity.inputs import overrides
-from mujoco_parity.sampling import choosing
+from mujoco_parity.engines import registry
+from mujoco_parity.io import overrides
+from mujoco_parity.tasks import choosing
 from tests import fixture
 
 _ARM = fixture.case('warp_one_iteration_warmstart')

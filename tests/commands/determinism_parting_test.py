@@ -5,11 +5,11 @@ from absl.testing import parameterized
 import mujoco
 import numpy as np
 
-from mujoco_parity.backends import backend
-from mujoco_parity.backends.native import installed
 from mujoco_parity.commands.determinism import parting
 from mujoco_parity.core import batch
 from mujoco_parity.core import states as states_lib
+from mujoco_parity.engines import backend
+from mujoco_parity.engines.native import installed
 from tests import fixture
 
 _SENSED = """

@@ -10,8 +10,8 @@ from absl.testing import absltest
 from absl.testing import parameterized
 import numpy as np
 
-from mujoco_parity.backends.native import engine as native
-from mujoco_parity.backends.native import installed
+from mujoco_parity.engines.native import engine as native
+from mujoco_parity.engines.native import installed
 from tests import fixture
 
 _ONSET = 7  # the first step that scatters

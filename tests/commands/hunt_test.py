@@ -216,7 +216,7 @@ class ScriptTest(fixture.TestCase):
     job = checking.Job(target.original(0), target.request(0))
     finding = job.check('warp').findings[0]
     key = merging.key(job.mjm, finding)
-    entry = state_lib.Entry(key, finding._signature, {}, [0], [])
+    entry = state_lib.Entry(key, finding.signature, {}, [0], [])
     process = worker.Worker(900, 1, None)
     self.addCleanup(process.close)
     follower = following.Follower(process, target, entry, lambda: False)
@@ -232,15 +232,15 @@ class ScriptTest(fixture.TestCase):
 
 
 class MergingTest(parameterized.TestCase):
-  def sighting(self, element='joint joint_3', **changes):
+  def sighting(self, element='joint joint_3', variety=0, **changes):
     finding = results.Finding(
       *(1, 'solver', 'qacc', element, None, 0, 1, 1.0, 2.0, 30.0),
-      _locus=elements.Element(element, 'joint', (0,)),
+      where=results.Where(elements.Element(element, 'joint', (0,)), variety),
     )
     finding = dataclasses.replace(finding, **changes)
     key, cause = merging.key(None, finding), merging.known_cause(finding)
     plain = envelope.plain(finding)
-    return tasks.Sighting(key, finding._signature, cause, plain)
+    return tasks.Sighting(key, finding.signature, cause, plain)
 
   def merged(self, *sightings):
     state = state_lib.State({})
@@ -270,7 +270,7 @@ class MergingTest(parameterized.TestCase):
   ):
     kinds = mujoco.mjtSensor.mjSENS_GYRO, mujoco.mjtSensor.mjSENS_TOUCH
     state = self.merged(
-      *(self.sighting(stage=stage, field=field, _variety=int(k)) for k in kinds)
+      *(self.sighting(stage=stage, field=field, variety=int(k)) for k in kinds)
     )
     self.assertLen(state.entries, count)
 

@@ -11,9 +11,9 @@ import mujoco
 import numpy as np
 
 import mujoco_parity
-from mujoco_parity.backends.warp import runtime
 from mujoco_parity.commands.policy import cpu as cpu_run
-from mujoco_parity.reference import native
+from mujoco_parity.engines.reference import native
+from mujoco_parity.engines.warp import runtime
 from tests import cpu
 from tests import fixture
 from tests import simulations

@@ -14,8 +14,8 @@ import mujoco_warp as mjw
 import numpy as np
 
 import mujoco_parity
-from mujoco_parity.backends import registry
-from mujoco_parity.backends.warp import runtime
+from mujoco_parity.engines import registry
+from mujoco_parity.engines.warp import runtime
 from tests import fixture
 from tests import simulations
 

@@ -18,8 +18,8 @@ from mujoco_parity.commands.reduce import keyframe
 from mujoco_parity.commands.reduce import tree
 from mujoco_parity.core import states
 from mujoco_parity.core import states as states_lib
-from mujoco_parity.inputs import models
-from mujoco_parity.inputs import overrides
+from mujoco_parity.io import models
+from mujoco_parity.io import overrides
 from tests import robots
 
 _ARM = """

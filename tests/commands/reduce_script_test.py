@@ -10,13 +10,13 @@ from absl.testing import parameterized
 import mujoco
 import numpy as np
 
-from mujoco_parity.backends import registry
-from mujoco_parity.backends import scripts
 from mujoco_parity.commands.reduce import script
 from mujoco_parity.core import elements
 from mujoco_parity.core import fields
 from mujoco_parity.core import results
 from mujoco_parity.core import states as states_lib
+from mujoco_parity.engines import registry
+from mujoco_parity.engines import scripts
 from tests import fixture
 
 _EACH_KIND = (fixture.MODELS / 'each_kind.xml').read_text()
@@ -31,8 +31,9 @@ def _finding(mjm, field, index):
     reference=0,
     value=0.01,
     error=100,
-    _locus=locus,
-    _variety=int(elements.variety(mjm, field.kind, np.array([index]))[0]),
+    where=results.Where(
+      locus, int(elements.variety(mjm, field.kind, np.array([index]))[0])
+    ),
   )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from mujoco_parity import errors
 from mujoco_parity.commands.reduce import flatten
 from mujoco_parity.commands.reduce import tree
-from mujoco_parity.inputs import models
+from mujoco_parity.io import models
 from tests import fixture
 
 _ROBOT = """

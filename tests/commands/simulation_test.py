@@ -13,10 +13,10 @@ import numpy as np
 import warp as wp
 
 import mujoco_parity
-from mujoco_parity.backends.warp import runtime
-from mujoco_parity.backends.warp import worlds as warp_worlds
+from mujoco_parity.engines.reference import evaluator
+from mujoco_parity.engines.warp import runtime
+from mujoco_parity.engines.warp import worlds as warp_worlds
 from mujoco_parity.levels import comparison
-from mujoco_parity.reference import evaluator
 from tests import fixture
 from tests import robots
 from tests import simulations
@@ -293,9 +293,7 @@ class RecorderTest(absltest.TestCase):
     mjm, m, recorder = self._recorded()
     result = _check(mjm, m, recorder, levels=(1, 2))
     self.assertEqual((result.verdict, result.states), ('match', 48))
-    masses = result._detail.states.parameter(mjm, 'body_mass').reshape(
-      12, 4, -1
-    )
+    masses = result.detail.states.parameter(mjm, 'body_mass').reshape(12, 4, -1)
     np.testing.assert_array_equal(masses[6:], [m.body_mass.numpy()] * 6)
     np.testing.assert_allclose(masses[5, 1] * 1.5, masses[6, 1], 1e-6)
 
@@ -306,8 +304,8 @@ class RecorderTest(absltest.TestCase):
     model = fixture.EXAMPLES / 'humanoid.xml'
     result = fixture.check(model, states=path)
     self.assertEqual((result.verdict, result.worlds), ('match', 4))
-    self.assertEqual(result._detail.mjm.opt.iterations, 77)
-    masses = result._detail.states.parameter(mjm, 'body_mass')
+    self.assertEqual(result.detail.mjm.opt.iterations, 77)
+    masses = result.detail.states.parameter(mjm, 'body_mass')
     np.testing.assert_array_equal(masses[-4:], m.body_mass.numpy())
     with _reads_neighbour('geom_friction', 2):
       ran = fixture.cli('check', model, f'--states={path}', '--levels=1')
@@ -326,7 +324,7 @@ class RecorderTest(absltest.TestCase):
     mjm, _, d = _humanoid()
     states = {'qpos': d.qpos, 'qvel': d.qvel}
     result = fixture.check(mjm, states=states, backend='native32', levels=(1,))
-    np.testing.assert_array_equal(result._detail.states['qpos'], d.qpos.numpy())
+    np.testing.assert_array_equal(result.detail.states['qpos'], d.qpos.numpy())
 
 
 if __name__ == '__main__':

@@ -10,8 +10,6 @@ from absl.testing import parameterized
 import mujoco
 import numpy as np
 
-from mujoco_parity.backends.native import engine as native
-from mujoco_parity.backends.native import installed
 from mujoco_parity.commands import timing
 from mujoco_parity.commands.sweep import accuracy
 from mujoco_parity.commands.sweep import result
@@ -19,6 +17,8 @@ from mujoco_parity.commands.sweep import run as sweep
 from mujoco_parity.commands.sweep import text
 from mujoco_parity.core import results
 from mujoco_parity.core import states as states_lib
+from mujoco_parity.engines.native import engine as native
+from mujoco_parity.engines.native import installed
 from tests import fixture
 
 _FALL = """

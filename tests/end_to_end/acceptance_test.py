@@ -11,7 +11,7 @@ import numpy as np
 import tomli_w
 
 from mujoco_parity.core import batch
-from mujoco_parity.formats import drafts
+from mujoco_parity.io import drafts
 from tests import cpu
 from tests import faults
 from tests import fixture

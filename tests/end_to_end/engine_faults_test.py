@@ -10,11 +10,11 @@ import mujoco_warp as mjw
 import numpy as np
 import warp as wp
 
-from mujoco_parity.backends import poison
-from mujoco_parity.backends.warp import room
 from mujoco_parity.commands.check import checking
 from mujoco_parity.core import batch
 from mujoco_parity.core import fields
+from mujoco_parity.engines import poison
+from mujoco_parity.engines.warp import room
 from mujoco_parity.levels import comparison
 from tests import fixture
 

@@ -4,7 +4,7 @@ from absl.testing import absltest
 from absl.testing import parameterized
 import mujoco
 
-from mujoco_parity.inputs import models
+from mujoco_parity.io import models
 from tests import fixture
 from tests import robots
 

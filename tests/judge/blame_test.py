@@ -8,7 +8,7 @@ from mujoco_parity.core import ledger
 from mujoco_parity.core import states
 from mujoco_parity.core.ledger import Doubt
 from mujoco_parity.core.ledger import Status
-from mujoco_parity.formats import accepted
+from mujoco_parity.io import accepted
 from mujoco_parity.judge import blame
 from mujoco_parity.judge import findings
 from mujoco_parity.judge import summary

@@ -9,9 +9,9 @@ import numpy as np
 
 from mujoco_parity.core import batch
 from mujoco_parity.core import states
+from mujoco_parity.engines.reference import evaluator
+from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.judge import contacts
-from mujoco_parity.reference import evaluator
-from mujoco_parity.reference import pipeline
 
 _SCENE = """<mujoco><option cone="{cone}"/><worldbody>
   <geom name="floor" type="plane" size="1 1 1"/>

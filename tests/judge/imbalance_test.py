@@ -91,7 +91,7 @@ class ImbalanceTest(fixture.TestCase):
     self.assertEqual(list(result.coverage.undecided), ['unbalanced'])
 
   def test_a_fault_in_such_a_step_is_not_undecided(self):
-    from mujoco_parity.backends.warp import engine
+    from mujoco_parity.engines.warp import engine
 
     evaluate = engine.Backend.evaluate
 

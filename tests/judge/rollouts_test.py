@@ -6,11 +6,11 @@ import numpy as np
 
 from mujoco_parity.core import states
 from mujoco_parity.core.record import Trajectory
+from mujoco_parity.engines.reference import evaluator
+from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.judge import drift
 from mujoco_parity.judge import sleep
 from mujoco_parity.judge import steps
-from mujoco_parity.reference import evaluator
-from mujoco_parity.reference import pipeline
 from tests import fixture
 
 _MJM = fixture.model('damped_pendulum')

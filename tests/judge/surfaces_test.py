@@ -11,9 +11,9 @@ from mujoco_parity.core import batch
 from mujoco_parity.core import pairs
 from mujoco_parity.core import states
 from mujoco_parity.core.record import Record
-from mujoco_parity.reference import evaluator
-from mujoco_parity.reference import pipeline
-from mujoco_parity.reference import staged
+from mujoco_parity.engines.reference import evaluator
+from mujoco_parity.engines.reference import pipeline
+from mujoco_parity.engines.reference import staged
 from tests import cpu
 from tests import fixture
 

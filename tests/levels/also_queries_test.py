@@ -12,8 +12,8 @@ from mujoco import mjx
 import mujoco_warp as mjw
 import numpy as np
 
-from mujoco_parity.backends.mjx import calls as mjx_calls
 from mujoco_parity.core import states as states_lib
+from mujoco_parity.engines.mjx import calls as mjx_calls
 from mujoco_parity.levels.also import differences
 from tests import fixture
 

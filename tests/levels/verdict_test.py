@@ -8,9 +8,9 @@ from absl.testing import absltest
 from absl.testing import parameterized
 import numpy as np
 
-from mujoco_parity.backends import backend
 from mujoco_parity.core.record import Overflow
-from mujoco_parity.reference import pipeline
+from mujoco_parity.engines import backend
+from mujoco_parity.engines.reference import pipeline
 from tests import cpu
 from tests import fixture
 

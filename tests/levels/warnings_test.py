@@ -7,7 +7,7 @@ from absl.testing import parameterized
 import mujoco
 import numpy as np
 
-from mujoco_parity.backends import refusals
+from mujoco_parity.engines import refusals
 from tests import fixture
 
 _SENSOR = 'subtree1="ladder" num="2" data="found dist pos"'

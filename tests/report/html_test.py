@@ -9,8 +9,8 @@ import mujoco
 import numpy as np
 
 from mujoco_parity.core import results
-from mujoco_parity.reference import evaluator
-from mujoco_parity.reference import pipeline
+from mujoco_parity.engines.reference import evaluator
+from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.report import terminal
 from mujoco_parity.report.html import contacts
 from tests import browser
@@ -31,7 +31,7 @@ def _number(result, field):
 def _spiky():
   """Returns a result with more states than a page keeps, and 21 spikes."""
   result = replays.differing()
-  states = result._detail.states.take(np.arange(1200) % result.states)
+  states = result.detail.states.take(np.arange(1200) % result.states)
   rng = np.random.default_rng(0)
   errors = {s: rng.uniform(0.01, 0.5, 1200) for s in ('bias', 'integrator')}
   for n, state in enumerate(_SPIKES):
@@ -73,7 +73,7 @@ class FindingTest(_Case):
     self.show(result)
     self.browser.click(f'[data-finding="{number}"]')
     self.assertEqual(self.text('.frame'), f'state {finding.state}')
-    drawn, other = self.drawn(), finding._locus.ids[0]
+    drawn, other = self.drawn(), finding.where.locus.ids[0]
     drawn.pop('ghost')
     self.assertEqual(drawn, {'first': [replays.BALL], 'second': [other]})
     self.assertGreater(self.shades('r > 1.3 * g && g > 2 * b'), 40)
@@ -254,7 +254,7 @@ class PageTest(_Case):
 
   def test_two_runs_of_which_one_blows_up(self):
     result = replays.differing()
-    run = result._detail.tracks['reference']
+    run = result.detail.tracks['reference']
     qpos = run['qpos'].copy()
     qpos[50:] = np.nan
     finding = dataclasses.replace(result.findings[0], level=3, state=49)
@@ -284,7 +284,7 @@ class PageTest(_Case):
   def test_several_results(self):
     name, differing = replays.NAME, replays.differing()
     refused = results.Result(name, 'mjx', results.INCONCLUSIVE, reason=name)
-    self.show(refused, replays.check(differing._detail.mjm, steps=1), differing)
+    self.show(refused, replays.check(differing.detail.mjm, steps=1), differing)
     self.assertStartsWith(self.text('.result h1'), 'differs')
     self.assert_reads_narrow_and_dark()
     self.browser.click('[data-result="0"]')

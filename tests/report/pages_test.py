@@ -10,11 +10,11 @@ from absl.testing import absltest
 import mujoco
 import numpy as np
 
-from mujoco_parity.backends.native import installed
 from mujoco_parity.commands.align import run as align
 from mujoco_parity.commands.hunt.generator import plan
 from mujoco_parity.commands.hunt.generator.recipes import Recipe
-from mujoco_parity.sampling import choosing
+from mujoco_parity.engines.native import installed
+from mujoco_parity.tasks import choosing
 from tests import browser
 from tests import cpu
 from tests import fixture

@@ -79,19 +79,19 @@ class DataTest(absltest.TestCase):
     result = replays.differing()
     finding = dataclasses.replace(result.findings[0], level=3, state=7)
     result = replays.again(dataclasses.replace(result, findings=(finding,)))
-    clip = result._detail.replay.clips[-1]
+    clip = result.detail.replay.clips[-1]
     self.assertEqual(clip.kind, frames.place(result, finding))
     self.assertEqual(clip.index.tolist(), [7])
     for side in clip.sides:
-      ball = finding._samples['qpos'][0, :3]
+      ball = finding.where.samples['qpos'][0, :3]
       np.testing.assert_allclose(side.pos[0, replays.BALL], ball)
 
   def test_a_backend_that_gives_nothing_is_posed_by_mujoco(self):
-    self.assertTrue(replays.differing()._detail.replay.own_poses)
+    self.assertTrue(replays.differing().detail.replay.own_poses)
     refuse = mock.Mock(side_effect=errors.InconclusiveError)
     result = replays.again(replays.differing(), refuse)
-    side = result._detail.replay.clips[0].sides[1]
-    ball = result._detail.tracks['backend']['qpos'][:, :3]
+    side = result.detail.replay.clips[0].sides[1]
+    ball = result.detail.tracks['backend']['qpos'][:, :3]
     np.testing.assert_allclose(side.pos[:, replays.BALL], ball)
     self.assertEqual(set(side.ncon), {-1})
     self.assertIn('gave no poses', replays.render(result))
@@ -104,13 +104,13 @@ class DataTest(absltest.TestCase):
     self.assertIn('pip install plotly', page)
 
   def test_an_element_is_shown_by_its_bodys_visible_geoms(self):
-    mjm = replays.differing()._detail.mjm
+    mjm = replays.differing().detail.mjm
     for kind, index in dict(joint=1, tendon=0, actuator=0, sensor=0).items():
       element = elements.Element('', kind, (index,))
       self.assertEqual(visible.of(mjm, element), replays.ARM, kind)
 
   def test_primitives_fill_their_bounding_boxes(self):
-    mjm = replays.differing()._detail.mjm
+    mjm = replays.differing().detail.mjm
     solids = shapes.solids(mjm, np.arange(mjm.ngeom), 20_000)
     self.assertLen(solids, mjm.ngeom - 2)
     for geom, (vertices, _) in solids.items():

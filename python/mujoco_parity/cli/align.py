@@ -23,7 +23,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   from mujoco_parity.commands.align import text
   from mujoco_parity.commands.check import api
   from mujoco_parity.commands.check import drafting
-  from mujoco_parity.formats import drafts
+  from mujoco_parity.io import drafts
 
   request = dataclasses.replace(
     common.request(values, [model], 'write_accept', 'save_trace'),

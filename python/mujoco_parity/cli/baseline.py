@@ -28,8 +28,8 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   from mujoco_parity.commands.baseline import run as baseline
   from mujoco_parity.commands.baseline import text
   from mujoco_parity.commands.check import checking
-  from mujoco_parity.inputs import models
-  from mujoco_parity.sampling import choosing
+  from mujoco_parity.io import models
+  from mujoco_parity.tasks import choosing
 
   outputs = ['file'] if values.update else []
   job = checking.Job(model, common.request(values, [model], *outputs))

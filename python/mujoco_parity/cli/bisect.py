@@ -5,8 +5,8 @@ import dataclasses
 from absl import flags
 
 from mujoco_parity import errors
-from mujoco_parity.backends import table
 from mujoco_parity.cli import common
+from mujoco_parity.engines import table
 
 USAGE = 'MODEL --versions=OLD,NEW [flags]'
 

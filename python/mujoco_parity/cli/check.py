@@ -31,8 +31,8 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   from mujoco_parity.commands.check import checking
   from mujoco_parity.commands.check import drafting
   from mujoco_parity.commands.check import isolation
-  from mujoco_parity.formats import drafts
-  from mujoco_parity.inputs import models
+  from mujoco_parity.io import drafts
+  from mujoco_parity.io import models
 
   sources = models.expand(arguments)
   request = common.request(values, sources, 'write_accept', 'save_trace')

@@ -11,8 +11,8 @@ from absl import flags
 from mujoco_parity import errors
 from mujoco_parity import files
 from mujoco_parity import progress
-from mujoco_parity.backends import table
 from mujoco_parity.cli import streams
+from mujoco_parity.engines import table
 
 if TYPE_CHECKING:
   from mujoco_parity.commands.check import checking
@@ -129,7 +129,7 @@ def finish(
     unwritten: why outputs of the run itself were not written.
     page: what makes the command's page, if it is not that of `check`.
   """
-  from mujoco_parity.backends import registry
+  from mujoco_parity.engines import registry
   from mujoco_parity.report import envelope
   from mujoco_parity.report import junit
   from mujoco_parity.report.html import page as html

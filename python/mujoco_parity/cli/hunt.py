@@ -7,9 +7,9 @@ from typing import Any
 from absl import flags
 
 from mujoco_parity import errors
-from mujoco_parity.backends import table
 from mujoco_parity.cli import common
 from mujoco_parity.cli import streams
+from mujoco_parity.engines import table
 
 USAGE = '--out=FOLDER [flags]'
 

@@ -16,7 +16,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   del values
   if arguments:
     raise errors.InputError('info takes no arguments')
-  from mujoco_parity.backends import registry
+  from mujoco_parity.engines import registry
   from mujoco_parity.report import terminal
 
   streams.say('\n'.join(terminal.table(list(registry.describe().items()))))

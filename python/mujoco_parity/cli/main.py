@@ -21,9 +21,9 @@ from absl import flags
 
 from mujoco_parity import _version
 from mujoco_parity import errors
-from mujoco_parity.backends import table
 from mujoco_parity.cli import common
 from mujoco_parity.cli import streams
+from mujoco_parity.engines import table
 
 _COMMANDS = (
   'check',

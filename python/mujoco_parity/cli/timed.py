@@ -24,7 +24,7 @@ def define(
 
 def backends(values: flags.FlagValues) -> list[str]:
   """Returns the distinct names, having checked that each can run."""
-  from mujoco_parity.backends.native import installed
+  from mujoco_parity.engines.native import installed
 
   names = list(dict.fromkeys(name.strip() for name in values.backend))
   if not names:

@@ -7,8 +7,8 @@ import time
 
 from mujoco_parity import errors
 from mujoco_parity import progress
-from mujoco_parity.backends import backend
 from mujoco_parity.core.states import States
+from mujoco_parity.engines import backend
 
 # a round lasts about this long, so that the clock and the last wait are small
 _ROUND_SECONDS = 0.05

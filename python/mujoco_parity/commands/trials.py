@@ -9,13 +9,13 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import errors
-from mujoco_parity.backends import backend
-from mujoco_parity.backends.native import installed
 from mujoco_parity.commands.check import checking
 from mujoco_parity.core import states as states_lib
-from mujoco_parity.inputs import overrides
-from mujoco_parity.sampling import choosing
-from mujoco_parity.sampling import seeded
+from mujoco_parity.engines import backend
+from mujoco_parity.engines.native import installed
+from mujoco_parity.io import overrides
+from mujoco_parity.tasks import choosing
+from mujoco_parity.tasks import seeded
 
 PREFIX = 'backend.'
 

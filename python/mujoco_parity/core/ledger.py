@@ -13,7 +13,7 @@ from mujoco_parity.core.states import States
 
 
 class Allowance(NamedTuple):
-  """One reason why float32 may differ. tolerance/allowances.py has them all."""
+  """One reason why float32 may differ. allowances.py has them all."""
 
   code: int  # how a ledger stores it
   name: str

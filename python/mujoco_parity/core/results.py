@@ -10,13 +10,17 @@ import numpy as np
 
 from mujoco_parity.core import fields
 from mujoco_parity.core.elements import Element
+from mujoco_parity.core.states import spaced
 from mujoco_parity.core.states import States
 
 MATCH, DIFFERS, INCONCLUSIVE = 'match', 'differs', 'inconclusive'
 
 
-def _private(default: Any = None) -> Any:
-  """A field for our own later use, which is not written to reports."""
+_SAMPLES = 16  # failing states of a finding that experiments run again
+
+
+def _unwritten(default: Any = None) -> Any:
+  """Declares a field that later commands read, and that reports leave out."""
   return dataclasses.field(default=default, repr=False, compare=False)
 
 
@@ -61,6 +65,32 @@ class Signature(NamedTuple):
     return self.variety == other.variety and (
       placed or self.field == other.field
     )
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Where:
+  """The element and the states of a finding, from which it can be run again.
+
+  Attributes:
+    locus: the worst element.
+    variety: the type of its geom pair, constraint or sensor.
+    judged: all the states that were judged.
+    failing: the indices of those that fail, the worst first.
+  """
+
+  locus: Element | None = None
+  variety: int = 0
+  judged: States | None = None
+  failing: np.ndarray = dataclasses.field(
+    default_factory=lambda: np.zeros(0, int)
+  )
+
+  @property
+  def samples(self) -> States | None:
+    """The worst failing state, then a few from all through the others."""
+    if self.judged is None:
+      return None
+    return self.judged.take(self.failing[spaced(len(self.failing), _SAMPLES)])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -123,16 +153,17 @@ class Finding:
   sensors: Mapping[str, Reading] = dataclasses.field(default_factory=dict)
   needs: tuple[str, ...] = ()
 
-  _locus: Element | None = _private()
-  _variety: int = _private(0)
-  _failing: np.ndarray | None = _private()  # the index of each failing state
-  _samples: States | None = _private()  # some of those; the first is `state`
-  _judged: States | None = _private()  # all, of which `_failing` picks some
+  where: Where = _unwritten(Where())
 
   @property
-  def _signature(self) -> Signature:
+  def signature(self) -> Signature:
     finite = math.isfinite(self.value)
-    return Signature(self.stage, self.field, self._variety, finite)
+    return Signature(self.stage, self.field, self.where.variety, finite)
+
+  def at(self, **changes: Any) -> 'Finding':
+    """Returns the finding with some attributes of `where` changed."""
+    where = dataclasses.replace(self.where, **changes)
+    return dataclasses.replace(self, where=where)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -264,10 +295,10 @@ class Result:
   )
 
   # the findings that there would be if all were accepted, for a draft
-  _to_accept: tuple[Finding, ...] = _private(())
+  to_accept: tuple[Finding, ...] = _unwritten(())
   # for each cause that was accepted, the least entry that would do
-  _accepted_causes: tuple[Any, ...] = _private(())
-  _detail: Detail | None = _private()
+  accepted_causes: tuple[Any, ...] = _unwritten(())
+  detail: Detail | None = _unwritten()
 
   def with_findings(self, findings: tuple[Finding, ...]) -> 'Result':
     """Returns the result with other findings, and the verdict that follows."""

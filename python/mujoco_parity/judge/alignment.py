@@ -15,8 +15,8 @@ from mujoco_parity.core import layouts
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
-from mujoco_parity.inputs import models
-from mujoco_parity.tolerance import solver
+from mujoco_parity.io import models
+from mujoco_parity.judge.tolerance import solver
 
 _THRESHOLDS = ('jnt_range', 'jnt_margin', 'tendon_range', 'tendon_margin')
 _NEAR = 0.01  # of a timestep: a time so near a grid was on it before rounding

@@ -13,12 +13,12 @@ from mujoco_parity.core import batch
 from mujoco_parity.core import fields
 from mujoco_parity.core import layouts
 from mujoco_parity.core.record import Record
+from mujoco_parity.engines.reference import staged
 from mujoco_parity.judge import dense
-from mujoco_parity.reference import staged
-from mujoco_parity.tolerance import allowances
-from mujoco_parity.tolerance import collision
-from mujoco_parity.tolerance import solver
-from mujoco_parity.tolerance import terms as terms_lib
+from mujoco_parity.judge.tolerance import allowances
+from mujoco_parity.judge.tolerance import collision
+from mujoco_parity.judge.tolerance import solver
+from mujoco_parity.judge.tolerance import terms as terms_lib
 
 _Compared: TypeAlias = Mapping[str, dense.Dense]
 

@@ -15,9 +15,9 @@ from mujoco_parity.core import ledger as ledger_lib
 from mujoco_parity.core.ledger import Account
 from mujoco_parity.core.ledger import Ledger
 from mujoco_parity.core.ledger import Status
-from mujoco_parity.formats.accepted import Accepted
-from mujoco_parity.tolerance import allowances
-from mujoco_parity.tolerance import tail
+from mujoco_parity.io.accepted import Accepted
+from mujoco_parity.judge.tolerance import allowances
+from mujoco_parity.judge.tolerance import tail
 
 # in these, every field is a view of one solve
 _SOLVES = ('smooth', 'solver')
@@ -76,10 +76,9 @@ def _granted(
   excess = ledger.accounts[field.name].excess
   covered = np.zeros(len(excess), bool)
   for finding, _ in accepted.granted(ledger.states, field.name):
-    assert finding._failing is not None
     varieties = elements.variety(ledger.mjm, field.kind, excess['element'])
-    own = varieties == finding._variety
-    covered |= own & np.isin(excess['state'], finding._failing)
+    own = varieties == finding.where.variety
+    covered |= own & np.isin(excess['state'], finding.where.failing)
   return covered & np.isfinite(excess['value'])
 
 

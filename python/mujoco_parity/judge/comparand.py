@@ -7,7 +7,7 @@ import numpy as np
 from mujoco_parity.core import batch
 from mujoco_parity.core import ledger
 from mujoco_parity.core.record import Record
-from mujoco_parity.tolerance import allowances
+from mujoco_parity.judge.tolerance import allowances
 
 # float32 flushes numbers below this to zero, and MuJoCo clamps at 1e-15
 TINY = 1e-14

@@ -13,10 +13,10 @@ from mujoco_parity.core import pairs as pairs_lib
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
 from mujoco_parity.judge import comparand
-from mujoco_parity.tolerance import allowances
-from mujoco_parity.tolerance import collision
-from mujoco_parity.tolerance import gaps
-from mujoco_parity.tolerance.collision import GEOMETRY
+from mujoco_parity.judge.tolerance import allowances
+from mujoco_parity.judge.tolerance import collision
+from mujoco_parity.judge.tolerance import gaps
+from mujoco_parity.judge.tolerance.collision import GEOMETRY
 
 _COLUMNS = {**batch.CONTACT, 'normal': slice(8, 11), 'frame': slice(11, 14)}
 _PARAMETERS = (

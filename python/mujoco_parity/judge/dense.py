@@ -10,11 +10,11 @@ from mujoco_parity.core import fields
 from mujoco_parity.core import ledger
 from mujoco_parity.core.record import Record
 from mujoco_parity.judge import comparand
-from mujoco_parity.tolerance import allowances
-from mujoco_parity.tolerance import gaps
-from mujoco_parity.tolerance import shadows
-from mujoco_parity.tolerance.allowances import EPSILON
-from mujoco_parity.tolerance.allowances import SAFETY
+from mujoco_parity.judge.tolerance import allowances
+from mujoco_parity.judge.tolerance import gaps
+from mujoco_parity.judge.tolerance import shadows
+from mujoco_parity.judge.tolerance.allowances import EPSILON
+from mujoco_parity.judge.tolerance.allowances import SAFETY
 
 # of one element's numbers that are out of tolerance; enough to tell the tail
 _MOST_KEPT = 16

@@ -5,8 +5,8 @@ import numpy as np
 from mujoco_parity.core import ledger
 from mujoco_parity.core.record import Trajectory
 from mujoco_parity.judge import sleep
-from mujoco_parity.tolerance import allowances
-from mujoco_parity.tolerance import rollouts
+from mujoco_parity.judge.tolerance import allowances
+from mujoco_parity.judge.tolerance import rollouts
 
 THRESHOLD = 1e-3  # in qpos: a millimetre or a milliradian
 

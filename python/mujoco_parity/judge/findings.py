@@ -6,14 +6,12 @@ from mujoco_parity.core import elements
 from mujoco_parity.core import fields
 from mujoco_parity.core import ledger as ledger_lib
 from mujoco_parity.core import results
-from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.ledger import Ledger
 from mujoco_parity.core.ledger import Status
-from mujoco_parity.formats import accepted as accepted_lib
+from mujoco_parity.io import accepted as accepted_lib
 from mujoco_parity.judge import comparand
-from mujoco_parity.tolerance import allowances
+from mujoco_parity.judge.tolerance import allowances
 
-_SAMPLES = 16  # failing states kept with a finding, for experiments
 _MEASURES = {
   'smooth': ('smooth_',),
   'solver': ('reference_', 'backend_'),
@@ -75,7 +73,7 @@ def _finding(
   grants = [
     grant
     for grant in accepted.granted(ledger.states, field.name)
-    if grant.finding._variety == variety
+    if grant.finding.where.variety == variety
   ]
   reasons = [accepted.reason(field.name, largest), *(g.reason for g in grants)]
   return results.Finding(
@@ -103,11 +101,5 @@ def _finding(
     allowance=allowances.ALL[worst['allowance']].name,
     world=int(worlds.number[state]) if worlds else None,
     failing_worlds=len(set(worlds.number[states])) if worlds else None,
-    _locus=locus,
-    _judged=ledger.states,
-    _variety=variety,
-    _failing=states,
-    _samples=ledger.states.take(
-      states[states_lib.spaced(len(states), _SAMPLES)]
-    ),
+    where=results.Where(locus, variety, ledger.states, states),
   )

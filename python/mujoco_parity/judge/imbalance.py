@@ -15,9 +15,9 @@ import numpy as np
 from mujoco_parity.core import batch
 from mujoco_parity.core import layouts
 from mujoco_parity.core.record import Record
+from mujoco_parity.engines.reference import staged
 from mujoco_parity.judge import dense
-from mujoco_parity.reference import staged
-from mujoco_parity.tolerance import solver
+from mujoco_parity.judge.tolerance import solver
 
 
 @dataclasses.dataclass(frozen=True)

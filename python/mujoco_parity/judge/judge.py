@@ -12,6 +12,9 @@ from mujoco_parity.core import batch
 from mujoco_parity.core import fields
 from mujoco_parity.core import ledger
 from mujoco_parity.core.record import Record
+from mujoco_parity.engines.reference import evaluator
+from mujoco_parity.engines.reference import pipeline
+from mujoco_parity.engines.reference import staged
 from mujoco_parity.judge import alignment
 from mujoco_parity.judge import allowing
 from mujoco_parity.judge import comparand
@@ -21,13 +24,10 @@ from mujoco_parity.judge import imbalance
 from mujoco_parity.judge import poses
 from mujoco_parity.judge import rows
 from mujoco_parity.judge import unmatched
-from mujoco_parity.reference import evaluator
-from mujoco_parity.reference import pipeline
-from mujoco_parity.reference import staged
-from mujoco_parity.sampling import coverage
-from mujoco_parity.tolerance import shadows as shadows_lib
-from mujoco_parity.tolerance import solver
-from mujoco_parity.tolerance import terms as terms_lib
+from mujoco_parity.judge.tolerance import shadows as shadows_lib
+from mujoco_parity.judge.tolerance import solver
+from mujoco_parity.judge.tolerance import terms as terms_lib
+from mujoco_parity.tasks import coverage
 
 _CLOCK = 'step.time'  # which depends on no other field
 

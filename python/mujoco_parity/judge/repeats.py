@@ -11,10 +11,10 @@ from mujoco_parity.core.ledger import Account
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
 from mujoco_parity.judge import dense
-from mujoco_parity.tolerance import allowances
-from mujoco_parity.tolerance import shadows
-from mujoco_parity.tolerance import solver
-from mujoco_parity.tolerance import terms
+from mujoco_parity.judge.tolerance import allowances
+from mujoco_parity.judge.tolerance import shadows
+from mujoco_parity.judge.tolerance import solver
+from mujoco_parity.judge.tolerance import terms
 
 # one step of the backend from each state, on fresh data
 Step = Callable[[States], batch.Batch]

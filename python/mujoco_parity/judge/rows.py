@@ -8,13 +8,13 @@ from mujoco_parity.core import elements
 from mujoco_parity.core import fields
 from mujoco_parity.core import ledger
 from mujoco_parity.core.record import Record
+from mujoco_parity.engines.reference import staged
 from mujoco_parity.judge import comparand
-from mujoco_parity.reference import staged
-from mujoco_parity.tolerance import allowances
-from mujoco_parity.tolerance import gaps
-from mujoco_parity.tolerance import solver
-from mujoco_parity.tolerance import terms as terms_lib
-from mujoco_parity.tolerance.allowances import EPSILON
+from mujoco_parity.judge.tolerance import allowances
+from mujoco_parity.judge.tolerance import gaps
+from mujoco_parity.judge.tolerance import solver
+from mujoco_parity.judge.tolerance import terms as terms_lib
+from mujoco_parity.judge.tolerance.allowances import EPSILON
 
 _COLUMNS = (*batch.ROW, 'J')
 _NAMES = ('pos', 'vel', 'frictionloss', 'D', 'aref', 'force', 'J')

@@ -12,7 +12,7 @@ from mujoco_parity.core import batch
 from mujoco_parity.core import ledger
 from mujoco_parity.core.record import Trajectory
 from mujoco_parity.core.states import States
-from mujoco_parity.tolerance import allowances
+from mujoco_parity.judge.tolerance import allowances
 
 # a tree falls asleep after this many slow steps
 SLOW_STEPS = 10

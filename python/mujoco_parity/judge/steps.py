@@ -16,10 +16,10 @@ from mujoco_parity.core import ledger
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
 from mujoco_parity.judge import dense
-from mujoco_parity.tolerance import allowances
-from mujoco_parity.tolerance import shadows
-from mujoco_parity.tolerance import solver
-from mujoco_parity.tolerance import terms
+from mujoco_parity.judge.tolerance import allowances
+from mujoco_parity.judge.tolerance import shadows
+from mujoco_parity.judge.tolerance import solver
+from mujoco_parity.judge.tolerance import terms
 
 # the array of a record that each field of a rollout is held to
 _SOURCES = {

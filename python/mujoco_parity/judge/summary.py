@@ -14,8 +14,8 @@ from mujoco_parity.core.ledger import Account
 from mujoco_parity.core.ledger import Doubt
 from mujoco_parity.core.ledger import Ledger
 from mujoco_parity.core.ledger import Status
-from mujoco_parity.sampling import coverage
-from mujoco_parity.tolerance import allowances
+from mujoco_parity.judge.tolerance import allowances
+from mujoco_parity.tasks import coverage
 
 _MOST_NAMES = 200
 

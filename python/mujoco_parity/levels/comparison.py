@@ -8,8 +8,6 @@ import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity import progress
-from mujoco_parity.backends import backend as backend_lib
-from mujoco_parity.backends import registry
 from mujoco_parity.core import elements
 from mujoco_parity.core import fields
 from mujoco_parity.core import layouts
@@ -19,18 +17,20 @@ from mujoco_parity.core.ledger import Ledger
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.record import Trajectory
 from mujoco_parity.core.states import States
-from mujoco_parity.formats import trace
-from mujoco_parity.formats.accepted import Accepted
+from mujoco_parity.engines import backend as backend_lib
+from mujoco_parity.engines import registry
+from mujoco_parity.engines.reference import evaluator
+from mujoco_parity.engines.reference import staged
+from mujoco_parity.io import trace
+from mujoco_parity.io.accepted import Accepted
 from mujoco_parity.judge import alignment
 from mujoco_parity.judge import blame
 from mujoco_parity.judge import findings
 from mujoco_parity.judge.judge import Judge
+from mujoco_parity.judge.tolerance import collision
+from mujoco_parity.judge.tolerance import shadows
 from mujoco_parity.levels import neighbours
 from mujoco_parity.levels import placing
-from mujoco_parity.reference import evaluator
-from mujoco_parity.reference import staged
-from mujoco_parity.tolerance import collision
-from mujoco_parity.tolerance import shadows
 
 # for one call of the backend
 _HOST_BYTES, _DEVICE_BYTES = 512 << 20, 2 << 30

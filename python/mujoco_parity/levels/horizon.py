@@ -16,12 +16,12 @@ from mujoco_parity.core.ledger import Ledger
 from mujoco_parity.core.ledger import Status
 from mujoco_parity.core.record import Trajectory
 from mujoco_parity.core.states import States
+from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.judge import blame
 from mujoco_parity.judge import drift
+from mujoco_parity.judge.tolerance import rollouts
 from mujoco_parity.levels import comparison as comparison_lib
 from mujoco_parity.levels import stepwise
-from mujoco_parity.reference import pipeline
-from mujoco_parity.tolerance import rollouts
 
 # fields that no later state is computed from, beside the stage of the sensors
 _ONLY_READ = ('cam_xpos', 'cam_xmat', 'rollout.time', 'rollout.sensordata')

@@ -13,9 +13,9 @@ from mujoco_parity.core import elements
 from mujoco_parity.core import fields
 from mujoco_parity.core.ledger import Ledger
 from mujoco_parity.core.states import States
-from mujoco_parity.tolerance import allowances
-from mujoco_parity.tolerance import collision
-from mujoco_parity.tolerance import shadows
+from mujoco_parity.judge.tolerance import allowances
+from mujoco_parity.judge.tolerance import collision
+from mujoco_parity.judge.tolerance import shadows
 
 _MOST_STATES = 8
 _NEIGHBOURS = 16

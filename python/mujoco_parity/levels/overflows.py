@@ -1,8 +1,8 @@
 """Says which buffer of a backend overflowed, and what to do about it."""
 
-from mujoco_parity.backends import backend
 from mujoco_parity.core import results
 from mujoco_parity.core.record import Overflow
+from mujoco_parity.engines import backend
 
 
 def explain(options: backend.Options, bits: int) -> tuple[str, results.Cause]:

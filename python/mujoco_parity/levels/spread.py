@@ -11,12 +11,12 @@ from mujoco_parity.core import threads
 from mujoco_parity.core.ledger import Status
 from mujoco_parity.core.record import Trajectory
 from mujoco_parity.core.states import States
+from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.judge import drift
+from mujoco_parity.judge.tolerance import allowances
+from mujoco_parity.judge.tolerance import rollouts
 from mujoco_parity.levels import comparison as comparison_lib
 from mujoco_parity.levels import horizon
-from mujoco_parity.reference import pipeline
-from mujoco_parity.tolerance import allowances
-from mujoco_parity.tolerance import rollouts
 
 _MEASURED = 64  # worlds whose horizons are measured
 _JUDGED = 4  # of those, the ones that are judged step by step

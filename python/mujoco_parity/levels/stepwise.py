@@ -6,7 +6,6 @@ import itertools
 
 import numpy as np
 
-from mujoco_parity.backends import backend
 from mujoco_parity.core import batch
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core import threads
@@ -15,11 +14,12 @@ from mujoco_parity.core.ledger import Ledger
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.record import Trajectory
 from mujoco_parity.core.states import States
+from mujoco_parity.engines import backend
+from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.judge import sleep as sleep_lib
 from mujoco_parity.judge import steps as steps_lib
 from mujoco_parity.judge import unmatched
 from mujoco_parity.levels import comparison as comparison_lib
-from mujoco_parity.reference import pipeline
 
 # states that go to levels 1 and 2 beside the suspects: so many from all through
 # the rollout, and so many from just before it parts

@@ -12,7 +12,7 @@ import numpy as np
 from mujoco_parity.core import fields
 from mujoco_parity.core import names
 from mujoco_parity.core import results
-from mujoco_parity.inputs import models
+from mujoco_parity.io import models
 from mujoco_parity.levels import comparison as comparison_lib
 
 # what the compiler works out from the poses, transmissions and inertias
@@ -181,9 +181,9 @@ def _again(
   finding: results.Finding,
 ) -> list[results.Finding]:
   """Judges a finding's states again, with `mjm` as the reference's model."""
-  assert finding._samples is not None
+  assert finding.where.samples is not None
   again = _with_reference(comparison, mjm)
-  return again.findings(again.run(finding._samples, finding.level > 1))
+  return again.findings(again.run(finding.where.samples, finding.level > 1))
 
 
 def _entries(

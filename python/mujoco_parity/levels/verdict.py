@@ -11,7 +11,8 @@ from mujoco_parity.core import results
 from mujoco_parity.core.ledger import Doubt
 from mujoco_parity.core.ledger import Ledger
 from mujoco_parity.core.states import States
-from mujoco_parity.formats import accepted as accepted_lib
+from mujoco_parity.engines.reference import native
+from mujoco_parity.io import accepted as accepted_lib
 from mujoco_parity.judge import blame
 from mujoco_parity.judge import findings as findings_lib
 from mujoco_parity.judge import summary
@@ -20,8 +21,7 @@ from mujoco_parity.levels import horizon
 from mujoco_parity.levels import overflows
 from mujoco_parity.levels import spread
 from mujoco_parity.levels import variants
-from mujoco_parity.reference import native
-from mujoco_parity.sampling import choosing
+from mujoco_parity.tasks import choosing
 
 # the share of states that may be undecided under a `match`, which names them
 _MOST_UNDECIDED = 0.05
@@ -96,8 +96,8 @@ def run(
     native_version=native.version() if comparison.shadows.native else None,
     ledger=summary.tallies(*ledgers),
     allowances=summary.allowance_texts(),
-    _to_accept=tuple(_to_accept(ledger, outcome, accepted)) if by_field else (),
-    _detail=results.Detail(
+    to_accept=tuple(_to_accept(ledger, outcome, accepted)) if by_field else (),
+    detail=results.Detail(
       setup.mjm,
       states,
       _errors(ledger),
@@ -109,7 +109,7 @@ def run(
 
 
 def _has_nan(findings: Sequence[results.Finding]) -> bool:
-  return not all(finding._signature.finite for finding in findings)
+  return not all(finding.signature.finite for finding in findings)
 
 
 def _levels(
@@ -147,7 +147,7 @@ def _reviewed(
       finding
       for found in _each_level(ledger, outcome, accepted)
       for finding in found
-      if finding.accepted is None and finding._failing is not None
+      if finding.accepted is None
     ]
     if not (grants := tuple(filter(None, map(review, left)))):
       return accepted
@@ -194,9 +194,8 @@ def _findings(
   findings: dict[tuple[results.Signature, bool], results.Finding] = {}
   for found in _each_level(ledger, outcome, accepted):
     for finding in found:
-      assert finding._failing is not None
-      reached = finding.level == 3 or bool(finding._failing.min() < own)
-      key = finding._signature, finding.accepted is None
+      reached = finding.level == 3 or bool(finding.where.failing.min() < own)
+      key = finding.signature, finding.accepted is None
       if first := findings.get(key):
         finding, reached = first, reached or first.reached
       findings[key] = dataclasses.replace(finding, reached=reached)

@@ -8,15 +8,15 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import errors
-from mujoco_parity.backends import calls
 from mujoco_parity.core import batch
 from mujoco_parity.core import elements
 from mujoco_parity.core import names
 from mujoco_parity.core import results
 from mujoco_parity.core.states import States
+from mujoco_parity.engines import calls
+from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.levels import comparison as comparison_lib
-from mujoco_parity.reference import pipeline
-from mujoco_parity.sampling import busiest
+from mujoco_parity.tasks import busiest
 
 _BUSIEST = 8  # states in which the backend's own needs are counted
 _SEARCHED = 256  # states that are looked through
@@ -29,9 +29,9 @@ def add(
   comparison: comparison_lib.Comparison, result: results.Result
 ) -> results.Result:
   """Returns the result with the warnings that its states give."""
-  assert result._detail is not None
-  states = result._detail.tracks.get('reference', result._detail.states)
-  states = max(result._detail.states, states, key=len)
+  assert result.detail is not None
+  states = result.detail.tracks.get('reference', result.detail.states)
+  states = max(result.detail.states, states, key=len)
   notes = list(result.notes)
   for warn in (_default_capacities, _contact_order):
     # a backend that cannot run these states has its reason in the result

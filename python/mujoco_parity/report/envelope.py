@@ -44,9 +44,7 @@ class Report:
 def plain(value: Any) -> Any:
   """Returns a value as JSON's types; JSON has no NaN, so that becomes text."""
   if dataclasses.is_dataclass(value):
-    names = [
-      f.name for f in dataclasses.fields(value) if not f.name.startswith('_')
-    ]
+    names = [f.name for f in dataclasses.fields(value) if f.repr]
     return {name: plain(getattr(value, name)) for name in names}
   if isinstance(value, Mapping):
     return {key: plain(item) for key, item in value.items()}

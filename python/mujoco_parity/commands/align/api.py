@@ -5,14 +5,14 @@ import inspect
 from typing import Any
 
 from mujoco_parity import errors
-from mujoco_parity.backends import registry
-from mujoco_parity.backends import table
 from mujoco_parity.commands.align import run
 from mujoco_parity.commands.align import text
 from mujoco_parity.commands.align.result import Aligned
 from mujoco_parity.commands.check import api
 from mujoco_parity.commands.check import checking
-from mujoco_parity.inputs import models
+from mujoco_parity.engines import registry
+from mujoco_parity.engines import table
+from mujoco_parity.io import models
 from mujoco_parity.report import envelope
 
 _OPTIONS = list(inspect.signature(api.check).parameters)[1:]

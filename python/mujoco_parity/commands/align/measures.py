@@ -6,15 +6,15 @@ import contextlib
 import numpy as np
 
 from mujoco_parity import errors
-from mujoco_parity.backends import backend
-from mujoco_parity.backends import registry
 from mujoco_parity.commands import timing
 from mujoco_parity.commands.align.result import Shift
 from mujoco_parity.commands.check import checking
 from mujoco_parity.core.states import States
-from mujoco_parity.inputs import models
-from mujoco_parity.reference import pipeline
-from mujoco_parity.sampling import busiest
+from mujoco_parity.engines import backend
+from mujoco_parity.engines import registry
+from mujoco_parity.engines.reference import pipeline
+from mujoco_parity.io import models
+from mujoco_parity.tasks import busiest
 
 _CPU_WORLDS, _GPU_WORLDS = 8, 1024
 _ROUNDS = 7

@@ -6,12 +6,12 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from mujoco_parity.backends import backend
 from mujoco_parity.commands import trials as shared
 from mujoco_parity.commands.align.result import Change
 from mujoco_parity.commands.align.trials import Settings
-from mujoco_parity.inputs import models
-from mujoco_parity.inputs import overrides
+from mujoco_parity.engines import backend
+from mujoco_parity.io import models
+from mujoco_parity.io import overrides
 
 # each enum, and its members as MJCF spells them where that is not lower case
 _ENUMS = {

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from mujoco_parity.backends import backend
 from mujoco_parity.commands import trials as shared
 from mujoco_parity.commands.align import trials
 from mujoco_parity.commands.align.trials import Settings
 from mujoco_parity.commands.check import checking
 from mujoco_parity.core import results
-from mujoco_parity.inputs import models
-from mujoco_parity.inputs import overrides
+from mujoco_parity.engines import backend
+from mujoco_parity.io import models
+from mujoco_parity.io import overrides
 
 LIMITS = ('opt.iterations', 'opt.ls_iterations', 'opt.ccd_iterations')
 MARGINS = ('geom_margin', 'geom_gap', 'pair_margin', 'pair_gap')

@@ -6,7 +6,6 @@ import itertools
 
 from mujoco_parity import errors
 from mujoco_parity import progress
-from mujoco_parity.backends import registry
 from mujoco_parity.commands.align import measures
 from mujoco_parity.commands.align import paste
 from mujoco_parity.commands.align import search as search_lib
@@ -19,8 +18,9 @@ from mujoco_parity.commands.align.trials import Draw
 from mujoco_parity.commands.align.trials import Settings
 from mujoco_parity.commands.check import checking
 from mujoco_parity.core import results
-from mujoco_parity.inputs import models
-from mujoco_parity.sampling import choosing
+from mujoco_parity.engines import registry
+from mujoco_parity.io import models
+from mujoco_parity.tasks import choosing
 
 # Each seed explores anew, so many seeds reach more than one long run does.
 _FRESH_SEEDS = 12
@@ -136,13 +136,13 @@ def _explained(
   explained: Draw,
 ) -> list[results.Finding]:
   """Returns the findings of all checks, with a cause for each kind of them."""
-  causes = {f._signature: f.cause for f in checked[explained].findings}
+  causes = {f.signature: f.cause for f in checked[explained].findings}
   for draw, result in checked.items():
-    if any(f._signature not in causes for f in result.findings):
+    if any(f.signature not in causes for f in result.findings):
       again = trials.explained(settings, draw).findings
-      causes = {f._signature: f.cause for f in again} | causes
+      causes = {f.signature: f.cause for f in again} | causes
   return [
-    dataclasses.replace(each, cause=causes.get(each._signature))
+    dataclasses.replace(each, cause=causes.get(each.signature))
     for result in checked.values()
     for each in result.findings
   ]
@@ -153,11 +153,11 @@ def _remaining(findings: Sequence[results.Finding]) -> Iterator[Remaining]:
 
   def size(finding: results.Finding) -> tuple[bool, bool, float]:
     effect = finding.largest_effect or 0
-    return finding.accepted is None, not finding._signature.finite, effect
+    return finding.accepted is None, not finding.signature.finite, effect
 
   kinds: dict[results.Signature, list[results.Finding]] = {}
   for finding in sorted(findings, key=size, reverse=True):
-    kinds.setdefault(finding._signature, []).append(finding)
+    kinds.setdefault(finding.signature, []).append(finding)
   for worst, *others in kinds.values():
     yield Remaining(
       worst.stage,

@@ -3,12 +3,12 @@
 import bisect
 from collections.abc import Sequence
 
-from mujoco_parity.backends import registry
 from mujoco_parity.commands.align import measures
 from mujoco_parity.commands.align import remedies
 from mujoco_parity.commands.align import trials as trials_lib
 from mujoco_parity.commands.align.trials import Settings
-from mujoco_parity.inputs import models
+from mujoco_parity.engines import registry
+from mujoco_parity.io import models
 
 _HEADROOM = 2  # times the least limit at which the engines were seen to agree
 _CLEARLY_FASTER = 0.8  # of the time of a milder remedy

@@ -9,8 +9,8 @@ from mujoco_parity import progress
 from mujoco_parity.commands.check import checking
 from mujoco_parity.core import results
 from mujoco_parity.core.states import States
-from mujoco_parity.inputs import models
-from mujoco_parity.inputs import overrides
+from mujoco_parity.io import models
+from mujoco_parity.io import overrides
 
 # the text of each override, by its name
 Settings: TypeAlias = Mapping[str, str]
@@ -53,7 +53,7 @@ def unaccepted(found: Iterable[results.Result]) -> list[results.Finding]:
 
 
 def problem(finding: results.Finding) -> Problem:
-  return Problem(finding.stage, finding._variety)
+  return Problem(finding.stage, finding.where.variety)
 
 
 def weights(found: Sequence[results.Result]) -> Weights:
@@ -73,7 +73,7 @@ def _of_findings(found: Sequence[results.Result]) -> Weights:
     effect, key = finding.largest_effect, problem(finding)
     size = finding.error if effect is None else effect / _LEAST_EFFECT
     weight = _NAN_WEIGHT
-    if finding._signature.finite and math.isfinite(size):
+    if finding.signature.finite and math.isfinite(size):
       weight = min(1 + math.log10(max(size, 1)), _NAN_WEIGHT)
     weight += math.log10(max(finding.failing_states, 1))
     worst[key] = max(worst.get(key, 0), weight)
@@ -81,9 +81,9 @@ def _of_findings(found: Sequence[results.Result]) -> Weights:
 
 
 def _failing_states(finding: results.Finding) -> States | None:
-  if finding._judged is None or finding._failing is None:
+  if finding.where.judged is None:
     return None
-  return finding._judged.take(finding._failing).spaced(_MOST_RERUN)
+  return finding.where.judged.take(finding.where.failing).spaced(_MOST_RERUN)
 
 
 class Trials:
@@ -139,7 +139,7 @@ class Trials:
       with progress.task(f'check {self.count + 1}: {name}'):
         result = job.check(self.backend)
       # the detail holds a copy of the model, which can be large
-      self._results[key] = dataclasses.replace(result, _detail=None)
+      self._results[key] = dataclasses.replace(result, detail=None)
     return self._results[key]
 
   def check(self, settings: Settings, draw: Draw) -> results.Result:

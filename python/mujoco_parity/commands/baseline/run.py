@@ -7,8 +7,6 @@ import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity import files
-from mujoco_parity.backends import backend
-from mujoco_parity.backends.native import engine as native_backend
 from mujoco_parity.commands.baseline.result import Change
 from mujoco_parity.commands.baseline.result import Parting
 from mujoco_parity.commands.baseline.result import Verification
@@ -17,12 +15,14 @@ from mujoco_parity.core import elements
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.record import Peak
 from mujoco_parity.core.states import States
-from mujoco_parity.formats import baseline
-from mujoco_parity.inputs import models
+from mujoco_parity.engines import backend
+from mujoco_parity.engines.native import engine as native_backend
+from mujoco_parity.engines.reference import evaluator
+from mujoco_parity.engines.reference import native
+from mujoco_parity.io import baseline
+from mujoco_parity.io import models
 from mujoco_parity.levels import variants
-from mujoco_parity.reference import evaluator
-from mujoco_parity.reference import native
-from mujoco_parity.sampling import choosing
+from mujoco_parity.tasks import choosing
 
 _RECORDED = {'qvel': 'dof', 'qpos': 'coordinate', 'act': 'activation'}
 

@@ -13,12 +13,12 @@ from typing import NamedTuple, TypeVar
 import mujoco
 
 from mujoco_parity import errors
-from mujoco_parity.backends import registry
 from mujoco_parity.commands.bisect import result as result_lib
 from mujoco_parity.commands.check import checking
 from mujoco_parity.core import elements
 from mujoco_parity.core import fields
 from mujoco_parity.core import results
+from mujoco_parity.engines import registry
 
 # Only this package is imported from where it is installed. With its folder on
 # the path, the user's own MuJoCo would come too.
@@ -111,9 +111,9 @@ def _label(finding: results.Finding) -> str:
   """Returns a signature in words, since releases number their types anew."""
   kind, text = fields.BY_NAME[finding.field].kind, finding.field
   if kind in _TYPES:
-    codes = {finding._variety}
+    codes = {finding.where.variety}
     if kind == 'pair':
-      codes = elements.geom_types(finding._variety)
+      codes = elements.geom_types(finding.where.variety)
     types = (_TYPES[kind](code).name.partition('_')[2] for code in codes)
     text += f' ({", ".join(sorted(types)).lower()})'
   return f'{finding.stage}: {text}' + ', not finite' * (

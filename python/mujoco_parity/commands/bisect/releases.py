@@ -4,10 +4,10 @@ from collections.abc import Sequence
 import re
 
 from mujoco_parity import errors
-from mujoco_parity.backends import installs
-from mujoco_parity.backends import registry
-from mujoco_parity.backends import table
 from mujoco_parity.commands.bisect import environments
+from mujoco_parity.engines import installs
+from mujoco_parity.engines import registry
+from mujoco_parity.engines import table
 
 # The dependencies in pyproject.toml, but for plotly and pybind11: a child draws
 # no page, and one check does not repay compiling the reference.

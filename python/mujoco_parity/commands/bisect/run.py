@@ -8,7 +8,6 @@ import tempfile
 
 from mujoco_parity import errors
 from mujoco_parity import progress
-from mujoco_parity.backends import installs
 from mujoco_parity.commands.bisect import child
 from mujoco_parity.commands.bisect import environments
 from mujoco_parity.commands.bisect import releases
@@ -18,6 +17,7 @@ from mujoco_parity.commands.bisect import search
 from mujoco_parity.commands.bisect import sides as sides_lib
 from mujoco_parity.commands.check import checking
 from mujoco_parity.core import results
+from mujoco_parity.engines import installs
 
 
 def bisect(

@@ -12,7 +12,7 @@ from mujoco_parity.commands.bisect import environments
 from mujoco_parity.commands.bisect import releases
 from mujoco_parity.commands.bisect.result import Checked
 from mujoco_parity.commands.check import checking
-from mujoco_parity.formats import trace
+from mujoco_parity.io import trace
 
 _NO_TRACE = child.Failure(
   'no trace was saved, as with a variant or a batch of worlds'

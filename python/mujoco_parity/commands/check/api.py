@@ -7,13 +7,13 @@ import mujoco
 
 from mujoco_parity import errors
 from mujoco_parity import files
-from mujoco_parity.backends import registry
-from mujoco_parity.backends import table
 from mujoco_parity.commands.check import checking
 from mujoco_parity.core import results
-from mujoco_parity.formats import trace
-from mujoco_parity.inputs import models
-from mujoco_parity.inputs import protection
+from mujoco_parity.engines import registry
+from mujoco_parity.engines import table
+from mujoco_parity.io import models
+from mujoco_parity.io import protection
+from mujoco_parity.io import trace
 from mujoco_parity.report import envelope
 
 

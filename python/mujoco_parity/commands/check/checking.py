@@ -10,31 +10,31 @@ import mujoco
 from mujoco_parity import errors
 from mujoco_parity import files
 from mujoco_parity import progress
-from mujoco_parity.backends import backend
-from mujoco_parity.backends import refusals
-from mujoco_parity.backends import registry
-from mujoco_parity.backends.recorded import engine as recorded_lib
-from mujoco_parity.backends.simulation import Simulation
 from mujoco_parity.commands.check import diagnosis
 from mujoco_parity.commands.check import tracing
 from mujoco_parity.core import results
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core import worlds
-from mujoco_parity.formats import accepted
-from mujoco_parity.formats import trace
-from mujoco_parity.inputs import models
-from mujoco_parity.inputs import overrides
-from mujoco_parity.inputs import user
-from mujoco_parity.inputs.recording import Recording
+from mujoco_parity.engines import backend
+from mujoco_parity.engines import refusals
+from mujoco_parity.engines import registry
+from mujoco_parity.engines.recorded import engine as recorded_lib
+from mujoco_parity.engines.reference import constants
+from mujoco_parity.engines.reference import evaluator
+from mujoco_parity.engines.reference import native
+from mujoco_parity.engines.simulation import Simulation
+from mujoco_parity.io import accepted
+from mujoco_parity.io import models
+from mujoco_parity.io import overrides
+from mujoco_parity.io import trace
+from mujoco_parity.io import user
+from mujoco_parity.io.recording import Recording
 from mujoco_parity.levels import comparison as comparison_lib
 from mujoco_parity.levels import warnings
 from mujoco_parity.levels.also import stages as also_lib
-from mujoco_parity.reference import constants
-from mujoco_parity.reference import evaluator
-from mujoco_parity.reference import native
 from mujoco_parity.report.html import replay
-from mujoco_parity.sampling import batches
-from mujoco_parity.sampling import choosing
+from mujoco_parity.tasks import batches
+from mujoco_parity.tasks import choosing
 
 _MOST_STEPS = 1_000_000
 

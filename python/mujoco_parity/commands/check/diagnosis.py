@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Sequence
 import dataclasses
 
-from mujoco_parity.backends import registry
-from mujoco_parity.causes import catalogue
-from mujoco_parity.causes.effects import Effects
-from mujoco_parity.causes.review import Review
 from mujoco_parity.core import results
-from mujoco_parity.formats.accepted import Grant
+from mujoco_parity.engines import registry
+from mujoco_parity.explain import catalogue
+from mujoco_parity.explain.effects import Effects
+from mujoco_parity.explain.review import Review
+from mujoco_parity.io.accepted import Grant
 from mujoco_parity.levels import comparison as comparison_lib
 from mujoco_parity.levels import variants
 from mujoco_parity.levels import verdict
-from mujoco_parity.sampling import choosing
+from mujoco_parity.tasks import choosing
 
 
 def run(
@@ -48,7 +48,7 @@ def run(
     result,
     findings=findings,
     notes=(*result.notes, *_notes(comparison, result), *review.notes()),
-    _accepted_causes=tuple(review.seen.values()),
+    accepted_causes=tuple(review.seen.values()),
   )
 
 

@@ -6,9 +6,9 @@ import dataclasses
 from mujoco_parity.commands.check import checking
 from mujoco_parity.commands.check import isolation
 from mujoco_parity.core import results
-from mujoco_parity.formats import drafts
-from mujoco_parity.formats import trace
-from mujoco_parity.inputs import models
+from mujoco_parity.io import drafts
+from mujoco_parity.io import models
+from mujoco_parity.io import trace
 
 # a rare cause must be in the draft, or that fails at the first other seed
 _SEARCHED_STATES = 4000

@@ -13,7 +13,7 @@ from mujoco_parity import errors
 from mujoco_parity import progress
 from mujoco_parity.commands.check import checking
 from mujoco_parity.core import results
-from mujoco_parity.inputs import models
+from mujoco_parity.io import models
 
 
 class Failure(enum.StrEnum):

@@ -5,9 +5,9 @@ import dataclasses
 from typing import Any
 
 from mujoco_parity import files
-from mujoco_parity.backends import registry
 from mujoco_parity.core import results
-from mujoco_parity.formats import trace
+from mujoco_parity.engines import registry
+from mujoco_parity.io import trace
 from mujoco_parity.levels import comparison as comparison_lib
 
 
@@ -21,9 +21,9 @@ def save(
   comparison: comparison_lib.Comparison,
   result: results.Result,
 ) -> None:
-  assert result._detail is not None
+  assert result.detail is not None
   # a judge with another shadow may suspect other steps of the rollout
-  if (visited := result._detail.tracks.get('backend')) is not None:
+  if (visited := result.detail.tracks.get('backend')) is not None:
     missing = tape.missing(visited)
     if len(missing):
       tape.add(comparison.evaluate(missing, step=True))

@@ -153,5 +153,5 @@ def _finding(
     reference=float(one),
     value=float(other),
     error=np.inf,  # the tolerance is zero
-    _locus=locus,
+    where=results.Where(locus),
   )

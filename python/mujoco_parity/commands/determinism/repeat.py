@@ -5,8 +5,6 @@ import dataclasses
 import numpy as np
 
 from mujoco_parity import progress
-from mujoco_parity.backends import backend
-from mujoco_parity.backends import stepping
 from mujoco_parity.commands.determinism import parting
 from mujoco_parity.commands.determinism.result import Outcome
 from mujoco_parity.commands.determinism.result import Scatter
@@ -16,6 +14,8 @@ from mujoco_parity.core import results
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.record import Trajectory
 from mujoco_parity.core.states import States
+from mujoco_parity.engines import backend
+from mujoco_parity.engines import stepping
 
 # what the parts of a state are made of, in the order in which they are named
 _KINDS = {

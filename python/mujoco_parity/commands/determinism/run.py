@@ -7,8 +7,6 @@ import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity import progress
-from mujoco_parity.backends import backend
-from mujoco_parity.backends.native import installed
 from mujoco_parity.commands import timing
 from mujoco_parity.commands import trials
 from mujoco_parity.commands.check import checking
@@ -19,9 +17,11 @@ from mujoco_parity.commands.determinism.result import Outcome
 from mujoco_parity.commands.determinism.result import RUNS
 from mujoco_parity.core import results
 from mujoco_parity.core.states import States
-from mujoco_parity.inputs import models
+from mujoco_parity.engines import backend
+from mujoco_parity.engines.native import installed
+from mujoco_parity.io import models
 from mujoco_parity.report.html import replay
-from mujoco_parity.sampling import choosing
+from mujoco_parity.tasks import choosing
 
 DEFAULT_STEPS = 500
 _OPTION = 'deterministic'
@@ -94,7 +94,7 @@ def _compare(
     ),
     device=first.device,
     notes=tuple(notes),
-    _detail=results.Detail(
+    detail=results.Detail(
       job.mjm,
       one,
       {},

@@ -6,13 +6,13 @@ import pathlib
 import time
 
 from mujoco_parity import errors
-from mujoco_parity.backends import registry
 from mujoco_parity.commands.hunt import incidents
 from mujoco_parity.commands.hunt import tasks
 from mujoco_parity.commands.hunt import worker as worker_lib
 from mujoco_parity.commands.hunt.generator.recipes import Recipe
 from mujoco_parity.commands.hunt.state import Entry
 from mujoco_parity.commands.hunt.state import Status
+from mujoco_parity.engines import registry
 
 _SUFFIXES = '.xml', '.py', '.md'
 

@@ -1,14 +1,11 @@
 """A crash, a hang or an exception of an engine, as a finding with its files."""
 
 from collections.abc import Callable, Sequence
-import dataclasses
 import math
 
 import mujoco
 
 from mujoco_parity import files
-from mujoco_parity.backends import registry
-from mujoco_parity.backends import scripts
 from mujoco_parity.commands.hunt import merging
 from mujoco_parity.commands.hunt import tasks
 from mujoco_parity.commands.hunt import worker
@@ -16,7 +13,9 @@ from mujoco_parity.commands.reduce import script
 from mujoco_parity.commands.reduce import text as text_lib
 from mujoco_parity.core import elements
 from mujoco_parity.core import results
-from mujoco_parity.inputs import models
+from mujoco_parity.engines import registry
+from mujoco_parity.engines import scripts
+from mujoco_parity.io import models
 from mujoco_parity.report import envelope
 from mujoco_parity.report import terminal
 
@@ -33,7 +32,7 @@ def sighting(incident: worker.IncidentError) -> tasks.Sighting:
   # a process that hangs in a loop is found at any of the loop's places
   place = '' if incident.kind == worker.HANG else incident.place
   key = merging.Key(incident.kind, incident.what, place, True, ())
-  return tasks.Sighting(key, finding._signature, None, envelope.plain(finding))
+  return tasks.Sighting(key, finding.signature, None, envelope.plain(finding))
 
 
 def fewest(
@@ -88,6 +87,6 @@ def write(
 def _script(target: tasks.Target, mjm: mujoco.MjModel, name: str) -> str:
   locus = elements.describe(mjm, 'dof', 0)
   finding = _finding('integrator', 'step.qvel', locus.text)
-  finding = dataclasses.replace(finding, _locus=locus)
+  finding = finding.at(locus=locus)
   options = scripts.Options(target.device, None, None, {})
   return script.render(mjm, finding, target.backend, [f'{name}.xml'], options)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import mujoco
 
-from mujoco_parity.causes import features
 from mujoco_parity.core import elements
 from mujoco_parity.core import fields
 from mujoco_parity.core import results
+from mujoco_parity.explain import features
 
 # These causes say where to look, but name no mechanism that is known.
 _OPEN_CAUSES = 'algorithm cone ignored_feature other_worlds scatter'.split()
@@ -49,7 +49,7 @@ class Key(NamedTuple):
 
 
 def key(mjm: mujoco.MjModel, finding: results.Finding) -> Key:
-  signature = finding._signature
+  signature = finding.signature
   # one fault of a collider shows as any of these, from state to state
   field = 'contact' if finding.field in fields.PLACEMENT else finding.field
   named = (n for n in finding.needs if not n.startswith(finding.element))
@@ -77,17 +77,17 @@ def _word(enum: type, value: int) -> str:
 
 def _subject(mjm: mujoco.MjModel, finding: results.Finding) -> str:
   """Names the signature's variety, or the type of an actuator or a tendon."""
-  field, locus = fields.BY_NAME.get(finding.field), finding._locus
+  field, locus = fields.BY_NAME.get(finding.field), finding.where.locus
   # a rollout shows what is kept between steps, whichever sensor reads that
   if field is None or locus is None or finding.stage == 'rollout':
     return ''
   if field.kind == 'pair':
-    types = sorted(elements.geom_types(finding._variety))
+    types = sorted(elements.geom_types(finding.where.variety))
     return f'{features.shape(types[0])}-{features.shape(types[-1])}'
   if field.kind == 'reading':
-    return _word(mujoco.mjtSensor, finding._variety)
+    return _word(mujoco.mjtSensor, finding.where.variety)
   if field.kind == 'row':
-    return _word(mujoco.mjtConstraint, finding._variety)
+    return _word(mujoco.mjtConstraint, finding.where.variety)
   if locus.kind == 'actuator' and finding.stage == 'tendons':
     return _word(mujoco.mjtTrn, mjm.actuator_trntype[locus.ids[0]])
   if locus.kind in ('actuator', 'tendon'):

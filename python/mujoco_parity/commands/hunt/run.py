@@ -14,8 +14,6 @@ import time
 from mujoco_parity import errors
 from mujoco_parity import files
 from mujoco_parity import progress
-from mujoco_parity.backends import registry
-from mujoco_parity.backends import table
 from mujoco_parity.commands.hunt import following
 from mujoco_parity.commands.hunt import incidents
 from mujoco_parity.commands.hunt import merging
@@ -29,6 +27,8 @@ from mujoco_parity.commands.hunt.generator.recipes import Recipe
 from mujoco_parity.commands.hunt.state import Entry
 from mujoco_parity.commands.hunt.state import Status
 from mujoco_parity.core import threads
+from mujoco_parity.engines import registry
+from mujoco_parity.engines import table
 
 GRACE = 60.0  # seconds past the budget in which to write findings' files
 

@@ -14,8 +14,6 @@ import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity import files
-from mujoco_parity.backends import backend as backend_lib
-from mujoco_parity.backends import registry
 from mujoco_parity.commands.check import checking
 from mujoco_parity.commands.hunt import merging
 from mujoco_parity.commands.hunt import worker
@@ -26,9 +24,11 @@ from mujoco_parity.commands.reduce import run as reduce_lib
 from mujoco_parity.commands.reduce.result import Stopped
 from mujoco_parity.core import results
 from mujoco_parity.core import states as states_lib
-from mujoco_parity.inputs import models
-from mujoco_parity.inputs import recorder
-from mujoco_parity.inputs import recording
+from mujoco_parity.engines import backend as backend_lib
+from mujoco_parity.engines import registry
+from mujoco_parity.io import models
+from mujoco_parity.io import recorder
+from mujoco_parity.io import recording
 from mujoco_parity.report import envelope
 
 ORIGINALS = 'originals'  # the folder of the models as they were generated
@@ -192,7 +192,7 @@ def _accepted(
 def _sighting(mjm: mujoco.MjModel, finding: results.Finding) -> Sighting:
   return Sighting(
     merging.key(mjm, finding),
-    finding._signature,
+    finding.signature,
     merging.known_cause(finding),
     envelope.plain(finding),
   )
@@ -227,7 +227,7 @@ def reduce(
   )
   result = reduction.result
   if reduction.figures is None:
-    shown = any(each._signature == signature for each in result.findings)
+    shown = any(each.signature == signature for each in result.findings)
     why = result.notes[-1] if shown else 'it did not show a second time'
     return Reduced(None, reason=result.reason or why)
   sighting = _sighting(models.load(path), result.findings[0])

@@ -4,15 +4,15 @@ from collections.abc import Callable, Mapping, Sequence
 import dataclasses
 from typing import Any
 
-from mujoco_parity.backends import registry
-from mujoco_parity.backends import table
 from mujoco_parity.commands.check import api
 from mujoco_parity.commands.check import checking
 from mujoco_parity.commands.policy import functions
 from mujoco_parity.commands.policy import options as options_lib
 from mujoco_parity.commands.policy import run
 from mujoco_parity.commands.policy import text
-from mujoco_parity.inputs import models
+from mujoco_parity.engines import registry
+from mujoco_parity.engines import table
+from mujoco_parity.io import models
 from mujoco_parity.report import envelope
 
 

@@ -21,9 +21,9 @@ from mujoco_parity.commands.policy.result import Metric
 from mujoco_parity.commands.policy.result import Trial
 from mujoco_parity.core import results
 from mujoco_parity.core.states import States
-from mujoco_parity.inputs import models
+from mujoco_parity.io import models
 from mujoco_parity.levels import variants
-from mujoco_parity.sampling import choosing
+from mujoco_parity.tasks import choosing
 
 VARIANT = 'backend_model'
 

@@ -7,13 +7,13 @@ import copy
 import mujoco
 import numpy as np
 
-from mujoco_parity.backends import backend
 from mujoco_parity.core import batch
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core import threads
 from mujoco_parity.core import worlds as worlds_lib
 from mujoco_parity.core.record import Overflow
 from mujoco_parity.core.states import States
+from mujoco_parity.engines import backend
 
 _WARNING = mujoco.mjtWarning
 _UNSTABLE = [

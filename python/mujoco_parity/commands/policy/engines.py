@@ -9,9 +9,6 @@ import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity import progress
-from mujoco_parity.backends import backend
-from mujoco_parity.backends import registry
-from mujoco_parity.backends.native import engine as native
 from mujoco_parity.commands.check import checking
 from mujoco_parity.commands.policy import cpu
 from mujoco_parity.commands.policy import episodes as episodes_lib
@@ -21,9 +18,12 @@ from mujoco_parity.core import threads
 from mujoco_parity.core.record import Overflow
 from mujoco_parity.core.record import Peak
 from mujoco_parity.core.states import States
-from mujoco_parity.reference import pipeline
-from mujoco_parity.tolerance import shadows
-from mujoco_parity.tolerance.allowances import EPSILON
+from mujoco_parity.engines import backend
+from mujoco_parity.engines import registry
+from mujoco_parity.engines.native import engine as native
+from mujoco_parity.engines.reference import pipeline
+from mujoco_parity.judge.tolerance import shadows
+from mujoco_parity.judge.tolerance.allowances import EPSILON
 
 _REFERENCE = 'MuJoCo'
 _MOST_DOUBLINGS = 6

@@ -7,12 +7,12 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import progress
-from mujoco_parity.backends import backend
 from mujoco_parity.commands.policy import functions as functions_lib
 from mujoco_parity.commands.policy import observation
 from mujoco_parity.commands.policy.options import Options
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.states import States
+from mujoco_parity.engines import backend
 
 _KEPT_STATES = 1024  # about, if no episode ends early
 _KEPT_LOSSES = 16  # states from which a world blew up

@@ -15,7 +15,7 @@ import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity.commands.policy.observation import Observation
-from mujoco_parity.inputs import parts
+from mujoco_parity.io import parts
 
 Function = Callable[[Observation], Any]
 

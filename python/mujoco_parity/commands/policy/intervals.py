@@ -18,7 +18,7 @@ import numpy as np
 
 from mujoco_parity.commands.policy.options import Margin
 from mujoco_parity.core import results
-from mujoco_parity.tolerance.allowances import EPSILON
+from mujoco_parity.judge.tolerance.allowances import EPSILON
 
 # fewer say nothing of how the differences are spread
 FEWEST_EPISODES = 8

@@ -8,10 +8,10 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import errors
-from mujoco_parity.backends import backend
 from mujoco_parity.core import threads
 from mujoco_parity.core.states import States
-from mujoco_parity.reference import evaluator
+from mujoco_parity.engines import backend
+from mujoco_parity.engines.reference import evaluator
 
 # the rotation matrices that an engine may keep as quaternions
 _QUATERNIONS = {

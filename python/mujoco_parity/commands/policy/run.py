@@ -4,8 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 import dataclasses
 
 from mujoco_parity import errors
-from mujoco_parity.backends import refusals
-from mujoco_parity.backends import registry
 from mujoco_parity.commands.check import checking
 from mujoco_parity.commands.policy import blame
 from mujoco_parity.commands.policy import engines
@@ -21,7 +19,9 @@ from mujoco_parity.commands.policy.result import Comparison
 from mujoco_parity.commands.policy.result import Figures
 from mujoco_parity.commands.policy.result import Metric
 from mujoco_parity.core import results
-from mujoco_parity.inputs import models
+from mujoco_parity.engines import refusals
+from mujoco_parity.engines import registry
+from mujoco_parity.io import models
 from mujoco_parity.levels import overflows
 from mujoco_parity.levels import variants
 

@@ -8,7 +8,7 @@ from mujoco_parity.commands.check import checking
 from mujoco_parity.commands.policy.options import Options
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.states import States
-from mujoco_parity.inputs import parts
+from mujoco_parity.io import parts
 
 NOISE = 0.05  # radians, and radians or metres a second
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from mujoco_parity import errors
 from mujoco_parity import files
-from mujoco_parity.backends import registry
-from mujoco_parity.backends import table
 from mujoco_parity.commands.check import api
 from mujoco_parity.commands.check import checking
 from mujoco_parity.commands.reduce import outputs
 from mujoco_parity.commands.reduce import run
-from mujoco_parity.inputs import models
+from mujoco_parity.engines import registry
+from mujoco_parity.engines import table
+from mujoco_parity.io import models
 from mujoco_parity.report import envelope
 
 _OPTIONS = (

@@ -18,7 +18,7 @@ from mujoco_parity.commands.reduce import skeleton
 from mujoco_parity.commands.reduce import tree
 from mujoco_parity.commands.reduce.tree import Node
 from mujoco_parity.core import names
-from mujoco_parity.inputs import models
+from mujoco_parity.io import models
 
 # taken from the compiled model, in which frames and mesh poses are applied
 _COMPILED = {

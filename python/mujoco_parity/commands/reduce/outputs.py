@@ -9,7 +9,7 @@ from typing import Any
 from mujoco_parity import errors
 from mujoco_parity.commands.reduce import keyframe
 from mujoco_parity.commands.reduce import script
-from mujoco_parity.inputs import protection
+from mujoco_parity.io import protection
 
 
 @dataclasses.dataclass(frozen=True)

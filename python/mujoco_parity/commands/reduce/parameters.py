@@ -14,9 +14,9 @@ from mujoco_parity.commands.reduce import assets
 from mujoco_parity.commands.reduce import compiled
 from mujoco_parity.commands.reduce import tree
 from mujoco_parity.commands.reduce.tree import Node
-from mujoco_parity.inputs import models
+from mujoco_parity.engines.reference import constants
+from mujoco_parity.io import models
 from mujoco_parity.levels import variants
-from mujoco_parity.reference import constants
 
 # By kind, each attribute and the arrays that hold its numbers. Without `=`, the
 # array has the attribute's name. One that this MuJoCo lacks is passed over.

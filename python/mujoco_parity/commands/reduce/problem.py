@@ -14,7 +14,7 @@ from mujoco_parity.commands.reduce import tree
 from mujoco_parity.core import elements
 from mujoco_parity.core import names
 from mujoco_parity.core import results
-from mujoco_parity.inputs import models
+from mujoco_parity.io import models
 
 _MOST_STATES = 6  # to try for one that needs no more than a keyframe
 
@@ -25,7 +25,7 @@ def choose(
   """Returns the finding that --finding names, or else the first, if any."""
   findings = [f for f in findings if f.accepted is None]
   if isinstance(choice, results.Signature):
-    return next((f for f in findings if f._signature == choice), None)
+    return next((f for f in findings if f.signature == choice), None)
   labelled = {str(place): f for place, f in enumerate(findings, 1)}
   # no single state shows a finding that only a whole rollout does
   if choice is None or not findings:
@@ -55,8 +55,8 @@ class Problem:
     anonymize: bool,
   ) -> None:
     """Takes the source of each model, and it compiled with the overrides."""
-    assert finding._samples is not None
-    self._finding, self._states = finding, finding._samples
+    assert finding.where.samples is not None
+    self._finding, self._states = finding, finding.where.samples
     self.world: int | None = None
     if worlds := self._states.worlds:
       self.world = int(worlds.number[0])
@@ -97,8 +97,8 @@ class Problem:
   def target(self) -> tuple[results.Finding, list[str]]:
     """Returns the finding as the trees will name it, and its elements' ids."""
     finding = self._finding
-    assert finding._locus is not None
-    members = elements.members(self._mjm, finding._locus)
+    assert finding.where.locus is not None
+    members = elements.members(self._mjm, finding.where.locus)
     kinds = [kind for kind, _ in members]
     old = [names.name(self._mjm, *member) for member in members]
     new = [

@@ -12,9 +12,6 @@ import mujoco
 from mujoco_parity import errors
 from mujoco_parity import files
 from mujoco_parity import progress
-from mujoco_parity.backends import console
-from mujoco_parity.backends import registry
-from mujoco_parity.backends import scripts
 from mujoco_parity.commands import trials
 from mujoco_parity.commands.check import checking
 from mujoco_parity.commands.reduce import passes
@@ -29,7 +26,10 @@ from mujoco_parity.commands.reduce.result import Reduction
 from mujoco_parity.commands.reduce.result import Stopped
 from mujoco_parity.core import results
 from mujoco_parity.core import states as states_lib
-from mujoco_parity.inputs import models
+from mujoco_parity.engines import console
+from mujoco_parity.engines import registry
+from mujoco_parity.engines import scripts
+from mujoco_parity.io import models
 from mujoco_parity.levels import comparison
 from mujoco_parity.levels import verdict
 

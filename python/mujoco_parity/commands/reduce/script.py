@@ -14,13 +14,13 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from mujoco_parity.backends import registry
-from mujoco_parity.backends import scripts
 from mujoco_parity.core import batch
 from mujoco_parity.core import elements
 from mujoco_parity.core import fields
 from mujoco_parity.core import results
 from mujoco_parity.core import states as states_lib
+from mujoco_parity.engines import registry
+from mujoco_parity.engines import scripts
 
 MARK = 'Written by mujoco-parity reduce'
 
@@ -105,8 +105,8 @@ def _reader(
   mjm: mujoco.MjModel, finding: results.Finding
 ) -> tuple[list[str], dict[str, Any]]:
   """Returns the sections that read the field, and what fills their slots."""
-  assert finding._locus is not None
-  field, (_, kind, ids) = fields.BY_NAME[finding.field], finding._locus
+  assert finding.where.locus is not None
+  field, (_, kind, ids) = fields.BY_NAME[finding.field], finding.where.locus
   ids = tuple(map(int, ids))
   if field.kind == 'pair':
     name = field.name.removeprefix('contact.')
@@ -115,17 +115,19 @@ def _reader(
       f"get('contact.{name}').reshape(-1, {part.stop - part.start})[slots]"
     )
     value = _CONTACT.get(name, column)
-    return ['contacts'], {'value': value, **_pair(mjm, finding._locus)}
+    return ['contacts'], {'value': value, **_pair(mjm, finding.where.locus)}
   if field.kind == 'row':
     value = _ROWS.get(field.name, f'np.sort(get({field.name!r})[rows])[None]')
     slots = {
-      'type': mujoco.mjtConstraint(finding._variety).name,
+      'type': mujoco.mjtConstraint(finding.where.variety).name,
       'value': value,
     }
-    if finding._variety in batch.CONTACT_ROWS:
-      return ['contact rows'], slots | _pair(mjm, finding._locus)
+    if finding.where.variety in batch.CONTACT_ROWS:
+      return ['contact rows'], slots | _pair(mjm, finding.where.locus)
     owners = np.flatnonzero(mjm.dof_jntid == ids[0]).tolist()
-    is_dof = finding._variety == int(mujoco.mjtConstraint.mjCNSTR_FRICTION_DOF)
+    is_dof = finding.where.variety == int(
+      mujoco.mjtConstraint.mjCNSTR_FRICTION_DOF
+    )
     return ['rows'], slots | {'ids': owners if is_dof else list(ids)}
 
   own = _own(mjm, field, finding.element)

@@ -60,7 +60,7 @@ def gap(finding: results.Finding) -> float:
 
 def same(one: results.Finding, other: results.Finding) -> bool:
   """Whether two findings have one signature, and are in one element."""
-  return (one._signature, one.element) == (other._signature, other.element)
+  return (one.signature, one.element) == (other.signature, other.element)
 
 
 class Search:

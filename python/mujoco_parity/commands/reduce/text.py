@@ -8,12 +8,12 @@ import re
 import shlex
 
 from mujoco_parity import errors
-from mujoco_parity.backends import registry
 from mujoco_parity.commands.reduce import script
 from mujoco_parity.commands.reduce.result import Figures
 from mujoco_parity.commands.reduce.result import Reduction
 from mujoco_parity.commands.reduce.result import Stopped
 from mujoco_parity.core import results
+from mujoco_parity.engines import registry
 from mujoco_parity.report import terminal
 
 _LONGEST_MODEL = 20_000  # characters; an issue tracker takes about 65,000

@@ -8,13 +8,13 @@ import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity import files
-from mujoco_parity.backends import registry
-from mujoco_parity.backends import simulation
 from mujoco_parity.core import worlds as worlds_lib
 from mujoco_parity.core.worlds import Edit
-from mujoco_parity.inputs import parts as parts_lib
-from mujoco_parity.inputs import recorder
-from mujoco_parity.inputs import recording
+from mujoco_parity.engines import registry
+from mujoco_parity.engines import simulation
+from mujoco_parity.io import parts as parts_lib
+from mujoco_parity.io import recorder
+from mujoco_parity.io import recording
 
 _MOST_STATES = 16_384
 _FEWEST_TIMES = 2  # that thinning leaves

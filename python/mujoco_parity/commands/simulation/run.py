@@ -7,12 +7,12 @@ import mujoco
 
 from mujoco_parity import errors
 from mujoco_parity import progress
-from mujoco_parity.backends import registry
-from mujoco_parity.backends import simulation
 from mujoco_parity.commands.check import api
 from mujoco_parity.commands.check import checking
 from mujoco_parity.commands.simulation import recorder as recorder_lib
-from mujoco_parity.inputs import models
+from mujoco_parity.engines import registry
+from mujoco_parity.engines import simulation
+from mujoco_parity.io import models
 from mujoco_parity.report import envelope
 
 _OPTIONS = (

@@ -10,9 +10,9 @@ from mujoco_parity import errors
 from mujoco_parity import progress
 from mujoco_parity.core import batch
 from mujoco_parity.core.states import States
-from mujoco_parity.reference import evaluator
-from mujoco_parity.reference import pipeline
-from mujoco_parity.sampling import choosing
+from mujoco_parity.engines.reference import evaluator
+from mujoco_parity.engines.reference import pipeline
+from mujoco_parity.tasks import choosing
 
 _FINER = 10  # than the smallest timestep that is compared with it
 _ITERATIONS = 100

@@ -5,10 +5,10 @@ import math
 import os
 from typing import Any
 
-from mujoco_parity.backends.native import installed
 from mujoco_parity.commands.sweep import text
 from mujoco_parity.commands.sweep.result import Row
 from mujoco_parity.commands.sweep.result import Sweep
+from mujoco_parity.engines.native import installed
 from mujoco_parity.report import quantities
 from mujoco_parity.report.html import charts
 from mujoco_parity.report.html import layout

@@ -9,8 +9,6 @@ import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity import progress
-from mujoco_parity.backends import backend
-from mujoco_parity.backends.native import installed
 from mujoco_parity.commands import timing
 from mujoco_parity.commands import trials
 from mujoco_parity.commands.check import checking
@@ -18,9 +16,11 @@ from mujoco_parity.commands.sweep import accuracy
 from mujoco_parity.commands.sweep.result import Row
 from mujoco_parity.commands.sweep.result import Sweep
 from mujoco_parity.core import results
-from mujoco_parity.inputs import models
-from mujoco_parity.inputs import overrides
-from mujoco_parity.sampling import choosing
+from mujoco_parity.engines import backend
+from mujoco_parity.engines.native import installed
+from mujoco_parity.io import models
+from mujoco_parity.io import overrides
+from mujoco_parity.tasks import choosing
 
 DEFAULT = 'default'  # as a value, it leaves the option alone
 _SIZING_STATES = 256

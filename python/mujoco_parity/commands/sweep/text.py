@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from mujoco_parity import errors
-from mujoco_parity.backends.native import installed
 from mujoco_parity.commands.sweep import accuracy
 from mujoco_parity.commands.sweep.result import Plot
 from mujoco_parity.commands.sweep.result import Point
@@ -11,6 +10,7 @@ from mujoco_parity.commands.sweep.result import Row
 from mujoco_parity.commands.sweep.result import Sweep
 from mujoco_parity.commands.sweep.result import Table
 from mujoco_parity.core import results
+from mujoco_parity.engines.native import installed
 from mujoco_parity.report import quantities
 from mujoco_parity.report import terminal
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import mujoco
 import numpy as np
 
-from mujoco_parity.backends import calls
+from mujoco_parity.engines import calls
 
 _RAYS = 64  # in one cast and state
 _INSIDE = 0.125  # the share of them that start within their target's bounds

@@ -12,11 +12,11 @@ from mujoco_parity.core import fields
 from mujoco_parity.core import results
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
+from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.judge import dense
+from mujoco_parity.judge.tolerance import allowances
 from mujoco_parity.levels.also.trial import Trial
-from mujoco_parity.reference import pipeline
-from mujoco_parity.sampling import edits as edits_lib
-from mujoco_parity.tolerance import allowances
+from mujoco_parity.tasks import edits as edits_lib
 
 _LEAST_WORLDS = 8
 _FIELDS = [each for each in fields.ALSO_FIELDS if each.stage == 'set_const']

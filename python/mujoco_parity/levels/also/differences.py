@@ -14,7 +14,7 @@ import numpy as np
 from mujoco_parity.core import batch
 from mujoco_parity.core import fields
 from mujoco_parity.core.states import States
-from mujoco_parity.tolerance import gaps
+from mujoco_parity.judge.tolerance import gaps
 
 _STEP = 1e-6
 _WIDER = 10  # times that, which reaches past float32's rounding of a pose

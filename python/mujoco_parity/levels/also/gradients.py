@@ -3,19 +3,19 @@
 import mujoco
 import numpy as np
 
-from mujoco_parity.backends import calls
 from mujoco_parity.core import batch
 from mujoco_parity.core import fields
 from mujoco_parity.core import ledger
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
+from mujoco_parity.engines import calls
 from mujoco_parity.judge import dense
+from mujoco_parity.judge.tolerance import allowances
+from mujoco_parity.judge.tolerance import gaps
+from mujoco_parity.judge.tolerance import shadows
 from mujoco_parity.levels.also import differences
 from mujoco_parity.levels.also import scatter
 from mujoco_parity.levels.also.trial import Trial
-from mujoco_parity.tolerance import allowances
-from mujoco_parity.tolerance import gaps
-from mujoco_parity.tolerance import shadows
 
 _MODES = {'gradient': False, 'gradient.reverse': True}
 

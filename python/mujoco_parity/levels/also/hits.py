@@ -6,13 +6,13 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from mujoco_parity.backends import calls
 from mujoco_parity.core import fields
 from mujoco_parity.core import ledger
+from mujoco_parity.engines import calls
 from mujoco_parity.judge import comparand
+from mujoco_parity.judge.tolerance import allowances
+from mujoco_parity.judge.tolerance import shadows
 from mujoco_parity.levels.also import aiming
-from mujoco_parity.tolerance import allowances
-from mujoco_parity.tolerance import shadows
 
 _DIST, _NORMAL = fields.BY_NAME['ray.dist'], fields.BY_NAME['ray.normal']
 _GEOM = mujoco.mjtGeom

@@ -13,17 +13,17 @@ from mujoco_parity import errors
 from mujoco_parity.core import batch
 from mujoco_parity.core import fields
 from mujoco_parity.core.record import Record
+from mujoco_parity.engines.reference import evaluator
+from mujoco_parity.engines.reference import pipeline
+from mujoco_parity.engines.reference import python_evaluator
+from mujoco_parity.engines.reference import staged
 from mujoco_parity.judge import dense
+from mujoco_parity.judge.tolerance import allowances
+from mujoco_parity.judge.tolerance import gaps
+from mujoco_parity.judge.tolerance import shadows
+from mujoco_parity.judge.tolerance import terms
 from mujoco_parity.levels.also import scatter
 from mujoco_parity.levels.also.trial import Trial
-from mujoco_parity.reference import evaluator
-from mujoco_parity.reference import pipeline
-from mujoco_parity.reference import python_evaluator
-from mujoco_parity.reference import staged
-from mujoco_parity.tolerance import allowances
-from mujoco_parity.tolerance import gaps
-from mujoco_parity.tolerance import shadows
-from mujoco_parity.tolerance import terms
 
 _FORCES = ('qfrc_constraint', 'qfrc_inverse')
 _CHANGE = 0.3  # of the forward pass's qacc, so that other rows are active too

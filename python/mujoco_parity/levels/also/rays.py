@@ -5,10 +5,10 @@ import collections
 import mujoco
 import numpy as np
 
-from mujoco_parity.backends import calls
 from mujoco_parity.core import batch
 from mujoco_parity.core import ledger
 from mujoco_parity.core import results
+from mujoco_parity.engines import calls
 from mujoco_parity.judge import comparand
 from mujoco_parity.levels.also import aiming
 from mujoco_parity.levels.also import hits

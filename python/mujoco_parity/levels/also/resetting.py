@@ -3,16 +3,16 @@
 import mujoco
 import numpy as np
 
-from mujoco_parity.backends import backend
 from mujoco_parity.core import batch
 from mujoco_parity.core import fields
 from mujoco_parity.core import results
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.ledger import Account
 from mujoco_parity.core.states import States
+from mujoco_parity.engines import backend
+from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.judge import repeats
 from mujoco_parity.levels.also.trial import Trial
-from mujoco_parity.reference import pipeline
 
 _STEPS_AFTER = 3
 _STEPS_TO_SLEEP = 12  # a tree falls asleep after 10 slow ones

@@ -8,10 +8,10 @@ from mujoco_parity.core import batch
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
 from mujoco_parity.judge import dense
+from mujoco_parity.judge.tolerance import allowances
+from mujoco_parity.judge.tolerance import gaps
+from mujoco_parity.judge.tolerance import shadows
 from mujoco_parity.levels.also.trial import Trial
-from mujoco_parity.tolerance import allowances
-from mujoco_parity.tolerance import gaps
-from mujoco_parity.tolerance import shadows
 
 # the call, in some states that stand for these rows of the trial's
 Call = Callable[[States, np.ndarray], batch.Batch]

@@ -11,13 +11,13 @@ import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity import progress
-from mujoco_parity.backends import calls
 from mujoco_parity.core import fields
 from mujoco_parity.core import ledger as ledger_lib
 from mujoco_parity.core import results
 from mujoco_parity.core.ledger import Ledger
 from mujoco_parity.core.states import States
-from mujoco_parity.formats import accepted as accepted_lib
+from mujoco_parity.engines import calls
+from mujoco_parity.io import accepted as accepted_lib
 from mujoco_parity.judge import blame
 from mujoco_parity.judge import findings as findings_lib
 from mujoco_parity.judge import summary
@@ -31,7 +31,7 @@ from mujoco_parity.levels.also import jacobians
 from mujoco_parity.levels.also import rays
 from mujoco_parity.levels.also import resetting
 from mujoco_parity.levels.also.trial import Trial
-from mujoco_parity.sampling import busiest
+from mujoco_parity.tasks import busiest
 
 _RUNS: dict[str, Callable[[Trial], None]] = {
   'reset': resetting.run,
@@ -73,8 +73,8 @@ def add(
   names = [name.strip() for name in names]
   if not (asked := [name for name in _RUNS if {name, _ALL} & {*names}]):
     return result
-  assert result._detail is not None
-  states = result._detail.states
+  assert result.detail is not None
+  states = result.detail.states
   if states.worlds:
     comparison, states = _of_one_model(comparison.setup), States(states.parts)
   chosen = busiest.with_others(comparison.reference, states, _STATES)
@@ -148,9 +148,8 @@ def _with_findings(
         finding,
         state=int(chosen[finding.state]),
         needs=(finding.element,),
-        cause=trial.causes.get((finding.field, finding._variety))
+        cause=trial.causes.get((finding.field, finding.where.variety))
         or trial.causes.get(finding.field),
-        _failing=chosen[finding._failing],
       )
       for finding in findings_lib.of(blame.settle(ledger, accepted), accepted)
     )
@@ -163,7 +162,7 @@ def _with_findings(
     stages=result.stages + summary.stages(ledger, found),
     ledger={**result.ledger, **summary.tallies(ledger)},
     notes=(*result.notes, *trial.notes, *accepted.misses(found)),
-    _to_accept=result._to_accept
+    to_accept=result.to_accept
     + (under(accepted_lib.EVERYTHING) if found else ()),
   )
 

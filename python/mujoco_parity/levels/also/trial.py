@@ -4,15 +4,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mujoco_parity.backends import calls
 from mujoco_parity.core import batch
 from mujoco_parity.core import results
 from mujoco_parity.core.ledger import Account
 from mujoco_parity.core.ledger import Ledger
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
+from mujoco_parity.engines import calls
+from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.levels import comparison as comparison_lib
-from mujoco_parity.reference import pipeline
 
 
 class Trial:

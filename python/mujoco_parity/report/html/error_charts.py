@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from mujoco_parity.core import results
+from mujoco_parity.judge.tolerance import rollouts
 from mujoco_parity.report.html import charts
 from mujoco_parity.report.html import frames
-from mujoco_parity.tolerance import rollouts
 
 _MOST_POINTS = 1000  # of a result that has no replay
 _HEAT = 3  # decades of colour on either side of the tolerance
@@ -25,7 +25,7 @@ def of(
     result: of a check, or of two runs.
     kept: by kind of clip, the steps or states that its replay has.
   """
-  if (detail := result._detail) is None:
+  if (detail := result.detail) is None:
     return
 
   def points(kind: str, total: int) -> np.ndarray:

@@ -25,12 +25,12 @@ class Parting(NamedTuple):
 
 def two_runs(result: results.Result) -> bool:
   """Whether both tracks are the backend's, as in `determinism`."""
-  return result._detail is not None and result._detail.runs is not None
+  return result.detail is not None and result.detail.runs is not None
 
 
 def labels(result: results.Result) -> tuple[str, str]:
   """Returns what the two sides are called."""
-  runs = result._detail.runs if result._detail else None
+  runs = result.detail.runs if result.detail else None
   return runs or ('MuJoCo', result.backend)
 
 
@@ -58,12 +58,12 @@ def place(result: results.Result, finding: results.Finding) -> str:
   if finding.level < 3:
     return STATES
   # a rollout's finding is about one state, which only one engine visited
-  return ROLLOUT if finding._samples is None else SUSPECTS
+  return ROLLOUT if finding.where.samples is None else SUSPECTS
 
 
 def errors(result: results.Result) -> dict[str, np.ndarray]:
   """Returns each judged stage's error in each state, in a step's order."""
-  found = result._detail.errors if result._detail else {}
+  found = result.detail.errors if result.detail else {}
   return {
     stage: found[stage]
     for stage in fields.STAGES

@@ -15,8 +15,8 @@ from mujoco_parity.core import results
 from mujoco_parity.core import threads
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
-from mujoco_parity.reference import evaluator
-from mujoco_parity.reference import pipeline
+from mujoco_parity.engines.reference import evaluator
+from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.report.html import contacts
 from mujoco_parity.report.html import frames
 from mujoco_parity.report.html import visible
@@ -89,12 +89,12 @@ class Replay:
 
 
 def of(result: results.Result) -> Replay | None:
-  return result._detail.replay if result._detail else None
+  return result.detail.replay if result.detail else None
 
 
 def attach(result: results.Result, evaluate: Evaluate) -> results.Result:
   """Returns the result with its replay, given the backend's `evaluate`."""
-  if (detail := result._detail) is None:
+  if (detail := result.detail) is None:
     return result
   camera = _Camera(result, detail, evaluate)
   most = min(max(_MOST_POSES // max(len(camera.geoms), 1), 20), _MOST_FRAMES)
@@ -106,9 +106,10 @@ def attach(result: results.Result, evaluate: Evaluate) -> results.Result:
     return Clip(kind, index, total, sides, _worlds(ours.take(index)))
 
   suspects = {
-    finding.state: finding._samples.take([0])
+    finding.state: finding.where.samples.take([0])
     for finding in result.findings
-    if finding._samples and frames.place(result, finding) == frames.SUSPECTS
+    if finding.where.samples
+    and frames.place(result, finding) == frames.SUSPECTS
   }
   clips, tracks = [], detail.tracks
   with progress.task('posing both engines for the page'):
@@ -126,7 +127,7 @@ def attach(result: results.Result, evaluate: Evaluate) -> results.Result:
   drawn = _shapes(result, detail)
   replay = Replay(camera.geoms, tuple(clips), camera.own_poses, *drawn)
   detail = dataclasses.replace(detail, replay=replay)
-  return dataclasses.replace(result, _detail=detail)
+  return dataclasses.replace(result, detail=detail)
 
 
 def _worlds(states: States) -> np.ndarray | None:
@@ -137,7 +138,7 @@ def _shapes(
   result: results.Result, detail: results.Detail
 ) -> tuple[mujoco.MjModel, int | None]:
   """Returns the model of the first finding's world, or else the rollout's."""
-  choices = [finding._samples for finding in result.findings]
+  choices = [finding.where.samples for finding in result.findings]
   choices += [detail.tracks.get('reference'), detail.states]
   states = next(each for each in choices if each is not None)
   edits = states.worlds.edits if states.worlds else {}
@@ -157,7 +158,7 @@ class _Camera:
     self, result: results.Result, detail: results.Detail, evaluate: Evaluate
   ) -> None:
     mjm = detail.mjm
-    loci = [finding._locus for finding in result.findings]
+    loci = [finding.where.locus for finding in result.findings]
     marked = [geom for locus in loci for geom in visible.of(mjm, locus)]
     self.geoms = np.union1d(visible.shown(mjm), marked).astype(int)
     self._pairs = {pair for each in loci if (pair := visible.pair(mjm, each))}

@@ -48,12 +48,14 @@ def build(
       'clip': frames.place(result, finding),
       'index': int(finding.state),
       'element': finding.element,
-      'geoms': visible.of(mjm, finding._locus),
-      'pair': visible.pair(mjm, finding._locus),
+      'geoms': visible.of(mjm, finding.where.locus),
+      'pair': visible.pair(mjm, finding.where.locus),
     }
     for finding in result.findings
   ]
-  pairs = (visible.pair(mjm, finding._locus) for finding in result.findings)
+  pairs = (
+    visible.pair(mjm, finding.where.locus) for finding in result.findings
+  )
   colliding = {geom for pair in pairs for geom in pair or ()}
   return {
     'labels': frames.labels(result),
@@ -175,8 +177,8 @@ def _rollout(
   steps: np.ndarray,
 ) -> dict[str, Any]:
   """Returns where the rollouts part, and in each frame which geoms have."""
-  assert result._detail is not None
-  tracks, parting = result._detail.tracks, frames.parting(result)
+  assert result.detail is not None
+  tracks, parting = result.detail.tracks, frames.parting(result)
   ours, theirs = (tracks[k]['qpos'][steps] for k in ('reference', 'backend'))
   with np.errstate(invalid='ignore', over='ignore'):
     apart = np.abs(ours - theirs)

@@ -16,8 +16,8 @@ from mujoco_parity.commands.hunt.generator import sensors
 from mujoco_parity.commands.hunt.generator import shapes
 from mujoco_parity.commands.hunt.generator import worlds
 from mujoco_parity.core import states as states_lib
-from mujoco_parity.inputs import models
-from mujoco_parity.sampling import seeded
+from mujoco_parity.io import models
+from mujoco_parity.tasks import seeded
 
 # in the order in which they are applied: a sensor needs what it reads
 GROUPS = (

@@ -9,9 +9,9 @@ import numpy as np
 from mujoco_parity.commands.hunt.generator.scene import Group
 from mujoco_parity.core import worlds
 from mujoco_parity.core.states import States
-from mujoco_parity.inputs import models
-from mujoco_parity.inputs.recording import Recording
-from mujoco_parity.reference import constants
+from mujoco_parity.engines.reference import constants
+from mujoco_parity.io import models
+from mujoco_parity.io.recording import Recording
 
 _WORLDS = 8
 _SPREAD = 0.15  # of a value, either way

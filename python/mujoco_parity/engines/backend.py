@@ -1,0 +1,287 @@
+"""What an engine under test must offer."""
+
+import abc
+from collections.abc import Iterator, Mapping
+import contextlib
+import dataclasses
+import traceback
+import types
+from typing import NamedTuple, TypeVar
+
+import mujoco
+import numpy as np
+
+from mujoco_parity import errors
+from mujoco_parity.core import batch
+from mujoco_parity.core import states as states_lib
+from mujoco_parity.core.record import Peak
+from mujoco_parity.core.record import Record
+from mujoco_parity.core.record import Trajectory
+from mujoco_parity.engines.colliders import Ways
+from mujoco_parity.engines.simulation import Simulation
+
+_Device = TypeVar('_Device')
+Output = TypeVar('Output', Record, Trajectory)
+_OURS = __name__.partition('.')[0]
+
+
+class NotRecordedError(errors.InconclusiveError):
+  """A recording was asked for states that it does not hold."""
+
+
+class Traits(NamedTuple):
+  """What is known of an engine's ways. Causes ask this, and never its name.
+
+  Attributes:
+    title: what reports call it.
+    always_warm_starts: whether its solver starts from qacc_warmstart even if
+      qacc_smooth is cheaper.
+    least_tolerance: to which it raises opt.tolerance; its option `tolerance`
+      then undoes that.
+    convex_search: whether it has MuJoCo's convex collider, and gives it pairs
+      of boxes too.
+    in_float64: the backend that runs the same code in float64.
+    float64_remedy: how a user runs it so.
+    full_precision: options that keep a GPU from rounding more than float32.
+    full_precision_remedy: how a user sets them.
+    sums_masses: whether its centers of mass ignore body_subtreemass.
+    other_kernels_on_gpu: whether a GPU runs other code than a CPU.
+    colliders: how its contacts are known to depart from MuJoCo's.
+  """
+
+  title: str = 'the backend'
+  always_warm_starts: bool = False
+  least_tolerance: float = 0.0
+  convex_search: bool = False
+  in_float64: str | None = None
+  float64_remedy: str = ''
+  full_precision: Mapping[str, str] | None = None
+  full_precision_remedy: str = ''
+  sums_masses: bool = False
+  other_kernels_on_gpu: bool = False
+  colliders: Ways = types.MappingProxyType({})
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+  """How to run a backend."""
+
+  peak: Peak = Peak()
+  device: str | None = None  # by default a GPU, if there is one
+  nconmax: int | None = None  # the user's capacities, which never grow
+  njmax: int | None = None
+  extra: Mapping[str, str] = dataclasses.field(default_factory=dict)
+  simulation: Simulation | None = None  # the user's own, to run as it is
+  worlds: int | None = None  # in the user's batch
+  rolls_out: bool = False  # whether to get ready for a rollout of one world
+
+
+class Mishaps(NamedTuple):
+  """What some steps did that the state after them does not show.
+
+  Attributes:
+    overflow: bits of Overflow, of all worlds together.
+    unstable: the worlds that the engine reset, since they had blown up.
+  """
+
+  overflow: int
+  unstable: np.ndarray | bool = False
+
+
+class Run(abc.ABC):
+  """Worlds that keep their data from step to step, as in training."""
+
+  @abc.abstractmethod
+  def write(self, parts: Mapping[str, np.ndarray]) -> None:
+    """Sets parts of the state, from arrays with a row a world."""
+
+  @abc.abstractmethod
+  def step(self, count: int = 1) -> None:
+    """Steps every world, and waits for the device to finish."""
+
+  @abc.abstractmethod
+  def read(self) -> batch.Batch:
+    """Returns the evolving parts; also `overflow` and `nefc`, if known."""
+
+  def sensed(self) -> batch.Batch:
+    """Returns those of Trajectory.OBSERVED that the last step left."""
+    return {}
+
+  def field(self, name: str) -> np.ndarray | None:
+    """Returns an array of mjData as the last step left it, if it has one."""
+    return (self.read() | self.sensed()).get(name)
+
+  def advance(self, count: int) -> Mishaps:
+    """Steps every world, and returns what went wrong in any of the steps."""
+    overflow = 0
+    for _ in range(count):
+      self.step()
+      overflow |= int(np.bitwise_or.reduce(self.read().get('overflow', [0])))
+    return Mishaps(overflow)
+
+  def memory(self) -> int | None:
+    """Returns the bytes that the worlds' data takes, if known."""
+    return None
+
+
+class Backend(abc.ABC):
+  """One model on one engine.
+
+  The constructor raises InconclusiveError if the engine refuses the model.
+  """
+
+  TRAITS = Traits()
+  # names that Options.extra may hold: options that MjModel does not have
+  EXTRA: tuple[str, ...] = ()
+  # whether it can run other models and options, as a recording cannot
+  LIVE = True
+  # whether its contacts of convex shapes are another algorithm's by design
+  own_convex_collider = False
+  # whether it gives each state the parameters of its world
+  WORLDS = False
+  # whether `trace` raises every exception that a step can
+  TRACES = False
+  # from how many worlds it runs the kernels that it would in training
+  large_batch = 0
+
+  def __init__(self, mjm: mujoco.MjModel, options: Options) -> None:
+    self.mjm = mjm
+    self.options = options
+    self.device = 'cpu'
+
+  @classmethod
+  def devices(cls) -> dict[str, str]:
+    """Returns the name of each device, by what --device calls it."""
+    return {'cpu': 'cpu'}
+
+  @classmethod
+  def option_line(cls, name: str, text: str) -> str:
+    """Returns the Python that sets one of EXTRA, where its model is `m`."""
+    return f'# give {cls.TRAITS.title} the option {name}={text}'
+
+  def trace(self, states: states_lib.States) -> None:  # noqa: B027
+    """Raises what a step would, as far as that shows without compiling it."""
+
+  def affordable(self, states: states_lib.States, step: bool) -> int | None:
+    """Returns how many such states it can run in a minute or so, if limited.
+
+    It is counted and not timed, so that a check repeats on a busy machine.
+
+    Args:
+      states: those that it would be given.
+      step: whether it would integrate them too.
+    """
+    del states, step
+    return None
+
+  def silence(self) -> None:  # noqa: B027
+    """Keeps the runs that start later from printing, which would be timed."""
+
+  @abc.abstractmethod
+  def evaluate(self, states: states_lib.States, step: bool) -> Record:
+    """Runs the forward pass, and one step if asked, from each state."""
+
+  def evaluate_some(
+    self, states: states_lib.States, step: bool, rows: np.ndarray
+  ) -> Record:
+    """Runs all states as one batch, and returns the record of some."""
+    return self.evaluate(states, step).take(rows)
+
+  @abc.abstractmethod
+  def rollout(self, states: states_lib.States) -> Trajectory:
+    """Steps from the first state, under the driving parts of each row.
+
+    Args:
+      states: a row for each step.
+
+    Returns:
+      What each step left.
+    """
+
+  @abc.abstractmethod
+  def start(self, states: states_lib.States) -> Run:
+    """Returns a run with a world in each state."""
+
+  def hold(self, states: states_lib.States, steps: int) -> Trajectory:
+    """Steps a world from each state under its controls, all in one batch.
+
+    Args:
+      states: one for each world.
+      steps: how many to take.
+
+    Returns:
+      What each step left, as (steps, worlds, numbers).
+    """
+    run, after = self.start(states), {}
+    for step in range(steps):
+      run.step()
+      for name, values in (run.read() | run.sensed()).items():
+        if name not in after:
+          after[name] = np.empty((steps, *values.shape), values.dtype)
+        after[name][step] = values
+    overflow = after.pop('overflow', np.zeros((steps, len(states)), int))
+    after.pop('nefc', None)
+    return Trajectory(after, overflow)
+
+  def can_run(self, states: states_lib.States) -> np.ndarray:
+    """Returns the states that `evaluate` can be given."""
+    return np.ones(len(states), bool)
+
+  def same_source_in_float64(self, mjm: mujoco.MjModel) -> 'Backend | None':
+    """Returns a backend on `mjm` whose differences are not this one's."""
+    del mjm
+    return None
+
+
+@contextlib.contextmanager
+def refusing(title: str, *packages: str) -> Iterator[None]:
+  """Turns an engine's own error into an inconclusive result, with its place.
+
+  An error is the engine's if it arose within a call of one of its packages. One
+  that arose in our code, or in a library that we called, stays our bug.
+
+  Args:
+    title: what reports call the engine.
+    *packages: the modules that it consists of.
+
+  Yields:
+    Nothing.
+  """
+  try:
+    yield
+  except (errors.InputError, errors.InconclusiveError):
+    raise
+  except Exception as error:
+    if shortage := errors.shortage(error):
+      raise errors.InconclusiveError(shortage) from error
+    if not (place := _place_within(error, packages)):
+      raise
+    what = f'raised {type(error).__name__} in {place}'
+    if isinstance(error, ValueError | NotImplementedError):
+      what = 'refuses the model'
+    message = f'{title} {what}: {errors.one_line(error)}'
+    raise errors.InconclusiveError(message) from error
+
+
+def _place_within(error: Exception, packages: tuple[str, ...]) -> str | None:
+  """Returns the last line of the packages that ran after the last of ours."""
+  place = None
+  for frame, line in traceback.walk_tb(error.__traceback__):
+    module = f'{frame.f_globals.get("__name__")}.'
+    if '__tracebackhide__' in frame.f_code.co_varnames:
+      continue  # it only passed one of the engine's calls on
+    if module.startswith(f'{_OURS}.'):
+      place = None
+    elif module.startswith(tuple(f'{package}.' for package in packages)):
+      place = f'{module}{frame.f_code.co_name}, line {line}'
+  return place
+
+
+def pick_device(name: str | None, devices: Mapping[str, _Device]) -> _Device:
+  """Returns the device that --device names, from `cpu`, `cuda:0` and so on."""
+  default = 'cuda:0' if 'cuda:0' in devices else 'cpu'
+  alias = (name or default).lower().replace('gpu', 'cuda')
+  alias = 'cuda:0' if alias == 'cuda' else alias
+  if alias not in devices:
+    raise errors.unknown('device', name, devices)
+  return devices[alias]

@@ -1,0 +1,53 @@
+"""A trace as a backend."""
+
+import mujoco
+import numpy as np
+
+from mujoco_parity import errors
+from mujoco_parity.core.record import Record
+from mujoco_parity.core.record import Trajectory
+from mujoco_parity.core.states import States
+from mujoco_parity.engines import backend
+from mujoco_parity.io import trace as trace_lib
+
+
+class Backend(backend.Backend):
+  """Answers with a trace's outputs, for the states that it holds."""
+
+  LIVE = False
+
+  def __init__(
+    self, mjm: mujoco.MjModel, options: backend.Options, trace: trace_lib.Trace
+  ) -> None:
+    super().__init__(mjm, options)
+    self._trace = trace
+    self.device = str(trace.header.get('device', 'recorded'))
+    self._next = 0
+    self._keys = trace_lib.keys(trace.record.states)
+    self._rows = {
+      key: row for row, key in reversed(list(enumerate(self._keys)))
+    }
+
+  def can_run(self, states: States) -> np.ndarray:
+    return np.array([key in self._rows for key in trace_lib.keys(states)], bool)
+
+  def evaluate(self, states: States, step: bool) -> Record:
+    keys = trace_lib.keys(states)
+    # in the recorded order, since equal states may have had unequal results
+    if keys == self._keys[self._next : self._next + len(keys)]:
+      rows = np.arange(self._next, self._next + len(keys))
+      self._next += len(keys)
+    elif all(key in self._rows for key in keys):
+      rows = np.array([self._rows[key] for key in keys])
+    else:
+      raise backend.NotRecordedError(
+        'the trace does not hold the states asked for'
+      )
+    record = self._trace.record.take(rows)
+    return record if step else record.without_step()
+
+  def rollout(self, states: States) -> Trajectory:
+    return self._trace.rollout.first(len(states))
+
+  def start(self, states: States) -> backend.Run:
+    raise errors.InputError('a trace cannot be run; only `check` takes one')

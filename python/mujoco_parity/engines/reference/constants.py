@@ -1,0 +1,196 @@
+"""What CPU MuJoCo derives from a model, for worlds that have changed it."""
+
+from collections.abc import Iterable, Mapping
+import copy
+import dataclasses
+
+import mujoco
+import numpy as np
+
+from mujoco_parity import errors
+from mujoco_parity.core import batch
+from mujoco_parity.core import worlds as worlds_lib
+from mujoco_parity.core.states import States
+from mujoco_parity.core.worlds import Edit
+from mujoco_parity.core.worlds import Worlds
+from mujoco_parity.engines.reference import evaluator
+from mujoco_parity.engines.reference import pipeline
+
+# Backends keep these for each world, and leave it to the user to update them.
+KEPT = (
+  'body_subtreemass',
+  'body_invweight0',
+  'dof_invweight0',
+  'tendon_invweight0',
+  'tendon_length0',
+  'actuator_acc0',
+  'geom_rbound',
+)
+_FRAMES = ('body_ipos', 'body_iquat')
+_SHAPES = ('pos', 'quat', 'size', 'dataid', 'rbound', 'margin', 'gap')
+_BOUNDLESS = 1e6  # metres
+_TRIED_STATES = 32
+_STALE = 1e-3  # of a constant; a backend's own float32 update is nearer
+
+
+def completed(mjm: mujoco.MjModel, worlds: Worlds) -> Worlds:
+  """Returns the worlds with all that MuJoCo needs to compute each as it is.
+
+  The compiler leaves shortcuts in a model which assume its own numbers, and
+  which no float32 backend has. They are switched off or worked out again.
+
+  Args:
+    mjm: the model that the worlds have edited.
+    worlds: their edits.
+
+  Raises:
+    InconclusiveError: if MuJoCo cannot hold some world's model.
+  """
+  if not worlds.edits:
+    return worlds
+  derived = _shortcuts(mjm, worlds) | _absent_meshes(mjm, worlds.edits)
+  worlds = dataclasses.replace(worlds, derived=derived)
+  if mjm.dof_simplenum.any():
+    # MuJoCo takes the inertia of a simple body from the model
+    rows = np.arange(max(len(edit.values) for edit in worlds.edits.values()))
+    each = dataclasses.replace(worlds, number=rows, version=rows)
+    inertia = recomputed(mjm, each, ['dof_M0'])['dof_M0']
+    derived['dof_M0'] = Edit.between(mjm.dof_M0, inertia)
+  return worlds
+
+
+def _edited(mjm: mujoco.MjModel, worlds: Worlds, *names: str) -> np.ndarray:
+  """Returns the elements in which any of some fields is edited."""
+  found = [
+    worlds.edits[name].columns // getattr(mjm, name)[0].size
+    for name in names
+    if name in worlds.edits
+  ]
+  return np.unique(np.concatenate([np.zeros(0, int), *found]))
+
+
+def _shortcuts(mjm: mujoco.MjModel, worlds: Worlds) -> dict[str, Edit]:
+  bodies = _edited(mjm, worlds, *_FRAMES)
+  geoms = _edited(mjm, worlds, *(f'geom_{name}' for name in _SHAPES))
+  sites = _edited(mjm, worlds, 'site_pos', 'site_quat')
+  # a body's bounding volumes are in its inertial frame
+  bounded = np.union1d(bodies, mjm.geom_bodyid[geoms])
+  geoms, sites = (
+    np.union1d(own, np.flatnonzero(np.isin(owners, bodies)))
+    for own, owners in ((geoms, mjm.geom_bodyid), (sites, mjm.site_bodyid))
+  )
+  reach = sum(
+    max(worlds.edits[name].values.max(), 0)
+    for name in worlds.edits.keys() & {'geom_margin', 'geom_gap'}
+  )
+  # They only ever grow: a plane's is larger already, and centered far below it.
+  halves = _half_sizes(mjm, bounded)
+  entries = {
+    'body_sameframe': (bodies, 0),
+    'geom_sameframe': (geoms, 0),
+    'site_sameframe': (sites, 0),
+    'bvh_aabb': (halves, mjm.bvh_aabb.ravel()[halves] + _BOUNDLESS),
+    'body_margin': (bounded, mjm.body_margin[bounded] + reach),
+  }
+  if 'body_gravcomp' in worlds.edits and hasattr(mjm, 'flg_gravcomp'):
+    entries['flg_gravcomp'] = np.zeros(1, int), 1
+  return {
+    name: Edit(columns, np.full((1, len(columns)), values))
+    for name, (columns, values) in entries.items()
+    if len(columns)
+  }
+
+
+def _half_sizes(mjm: mujoco.MjModel, bodies: np.ndarray) -> np.ndarray:
+  """Returns the entries of bvh_aabb that size some bodies' bounding volumes."""
+  _, nodes = batch.expand(mjm.body_bvhadr[bodies], mjm.body_bvhnum[bodies])
+  return (6 * nodes[:, None] + np.arange(3, 6)).ravel()
+
+
+def _absent_meshes(
+  mjm: mujoco.MjModel, edits: Mapping[str, Edit]
+) -> dict[str, Edit]:
+  """A world leaves a mesh out by the id -1, which MuJoCo would read past."""
+  if 'geom_dataid' not in edits:
+    return {}
+  geoms, ids = edits['geom_dataid']
+  return {
+    'geom_dataid': Edit(geoms, np.where(ids < 0, mjm.geom_dataid[geoms], ids)),
+    'geom_contype': Edit(geoms, mjm.geom_contype[geoms] * (ids >= 0)),
+    'geom_conaffinity': Edit(geoms, mjm.geom_conaffinity[geoms] * (ids >= 0)),
+  }
+
+
+def recomputed(
+  mjm: mujoco.MjModel, worlds: Worlds, names: Iterable[str]
+) -> dict[str, np.ndarray]:
+  """Returns some fields as mj_setConst leaves them, flat, a row a state."""
+  scratch = copy.copy(mjm)
+  mjd = mujoco.MjData(scratch)
+  found: dict[str, list[np.ndarray]] = {name: [] for name in names}
+  for row, number in enumerate(worlds.number):
+    worlds.apply(scratch, row)
+    try:
+      mujoco.mj_setConst(scratch, mjd)
+    except mujoco.FatalError as error:
+      raise errors.InconclusiveError(
+        f'CPU MuJoCo cannot hold the model of world {number % worlds.size}: '
+        + errors.one_line(error)
+      ) from error
+    for name, rows in found.items():
+      rows.append(worlds_lib.field(scratch, name).copy())
+  return {name: np.array(rows) for name, rows in found.items()}
+
+
+def updated(mjm: mujoco.MjModel, states: States) -> tuple[States, list[str]]:
+  """Returns the states with no stale constant, and the names of those."""
+  if not ((worlds := states.worlds) and worlds.edits):
+    return states, []
+  stale = {}
+  for name, fresh in recomputed(mjm, worlds, KEPT).items():
+    size = np.maximum(np.abs(fresh), _STALE * np.abs(fresh).max(initial=0))
+    kept = states.parameter(mjm, name)
+    if (np.abs(kept.reshape(len(kept), -1) - fresh) > _STALE * size).any():
+      stale[name] = Edit(np.arange(fresh.shape[1]), fresh)
+  edits, derived = (
+    {name: Edit(e.columns, e.of(worlds.version)) for name, e in each.items()}
+    for each in (worlds.edits, worlds.derived)
+  )
+  rows = np.arange(len(states))
+  worlds = Worlds(worlds.size, worlds.number, rows, edits | stale, derived)
+  return States(states.parts, worlds), list(stale)
+
+
+def stale_note(
+  mjm: mujoco.MjModel, engine: evaluator.Engine, states: States
+) -> str | None:
+  """Says which constants were not updated after randomizing, and the effect."""
+  some = states.spaced(_TRIED_STATES)
+  fresh, names = updated(mjm, some)
+  if not names:
+    return None
+  before, after = (
+    pipeline.whole(engine, mjm, each, True).arrays['step.qvel']
+    for each in (some, fresh)
+  )
+  effect = np.nanmax(np.abs(before - after))
+  return (
+    f'stale after randomizing: {", ".join(names)}. MuJoCo was given them as '
+    'the backend reads them. Calling set_const would move the next qvel by up '
+    f'to {effect:.2g}, in the {len(some)} states tried'
+  )
+
+
+def with_subtree_masses(mjm: mujoco.MjModel, states: States) -> States:
+  """Returns the states with each world's masses summed up for MuJoCo."""
+  worlds = states.worlds
+  if not (worlds and 'body_mass' in worlds.edits):
+    return states
+  columns, values = worlds.edits['body_mass']
+  masses = np.tile(mjm.body_mass, (len(values), 1))
+  masses[:, columns] = values
+  for body in range(mjm.nbody - 1, 0, -1):
+    masses[:, mjm.body_parentid[body]] += masses[:, body]
+  summed = {'body_subtreemass': Edit(np.arange(mjm.nbody), masses)}
+  worlds = dataclasses.replace(worlds, derived={**worlds.derived, **summed})
+  return States(states.parts, worlds)

@@ -1,0 +1,327 @@
+"""MuJoCo stage by stage, each stage from a backend's results of those before.
+
+After a stage is read, its results are overwritten by the backend's. So a fault
+shows in the stage that makes it and in no later one.
+"""
+
+from collections.abc import Mapping
+import dataclasses
+import enum
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from mujoco_parity.core import batch
+from mujoco_parity.core import fields
+from mujoco_parity.core import pairs
+from mujoco_parity.core.record import Record
+from mujoco_parity.core.states import States
+from mujoco_parity.engines.reference import evaluator
+from mujoco_parity.engines.reference import pipeline
+from mujoco_parity.engines.reference.evaluator import calls
+from mujoco_parity.engines.reference.evaluator import gets
+from mujoco_parity.engines.reference.evaluator import Op
+from mujoco_parity.engines.reference.evaluator import sets
+
+# other forms of the poses, which later stages read
+ALIASES = ('xmat', 'ximat', 'xiquat', 'geom_xquat', 'site_xquat')
+
+_POSITION = ('kinematics', 'comPos', 'camlight', 'flex', 'tendon', 'makeM')
+_ON_DEMAND = ('subtreeVel', 'rnePostConstraint', 'energyVel')
+# what sensors compute once and then reuse
+_CACHES = ('flg_energypos', 'flg_energyvel', 'flg_subtreevel', 'flg_rnepost')
+_GEOMS = frozenset({'geom_xpos', 'geom_xmat'})
+_MOVED = ('step.qvel', 'step.qpos')
+_DIVERGED = 1e10  # mjMAXVAL
+_TRIED_STATES = 16
+_SAME = 1e-9  # of a field's largest number: float64's own rounding
+
+
+class Depth(enum.IntEnum):
+  """How far into a step MuJoCo can be given a backend's results."""
+
+  POSES = 0  # poses, tendon lengths and M; the rest is one mj_forward
+  SMOOTH = 1  # also velocities and forces
+  CONTACTS = 2  # also the contacts between geoms
+  FULL = 3  # also the rows
+
+
+class Gradient(NamedTuple):
+  """The solver's float64 cost (states,) and its gradient (states, nv)."""
+
+  cost: np.ndarray
+  slope: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Staged:
+  """What MuJoCo makes of a backend's results; a row a state.
+
+  Attributes:
+    record: each stage's own results. The rows' forces, and the array
+      `qfrc_constraint.given_qacc`, are those of the backend's qacc.
+    unstable: whether MuJoCo gave up.
+    row_count: of the forward pass.
+    constrained: whether that pass, or the step's last, has any row.
+    kbip: efc_KBIP, beside the record's rows.
+    own: at MuJoCo's solution, if the backend's was given too.
+    given: at the backend's.
+    other_step: the next qvel and qpos under `other_forces`, if any.
+  """
+
+  record: Record
+  unstable: np.ndarray
+  row_count: np.ndarray
+  constrained: np.ndarray
+  kbip: np.ndarray | None = None
+  own: Gradient | None = None
+  given: Gradient | None = None
+  other_step: batch.Batch = dataclasses.field(default_factory=dict)
+
+
+def _has_flag(mjm: mujoco.MjModel, name: str) -> bool:
+  bit = getattr(mujoco.mjtEnableBit, f'mjENBL_{name}', 0)
+  return bool(mjm.opt.enableflags & int(bit))
+
+
+def _iterates_on_forces(mjm: mujoco.MjModel) -> bool:
+  """Whether the solve's forces give its qacc, and not the other way round."""
+  dual = mjm.opt.solver == mujoco.mjtSolver.mjSOL_PGS
+  return bool(dual or mjm.opt.noslip_iterations)
+
+
+def _possible(mjm: mujoco.MjModel) -> Depth:
+  """Returns the depth that the model's features leave."""
+  if pipeline.is_discrete(mjm) or _has_flag(mjm, 'IPC'):
+    return Depth.POSES
+  # such contacts and rows hold more than a record has of them
+  if _has_flag(mjm, 'SPECULATIVE'):
+    return Depth.SMOOTH
+  if mjm.nflex or _has_flag(mjm, 'DIAGEXACT'):
+    return Depth.CONTACTS
+  return Depth.FULL
+
+
+def deepest(
+  engine: evaluator.Engine, mjm: mujoco.MjModel, states: States, step: bool
+) -> Depth:
+  """Returns a depth at which the stages add up to MuJoCo's own mj_step.
+
+  It is tried in some of the states, since any version may have a step that its
+  public functions leave out.
+
+  Args:
+    engine: the MuJoCo to run.
+    mjm: its model.
+    states: those to be judged.
+    step: whether they are to be integrated too.
+  """
+  depth = _possible(mjm)
+  if depth == Depth.POSES:
+    return depth
+  some = states.spaced(_TRIED_STATES)
+  whole = pipeline.whole(engine, mjm, some, step)
+  poses = {name: whole.arrays[name] for name in whole.arrays.keys() & _GEOMS}
+  ours = run(
+    engine, mjm, depth, some.parts, Record(some, poses, whole.contacts), step
+  )
+  sound = ~ours.unstable
+  for name, values in whole.arrays.items():
+    gap = np.abs(ours.record.arrays[name] - values)[sound]
+    if (gap > _SAME * (1 + np.abs(values[sound]).max(initial=0))).any():
+      return Depth.POSES
+  return depth
+
+
+class _Program:
+  """The operations of one staged run, in the making."""
+
+  def __init__(
+    self, mjm: mujoco.MjModel, given: Record, round_others: bool
+  ) -> None:
+    self.ops: list[Op] = []
+    self._given = given
+    self._round_others = round_others
+    self._calls = fields.forward_arrays(mjm)
+    self._rows = None
+    if given.rows is not None:
+      self._rows = np.ascontiguousarray(given.rows[..., : len(batch.ROW)])
+
+  def arrays(self, *functions: str) -> list[str]:
+    return [name for name, call in self._calls.items() if call in functions]
+
+  def use(self, *names: str) -> None:
+    """Overwrites arrays with the backend's, where it has them."""
+    given = self._given.arrays
+    self.ops += sets({name: given[name] for name in names if name in given})
+    if self._round_others:
+      self.ops += evaluator.rounds(*(n for n in names if n not in given))
+
+  def use_rows(self, *columns: str) -> None:
+    if self._rows is not None:
+      self.ops += sets(dict.fromkeys(columns, self._rows))
+
+  def stage(self, function: str) -> None:
+    self.ops += calls(function) + gets(*self.arrays(function))
+    self.use(*self.arrays(function))
+
+
+def run(
+  engine: evaluator.Engine,
+  mjm: mujoco.MjModel,
+  depth: Depth,
+  state: Mapping[str, np.ndarray],
+  given: Record,
+  step: bool,
+  *,
+  collide: bool = True,
+  round_others: bool = False,
+  other_forces: np.ndarray | None = None,
+) -> Staged:
+  """Computes each stage from a backend's own results of the stages before.
+
+  Args:
+    engine: the MuJoCo to run.
+    mjm: its model.
+    depth: how far to use the backend's results.
+    state: the parts of the states.
+    given: the backend's results; what it lacks is not overwritten.
+    step: whether to integrate too.
+    collide: whether to find contacts even if the backend's take their place.
+    round_others: whether to round what the backend lacks to float32, as it
+      will have been there.
+    other_forces: a qfrc_constraint under which to integrate a second time.
+
+  Returns:
+    MuJoCo's results.
+  """
+  # a surface's velocity depends on its geom's pose
+  unplaced = pairs.has_surfaces(mjm) and not given.arrays.keys() >= _GEOMS
+  if depth < Depth.CONTACTS or unplaced:
+    given = given.replace(contacts=None, rows=None)
+  if depth < Depth.FULL:
+    given = given.replace(rows=None)
+  program = _Program(mjm, given, round_others)
+  # sleep and flexes keep more in mjData than the state
+  resets = depth < Depth.FULL or pipeline.sleeps(mjm)
+  load = calls(*['resetData'] * resets) + sets(state)
+
+  program.ops += load
+  for function in _POSITION:
+    program.stage(function)
+    if function == 'kinematics':
+      program.use(*ALIASES)
+  if collide or given.contacts is None or mjm.nflex:
+    program.ops += calls('collision') + gets('contact')
+  if depth == Depth.POSES:
+    later = fields.forward_arrays(mjm).keys() - program.arrays(*_POSITION)
+    program.ops += load + calls('forward', 'fwdAcceleration')
+    program.ops += gets(*later, 'solver_niter')
+  else:
+    _dynamics(program, mjm, given, with_gradients=collide)
+  program.ops += gets('nefc')
+  if step:
+    last = pipeline.integrator(mjm) if depth > Depth.POSES else None
+    program.ops += calls(last) if last else load + calls('step')
+    program.ops += gets(*pipeline.NEXT, 'step.nefc')
+    if last and other_forces is not None:
+      program.ops += sets({**state, 'qfrc_constraint': other_forces})
+      program.ops += calls(last) + gets(*(f'other.{n}' for n in _MOVED))
+  program.ops += gets('warning')
+  results = pipeline.each_state(engine, program.ops, given.states)
+  return _typed(given.states, results)
+
+
+def _dynamics(
+  program: _Program, mjm: mujoco.MjModel, given: Record, with_gradients: bool
+) -> None:
+  """Adds the stages from the constraint rows to the sensors."""
+  count = len(given)
+  if given.contacts is not None:
+    if mjm.nflex or pairs.has_surfaces(mjm):
+      program.ops += sets({'contact_rigid': pairs.with_surfaces(mjm, given)})
+    else:
+      program.ops += sets({'contact': given.contacts})
+  program.ops += calls('factorM', 'makeConstraint')
+  program.ops += gets('made.efc', 'efc_KBIP')
+  program.use_rows('efc_frictionloss', 'efc_D')
+  program.ops += calls('island', 'projectConstraint')
+  program.stage('transmission')
+
+  # mj_fwdVelocity goes on to the forces, which are then computed again
+  program.ops += calls('fwdVelocity') + gets('qfrc_bias', 'before.rne')
+  program.ops += gets(*program.arrays('fwdVelocity'))
+  program.ops += pipeline.read_rows(mjm, count)
+  program.use(*program.arrays('fwdVelocity'))
+  program.stage('passive')
+  program.ops += gets('after.rne')
+  program.use('qfrc_bias')
+  program.use_rows('efc_aref')
+  program.stage('fwdActuation')
+
+  smooth, solution = map(program.arrays, ('fwdAcceleration', 'fwdConstraint'))
+  program.ops += calls('fwdAcceleration') + gets(*smooth)
+  program.ops += calls('fwdConstraint') + gets(*solution, 'solver_niter')
+  if 'qacc' in given.arrays and with_gradients:
+    program.ops += gets('own.gradient')
+    program.use('qacc')
+    program.ops += gets('given.gradient')
+    if not _iterates_on_forces(mjm):
+      program.ops += gets('given.qfrc_constraint', 'given.efc')
+    elif given.rows is None:
+      # The gradient has left the forces of that qacc in the rows. They are not
+      # the solve's, which the sensors need.
+      program.ops += calls('fwdConstraint')
+  program.use(*smooth, *solution)
+  program.use_rows('efc_force')
+
+  program.ops += sets(dict.fromkeys(_CACHES, np.zeros((count, 1))))
+  program.ops += calls('sensorPos', 'sensorVel', 'sensorAcc')
+  program.ops += gets(*program.arrays('sensorAcc'))
+  for function in filter(program.arrays, _ON_DEMAND):
+    program.ops += calls(*['energyPos'] * (function == 'energyVel'), function)
+    program.ops += gets(*program.arrays(function))
+
+
+def _typed(states: States, results: batch.Batch) -> Staged:
+  """Sorts what a program read; a prefix tells a second read from the first."""
+
+  def gradient(name: str) -> Gradient | None:
+    values = results.pop(name, None)
+    return None if values is None else Gradient(values[:, 0], values[:, 1:])
+
+  rows = None
+  if 'efc' in results:
+    rows = pipeline.take_rows(results)
+    rows[..., batch.ROW.index('force')] = np.nan
+    for name, columns in (('made', 'frictionloss D'), ('given', 'force')):
+      if (other := results.pop(f'{name}.efc', None)) is not None:
+        other = other.reshape(len(rows), -1, len(batch.ROW))[:, : rows.shape[1]]
+        at = [batch.ROW.index(column) for column in columns.split()]
+        rows[:, : other.shape[1], at] = other[..., at]
+    results['qfrc_bias'] += results.pop('after.rne') - results.pop('before.rne')
+  if 'given.qfrc_constraint' in results:
+    results['qfrc_constraint.given_qacc'] = results.pop('given.qfrc_constraint')
+
+  row_count = results.pop('nefc')[:, 0]
+  last_count = results.pop('step.nefc', row_count).ravel()
+  diverged = ~(np.abs(results['qacc']) < _DIVERGED).all(axis=1)
+  return Staged(
+    unstable=pipeline.Trouble.take_from(results).any() | diverged,
+    row_count=row_count,
+    constrained=np.maximum(row_count, last_count) > 0,
+    kbip=results.pop('efc_KBIP', None),
+    own=gradient('own.gradient'),
+    given=gradient('given.gradient'),
+    other_step={
+      n: results.pop(f'other.{n}') for n in _MOVED if f'other.{n}' in results
+    },
+    record=Record(
+      states,
+      contacts=results.pop('contact', None),
+      rows=rows,
+      iterations=results.pop('solver_niter')[:, 0],
+      arrays=results,
+    ),
+  )

@@ -1,0 +1,173 @@
+"""Causes in the contacts of a height field."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mujoco_parity.core.results import Cause
+from mujoco_parity.engines.colliders import Way
+from mujoco_parity.explain.contacts import pairs
+from mujoco_parity.explain.contacts import prisms as prisms_lib
+from mujoco_parity.explain.contacts import shapes
+from mujoco_parity.explain.contacts.pairs import Contact
+from mujoco_parity.explain.contacts.pairs import Pair
+from mujoco_parity.explain.experiments import Experiments
+
+MOST_CONTACTS = 4
+_CONVEX = range(shapes.SPHERE, shapes.MESH + 1)
+_POLYTOPES = (shapes.BOX, shapes.MESH)
+_UP = np.array([0.0, 0.0, 1.0])
+
+
+class _Prism(NamedTuple):
+  """One prism, and the contact that parts it from a geom by the least."""
+
+  vertices: np.ndarray
+  exact: Contact
+
+
+def _in_frame(pair: Pair) -> Pair:
+  """Returns the pair in the frame of its height field."""
+  field = pair.first
+  theirs = [
+    Contact(c.dist, (c.pos - field.pos) @ field.mat, c.normal @ field.mat)
+    for c in pair.theirs
+  ]
+  geom = pair.second.seen_from(field)
+  return Pair(field.seen_from(field), geom, [], theirs, pair.room)
+
+
+def _plumb(pair: Pair, prism: _Prism, points: np.ndarray) -> list[Contact]:
+  return [
+    contact
+    for point in points
+    for contact in prisms_lib.plumb(prism.vertices, point, pair.room.pos)
+  ]
+
+
+def _lowest(pair: Pair) -> np.ndarray:
+  """Returns the lowest points of a sphere, or of a capsule's two ends."""
+  geom = pair.second
+  return geom.ends - _UP * (geom.size[0] + pair.margin / 2)
+
+
+def _possible(pair: Pair, prism: _Prism, near: Contact) -> Iterator[Contact]:
+  """Yields what a prism can give, as far as it may be like one contact."""
+  geom, exact = pair.second, prism.exact
+  # the normal runs between the two nearest points, even where they are apart
+  yield exact._replace(normal=-exact.normal) if exact.dist > 0 else exact
+  if exact.dist > pair.margin + pair.room.dist:
+    return
+  if geom.is_round:
+    yield from _plumb(pair, prism, _lowest(pair))
+  elif geom.type in _POLYTOPES:
+    vertices = geom.vertices()
+    off = np.linalg.norm(
+      vertices - near.pos - near.normal * near.dist / 2, axis=1
+    )
+    yield from _plumb(pair, prism, vertices[[off.argmin()]])
+    if exact.dist < near.dist:
+      yield from prisms_lib.unfinished(
+        prism.vertices, vertices, near, pair.room.dist
+      )
+
+
+def _least_depth(pair: Pair, prism: _Prism) -> float:
+  """Returns the largest `dist` that a prism can give."""
+  if pair.second.type in _POLYTOPES:
+    return max(prism.exact.dist, 0)
+  plumb = _plumb(pair, prism, _lowest(pair)) if pair.second.is_round else []
+  return max(each.dist for each in (prism.exact, *plumb))
+
+
+def _is_as_good(pair: Pair, prism: _Prism, one: Contact) -> bool:
+  """Whether a contact ties with a prism's exact one, as on touching faces."""
+  geom, room, skin, normal = pair.second, pair.room, pair.margin / 2, one.normal
+  if abs(one.dist - prism.exact.dist) > room.dist:
+    return False
+  gap = -geom.reach(-normal) - skin - (prism.vertices @ normal).max()
+  turn = np.abs(normal - prism.exact.normal).max()
+  if turn > room.normal and abs(gap - one.dist) > room.dist:
+    return False
+  on_prism = one.pos - normal * one.dist / 2
+  on_geom = one.pos + normal * (one.dist / 2 + skin)
+  if geom.is_round:
+    center = on_geom + normal * geom.size[0]
+    outside = np.linalg.norm(center - shapes.nearest_on(geom.ends, center))
+  else:
+    sides = (*geom.mat.T, *-geom.mat.T)
+    outside = max(on_geom @ side - geom.reach(side) for side in sides)
+  return bool(outside <= room.pos) and prisms_lib.holds(
+    prism.vertices, on_prism, room.pos
+  )
+
+
+def is_of_prisms(pair: Pair) -> bool:
+  """Whether the contacts are those of up to 4 prisms, and none is deeper."""
+  if len(pair.theirs) > MOST_CONTACTS:
+    return False
+  if not all(map(pair.has_tangents, pair.theirs)):
+    return False
+  pair = _in_frame(pair)
+  found = prisms_lib.under(pair.first, pair.second, pair.margin)
+  exact = prisms_lib.contacts(found, pair.second, pair.margin / 2)
+  near = list(map(_Prism, found, exact))
+
+  def gives(prism: _Prism, one: Contact) -> bool:
+    return _is_as_good(pair, prism, one) or any(
+      pair.is_placed(one, each) for each in _possible(pair, prism, one)
+    )
+
+  owners = [
+    {at for at, prism in enumerate(near) if gives(prism, contact)}
+    for contact in pair.theirs
+  ]
+  if not all(owners) or len(set().union(*owners)) < len(owners):
+    return False
+  if not pair.theirs:
+    return pairs.deepest(exact) >= -pair.room.dist
+  kept = min(pairs.deepest(pair.theirs), 0) - pair.room.dist
+  return all(_least_depth(pair, prism) >= kept for prism in near)
+
+
+def has_prisms(trial: Experiments) -> bool:
+  """Whether the finding is on a height field that is collided by prisms."""
+  return Way.PRISMS in trial.traits.colliders and pairs.is_between(
+    trial, shapes.HFIELD, *_CONVEX
+  )
+
+
+def _is_deeper_by_margin(pair: Pair) -> bool:
+  deeper = pairs.deepest(pair.ours) - pairs.deepest(pair.theirs)
+  return pair.margin > 0 and deeper > pair.margin and is_of_prisms(pair)
+
+
+def margin(trial: Experiments) -> Cause | None:
+  if not (has_prisms(trial) and pairs.confirms(trial, _is_deeper_by_margin)):
+    return None
+  none = ('geom_margin=0', *['pair_margin=0'] * int(trial.mjm.npair > 0))
+  return Cause(
+    'hfield_margin',
+    f'{trial.traits.title} raises the height field by the margin and inflates '
+    'the geom by half of it, and reports the depth between those two',
+    'set margin="0" on the height field and the geoms that touch it, or accept '
+    'the difference',
+    pairs.curing(trial, *none),
+  )
+
+
+def prisms(trial: Experiments) -> Cause | None:
+  if not (has_prisms(trial) and pairs.confirms(trial, is_of_prisms)):
+    return None
+  early = ''
+  if pairs.is_between(trial, shapes.HFIELD, *_POLYTOPES):
+    early = ', and its search can stop short of the depth of a box or a mesh'
+  return Cause(
+    'hfield_prisms',
+    f"each of {trial.traits.title}'s contacts is that of one prism of the "
+    f'height field alone. It keeps {MOST_CONTACTS} at most, and measures one '
+    f"at a prism's wall straight up from a point of the geom{early}",
+    'build the ground from a plane and boxes, make its cells larger than the '
+    'feet, or accept the difference',
+  )

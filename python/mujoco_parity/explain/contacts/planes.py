@@ -1,0 +1,156 @@
+"""Causes in the contacts of a plane."""
+
+import itertools
+
+import mujoco
+import numpy as np
+
+from mujoco_parity.core.results import Cause
+from mujoco_parity.engines.colliders import Way
+from mujoco_parity.explain.contacts import pairs
+from mujoco_parity.explain.contacts import shapes
+from mujoco_parity.explain.contacts.pairs import Contact
+from mujoco_parity.explain.contacts.pairs import Pair
+from mujoco_parity.explain.experiments import Experiments
+from mujoco_parity.judge.tolerance.allowances import EPSILON
+
+_SKIN = 1e-3  # how far above the deepest vertex another still counts
+_MOST_VERTICES = 4
+_UPRIGHT = 0.5  # the sine of a capsule's tilt, under which it stands upright
+
+
+def _at(pair: Pair, points: np.ndarray) -> list[Contact]:
+  """Returns the contact that each point would have with the plane."""
+  normal = pair.first.axis
+  heights = (points - pair.first.pos) @ normal
+  return [
+    Contact(height, point - normal * height / 2, normal)
+    for point, height in zip(points, heights, strict=True)
+  ]
+
+
+def _has_all_corners(pair: Pair) -> bool:
+  return pair.are(_at(pair, pair.second.vertices()))
+
+
+def box_corners(trial: Experiments) -> Cause | None:
+  if not (
+    Way.ALL_BOX_CORNERS in trial.traits.colliders
+    and pairs.is_between(trial, shapes.PLANE, shapes.BOX)
+    and pairs.confirms(trial, _has_all_corners)
+  ):
+    return None
+  return Cause(
+    'box_corners',
+    f'{trial.traits.title} has a contact at every corner of the box that is '
+    'under the plane; MuJoCo leaves out those above the center of the box',
+    'keep the center of the box above the plane, by better starting poses, a '
+    'thicker box or a stiffer contact, or accept the difference',
+  )
+
+
+def _spans_the_skin(pair: Pair) -> bool:
+  """Whether the contacts are vertices that span those near the deepest."""
+  points, room = pair.second.vertices(), pair.room.dist
+  heights = (points - pair.first.pos) @ pair.first.axis
+  top = heights.min() + _SKIN
+  near = heights <= top + room
+  places = pair.are_among(_at(pair, points[near]))
+  if places is None or len(places) > _MOST_VERTICES:
+    return False
+  flat = points @ pair.first.mat[:, :2]
+  sure = flat[heights < min(top, 0) - room]
+  return not _leaves_out(flat[near][places], sure, pair.room.pos)
+
+
+def _leaves_out(chosen: np.ndarray, points: np.ndarray, room: float) -> bool:
+  """Whether a further point in a plane would have been chosen.
+
+  The second is the farthest from the first, and the third from their line. The
+  fourth makes the largest triangles with the two sides that meet in the third.
+
+  Args:
+    chosen: (up to 4, 2), in any order.
+    points: (n, 2), all that could be chosen.
+    room: how exact their positions are.
+  """
+  if not len(points) or len(chosen) == _MOST_VERTICES:
+    return False
+  if not len(chosen):
+    return True
+  extent = np.linalg.norm(points - chosen[0], axis=1).max()
+  if len(chosen) == 1:
+    return extent > room
+
+  def areas(start: np.ndarray, end: np.ndarray, tips: np.ndarray) -> np.ndarray:
+    return np.abs((tips - start) @ ((end - start)[::-1] * (1, -1)))
+
+  if len(chosen) == 2:
+    return areas(chosen[0], chosen[1], points).max() > room * extent
+  return all(
+    (areas(one, third, points) + areas(two, third, points)).max()
+    > areas(one, third, two) + room * extent
+    for one, two, third in itertools.permutations(chosen)
+  )
+
+
+def vertex_skin(trial: Experiments) -> Cause | None:
+  is_box = pairs.is_between(trial, shapes.PLANE, shapes.BOX)
+  way, kind = (Way.BOX_SKIN, 'box') if is_box else (Way.MESH_SKIN, 'mesh')
+  if not (
+    way in trial.traits.colliders
+    and pairs.is_between(trial, shapes.PLANE, shapes.BOX, shapes.MESH)
+    and pairs.confirms(trial, _spans_the_skin)
+  ):
+    return None
+  return Cause(
+    'vertex_skin',
+    f"{trial.traits.title}'s contacts are up to {_MOST_VERTICES} vertices of "
+    f'the {kind} within 1 mm of its deepest; MuJoCo chooses others among '
+    'those under the plane',
+    f'{pairs.upgrade(trial, way)}let spheres or capsules touch the plane in '
+    f'place of the {kind}, or accept the difference',
+  )
+
+
+def _has_world_tangent(pair: Pair) -> bool:
+  normal, capsule = pair.first.axis, pair.second
+  if (
+    np.linalg.norm(np.cross(normal, capsule.axis)) > _UPRIGHT + pair.room.frame
+  ):
+    return False
+  axis = pairs.world_axis(normal)  # and it is not projected onto the plane
+  tangents = np.array([axis, np.cross(normal, axis)])
+  lowest = _at(pair, capsule.ends - normal * capsule.size[0])
+  return pair.are([each._replace(tangents=tangents) for each in lowest])
+
+
+def _tangents_lie_in_planes(trial: Experiments) -> bool:
+  """Whether they do; if not, even a round cone of friction is bent."""
+  mjm = trial.states.model(trial.mjm)
+  mjd = trial.states.to_data(mjm)
+  mujoco.mj_kinematics(mjm, mjd)
+  normals = mjd.geom_xmat[mjm.geom_type == shapes.PLANE, 2::3]
+  return all(abs(n @ pairs.world_axis(n)) <= EPSILON for n in normals)
+
+
+def capsule_tangent(trial: Experiments) -> Cause | None:
+  if not (
+    Way.WORLD_TANGENT in trial.traits.colliders
+    and pairs.is_between(trial, shapes.PLANE, shapes.CAPSULE)
+    and pairs.confirms(trial, _has_world_tangent)
+  ):
+    return None
+  cure: tuple[str, ...] = ()
+  if _tangents_lie_in_planes(trial):
+    cure = pairs.curing(trial, 'opt.cone=elliptic')
+  return Cause(
+    'capsule_tangent',
+    "within 30 degrees of the plane's normal, a capsule gets an axis of the "
+    f'world as its first tangent from {trial.traits.title}, and its own axis '
+    'from MuJoCo; that turns the friction pyramid',
+    pairs.upgrade(trial, Way.WORLD_TANGENT)
+    + ('set <option cone="elliptic"/>' if cure else 'use spheres there')
+    + ', or accept the difference',
+    cure,
+  )

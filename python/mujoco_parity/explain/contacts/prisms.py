@@ -1,0 +1,162 @@
+"""A height field as triangular prisms, each collided alone with a geom.
+
+All is in the frame of the height field.
+"""
+
+import itertools
+
+import mujoco
+import numpy as np
+
+from mujoco_parity.explain.contacts import shapes
+from mujoco_parity.explain.contacts.pairs import Contact
+from mujoco_parity.explain.contacts.shapes import Shape
+
+# the rows and columns of a cell's two triangles
+_TRIANGLES = np.array([[(1, 0), (0, 0), (1, 1)], [(0, 0), (1, 1), (0, 1)]])
+_FAR = 1e3  # beyond any distance that matters
+_MOST_CORNERS = 16  # of which `unfinished` tries every three
+
+
+def under(field: Shape, geom: Shape, lift: float) -> list[np.ndarray]:
+  """Returns the prisms that reach into the box around a geom.
+
+  Args:
+    field: the height field.
+    geom: in its frame.
+    lift: by how much to raise its surface.
+
+  Returns:
+    For each, (6, 3): the vertices of its top, and then of its bottom.
+  """
+  asset = field.mjm.hfield(field.mjm.geom_dataid[field.geom])
+  heights, size = asset.data, asset.size
+  cells = np.array(heights.shape[::-1]) - 1
+  step = 2 * size[:2] / cells
+  low, high = (
+    np.array([sign * geom.reach(sign * axis) for axis in np.eye(3)])
+    for sign in (-1, 1)
+  )
+  first = np.floor((low[:2] + size[:2]) / step).clip(0, cells).astype(int)
+  last = np.ceil((high[:2] + size[:2]) / step).clip(0, cells).astype(int)
+  found = []
+  for column, row in itertools.product(*map(range, first, last)):
+    for places in _TRIANGLES + (row, column):
+      flat = places[:, ::-1] * step - size[:2]
+      tops = heights[*places.T].astype(float) * size[2] + lift
+      if tops.max() >= low[2]:
+        levels = np.concatenate([tops, np.full(3, -size[3])])
+        found.append(np.column_stack([np.tile(flat, (2, 1)), levels]))
+  return found
+
+
+def contacts(
+  prisms: list[np.ndarray], geom: Shape, skin: float
+) -> list[Contact]:
+  """Returns MuJoCo's nearest or deepest point of each prism and a geom.
+
+  Args:
+    prisms: as `under` returns them.
+    geom: in their frame.
+    skin: by how much to inflate the geom.
+  """
+  spec = mujoco.MjSpec()
+  spec.option.ccd_tolerance, spec.option.ccd_iterations = 1e-9, 200
+  # around the geom, where the float32 vertices of a mesh are the most exact
+  for vertices in prisms:
+    _add_mesh(spec, vertices - geom.pos)
+  if geom.type == shapes.MESH:
+    _add_mesh(spec, geom.vertices() - geom.pos)
+  else:
+    quat = np.zeros(4)
+    mujoco.mju_mat2Quat(quat, geom.mat.ravel())
+    spec.worldbody.add_geom(type=geom.type, size=geom.size, quat=quat)
+  mjm = spec.compile()
+  mjd = mujoco.MjData(mjm)
+  mujoco.mj_kinematics(mjm, mjd)
+
+  found = []
+  for prism in range(len(prisms)):
+    ends = np.zeros(6)
+    dist = mujoco.mj_geomDistance(mjm, mjd, prism, len(prisms), _FAR, ends)
+    normal = shapes.unit((ends[3:] - ends[:3]) * np.sign(dist))
+    middle = geom.pos + (ends[:3] + ends[3:] - normal * skin) / 2
+    found.append(Contact(dist - skin, middle, normal))
+  return found
+
+
+def _add_mesh(spec: mujoco.MjSpec, vertices: np.ndarray) -> None:
+  name = str(len(spec.meshes))
+  spec.add_mesh(name=name, uservert=vertices.ravel())
+  spec.worldbody.add_geom(type=shapes.MESH, meshname=name)
+
+
+def holds(prism: np.ndarray, point: np.ndarray, room: float) -> bool:
+  """Whether a point is in a prism, or no farther outside than `room`."""
+  center = prism.mean(axis=0)
+  for face in ([0, 1, 2], [3, 4, 5], [0, 1, 3], [1, 2, 4], [2, 0, 5]):
+    corner, *others = prism[face]
+    normal = shapes.unit(np.cross(*(others - corner)))
+    if (point - corner) @ normal * np.sign((corner - center) @ normal) > room:
+      return False
+  return True
+
+
+def plumb(prism: np.ndarray, point: np.ndarray, room: float) -> list[Contact]:
+  """Returns contacts from a point to a prism's top, along an axis of the field.
+
+  Beside the top, the height of one of its corners stands in for it.
+
+  Args:
+    prism: as `under` returns it.
+    point: of a geom.
+    room: how exact its position is.
+  """
+  top = prism[:3]
+  sides = top[1:] - top[0]
+  kept = np.arange(3) != np.abs(np.cross(*sides)).argmax()
+  shares = np.linalg.solve(sides[:, kept].T, (point - top[0])[kept])
+  inside = min(*shares, 1 - shares.sum()) * np.linalg.norm(sides, axis=1).min()
+  ends = [top[0] + shares @ sides] * int(inside > -room)
+  ends += [np.append(point[:2], z) for z in top[:, 2]] * int(inside < room)
+  return [
+    Contact(
+      -float(np.linalg.norm(end - point)),
+      (end + point) / 2,
+      shapes.unit(end - point),
+    )
+    for end in ends
+  ]
+
+
+def unfinished(
+  prism: np.ndarray, vertices: np.ndarray, near: Contact, room: float
+) -> list[Contact]:
+  """Returns contacts at which a search for the depth can stop on its way.
+
+  The search grows a polytope, each of whose corners is a vertex of the prism
+  less one of the geom. Its answer is the face that is nearest to the origin.
+
+  Args:
+    prism: as `under` returns it.
+    vertices: of a box or a mesh.
+    near: only faces in the plane of this contact are wanted.
+    room: how exact its depth is.
+  """
+  corners = (prism[:, None] - vertices).reshape(-1, 3)
+  middles = (prism[:, None] + vertices).reshape(-1, 3) / 2
+  off = np.abs(corners @ near.normal + near.dist)
+  nearest = np.argsort(off / np.linalg.norm(corners, axis=1))[:_MOST_CORNERS]
+  faces = np.array(list(itertools.combinations(nearest, 3)))
+  # by Cramer's rule, these give the weight of each corner in a point
+  duals = np.cross(corners[faces[:, [1, 2, 0]]], corners[faces[:, [2, 0, 1]]])
+  normals = duals.sum(axis=1)
+  normals /= np.linalg.norm(normals, axis=1, keepdims=True)
+  normals *= np.sign(normals @ near.normal)[:, None]
+  dists = -np.einsum('fi,fi->f', normals, corners[faces[:, 0]])
+  weights = np.einsum('fki,fi->fk', duals, normals)
+  weights /= weights.sum(axis=1, keepdims=True)
+  return [
+    Contact(dists[face], weights[face] @ middles[faces[face]], normals[face])
+    for face in np.flatnonzero(np.abs(dists - near.dist) <= room)
+  ]

@@ -1,1 +1,0 @@
-"""Stored files: traces, accepted differences and baselines."""

@@ -1,1 +1,0 @@
-"""A model, states and controls, from files or from a seed."""

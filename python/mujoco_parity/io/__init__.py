@@ -1,0 +1,1 @@
+"""Reads the user's files, and writes and reads our stored formats."""

@@ -1,0 +1,217 @@
+"""The user's list of accepted differences, a TOML file."""
+
+from collections.abc import Iterable, Iterator, Sequence
+import dataclasses
+import math
+import os
+import re
+import sys
+import tomllib
+from typing import Any, NamedTuple, Self
+
+from mujoco_parity import errors
+from mujoco_parity import files
+from mujoco_parity.core import fields
+from mujoco_parity.core import results
+from mujoco_parity.core.states import States
+
+VERSION = 2
+
+_READABLE = (1, 2)
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+  """Accepts one field of some elements, up to a difference."""
+
+  model: str
+  backend: str
+  field: str
+  elements: tuple[str, ...]
+  bound: float
+  reason: str
+
+  def names(self, field: str, element: str) -> bool:
+    return _matches(self.field, field) and any(
+      _matches(pattern, element) for pattern in self.elements
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class CauseEntry:
+  """Accepts whatever one cause is shown to account for, within two bounds."""
+
+  model: str
+  backend: str
+  cause: str
+  max_effect: float
+  max_share: float
+  reason: str
+
+  def names(self, cause: str) -> bool:
+    return _matches(self.cause, cause)
+
+
+class Grant(NamedTuple):
+  """A finding that was found acceptable, in its `_failing` states."""
+
+  finding: results.Finding
+  reason: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Accepted:
+  """The entries that apply to one model on one backend.
+
+  Attributes:
+    entries: those for a field, which its numbers decide.
+    causes: those for a cause, which experiments turn into grants.
+    grants: what has been accepted in the states of this one run.
+  """
+
+  entries: tuple[Entry, ...] = ()
+  causes: tuple[CauseEntry, ...] = ()
+  grants: tuple[Grant, ...] = ()
+
+  @classmethod
+  def of(
+    cls, entries: Sequence[Entry | CauseEntry], model: str, backend: str
+  ) -> Self:
+    model = model.replace(os.sep, '/')
+    own = [
+      entry
+      for entry in entries
+      if _matches(entry.backend, backend)
+      and any(_matches(each + entry.model, model) for each in ('', '*/'))
+    ]
+    return cls(
+      tuple(each for each in own if isinstance(each, Entry)),
+      tuple(each for each in own if isinstance(each, CauseEntry)),
+    )
+
+  def granted(self, states: States, field: str) -> list[Grant]:
+    """Returns the grants for one field in the states of one ledger."""
+    return [
+      grant
+      for grant in self.grants
+      if grant.finding.where.judged is states and grant.finding.field == field
+    ]
+
+  def covers(self, field: str) -> bool:
+    return any(_matches(entry.field, field) for entry in self.entries)
+
+  def widest(self, field: str, element: str) -> Entry | None:
+    naming = [entry for entry in self.entries if entry.names(field, element)]
+    return max(naming, key=lambda entry: entry.bound, default=None)
+
+  def bound(self, field: str, element: str) -> float:
+    """Returns the largest difference that is accepted; negative if none is."""
+    return entry.bound if (entry := self.widest(field, element)) else -1.0
+
+  def reason(self, field: str, elements: Iterable[str]) -> str:
+    entries = filter(None, (self.widest(field, each) for each in elements))
+    return '; '.join(dict.fromkeys(entry.reason for entry in entries))
+
+  def misses(self, findings: Sequence[results.Finding]) -> Iterator[str]:
+    """Says why findings in a field that has entries are not accepted."""
+    for finding in findings:
+      if finding.accepted is None and self.covers(finding.field):
+        element, size = next(iter(finding.elements.items()))
+        problem = 'is not among the accepted elements'
+        if entry := self.widest(finding.field, element):
+          problem = (
+            f'differs by {size:.3g}, over the accepted {entry.bound:.3g}'
+          )
+        yield f'{finding.field}: {element} {problem}'
+
+  def within(self, judged: Sequence[fields.Field]) -> 'Accepted':
+    """Returns the entries that are about one of some fields."""
+    return Accepted(
+      tuple(
+        entry
+        for entry in self.entries
+        if any(_matches(entry.field, field.name) for field in judged)
+      )
+    )
+
+  def stale(
+    self,
+    findings: Sequence[results.Finding],
+    judged: Sequence[fields.Field] = fields.FIELDS,
+  ) -> Iterator[str]:
+    """Names the entries for judged fields that none of the findings needs."""
+    for entry in self.within(judged).entries:
+      if not any(entry.names(f.field, e) for f in findings for e in f.elements):
+        yield (
+          f'stale accepted entry: no difference in {entry.field} was found '
+          f'({entry.reason})'
+        )
+
+
+EVERYTHING = Accepted((Entry('*', '*', '*', ('*',), sys.float_info.max, '*'),))
+EVERY_CAUSE = CauseEntry('*', '*', '*', sys.float_info.max, 1, 'known')
+
+
+def _matches(pattern: str, text: str) -> bool:
+  # not fnmatch: names may hold brackets
+  parts = map(re.escape, pattern.split('*'))
+  return re.fullmatch('.*'.join(parts), text, re.DOTALL) is not None
+
+
+def read(path: files.PathLike) -> list[Entry | CauseEntry]:
+  try:
+    with open(path, encoding='utf-8-sig') as file:
+      document = tomllib.loads(file.read())
+  except FileNotFoundError:
+    raise errors.InputError(
+      f'cannot read {path}: no such file; --write_accept writes a first version'
+    ) from None
+  except (OSError, ValueError) as error:
+    raise errors.InputError(
+      f'cannot read {path}: {errors.one_line(error)}'
+    ) from error
+  if document.get('version') not in _READABLE:
+    raise errors.InputError(
+      f'{path} has version {document.get("version")}; '
+      f'this release reads 1 and {VERSION}'
+    )
+  tables = document.get('accept', [])
+  if document.keys() - {'version', 'accept'} or not isinstance(tables, list):
+    raise errors.InputError(
+      f'{path} may hold only `version` and [[accept]] tables'
+    )
+  return [
+    _entry(f'{path}, entry {i + 1}', table) for i, table in enumerate(tables)
+  ]
+
+
+def _entry(where: str, table: Any) -> Entry | CauseEntry:
+  kind = CauseEntry if isinstance(table, dict) and 'cause' in table else Entry
+  types = {field.name: field.type for field in dataclasses.fields(kind)}
+  if not isinstance(table, dict) or table.keys() != types.keys():
+    raise errors.InputError(
+      f'{where}: needs exactly the keys {", ".join(types)}'
+    )
+  for key, value in table.items():
+    if problem := _problem(types[key], value):
+      raise errors.InputError(f'{where}: {key} must be {problem}')
+  if kind is CauseEntry:
+    if table['max_share'] > 1:
+      raise errors.InputError(f'{where}: max_share must be from 0 to 1')
+    return CauseEntry(**table)
+  if not any(_matches(table['field'], name) for name in fields.BY_NAME):
+    unknown = errors.unknown('field', table['field'], fields.BY_NAME)
+    raise errors.InputError(f'{where}: {unknown}')
+  return Entry(**{**table, 'elements': tuple(table['elements'])})
+
+
+def _problem(kind: Any, value: Any) -> str | None:
+  """Returns what a value of some type must be, if it is not."""
+  if kind is str:
+    good = isinstance(value, str) and bool(value.strip())
+    return None if good else 'a text that is not empty'
+  if kind is float:
+    good = type(value) in (int, float) and 0 <= value < math.inf
+    return None if good else 'a finite number, 0 or more'
+  good = isinstance(value, list) and all(isinstance(e, str) for e in value)
+  return None if good else 'a list of texts'

@@ -1,0 +1,192 @@
+"""Loads a model, and reads its parameters by name."""
+
+from collections.abc import Iterator, Sequence
+import contextlib
+import copy
+import os
+import pathlib
+import re
+from typing import Any, TypeAlias
+import warnings
+
+import mujoco
+import numpy as np
+
+from mujoco_parity import errors
+from mujoco_parity import files
+from mujoco_parity.io import callbacks
+from mujoco_parity.io import uris
+
+Source: TypeAlias = files.PathLike | mujoco.MjModel | mujoco.MjSpec
+
+# a broken file must still be listed, so these do not parse the XML
+_ROOT = re.compile(r'<(mujoco|robot)[\s>]')
+_INCLUDE = re.compile(r'<include\s+file\s*=\s*["\']([^"\']+)')
+_MESH_URI = re.compile(r'=\s*["\']' + uris.SCHEME.pattern, re.IGNORECASE)
+_COMMENT = re.compile(r'<!--.*?-->', re.DOTALL)
+
+# a variant must have the same elements, so that outputs line up
+_SIZES = (
+  'nq nv nu na nbody njnt ngeom nsite ncam ntendon neq nmocap nsensor '
+  'nsensordata nuserdata nhistory nflexvert'
+).split()
+
+
+def load(source: Source) -> mujoco.MjModel:
+  """Returns a private compiled copy of an MJCF, URDF, .mjb, model or spec."""
+  callbacks.require_none()
+  if isinstance(source, mujoco.MjModel):
+    return copy.copy(source)
+  try:
+    with quiet():
+      if isinstance(source, mujoco.MjSpec):
+        return _compile(source.copy())
+      return _load_file(source)
+  except errors.InputError:
+    raise
+  except (ValueError, mujoco.FatalError, mujoco.UnexpectedError) as error:
+    message = f'cannot load {label(source)}: {errors.one_line(error)}'
+    raise errors.InputError(message) from error
+
+
+def _load_file(source: files.PathLike) -> mujoco.MjModel:
+  if not isinstance(source, str | os.PathLike):
+    raise errors.InputError(
+      f'a model is a path, an MjModel or an MjSpec, not {type(source).__name__}'
+    )
+  path = os.fspath(source)
+  if not os.path.isfile(path):
+    raise errors.InputError(f'cannot load {path}: no such file')
+  if not os.access(path, os.R_OK):
+    raise errors.InputError(f'cannot load {path}: permission denied')
+  if not path.lower().endswith('.mjb'):
+    if _MESH_URI.search(pathlib.Path(path).read_text(errors='replace')):
+      return _compile(mujoco.MjSpec.from_file(path))
+    return mujoco.MjModel.from_xml_path(path)
+  try:
+    return mujoco.MjModel.from_binary_path(path)
+  except ValueError as error:
+    raise ValueError(
+      f'{error} (an .mjb opens only in the MuJoCo version that saved it; '
+      f'this is {mujoco.__version__})'
+    ) from error
+
+
+def read_spec(path: str) -> mujoco.MjSpec:
+  """Returns the spec of a file that `load` accepts, ready to be compiled."""
+  spec = mujoco.MjSpec.from_file(path)
+  _locate_meshes(spec)
+  return spec
+
+
+def _locate_meshes(spec: mujoco.MjSpec) -> None:
+  """Replaces each mesh's package:// or file:// by its path, if it is found."""
+  for mesh in spec.meshes:
+    if path := uris.find(mesh.file, spec.modelfiledir):
+      mesh.file = str(path)
+
+
+def _compile(spec: mujoco.MjSpec) -> mujoco.MjModel:
+  _locate_meshes(spec)
+  lost = [mesh.file for mesh in spec.meshes if uris.SCHEME.match(mesh.file)]
+  try:
+    # a mesh that was not found may be a visual one, which MuJoCo discards
+    return spec.compile()
+  except ValueError as error:
+    for uri in lost:
+      if os.path.basename(uri) in str(error):
+        raise ValueError(uris.advice(uri)) from error
+    raise
+
+
+@contextlib.contextmanager
+def quiet() -> Iterator[None]:
+  """Keeps MuJoCo's warnings off the terminal and out of MUJOCO_LOG.TXT."""
+  previous = mujoco.get_mju_user_warning()
+  mujoco.set_mju_user_warning(lambda _: None)
+  try:
+    with warnings.catch_warnings():
+      warnings.simplefilter('ignore')
+      yield
+  finally:
+    mujoco.set_mju_user_warning(previous)
+
+
+def label(source: Source) -> str:
+  """Returns what reports call the model."""
+  if isinstance(source, mujoco.MjSpec):
+    return source.modelname
+  if isinstance(source, mujoco.MjModel):
+    return source.names.split(b'\0', 1)[0].decode(errors='replace')
+  return str(source)
+
+
+def expand(sources: Sequence[Source]) -> list[Source]:
+  """Replaces each folder by the models in it, leaving out included parts."""
+  found: list[Source] = []
+  for source in sources:
+    if isinstance(source, str | os.PathLike) and os.path.isdir(source):
+      found += _models_in(pathlib.Path(source))
+    else:
+      found.append(source)
+  return found
+
+
+def _models_in(folder: pathlib.Path) -> list[str]:
+  paths = [p for p in sorted(folder.rglob('*')) if p.is_file()]
+  texts = {
+    path: path.read_text(errors='replace')
+    for path in paths
+    if path.suffix.lower() in ('.xml', '.urdf', '.mjcf')
+  }
+  included = {
+    (path.parent / name).resolve()
+    for path, text in texts.items()
+    for name in _INCLUDE.findall(_COMMENT.sub('', text))
+  }
+  found = [
+    str(path)
+    for path in paths
+    if path.suffix.lower() == '.mjb'
+    or (_ROOT.search(texts.get(path, '')) and path.resolve() not in included)
+  ]
+  if not found:
+    raise errors.InputError(f'no MJCF, URDF or .mjb model in {folder}')
+  return found
+
+
+def require_same_elements(mjm: mujoco.MjModel, variant: mujoco.MjModel) -> None:
+  for size in _SIZES:
+    ours, theirs = getattr(mjm, size, 0), getattr(variant, size, 0)
+    if ours != theirs:
+      raise errors.InputError(
+        f'the backend model has {size}={theirs} and the model has '
+        f'{size}={ours}; a variant may change values, not elements'
+      )
+
+
+def parameters(mjm: mujoco.MjModel) -> dict[str, Any]:
+  """Returns the model's arrays and options, by names such as opt.gravity."""
+  found = {'stat.meaninertia': mjm.stat.meaninertia}
+  for name in dir(mjm):
+    if not name.startswith('_') and isinstance(getattr(mjm, name), np.ndarray):
+      found[name] = getattr(mjm, name)
+  for name in dir(mjm.opt):
+    if not name.startswith('_'):
+      found[f'opt.{name}'] = getattr(mjm.opt, name)
+  return found
+
+
+def get(mjm: mujoco.MjModel, name: str) -> Any:
+  """Returns a parameter by its name in `parameters`, or None."""
+  owner, _, leaf = name.rpartition('.')
+  return getattr(getattr(mjm, owner, None) if owner else mjm, leaf, None)
+
+
+def put(mjm: mujoco.MjModel, name: str, value: Any) -> None:
+  current = get(mjm, name)
+  if isinstance(current, np.ndarray):
+    current[...] = value
+  else:
+    owner, _, leaf = name.rpartition('.')
+    setattr(getattr(mjm, owner) if owner else mjm, leaf, type(current)(value))
