@@ -21,6 +21,8 @@ _PACKAGE = pathlib.Path(mujoco_parity.__file__).parent
 _BACKEND = re.compile(
   rf'(?i:warp|mjx|jax|steel|pinocchio)|\b({"|".join(table.ROWS)})\b'
 )
+# The folders of engines and of frameworks, and the table of engines.
+_MAY_NAME_BACKENDS = re.compile(r'(engines|tasks)/\w+/|engines/table\.py')
 
 
 def _sources():
@@ -72,7 +74,7 @@ def _named_backends(sources):
   return [
     f'{path} has {text!r}'
     for path, source in sources.items()
-    if not re.match(r'engines/(\w+/|table\.py)', path)
+    if not _MAY_NAME_BACKENDS.match(path)
     for text in (*_imports(path, source), *_texts(source))
     if _BACKEND.search(text)
   ]
@@ -109,6 +111,8 @@ class StructureTest(parameterized.TestCase):
   )
   def test_a_named_backend_is_found(self, source):
     self.assertLen(_named_backends({'explain/a.py': source}), 1)
+    self.assertLen(_named_backends({'tasks/a.py': source}), 1)
+    self.assertEmpty(_named_backends({'tasks/playground/a.py': source}))
 
 
 if __name__ == '__main__':
