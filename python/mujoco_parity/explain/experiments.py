@@ -10,6 +10,7 @@ import numpy as np
 from mujoco_parity import errors
 from mujoco_parity.core import fields
 from mujoco_parity.core import results
+from mujoco_parity.core.change import Change
 from mujoco_parity.core.ledger import Ledger
 from mujoco_parity.core.ledger import Status
 from mujoco_parity.core.states import States
@@ -142,7 +143,7 @@ class Experiments:
       variant=variant,
       backend=backend or setup.backend,
       options=options,
-      alone=alone,
+      change=Change(alone=alone),
     )
     self.judged_last = False
     same_backend = not (both or edit or backend or extra)

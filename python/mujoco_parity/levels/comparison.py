@@ -1,5 +1,6 @@
 """Levels 1 and 2: streams states through a backend and the judge."""
 
+import copy
 import dataclasses
 import functools
 
@@ -13,6 +14,7 @@ from mujoco_parity.core import fields
 from mujoco_parity.core import layouts
 from mujoco_parity.core import results
 from mujoco_parity.core import threads
+from mujoco_parity.core.change import Change
 from mujoco_parity.core.ledger import Ledger
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.record import Trajectory
@@ -53,7 +55,32 @@ class Setup:
   accepted: Accepted = Accepted()
   chunk: int | None = None  # states in a call of the backend; None fits memory
   batch: States | None = None  # a state for each world of the user's batch
-  alone: bool = False  # whether each state runs without the others
+  change: Change = Change()  # what `under` has changed in the user's run
+
+  def under(self, change: Change) -> 'Setup':
+    """Returns the same setup with a change made to its models and options."""
+    mjm, variant = self.mjm, self.variant
+    if change.changes_model('reference'):
+      mjm = change.model(mjm, 'reference')
+    if self.variant is self.mjm and not change.is_one_sided:
+      variant = mjm
+    elif change.changes_model('backend'):
+      variant = change.model(variant, 'backend')
+    elsewhere = change.backend or change.device
+    options = dataclasses.replace(
+      self.options,
+      device=change.device or self.options.device,
+      extra={**self.options.extra, **change.options},
+      simulation=None if elsewhere else self.options.simulation,
+    )
+    return dataclasses.replace(
+      self,
+      mjm=mjm,
+      variant=variant,
+      backend=change.backend or self.backend,
+      options=options,
+      change=self.change + change,
+    )
 
 
 class Comparison:
@@ -74,9 +101,39 @@ class Comparison:
     self._defaults = alignment.VariantDefaults(setup.mjm, setup.variant)
     self._in_float64 = engine.same_source_in_float64(self.mjm)
 
+  def under(self, change: Change) -> 'Comparison':
+    """Returns the same comparison with one change; nothing else differs.
+
+    The empty change is the control. If the backend runs the user's own model
+    object, the control loads it again, as every experiment on the model must.
+
+    Args:
+      change: what to do differently.
+
+    Raises:
+      InconclusiveError: if the backend cannot run the changed model, or is a
+        recording, which cannot run again at all.
+    """
+    setup = self.setup.under(change)
+    reloads = self.reloads(change)
+    if (reloads or change.alone) and not self.backend.LIVE:
+      raise errors.InconclusiveError('a recording cannot be run with a change')
+    if not change and reloads:
+      mjm = copy.copy(setup.mjm)
+      variant = mjm if setup.variant is setup.mjm else copy.copy(setup.variant)
+      setup = dataclasses.replace(setup, mjm=mjm, variant=variant)
+    return Comparison(setup, None if reloads else self.backend)
+
+  def reloads(self, change: Change) -> bool:
+    """Whether the backend has to be made again for a change."""
+    if not change:
+      return self.setup.options.simulation is not None
+    elsewhere = change.backend or change.device
+    return bool(elsewhere or change.options or change.changes_model('backend'))
+
   def evaluate(self, states: States, step: bool) -> Record:
     """Returns the backend's results in the layout of the reference's model."""
-    size = 1 if self.setup.alone else len(self.setup.batch or states)
+    size = 1 if self.setup.change.alone else len(self.setup.batch or states)
     parts = [
       self._in_a_batch(self._defaults(states.take(rows)), step)
       for rows in threads.slices(len(states), size)
@@ -119,6 +176,7 @@ class Comparison:
     return self.backend.evaluate_some(filled, step, places)
 
   def rollout(self, plan: States) -> Trajectory:
+    plan = self.setup.change.states(plan)
     trajectory = self.backend.rollout(self._defaults(plan))
     if self.tape:
       self.tape.rollout = trajectory
@@ -133,7 +191,7 @@ class Comparison:
 
   def run(self, states: States, step: bool) -> Ledger:
     """Judges the forward pass in each state, and one step if asked."""
-    raw = self._unsettled(states, step)
+    raw = self._unsettled(self.setup.change.states(states), step)
     settled = blame.settle(raw, self.setup.accepted)
     if not self.backend.LIVE:
       return settled
