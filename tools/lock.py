@@ -5,6 +5,7 @@ Usage: ./bazelw run //tools:lock -- [--upgrade] [NAME...]
 A set whose .in file has the line `-c BASE.txt` is a layer: it keeps BASE's
 versions, and its lock file leaves out the packages that BASE installs. One with
 the line `# no-deps` is wanted for its data, and locked without dependencies.
+The line `# without: NAME...` leaves those packages out of the lock file.
 """
 
 import argparse
@@ -38,6 +39,8 @@ def _lock(uv: str, source: pathlib.Path, upgrade: bool) -> None:
     command.append('--upgrade')
   if '# no-deps' in source.read_text().splitlines():
     command.append('--no-deps')
+  for names in re.findall(r'^# without: (.*)', source.read_text(), re.MULTILINE):
+    command += [f'--no-emit-package={name}' for name in names.split()]
   for base in _bases(source):
     pins = source.with_name(base).read_text()
     for name in re.findall(r'^([\w.-]+)==', pins, re.MULTILINE):

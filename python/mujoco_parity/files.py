@@ -48,7 +48,7 @@ def _is_stream(path: PathLike) -> bool:
   return os.path.exists(path) and not os.path.isfile(path)
 
 
-def _is_our_log(path: PathLike) -> bool:
+def is_our_log(path: PathLike) -> bool:
   """Returns whether what we print is appended to it, as by `>> log`."""
   for descriptor in (1, 2):
     with contextlib.suppress(OSError):
@@ -68,7 +68,7 @@ def _require_writable(path: PathLike) -> None:
     raise errors.InputError(f'cannot write {path}: {error.strerror}') from error
   if target.is_dir():
     raise errors.InputError(f'cannot write {path}: it is a folder')
-  needed = [target] * target.exists()
+  needed = [target] if target.exists() else []
   if not _is_stream(path):
     # the new file is made beside the one that a link leads to
     folder = (target.resolve() if target.is_symlink() else target).parent
@@ -80,22 +80,42 @@ def _require_writable(path: PathLike) -> None:
 
 
 @contextlib.contextmanager
-def atomic(path: PathLike) -> Iterator[BinaryIO]:
-  """Opens a file that takes the place of `path` only once it is whole."""
+def atomic(path: PathLike, replace: bool = True) -> Iterator[BinaryIO]:
+  """Opens a file that appears at `path` only once it is whole.
+
+  Args:
+    path: where the file goes. A device or a pipe is written to directly.
+    replace: if false, a file that is there by then stays, and the write fails.
+
+  Yields:
+    The file, open for writing bytes.
+  """
   target = pathlib.Path(os.path.realpath(path))
   partial = target.with_name(f'.mujoco-parity.{secrets.token_hex(8)}')
-  direct = _is_stream(path) or _is_our_log(path)
+  direct = _is_stream(path) or is_our_log(path)
   try:
     with open(path, 'ab') if direct else open(partial, 'wb') as file:
       yield file
     if not direct:
-      os.replace(partial, target)
+      (os.replace if replace else _create)(partial, target)
   except OSError as error:
     cause = error.strerror or errors.one_line(error)
     raise errors.WriteError(f'cannot write {path}: {cause}') from error
   finally:
     with contextlib.suppress(OSError):
       partial.unlink()
+
+
+def _create(source: pathlib.Path, target: pathlib.Path) -> None:
+  """Gives a file a second name, or fails if that name is taken."""
+  try:
+    os.link(source, target)
+  except FileExistsError:
+    raise
+  except OSError:
+    # Some file systems have no hard links. Reserve the name, and then fill it.
+    target.touch(exist_ok=False)
+    os.replace(source, target)
 
 
 @contextlib.contextmanager
@@ -112,8 +132,8 @@ def attempt(
     failures.append(errors.WriteError(f'cannot write {path}: {cause}'))
 
 
-def write_text(path: PathLike, text: str) -> None:
-  with atomic(path) as file:
+def write_text(path: PathLike, text: str, replace: bool = True) -> None:
+  with atomic(path, replace) as file:
     file.write(text.encode(errors='backslashreplace'))
 
 
