@@ -8,7 +8,7 @@ setuptools.setup(
   packages=[*setuptools.find_packages('python'), _SOURCE],
   package_dir={'': 'python', _SOURCE: 'cc'},
   package_data={
-    '': ['*.css', '*.html', '*.js', '*.tmpl', 'py.typed'],
+    '': ['*.css', '*.html', '*.js', '*.tmpl'],
     _SOURCE: ['*.cc', '*.h'],
   },
   exclude_package_data={_SOURCE: ['*test*']},

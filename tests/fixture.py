@@ -1,7 +1,9 @@
-"""What the tests share: models, planted faults and the command line."""
+"""What the tests of the whole package share: checks and the command line.
+
+A test of one room imports samples.py instead, and so depends only on that room.
+"""
 
 import contextlib
-import copy
 import dataclasses
 import gc
 import io
@@ -10,46 +12,21 @@ import pathlib
 from unittest import mock
 
 from absl.testing import parameterized
-import mujoco
 import tomli_w
 
 import mujoco_parity
 from mujoco_parity.cli import main
 from mujoco_parity.explain import catalogue
 from mujoco_parity.report import terminal
+from tests import samples
 
-ROOT = pathlib.Path(__file__).parent.parent
-CASES = ROOT / 'tests' / 'cases'
-MODELS = ROOT / 'tests' / 'models'
-EXAMPLES = ROOT / 'examples' / 'models'
+ROOT, CASES = samples.ROOT, samples.CASES
+MODELS, EXAMPLES = samples.MODELS, samples.EXAMPLES
+case, example = samples.case, samples.example
+model, variant = samples.model, samples.variant
 
 # JAX and Warp make so many objects that collecting takes a tenth of the time.
 gc.set_threshold(20_000)
-
-
-def example(name):
-  return mujoco.MjModel.from_xml_path(str(EXAMPLES / f'{name}.xml'))
-
-
-def model(name):
-  return mujoco.MjModel.from_xml_path(str(MODELS / f'{name}.xml'))
-
-
-def case(name):
-  return str(CASES / f'{name}.xml')
-
-
-def variant(mjm, field, index=(), scale=1.0, shift=0.0):
-  """Returns a copy with one parameter changed, and its constants redone."""
-  mjm = copy.copy(mjm)
-  if field == 'opt.timestep':
-    mjm.opt.timestep = mjm.opt.timestep * scale + shift
-    return mjm
-  owner, _, name = field.rpartition('.')
-  values = getattr(mjm.opt if owner else mjm, name)
-  values[index] = values[index] * scale + shift
-  mujoco.mj_setConst(mjm, mujoco.MjData(mjm))
-  return mjm
 
 
 def check(model, **options):

@@ -39,7 +39,9 @@ def _lock(uv: str, source: pathlib.Path, upgrade: bool) -> None:
     command.append('--upgrade')
   if '# no-deps' in source.read_text().splitlines():
     command.append('--no-deps')
-  for names in re.findall(r'^# without: (.*)', source.read_text(), re.MULTILINE):
+  for names in re.findall(
+    r'^# without: (.*)', source.read_text(), re.MULTILINE
+  ):
     command += [f'--no-emit-package={name}' for name in names.split()]
   for base in _bases(source):
     pins = source.with_name(base).read_text()

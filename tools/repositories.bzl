@@ -151,6 +151,21 @@ wheel_files = repository_rule(
     },
 )
 
+def _test_needs_impl(rctx):
+    python = json.decode(rctx.read(rctx.attr._python))
+    script = rctx.path(Label(":test_needs.py"))
+    folder = rctx.path(Label("//tests:BUILD.bazel")).dirname
+    rctx.watch(script)
+    rctx.watch_tree(folder)
+    rctx.file("needs.bzl", _run(rctx, [python["executable"], "-I", script, folder]), executable = False)
+    rctx.file("BUILD.bazel", executable = False)
+
+test_needs = repository_rule(
+    implementation = _test_needs_impl,
+    doc = "Writes needs.bzl, with what each file of tests/ imports; a BUILD file cannot read one.",
+    attrs = {"_python": _PYTHON},
+)
+
 def _conda_program_impl(rctx):
     python = json.decode(rctx.read(rctx.attr._python))
     rattler = rctx.path(rctx.attr._rattler).dirname.get_child("site-packages")
