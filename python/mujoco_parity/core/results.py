@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
+from mujoco_parity.core import elements
 from mujoco_parity.core import fields
 from mujoco_parity.core.elements import Element
 from mujoco_parity.core.states import spaced
@@ -17,6 +18,13 @@ MATCH, DIFFERS, INCONCLUSIVE = 'match', 'differs', 'inconclusive'
 
 
 _SAMPLES = 16  # failing states of a finding that experiments run again
+# by the kind of a field's elements, the enum of their varieties
+_TYPES = {
+  'pair': mujoco.mjtGeom,
+  'target': mujoco.mjtGeom,
+  'reading': mujoco.mjtSensor,
+  'row': mujoco.mjtConstraint,
+}
 
 
 def _unwritten(default: Any = None) -> Any:
@@ -57,14 +65,37 @@ class Signature(NamedTuple):
   variety: int  # of geom pair, constraint or sensor; see elements.variety
   finite: bool  # a NaN is another fault than a wrong number
 
-  def is_related(self, other: 'Signature') -> bool:
-    """Whether one fault can show as either, as a small change would make it."""
-    if self.stage != other.stage or self.stage != 'collision':
-      return self.stage == other.stage
-    placed = {self.field, other.field} <= {*fields.PLACEMENT}
-    return self.variety == other.variety and (
-      placed or self.field == other.field
-    )
+  @property
+  def types(self) -> tuple[str, ...]:
+    """The variety in words, which unlike its number hold across releases."""
+    field = fields.BY_NAME.get(self.field)
+    if field is None or field.kind not in _TYPES:
+      return ()
+    codes = [self.variety]
+    if field.kind == 'pair':
+      codes = sorted(elements.geom_types(self.variety))
+    members = map(_TYPES[field.kind], codes)
+    return tuple(each.name.partition('_')[2].lower() for each in members)
+
+  @property
+  def family(self) -> 'Signature':
+    """What stays of the signature when a run is changed a little.
+
+    One fault can show in any field of its stage. In collision, only the fields
+    that place a contact stand for one another. Other types of geom pair,
+    constraint and sensor are computed by other code, and so stay apart.
+    """
+    field = ''
+    if self.stage == 'collision':
+      field = 'contact' if self.field in fields.PLACEMENT else self.field
+    typed = self.stage in ('collision', 'constraints', 'sensors', 'ray')
+    return Signature(self.stage, field, self.variety if typed else 0, True)
+
+  def __str__(self) -> str:
+    text = f'{self.stage}: {self.field}'
+    if self.types:
+      text += f' ({", ".join(sorted(self.types))})'
+    return text if self.finite else f'{text}, not finite'
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

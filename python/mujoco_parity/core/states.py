@@ -97,6 +97,17 @@ class States:
       [np.isfinite(v).all(axis=1) for v in self.parts.values()], axis=0
     )
 
+  def without_bad_warm_starts(self) -> Self:
+    """Returns the states with each warm start that is not finite set to zero.
+
+    MuJoCo never keeps such a one, because a bad qacc makes it reset the data.
+    """
+    warm = self.parts.get('qacc_warmstart')
+    if warm is None or np.isfinite(warm).all():
+      return self
+    sound = np.isfinite(warm).all(axis=1, keepdims=True)
+    return self.replace({'qacc_warmstart': np.where(sound, warm, 0)})
+
   def only(self, names: Iterable[str]) -> dict[str, np.ndarray]:
     return {name: self.parts[name] for name in names if name in self.parts}
 

@@ -84,7 +84,7 @@ class Experiments:
     if self.finding.stage != 'collision':
       failing |= status == Status.UNDECIDED
     for other in self.comparison.findings(ledger):
-      if other.signature.is_related(self.finding.signature):
+      if other.signature.family == self.finding.signature.family:
         failing[other.where.failing] = True
     return failing
 

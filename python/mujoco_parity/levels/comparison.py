@@ -184,7 +184,9 @@ class Comparison:
 
   def judge(self, states: States, step: bool) -> Judge:
     """Returns the judge of records of some states."""
-    depth = staged.deepest(self.reference, self.mjm, states, step)
+    depth = staged.deepest(
+      self.reference, self.mjm, states.without_bad_warm_starts(), step
+    )
     return Judge(
       self.mjm, self.reference, self.shadows, depth, self.setup.measured
     )
@@ -209,15 +211,21 @@ class Comparison:
       for rows in threads.slices(len(states), chunk):
         parts += self._chunk(judge, states.take(rows), step, share)
         task.done = rows.stop
-    return Ledger.join(parts)
+    ledger = Ledger.join(parts)
+    if states.without_bad_warm_starts() is states:
+      return ledger
+    # MuJoCo was not given those NaNs, and an experiment needs them back
+    return dataclasses.replace(ledger, states=states)
 
   def _chunk(
     self, judge: Judge, states: States, step: bool, share: int
   ) -> list[Ledger]:
     """Judges one call of the backend, whose record is then freed."""
     record, exact = self.evaluate(states, step), None
+    sound = states.without_bad_warm_starts()
+    record = record.replace(states=sound)
     if self._in_float64:
-      exact = self._in_float64.evaluate(states, step)
+      exact = self._in_float64.evaluate(sound, step)
     work = functools.partial(self._judge, judge, record, exact)
     return threads.run(work, threads.shares(len(states), share))
 

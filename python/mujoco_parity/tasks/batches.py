@@ -48,12 +48,15 @@ def sample(
   given = {n: p.reshape(times * size, -1) for n, p in recording.parts.items()}
   with np.errstate(over='ignore'):
     states = States(parts.filled(start, given).parts, worlds)
-  finite = states.finite().reshape(times, size)
+  # a state whose only NaN is in the warm start can be judged all the same
+  sound = states.without_bad_warm_starts()
+  finite = sound.finite().reshape(times, size)
+  wholly_finite = states.finite().reshape(times, size)
   if not finite.any():
     raise errors.InconclusiveError('no state of any world is finite')
-  parts.check(mjm, states.take(finite.ravel()).only(given))
+  parts.check(mjm, sound.take(finite.ravel()).only(given))
 
-  lost = np.flatnonzero(~finite.all(axis=0) | recording.before_nan)
+  lost = np.flatnonzero(~wholly_finite.all(axis=0) | recording.before_nan)
   notes = [
     _where_it_began(mjm, engine, recording, states.take(number == world))
     for world in lost[:_MOST_NAMED]
@@ -64,7 +67,7 @@ def sample(
       f'{len(lost)} of {size} worlds went to NaN, and the states before that '
       'do not show why'
     )
-  if note := constants.stale_note(mjm, engine, states.take(finite.ravel())):
+  if note := constants.stale_note(mjm, engine, sound.take(finite.ravel())):
     notes.append(note)
 
   wanted = np.zeros((times, size), bool)
@@ -79,7 +82,7 @@ def sample(
   last = (times - 1 - finite[::-1].argmax(axis=0)) * size + np.arange(size)
   last[~finite.any(axis=0)] = last[finite.any(axis=0)][0]
   return Sample(
-    states.take(rows), HELD_STEPS, states.take(last), tuple(notes), reason
+    states.take(rows), HELD_STEPS, sound.take(last), tuple(notes), reason
   )
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import math
 import pathlib
 import pickle
 import signal
@@ -10,13 +9,9 @@ import subprocess
 import tempfile
 from typing import NamedTuple, TypeVar
 
-import mujoco
-
 from mujoco_parity import errors
 from mujoco_parity.commands.bisect import result as result_lib
 from mujoco_parity.commands.check import checking
-from mujoco_parity.core import elements
-from mujoco_parity.core import fields
 from mujoco_parity.core import results
 from mujoco_parity.engines import registry
 
@@ -33,12 +28,6 @@ child.serve(folder)
 """
 _PACKAGE = pathlib.Path(errors.__file__).absolute().with_name('__init__.py')
 _Part = TypeVar('_Part', results.Result, results.Finding)
-_TYPES = {
-  'pair': mujoco.mjtGeom,
-  'target': mujoco.mjtGeom,
-  'reading': mujoco.mjtSensor,
-  'row': mujoco.mjtConstraint,
-}
 
 
 class Failure(NamedTuple):
@@ -81,8 +70,10 @@ def serve(name: str) -> None:
     findings = tuple(map(_public, result.findings))
     answer = result_lib.Checked(
       dataclasses.replace(_public(result), findings=findings),
-      tuple(dict.fromkeys(map(_label, standing))),
-      tuple(_label(each) for each in findings if each.accepted is not None),
+      tuple(dict.fromkeys(str(each.signature) for each in standing)),
+      tuple(
+        str(f.signature) for f in result.findings if f.accepted is not None
+      ),
       registry.versions(),
     )
   except errors.InputError as error:
@@ -101,21 +92,7 @@ def _check(job: checking.Job, backend: str) -> results.Result:
 
 
 def _public(value: _Part) -> _Part:
-  """Drops the private fields, which hold objects of this version's MuJoCo."""
+  """Drops the unwritten fields, which hold objects of this version's MuJoCo."""
   listed = dataclasses.fields(value)
-  private = {f.name: f.default for f in listed if f.name.startswith('_')}
+  private = {f.name: f.default for f in listed if not f.repr}
   return dataclasses.replace(value, **private)  # type: ignore[arg-type]
-
-
-def _label(finding: results.Finding) -> str:
-  """Returns a signature in words, since releases number their types anew."""
-  kind, text = fields.BY_NAME[finding.field].kind, finding.field
-  if kind in _TYPES:
-    codes = {finding.where.variety}
-    if kind == 'pair':
-      codes = elements.geom_types(finding.where.variety)
-    types = (_TYPES[kind](code).name.partition('_')[2] for code in codes)
-    text += f' ({", ".join(sorted(types)).lower()})'
-  return f'{finding.stage}: {text}' + ', not finite' * (
-    not math.isfinite(finding.value)
-  )
