@@ -7,9 +7,9 @@ from unittest import mock
 import numpy as np
 
 from mujoco_parity.core import batch
+from mujoco_parity.engines import cpu
 from mujoco_parity.engines import registry
 from mujoco_parity.engines.native import installed
-from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.judge.tolerance import shadows
 from tests import fixture
 
@@ -46,16 +46,19 @@ class Backend(installed.Backend):
     record = record.replace(arrays=_rounded(record.arrays))
     return self.change_record(record) or record
 
-  def rollout(self, states):
-    trajectory, _ = pipeline.rollout(
-      self._engine,
-      states,
-      pipeline.observed(self.mjm),
-      rounded=('qpos', 'qvel', 'act'),
-    )
-    after = _rounded(trajectory.after)
-    self.change_rollout(after)
-    return dataclasses.replace(trajectory, after=after)
+  def rollouts(self, plan):
+    run = cpu.Engine(self.mjm, plan.starts, self._engine, rounds=True)
+    found = run.follow(plan)
+    found = dataclasses.replace(found, after=_rounded(found.after))
+    for world in range(len(plan.starts)):
+      after = found.world(world).after
+      self.change_rollout(after)
+      for name in list(found.after):
+        if name in after:
+          found.after[name][:, world] = after[name]
+        else:
+          del found.after[name]
+    return found
 
 
 def faulty(*, model=None, record=None, rollout=None):

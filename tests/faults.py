@@ -108,16 +108,15 @@ def _scaling(engine, name, column, scale):
 
 def _jumping(engine, column, size):
   """Patches a backend's class, so that its rollout jumps every tenth step."""
-  rollout = engine.rollout
+  rollouts = engine.rollouts
 
-  def patched(self, states):
-    trajectory = rollout(self, states)
-    qpos = trajectory['qpos'].copy()
-    qpos[::10, column] += size
-    after = {**trajectory.after, 'qpos': qpos}
-    return dataclasses.replace(trajectory, after=after)
+  def patched(self, plan):
+    found = rollouts(self, plan)
+    qpos = found.after['qpos'].copy()
+    qpos[::10, :, column] += size
+    return dataclasses.replace(found, after={**found.after, 'qpos': qpos})
 
-  return mock.patch.object(engine, 'rollout', patched)
+  return mock.patch.object(engine, 'rollouts', patched)
 
 
 def plant(mjm, kind, rng, seen):

@@ -11,7 +11,7 @@ import mujoco
 import numpy as np
 
 import mujoco_parity
-from mujoco_parity.commands.policy import cpu as cpu_run
+from mujoco_parity.engines import cpu as cpu_run
 from mujoco_parity.engines.reference import native
 from mujoco_parity.engines.warp import runtime
 from tests import cpu
@@ -38,14 +38,14 @@ def _on_cpu(*arguments, engine=cpu.Backend, **options):
 def _spoiling(name, step):
   """Returns a backend whose first world has a NaN in one array at one step."""
 
-  class Run(cpu_run.Run):
+  class Run(cpu_run.Engine):
     steps = 0
 
     def step(self, count=1):
       super().step(count)
       self.steps += 1
       if self.steps == step:
-        getattr(self._datas[0], name).flat[0] = np.nan
+        self.field(name)[0, 0] = np.nan
 
   def start(self, states):
     return Run(self.mjm, states)

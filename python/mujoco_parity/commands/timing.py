@@ -9,6 +9,7 @@ from mujoco_parity import errors
 from mujoco_parity import progress
 from mujoco_parity.core.states import States
 from mujoco_parity.engines import backend
+from mujoco_parity.engines import interface
 
 # a round lasts about this long, so that the clock and the last wait are small
 _ROUND_SECONDS = 0.05
@@ -62,15 +63,14 @@ def measure(
   for index, run in runs.items():
     median = statistics.median(times[index])
     spread = (max(times[index]) - min(times[index])) / median
-    overflow = run.read().get('overflow')
-    full = overflow is not None and bool(overflow.any())
+    full = bool(run.mishaps().overflow.any())
     found[index] = Cost(
       worlds, median, spread, setups[index], run.memory(), full
     )
   return found
 
 
-def _seconds(run: backend.Run, steps: int) -> float:
+def _seconds(run: interface.Engine, steps: int) -> float:
   began = time.perf_counter()
   run.step(steps)
   return (time.perf_counter() - began) / steps

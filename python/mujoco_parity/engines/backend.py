@@ -12,16 +12,16 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import errors
-from mujoco_parity.core import batch
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.record import Peak
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.record import Trajectory
+from mujoco_parity.engines import interface
 from mujoco_parity.engines.colliders import Ways
 from mujoco_parity.engines.simulation import Simulation
 
 _Device = TypeVar('_Device')
-Output = TypeVar('Output', Record, Trajectory)
+Output = TypeVar('Output', Record, interface.Rollouts)
 _OURS = __name__.partition('.')[0]
 
 
@@ -74,54 +74,6 @@ class Options:
   simulation: Simulation | None = None  # the user's own, to run as it is
   worlds: int | None = None  # in the user's batch
   rolls_out: bool = False  # whether to get ready for a rollout of one world
-
-
-class Mishaps(NamedTuple):
-  """What some steps did that the state after them does not show.
-
-  Attributes:
-    overflow: bits of Overflow, of all worlds together.
-    unstable: the worlds that the engine reset, since they had blown up.
-  """
-
-  overflow: int
-  unstable: np.ndarray | bool = False
-
-
-class Run(abc.ABC):
-  """Worlds that keep their data from step to step, as in training."""
-
-  @abc.abstractmethod
-  def write(self, parts: Mapping[str, np.ndarray]) -> None:
-    """Sets parts of the state, from arrays with a row a world."""
-
-  @abc.abstractmethod
-  def step(self, count: int = 1) -> None:
-    """Steps every world, and waits for the device to finish."""
-
-  @abc.abstractmethod
-  def read(self) -> batch.Batch:
-    """Returns the evolving parts; also `overflow` and `nefc`, if known."""
-
-  def sensed(self) -> batch.Batch:
-    """Returns those of Trajectory.OBSERVED that the last step left."""
-    return {}
-
-  def field(self, name: str) -> np.ndarray | None:
-    """Returns an array of mjData as the last step left it, if it has one."""
-    return (self.read() | self.sensed()).get(name)
-
-  def advance(self, count: int) -> Mishaps:
-    """Steps every world, and returns what went wrong in any of the steps."""
-    overflow = 0
-    for _ in range(count):
-      self.step()
-      overflow |= int(np.bitwise_or.reduce(self.read().get('overflow', [0])))
-    return Mishaps(overflow)
-
-  def memory(self) -> int | None:
-    """Returns the bytes that the worlds' data takes, if known."""
-    return None
 
 
 class Backend(abc.ABC):
@@ -188,40 +140,21 @@ class Backend(abc.ABC):
     return self.evaluate(states, step).take(rows)
 
   @abc.abstractmethod
-  def rollout(self, states: states_lib.States) -> Trajectory:
-    """Steps from the first state, under the driving parts of each row.
+  def start(self, states: states_lib.States) -> interface.Engine:
+    """Returns a batch with a world in each state."""
 
-    Args:
-      states: a row for each step.
+  def rollouts(self, plan: interface.Plan) -> interface.Rollouts:
+    """Steps all worlds of a plan as one batch."""
+    return self.start(plan.starts).follow(plan)
 
-    Returns:
-      What each step left.
-    """
-
-  @abc.abstractmethod
-  def start(self, states: states_lib.States) -> Run:
-    """Returns a run with a world in each state."""
+  def rollout(self, rows: states_lib.States) -> Trajectory:
+    """Steps one world from the first row, under each row's driving parts."""
+    return self.rollouts(interface.Plan.of(rows)).world(0)
 
   def hold(self, states: states_lib.States, steps: int) -> Trajectory:
-    """Steps a world from each state under its controls, all in one batch.
-
-    Args:
-      states: one for each world.
-      steps: how many to take.
-
-    Returns:
-      What each step left, as (steps, worlds, numbers).
-    """
-    run, after = self.start(states), {}
-    for step in range(steps):
-      run.step()
-      for name, values in (run.read() | run.sensed()).items():
-        if name not in after:
-          after[name] = np.empty((steps, *values.shape), values.dtype)
-        after[name][step] = values
-    overflow = after.pop('overflow', np.zeros((steps, len(states)), int))
-    after.pop('nefc', None)
-    return Trajectory(after, overflow)
+    """Steps a world from each state under its controls, all in one batch."""
+    found = self.rollouts(interface.Plan(states, steps))
+    return Trajectory(found.after, found.overflow)
 
   def can_run(self, states: states_lib.States) -> np.ndarray:
     """Returns the states that `evaluate` can be given."""

@@ -11,6 +11,7 @@ from mujoco_parity import errors
 from mujoco_parity.core import batch
 from mujoco_parity.core.states import States
 from mujoco_parity.engines import backend
+from mujoco_parity.engines import interface
 
 
 class UnsupportedError(errors.InconclusiveError):
@@ -51,24 +52,28 @@ class Calls:
       return UnsupportedError('a trace cannot be run again')
     return UnsupportedError(f'{self.engine.TRAITS.title} offers no {what}')
 
-  def start(self, states: States) -> backend.Run:
-    """Returns a run of exactly these worlds, which reads sensors if it can."""
+  def start(self, states: States) -> interface.Engine:
+    """Returns a batch of exactly these worlds."""
     if not self.engine.LIVE:
       raise self._lacks('run')
     return self.engine.start(states)
 
-  def fresh(self, worlds: int) -> backend.Run:
-    """Returns new data as the engine makes it.
-
-    Its `read` gives those of fields.RESET that the engine has; and `contact`,
-    the sum of each column of batch.CONTACT over a world's contacts.
-
-    Args:
-      worlds: how many it holds.
-    """
+  def fresh(self, worlds: int) -> interface.Engine:
+    """Returns so many worlds of new data, as the engine makes it."""
     raise self._lacks('fresh data to look at')
 
-  def reset(self, run: backend.Run, worlds: np.ndarray) -> None:
+  def read(self, run: interface.Engine) -> batch.Batch:
+    """Returns the state of a run, and its `overflow`.
+
+    An engine that offers `fresh` adds those of fields.RESET that it has; and
+    `contact`, the sum of each column of batch.CONTACT over a world's contacts.
+
+    Args:
+      run: one that `start` or `fresh` made.
+    """
+    return run.read() | {'overflow': run.mishaps().overflow}
+
+  def reset(self, run: interface.Engine, worlds: np.ndarray) -> None:
     """Resets the masked worlds of a run that `fresh` made."""
     raise self._lacks('call that resets data')
 

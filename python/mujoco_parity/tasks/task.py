@@ -8,11 +8,11 @@ import mujoco
 import numpy as np
 
 from mujoco_parity.core.states import States
-from mujoco_parity.engines import backend
+from mujoco_parity.engines import interface
 
 # Makes the engine that stands in for the framework's. It is given the task's
 # model and a state for each world, which carries that world's parameters.
-Physics = Callable[[mujoco.MjModel, States], backend.Run]
+Physics = Callable[[mujoco.MjModel, States], interface.Engine]
 
 # What the environment gives its policy: one array, or an array for each group.
 Observation = np.ndarray | Mapping[str, np.ndarray]

@@ -1,5 +1,6 @@
 """Runs the same inputs twice, and as equal worlds, and compares the bits."""
 
+from collections.abc import Iterator
 import dataclasses
 
 import numpy as np
@@ -15,7 +16,7 @@ from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.record import Trajectory
 from mujoco_parity.core.states import States
 from mujoco_parity.engines import backend
-from mujoco_parity.engines import stepping
+from mujoco_parity.engines import interface
 
 # what the parts of a state are made of, in the order in which they are named
 _KINDS = {
@@ -28,11 +29,7 @@ _KINDS = {
 
 def repeat(engine: backend.Backend, plan: States, worlds: int) -> Outcome:
   """Steps two runs side by side from plan's first row, under its controls."""
-  start = plan.take(slice(1))
-  pair = [
-    stepping.follow(engine.start(start.repeat(worlds)), plan, worlds)
-    for _ in range(2)
-  ]
+  pair = [_steps(engine, interface.Plan.of(plan, worlds)) for _ in range(2)]
   first: dict[str, int] = {}
   history: list[batch.Batch] = []
   fallback, reason = None, None
@@ -81,6 +78,18 @@ def repeat(engine: backend.Backend, plan: States, worlds: int) -> Outcome:
     reason,
     (tracks[0], tracks[1]),
   )
+
+
+def _steps(
+  engine: backend.Backend, plan: interface.Plan
+) -> Iterator[batch.Batch]:
+  """Yields what each step leaves, since all steps may not fit in memory."""
+  run = engine.start(plan.starts)
+  for step in range(plan.steps):
+    if plan.driving:
+      run.write(plan.at(step))
+    run.step()
+    yield run.read() | {'overflow': run.mishaps().overflow}
 
 
 def _pairs(worlds: int) -> dict[str, tuple[np.ndarray, np.ndarray]]:

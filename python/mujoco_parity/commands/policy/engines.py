@@ -10,17 +10,15 @@ import numpy as np
 from mujoco_parity import errors
 from mujoco_parity import progress
 from mujoco_parity.commands.check import checking
-from mujoco_parity.commands.policy import cpu
 from mujoco_parity.commands.policy import episodes as episodes_lib
 from mujoco_parity.commands.policy.episodes import Episodes
 from mujoco_parity.commands.policy.episodes import Task
-from mujoco_parity.core import threads
 from mujoco_parity.core.record import Overflow
 from mujoco_parity.core.record import Peak
 from mujoco_parity.core.states import States
 from mujoco_parity.engines import backend
+from mujoco_parity.engines import cpu
 from mujoco_parity.engines import registry
-from mujoco_parity.engines.native import engine as native
 from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.judge.tolerance import shadows
 from mujoco_parity.judge.tolerance.allowances import EPSILON
@@ -34,7 +32,7 @@ _REPEATS_WITHIN = 1e-4
 
 def reference(task: Task, mjm: mujoco.MjModel) -> Episodes:
   """Returns MuJoCo's episodes, or raises InconclusiveError if it lost any."""
-  found = task.run(cpu.Run(mjm, task.starts), _REFERENCE)
+  found = task.run(cpu.Engine(mjm, task.starts), _REFERENCE)
   if found.overflow:
     raise errors.InconclusiveError(
       'the reference runs out of memory under this policy; raise <size memory>'
@@ -51,7 +49,7 @@ def require_repeatable(
 ) -> None:
   """Raises InputError if a function has not begun afresh in a second run."""
   steps = min(episodes_lib.FIRST_STEPS, task.options.steps)
-  again = task.run(cpu.Run(mjm, task.starts), _REFERENCE, steps)
+  again = task.run(cpu.Engine(mjm, task.starts), _REFERENCE, steps)
   for step in range(steps):
     for title, results in again.first_results.items():
       earlier = first.first_results[title]
@@ -75,12 +73,12 @@ def shadow(
     builds = shadows.Shadows(mjm, peak, job.request.shadow).native
   names = ['qvel', *task.beginning.names_read()]
   if builds and _stands_for(builds, mjm, visited, names):
-    run = native.Run(builds.single, task.starts, threads=threads.count())
+    run = cpu.Engine(mjm, task.starts, builds.single)
     with contextlib.suppress(errors.InconclusiveError):
       found = task.run(run, 'the native shadow')
       if not found.overflow:
         return 'native', found
-  emulated = cpu.Run(shadows.rounded(mjm), task.starts, rounds=True)
+  emulated = cpu.Engine(shadows.rounded(mjm), task.starts, rounds=True)
   return 'emulated', task.run(emulated, 'the emulated shadow')
 
 
@@ -88,7 +86,7 @@ def _stands_for(
   builds: shadows.Builds, mjm: mujoco.MjModel, states: States, names: list[str]
 ) -> bool:
   """Whether the float64 build's step is nearer MuJoCo's than to float32's."""
-  runs = [cpu.Run(mjm, states), *(native.Run(each, states) for each in builds)]
+  runs = [cpu.Engine(mjm, states, build) for build in (None, *builds)]
   for run in runs:
     run.step()
   for name in names:

@@ -12,7 +12,7 @@ from mujoco_parity.commands.policy import observation
 from mujoco_parity.commands.policy.options import Options
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.states import States
-from mujoco_parity.engines import backend
+from mujoco_parity.engines import interface
 
 _KEPT_STATES = 1024  # about, if no episode ends early
 _KEPT_LOSSES = 16  # states from which a world blew up
@@ -68,7 +68,7 @@ class Task:
     return self.beginning.starts
 
   def run(
-    self, run: backend.Run, title: str, steps: int | None = None
+    self, run: interface.Engine, title: str, steps: int | None = None
   ) -> Episodes:
     """Runs every episode, or its first steps, on a run that has just begun."""
     loop, total = _Loop(self, run, title), steps or self.options.steps
@@ -84,7 +84,7 @@ class Task:
 class _Loop:
   """One run, and its sums so far."""
 
-  def __init__(self, task: Task, run: backend.Run, title: str) -> None:
+  def __init__(self, task: Task, run: interface.Engine, title: str) -> None:
     self._task, self._run, self._title = task, run, title
     self._functions = task.given.fresh()
     self.source = observation.Source(run, title, task.beginning, task.seed)
@@ -121,8 +121,9 @@ class _Loop:
     before = self._act()
     running = ~source.ended
     self._keep(before, np.flatnonzero(running))
-    mishaps = self._run.advance(self._task.options.decimation)
-    self._overflow |= mishaps.overflow
+    self._run.step(self._task.options.decimation)
+    mishaps = self._run.mishaps()
+    self._overflow |= int(np.bitwise_or.reduce(mishaps.overflow))
     source.next_step()
     source.lose(mishaps.unstable, 'the state')
     read = self._run.read()

@@ -10,7 +10,7 @@ import numpy as np
 from mujoco_parity import errors
 from mujoco_parity.core import threads
 from mujoco_parity.core.states import States
-from mujoco_parity.engines import backend
+from mujoco_parity.engines import interface
 from mujoco_parity.engines.reference import evaluator
 
 # the rotation matrices that an engine may keep as quaternions
@@ -76,7 +76,7 @@ class Source:
   """
 
   def __init__(
-    self, run: backend.Run, title: str, beginning: Beginning, seed: int
+    self, run: interface.Engine, title: str, beginning: Beginning, seed: int
   ) -> None:
     self._run, self._title, self.beginning = run, title, beginning
     self._fields: dict[str, np.ndarray] = {}
@@ -112,7 +112,7 @@ class Source:
     return values.reshape(like.shape)
 
 
-def read(run: backend.Run, name: str) -> np.ndarray | None:
+def read(run: interface.Engine, name: str) -> np.ndarray | None:
   """Returns an array of a run, from its quaternions if need be."""
   values = run.field(name)
   if values is None and name in _QUATERNIONS:

@@ -9,8 +9,8 @@ import numpy as np
 from mujoco_parity.core import batch
 from mujoco_parity.core import fields
 from mujoco_parity.core.states import States
-from mujoco_parity.engines import backend
 from mujoco_parity.engines import calls
+from mujoco_parity.engines import interface
 from mujoco_parity.engines.mjx import data as mjx_data
 from mujoco_parity.engines.mjx import engine as mjx_engine
 from mujoco_parity.engines.mjx.engine import jax
@@ -19,19 +19,6 @@ from mujoco_parity.engines.mjx.engine import mjx
 
 _Arrays = Mapping[str, jax.Array]
 _MOST_SEEDS = 32  # directions in one call, each of which takes a step's memory
-
-
-class _Run(mjx_engine._Run):
-  """A run that reads more than the state."""
-
-  def read(self) -> batch.Batch:
-    # these two count MJX's slots, whether they are in use or not
-    names = fields.RESET.keys() - {'ncon', 'nefc'}
-    arrays = {
-      name: np.asarray(mjx_data.get(self._d, name))
-      for name in mjx_data.present(self._d, names)
-    }
-    return {k: values.reshape(len(values), -1) for k, values in arrays.items()}
 
 
 @jax.jit
@@ -99,10 +86,10 @@ class Calls(calls.Calls):
 
   engine: mjx_engine.Backend
 
-  def start(self, states: States) -> backend.Run:
-    return _Run(self.engine, states)
+  def read(self, run: interface.Engine) -> batch.Batch:
+    return run.read(*fields.RESET)
 
-  def fresh(self, worlds: int) -> backend.Run:
+  def fresh(self, worlds: int) -> interface.Engine:
     time = np.full(worlds, self.engine._d.time)
     return self.start(States.of({'time': time}))
 

@@ -1,6 +1,6 @@
 """Turns MJX's Data into a record."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -72,22 +72,9 @@ def record(
     row, column = layouts.mass_entries(mjm)
     result['M'] = result['M'][:, row * mjm.nv + column]
 
-  # every slot is always there; a NaN counts as touching, so that it is seen
-  contact = forward.contacts
-  touching = ~(contact['dist'] >= contact['includemargin'])
-  reach = pairs.reach(
-    mjm,
-    states,
-    np.arange(count).repeat(touching.shape[1]),
-    contact['geom'].reshape(-1, 2),
-    contact['includemargin'].ravel(),
+  contacts, touching, place_of_slot = contact_table(
+    mjm, forward.contacts, states
   )
-  world, slot = np.nonzero(~(contact['dist'] >= reach.reshape(touching.shape)))
-  columns = {name: values[world, slot] for name, values in contact.items()}
-  contacts, places = batch.contact_table(count, world, columns)
-  place_of_slot = np.zeros(touching.shape, int)
-  place_of_slot[world, slot] = places
-
   kind = np.asarray(d._impl.efc_type, int)
   ids = np.tile(_row_ids(mjm, d), (count, 1))
   active = forward.used.copy()
@@ -105,6 +92,28 @@ def record(
   return Record(
     states, result, contacts, batch.row_table(count, world, keys, columns)
   )
+
+
+def contact_table(
+  mjm: mujoco.MjModel, contact: Mapping[str, np.ndarray], states: States
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+  """Returns the table of contacts, which slots touch, and each slot's row."""
+  count = len(states)
+  # every slot is always there; a NaN counts as touching, so that it is seen
+  touching = ~(contact['dist'] >= contact['includemargin'])
+  reach = pairs.reach(
+    mjm,
+    states,
+    np.arange(count).repeat(touching.shape[1]),
+    contact['geom'].reshape(-1, 2),
+    contact['includemargin'].ravel(),
+  )
+  world, slot = np.nonzero(~(contact['dist'] >= reach.reshape(touching.shape)))
+  columns = {name: values[world, slot] for name, values in contact.items()}
+  contacts, places = batch.contact_table(count, world, columns)
+  place_of_slot = np.zeros(touching.shape, int)
+  place_of_slot[world, slot] = places
+  return contacts, touching, place_of_slot
 
 
 def _row_ids(mjm: mujoco.MjModel, d: mjx.Data) -> np.ndarray:

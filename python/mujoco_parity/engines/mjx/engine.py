@@ -1,7 +1,9 @@
 """MJX's JAX implementation, in float32 or float64."""
 
+import abc
 from collections.abc import Callable, Iterator, Mapping
 import contextlib
+import dataclasses
 import functools
 import logging
 import os
@@ -22,9 +24,10 @@ from mujoco_parity.core import batch
 from mujoco_parity.core import fields
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.record import Record
-from mujoco_parity.core.record import Trajectory
+from mujoco_parity.core.worlds import Worlds
 from mujoco_parity.engines import backend
 from mujoco_parity.engines import console
+from mujoco_parity.engines import interface
 from mujoco_parity.engines import poison
 from mujoco_parity.engines.mjx import colliders
 from mujoco_parity.engines.reference import pipeline
@@ -139,28 +142,40 @@ def _evaluate(
   return jax.vmap(world)(parts, varied)
 
 
-def _step(m: mjx.Model, d: mjx.Data) -> mjx.Data:
-  # under x64 a step widens some integers, and the next would compile again
-  return jax.tree.map(lambda a, b: a.astype(b.dtype), mjx.step(m, d), d)
-
-
-def _step_worlds(
-  m: mjx.Model, varied: Mapping[str, jax.Array], d: mjx.Data
+def _advance(
+  m: mjx.Model, varied: Mapping[str, jax.Array], d: mjx.Data, step: bool
 ) -> mjx.Data:
-  return jax.vmap(lambda own, d: _step(m.tree_replace(own), d))(varied, d)
+  """Steps a batch of worlds, or runs their forward pass."""
+  call = mjx.step if step else mjx.forward
+  after = jax.vmap(lambda own, d: call(m.tree_replace(own), d))(varied, d)
+  # under x64 a step widens some integers, and the next would compile again
+  return jax.tree.map(lambda a, b: a.astype(b.dtype), after, d)
+
+
+def _collect(
+  d: mjx.Data, qvel: jax.Array, names: tuple[str, ...]
+) -> mjx_data.Forward:
+  return jax.vmap(functools.partial(mjx_data.collect, names=names))(d, qvel)
 
 
 def _scan(
-  m: mjx.Model, d: mjx.Data, driving: Mapping[str, jax.Array]
+  m: mjx.Model,
+  varied: Mapping[str, jax.Array],
+  d: mjx.Data,
+  driving: Mapping[str, jax.Array],
+  steps: jax.Array,
 ) -> tuple[mjx.Data, dict[str, jax.Array]]:
-  def step(
-    before: mjx.Data, inputs: Mapping[str, jax.Array]
-  ) -> tuple[mjx.Data, dict[str, jax.Array]]:
-    after = _step(m, load(before, inputs))
-    names = mjx_data.present(after, (*states_lib.EVOLVING, 'sensordata'))
-    return after, {name: getattr(after, name).ravel() for name in names}
+  """Takes up to _STEPS steps of a batch, and tapes what each leaves."""
+  names = mjx_data.present(d, (*states_lib.EVOLVING, 'sensordata'))
 
-  return jax.lax.scan(step, d, driving, length=_STEPS)
+  def step(at: jax.Array, carried: tuple[mjx.Data, Any]) -> Any:
+    before, tapes = carried
+    inputs = {name: values[at] for name, values in driving.items()}
+    after = _advance(m, varied, load(before, inputs), True)
+    return after, {n: tapes[n].at[at].set(getattr(after, n)) for n in names}
+
+  empty = {n: jnp.repeat(getattr(d, n)[None], _STEPS, axis=0) for n in names}
+  return jax.lax.fori_loop(0, steps, step, (d, empty))
 
 
 def padded(states: states_lib.States, size: int) -> Iterator[states_lib.States]:
@@ -292,67 +307,102 @@ class Backend(backend.Backend):
     record = mjx_data.record(self.mjm, self._d, forward, states)
     return record.replace(arrays=record.arrays | stepped) if step else record
 
-  def rollout(self, states: states_lib.States) -> Trajectory:
-    states = self._known(states)
-    parts = []
+  def start(self, states: states_lib.States) -> interface.Engine:
     with self._running():
-      d = load(self._d, {k: jnp.asarray(v[0]) for k, v in states.parts.items()})
-      d = jax.tree.map(lambda x: jax.device_put(np.asarray(x), self._device), d)
-      own = self._varied(states.take([0]))
-      m = self._m.tree_replace({k: jnp.asarray(v[0]) for k, v in own.items()})
-      for rows in padded(states, _STEPS):
-        d, part = self._jitted(_scan)(m, d, rows.only(states_lib.DRIVING))
-        parts.append(part)
-      return Trajectory(_joined(parts, len(states)), np.zeros(len(states), int))
-
-  def start(self, states: states_lib.States) -> backend.Run:
-    return _Run(self, states)
-
-
-class _Run(backend.Run):
-  """A batched Data, stepped by one jitted call."""
-
-  def __init__(self, owner: Backend, states: states_lib.States) -> None:
-    self._owner = owner
-    self._names = list(owner._known(states).only(states_lib.EVOLVING))
-    with owner._running():
-      self._varied = jax.device_put(owner._varied(states))
       # placed as a step's outputs are, or the second step would compile again
       spread = jax.tree.map(
-        lambda x: np.broadcast_to(x, (len(states), *np.shape(x))), owner._d
+        lambda x: np.broadcast_to(x, (len(states), *np.shape(x))), self._d
       )
-      self._d = jax.device_put(spread, owner._device)
-    self.write(states.parts)
+      engine = _JaxEngine(self, jax.device_put(spread, self._device), states)
+    engine.write(states.parts)
+    return engine
+
+
+class Engine(interface.Engine):
+  """A batched Data of either implementation, which one jitted call steps."""
+
+  def __init__(
+    self, owner: Any, d: mjx.Data, states: states_lib.States
+  ) -> None:
+    """Takes the backend that made the data, and the states that it is for."""
+    super().__init__(owner.mjm, len(states))
+    self._owner, self._d, self._states = owner, d, states
+    self.set_worlds(states.worlds)
 
   def write(self, parts: Mapping[str, np.ndarray]) -> None:
-    known = {k: v for k, v in parts.items() if mjx_data.path(self._d, k)}
+    known = {n: parts[n] for n in mjx_data.present(self._d, parts)}
     with self._owner._running():
       self._d = load(self._d, jax.device_put(known, self._owner._device))
 
-  def step(self, count: int = 1) -> None:
+  def set_worlds(self, worlds: Worlds | None) -> None:
+    self._states = states_lib.States(self._states.parts, worlds)
     with self._owner._running():
-      step = self._owner._jitted(_step_worlds)
-      for _ in range(count):
-        self._d = step(self._owner._m, self._varied, self._d)
-      jax.block_until_ready(self._d)
+      self._varied = jax.device_put(self._owner._varied(self._states))
 
-  def read(self) -> batch.Batch:
-    arrays = {name: np.asarray(getattr(self._d, name)) for name in self._names}
-    return {
-      name: values.reshape(len(values), -1) for name, values in arrays.items()
-    }
+  @abc.abstractmethod
+  def _repeat(self, step: bool, count: int) -> None:
+    """Takes some steps, or else forward passes."""
 
-  def sensed(self) -> batch.Batch:
-    readings = np.asarray(self._d.sensordata)
-    return {'sensordata': readings} if readings.size else {}
+  def step(self, count: int = 1) -> None:
+    self._repeat(True, count)
 
-  def field(self, name: str) -> np.ndarray | None:
-    if not mjx_data.present(self._d, [name]):
-      return None
-    return np.asarray(mjx_data.get(self._d, name))
+  def forward(self) -> None:
+    self._repeat(False, 1)
 
   def memory(self) -> int:
     return sum(leaf.nbytes for leaf in jax.tree.leaves(self._d))
+
+
+class _JaxEngine(Engine):
+  """MJX's own physics, which has room for every contact."""
+
+  def _repeat(self, step: bool, count: int) -> None:
+    with self._owner._running():
+      advance = self._owner._jitted(_advance, 'step')
+      for _ in range(count):
+        self._d = advance(self._owner._m, self._varied, self._d, step)
+      jax.block_until_ready(self._d)
+
+  def field(self, name: str) -> np.ndarray | None:
+    if name == 'contact':
+      slots = mjx_data.get(self._d, name)
+      columns = {n: np.asarray(getattr(slots, n)) for n in batch.CONTACT}
+      # the batch has only one of these, since it is static
+      columns['dim'] = np.broadcast_to(slots.dim, slots.dist.shape)
+      return mjx_data.contact_table(self.mjm, columns, self._states)[0]
+    # these count MJX's slots, whether they are in use or not
+    if name in ('ncon', 'nefc') or not mjx_data.present(self._d, [name]):
+      return None
+    return np.asarray(mjx_data.get(self._d, name)).reshape(len(self), -1)
+
+  def record(self, states: states_lib.States) -> Record:
+    owner = self._owner
+    with owner._running():
+      collect = owner._jitted(_collect, 'names')
+      found = collect(self._d, states['qvel'], tuple(owner._poison.columns))
+    return mjx_data.record(self.mjm, owner._d, jax.device_get(found), states)
+
+  def follow(self, plan: interface.Plan) -> interface.Rollouts:
+    # every driving part is an input, so that all plans share one compilation
+    held = self.read(*states_lib.DRIVING)
+    known = {n: plan.driving.get(n, values[None]) for n, values in held.items()}
+    plan = dataclasses.replace(plan, driving=known)
+    parts = []
+    with self._owner._running():
+      for first in range(0, plan.steps, _STEPS):
+        steps = np.arange(first, first + _STEPS).clip(max=plan.steps - 1)
+        self._d, part = self._owner._jitted(_scan)(
+          self._owner._m,
+          self._varied,
+          self._d,
+          {k: v.astype(held[k].dtype) for k, v in plan.at(steps).items()},
+          min(plan.steps - first, _STEPS),
+        )
+        parts.append(jax.device_get(part))
+    shape = plan.steps, len(self)
+    after = _joined(parts, plan.steps)
+    after = {name: values.reshape(*shape, -1) for name, values in after.items()}
+    return interface.Rollouts.of(after, np.zeros(shape, int))
 
 
 class Backend64(Backend):

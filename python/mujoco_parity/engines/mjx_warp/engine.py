@@ -10,15 +10,13 @@ import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity.core import batch
-from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.record import Record
-from mujoco_parity.core.record import Trajectory
 from mujoco_parity.core.states import States
 from mujoco_parity.engines import backend
 from mujoco_parity.engines import colliders
 from mujoco_parity.engines import console
+from mujoco_parity.engines import interface
 from mujoco_parity.engines import poison
-from mujoco_parity.engines import stepping
 from mujoco_parity.engines.mjx import engine as mjx_engine
 from mujoco_parity.engines.mjx import worlds as mjx_worlds
 from mujoco_parity.engines.mjx.engine import jax
@@ -166,60 +164,44 @@ class Backend(backend.Backend):
       record.arrays[f'step.{name}'] = warp_data.host(getattr(d, name))
     return record.replace(overflow=overflow)
 
-  def rollout(self, states: States) -> Trajectory:
-    run = functools.partial(stepping.rollout, self, states)
+  def start(self, states: States) -> interface.Engine:
+    with self._running():
+      return _Engine(self, self._load(states, {}), states)
+
+  def rollouts(self, plan: interface.Plan) -> interface.Rollouts:
+    run = functools.partial(super().rollouts, plan)
     return self._room.until_it_fits(run, self._running)
 
-  def hold(self, states: States, steps: int) -> Trajectory:
-    run = functools.partial(super().hold, states, steps)
-    return self._room.until_it_fits(run, self._running)
 
-  def start(self, states: States) -> backend.Run:
-    return _Run(self, states)
+class _Engine(mjx_engine.Engine):
+  """MJWarp's data within MJX's, which is read as MJWarp's own is."""
 
+  _printed = ''
+  _viewed: tuple[Any, Any] = None, None
 
-class _Run(backend.Run):
-  """A batched Data, stepped by one jitted call."""
-
-  def __init__(self, owner: Backend, states: States) -> None:
-    self._owner = owner
-    self._printed = ''
-    with owner._running():
-      self._d = owner._load(states, {})
-      self._varied = jax.device_put(owner._varied(states))
-
-  def write(self, parts: Mapping[str, np.ndarray]) -> None:
-    known = {n: parts[n] for n in mjx_data.present(self._d, parts)}
-    with self._owner._running():
-      self._d = mjx_engine.load(
-        self._d, jax.device_put(known, self._owner._device)
-      )
-
-  def step(self, count: int = 1) -> None:
+  def _repeat(self, step: bool, count: int) -> None:
     with self._owner._running() as printed:
+      # MJWarp only ever adds to these flags
+      if mjx_data.present(self._d, ['overflow']):
+        self.write({'overflow': np.zeros(len(self), np.int32)})
       for _ in range(count):
-        self._d = _advance(self._owner._m, self._varied, self._d, True)
+        self._d = _advance(self._owner._m, self._varied, self._d, step)
       jax.block_until_ready(self._d)
     self._printed = printed.getvalue()
 
-  def _arrays(self, names: tuple[str, ...]) -> batch.Batch:
-    d = self._d
-    return {
-      name: np.asarray(mjx_data.get(d, name)).reshape(len(d.qpos), -1)
-      for name in mjx_data.present(d, names)
-    }
-
-  def read(self) -> batch.Batch:
-    overflow = self._owner._room.overflow(view.of(self._d))
-    overflow |= room.announced(self._printed, overflow)
-    return self._arrays((*states_lib.EVOLVING, 'nefc')) | {'overflow': overflow}
-
-  def sensed(self) -> batch.Batch:
-    names = {*pipeline.observed(self._owner.mjm)} & {*Trajectory.OBSERVED}
-    return self._arrays(tuple(names))
+  def _view(self) -> Any:
+    if self._viewed[0] is not self._d:
+      self._viewed = self._d, view.of(self._d)
+    return self._viewed[1]
 
   def field(self, name: str) -> np.ndarray | None:
-    return self._arrays((name,)).get(name)
+    return warp_data.field(self.mjm, self._view(), name)
 
-  def memory(self) -> int:
-    return sum(leaf.nbytes for leaf in jax.tree.leaves(self._d))
+  def record(self, states: States) -> Record:
+    outputs = self._owner._outputs
+    return warp_data.last_record(self.mjm, self._view(), states, outputs)
+
+  def mishaps(self) -> interface.Mishaps:
+    overflow = self._owner._room.overflow(self._view())
+    overflow |= room.announced(self._printed, overflow)
+    return interface.Mishaps.of(overflow)

@@ -15,11 +15,10 @@ from mujoco_parity import errors
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.record import Overflow
 from mujoco_parity.core.record import Record
-from mujoco_parity.core.record import Trajectory
 from mujoco_parity.engines import backend
 from mujoco_parity.engines import console
 from mujoco_parity.engines import installs
-from mujoco_parity.engines import stepping
+from mujoco_parity.engines import interface
 from mujoco_parity.engines import tree
 from mujoco_parity.engines.newton import install
 from mujoco_parity.engines.newton import model as newton_model
@@ -96,7 +95,7 @@ class _Backend(backend.Backend):
       result = run()
     return result
 
-  def start(self, states: states_lib.States) -> newton_run.Run:
+  def start(self, states: states_lib.States) -> newton_run.Engine:
     with self._running():
       builder = newton.ModelBuilder(gravity=wp.vec3(*tree.gravity(self.mjm)))
       self._class.register_custom_attributes(builder)
@@ -104,7 +103,7 @@ class _Backend(backend.Backend):
       # it would raise small inertias, and MuJoCo has checked them
       model = builder.finalize(skip_validation_inertia=True)
       solver = self._solver(model)
-    return newton_run.Run(
+    return newton_run.Engine(
       self.mjm, solver, self._frames, self._forces, self._running, states
     )
 
@@ -117,14 +116,14 @@ class _Backend(backend.Backend):
       after = run.read()
       for name in ('qpos', 'qvel') * step:
         result[f'step.{name}'] = after[name]
-      return Record(states, result, overflow=after['overflow'])
+      return Record(states, result, overflow=run.mishaps().overflow)
 
     return self._until_it_fits(once).replace(
       other_model=self._other_model(states)
     )
 
-  def rollout(self, states: states_lib.States) -> Trajectory:
-    return self._until_it_fits(lambda: stepping.rollout(self, states))
+  def rollouts(self, plan: interface.Plan) -> interface.Rollouts:
+    return self._until_it_fits(lambda: self.start(plan.starts).follow(plan))
 
 
 class MujocoBackend(_Backend):

@@ -13,8 +13,9 @@ import warp as wp
 from mujoco_parity.core import batch
 from mujoco_parity.core import layouts
 from mujoco_parity.core import states as states_lib
-from mujoco_parity.engines import backend
+from mujoco_parity.engines import interface
 from mujoco_parity.engines.newton import state as newton_state
+from mujoco_parity.engines.warp import runtime
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Solver:
   collider: newton.CollisionPipeline | None = None
 
 
-class Run(backend.Run):
+class Engine(interface.Engine):
   """Newton holds positions and velocities, and the host the rest."""
 
   def __init__(
@@ -39,11 +40,13 @@ class Run(backend.Run):
     running: Callable[[], contextlib.AbstractContextManager[None]],
     states: states_lib.States,
   ) -> None:
+    super().__init__(mjm, len(states))
     self._timestep, self._worlds = mjm.opt.timestep, len(states)
     self._solver, self._frames, self._forces = solver, frames, forces
     self._running = running
     self._parts = dict(states.parts)
     self._graph = None
+    self._overflow = np.zeros(len(states), int)
     with running():
       self._now, self._next = solver.model.state(), solver.model.state()
       self._control = solver.model.control()
@@ -52,9 +55,7 @@ class Run(backend.Run):
     if solver.model.device.is_cuda:
       with running():
         self._launch()  # loads the kernels
-        with wp.ScopedCapture() as capture:
-          self._launch()
-        self._graph = capture.graph
+        self._graph = runtime.captured_graph(self._launch)
     self.write(states.parts)
 
   def _launch(self) -> None:
@@ -84,8 +85,8 @@ class Run(backend.Run):
       for array in (self._now.joint_q, self._now.joint_qd)
     )
     with np.errstate(all='ignore'):
-      self._parts['qpos'] = qpos = self._frames.coordinates.ours(q)
-      self._parts['qvel'] = self._frames.our_velocity(qpos, qd)
+      self._parts['qpos'] = qpos = self._frames.coordinates.ours(q.copy())
+      self._parts['qvel'] = self._frames.our_velocity(qpos, qd.copy())
 
   def _push(self) -> batch.Batch:
     """Hands over MuJoCo's forces; returns what they advance in a step."""
@@ -116,6 +117,11 @@ class Run(backend.Run):
           wp.capture_launch(self._graph)
         self._parts['time'] = self._parts['time'] + self._timestep
       wp.synchronize_device()
+      self._overflow = self._solver.overflow()
+    self._fetch()
+
+  def forward(self) -> None:
+    """Does nothing, since only the state can be read."""
 
   def links(self) -> np.ndarray:
     """Returns the (worlds, links, 4, 4) poses."""
@@ -125,11 +131,12 @@ class Run(backend.Run):
     poses[:, :3, :3] = layouts.matrices(flat[:, [6, 3, 4, 5]]).reshape(-1, 3, 3)
     return poses.reshape(self._worlds, -1, 4, 4)
 
-  def read(self) -> batch.Batch:
-    self._fetch()
-    names = self._parts.keys() & {'time', 'qpos', 'qvel', 'act', 'history'}
-    result = {name: self._parts[name] for name in names}
-    return {**result, 'overflow': self._solver.overflow()}
+  def field(self, name: str) -> np.ndarray | None:
+    kept = ('time', 'qpos', 'qvel', 'act', 'history', *states_lib.DRIVING)
+    return self._parts.get(name) if name in kept else None
+
+  def mishaps(self) -> interface.Mishaps:
+    return interface.Mishaps.of(self._overflow)
 
   def memory(self) -> int:
     sizes: dict[int, int] = {}

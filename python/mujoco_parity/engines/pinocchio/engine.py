@@ -10,9 +10,8 @@ from mujoco_parity.core import batch
 from mujoco_parity.core import layouts
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.record import Record
-from mujoco_parity.core.record import Trajectory
 from mujoco_parity.engines import backend
-from mujoco_parity.engines import stepping
+from mujoco_parity.engines import cpu
 from mujoco_parity.engines import tree
 from mujoco_parity.engines.reference import evaluator
 from mujoco_parity.engines.reference.evaluator import calls
@@ -112,27 +111,30 @@ class Backend(backend.Backend):
     del result['failed']
     return result
 
-  def rollout(self, states: states_lib.States) -> Trajectory:
-    return stepping.rollout(self, states)
-
-  def start(self, states: states_lib.States) -> backend.Run:
-    return _Run(self, states)
+  def start(self, states: states_lib.States) -> cpu.Engine:
+    return _Engine(self, states)
 
 
-class _Run(backend.Run):
+class _Engine(cpu.Engine):
   """MuJoCo's constraints and integrator over Pinocchio's smooth dynamics."""
 
   def __init__(self, owner: Backend, states: states_lib.States) -> None:
+    super().__init__(owner.mjm, states, owner._mujoco)
     self._owner = owner
-    self._parts = dict(states.parts)
 
-  def write(self, parts: Mapping[str, np.ndarray]) -> None:
-    self._parts.update(parts)
+  def _corrected(self, call: str) -> None:
+    state = self.read(*states_lib.EVOLVING, *states_lib.DRIVING)
+    applied = state['qfrc_applied'] + self._owner._forward(state)['correction']
+    self.run(sets({'qfrc_applied': applied}) + calls(call))
 
   def step(self, count: int = 1) -> None:
     for _ in range(count):
-      correction = self._owner._forward(self._parts)['correction']
-      self._parts.update(self._owner._step(self._parts, correction))
+      self._corrected('step')
 
-  def read(self) -> batch.Batch:
-    return {k: v for k, v in self._parts.items() if k in states_lib.EVOLVING}
+  def forward(self) -> None:
+    self._corrected('forward')
+
+  def field(self, name: str) -> np.ndarray | None:
+    # the other arrays are MuJoCo's own
+    is_state = name in states_lib.EVOLVING + states_lib.DRIVING
+    return super().field(name) if is_state else None

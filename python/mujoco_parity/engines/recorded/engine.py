@@ -5,9 +5,9 @@ import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity.core.record import Record
-from mujoco_parity.core.record import Trajectory
 from mujoco_parity.core.states import States
 from mujoco_parity.engines import backend
+from mujoco_parity.engines import interface
 from mujoco_parity.io import trace as trace_lib
 
 
@@ -46,8 +46,12 @@ class Backend(backend.Backend):
     record = self._trace.record.take(rows)
     return record if step else record.without_step()
 
-  def rollout(self, states: States) -> Trajectory:
-    return self._trace.rollout.first(len(states))
+  def rollouts(self, plan: interface.Plan) -> interface.Rollouts:
+    if len(plan.starts) != 1:
+      raise backend.NotRecordedError('a trace holds the rollout of one world')
+    held = self._trace.rollout.first(plan.steps)
+    after = {name: values[:, None] for name, values in held.after.items()}
+    return interface.Rollouts.of(after, held.overflow[:, None])
 
-  def start(self, states: States) -> backend.Run:
+  def start(self, states: States) -> interface.Engine:
     raise errors.InputError('a trace cannot be run; only `check` takes one')

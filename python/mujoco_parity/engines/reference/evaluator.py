@@ -63,6 +63,12 @@ class Engine:
     self._idle = [new_evaluator()]
     self._sizes: dict[str, int | None] = {}
 
+  def with_own_data(self) -> 'Engine':
+    """Returns the same MuJoCo and model, with an mjData that is not shared."""
+    other = Engine(self._mjm, self._new)
+    other._sizes = self._sizes
+    return other
+
   def run(
     self,
     program: Sequence[Op],

@@ -11,41 +11,10 @@ import warp as wp
 from mujoco_parity.core import batch
 from mujoco_parity.core import fields
 from mujoco_parity.core.states import States
-from mujoco_parity.engines import backend
 from mujoco_parity.engines import calls
+from mujoco_parity.engines import interface
 from mujoco_parity.engines.warp import data as warp_data
 from mujoco_parity.engines.warp import engine as warp_engine
-
-
-class _Run(backend.Run):
-  """One Data, which stays as make_data left it until it is written."""
-
-  def __init__(self, engine: warp_engine.Backend, worlds: int) -> None:
-    self._engine = engine
-    with engine._running():
-      self.d = engine._new_data(worlds)
-
-  def write(self, parts: Mapping[str, np.ndarray]) -> None:
-    warp_data.put(self.d, parts)
-
-  def step(self, count: int = 1) -> None:
-    with self._engine._running():
-      for _ in range(count):
-        mjw.step(self._engine._m, self.d)
-
-  def read(self) -> batch.Batch:
-    d = self.d
-    found = {
-      name: warp_data.host(array)
-      for name in fields.RESET
-      if isinstance(array := getattr(d, name, None), wp.array) and array.size
-    }
-    contacts, _ = warp_data._constraints(self._engine.mjm, d)
-    return found | {
-      'ncon': batch.counts(contacts)[:, None],
-      'contact': np.nansum(contacts, axis=1, dtype=float),
-      'overflow': self._engine._room.overflow(d),
-    }
 
 
 def _arrays(d: mjw.Data, *names: str) -> batch.Batch:
@@ -57,19 +26,22 @@ class Calls(calls.Calls):
 
   engine: warp_engine.Backend
 
-  def start(self, states: States) -> _Run:
+  def start(self, states: States) -> warp_engine.Engine:
     run = self.fresh(len(states))
     run.write(states.parts)
     return run
 
-  def fresh(self, worlds: int) -> _Run:
-    return _Run(self.engine, worlds)
-
-  def reset(self, run: backend.Run, worlds: np.ndarray) -> None:
-    assert isinstance(run, _Run)
+  def fresh(self, worlds: int) -> warp_engine.Engine:
     with self.engine._running():
-      mask = None if worlds.all() else wp.array(worlds, dtype=bool)
-      mjw.reset_data(self.engine._m, run.d, mask)
+      return warp_engine.Engine(self.engine, self.engine._new_data(worlds))
+
+  def read(self, run: interface.Engine) -> batch.Batch:
+    found = run.read(*fields.RESET, 'contact')
+    found['contact'] = np.nansum(found['contact'], axis=1, dtype=float)
+    return found | {'overflow': run.mishaps().overflow}
+
+  def reset(self, run: interface.Engine, worlds: np.ndarray) -> None:
+    run.reset(worlds)
 
   def per_world(self) -> Collection[str]:
     return [

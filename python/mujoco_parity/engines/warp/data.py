@@ -1,6 +1,6 @@
 """Moves states into MJWarp's Data, and records out of it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 import mujoco
@@ -30,10 +30,43 @@ def host(array: wp.array) -> np.ndarray:
   return values.copy() if array.device.is_cpu else values
 
 
+def field(mjm: mujoco.MjModel, d: Data, name: str) -> np.ndarray | None:
+  """Returns an array of mjData in our layout, if Data has it."""
+  if name == 'contact':
+    return _contacts(mjm, d)[0]
+  if name == 'ncon':
+    return batch.counts(_contacts(mjm, d)[0])[:, None]
+  if name in _QUATERNIONS and not hasattr(d, name):
+    if (quaternions := field(mjm, d, _QUATERNIONS[name])) is None:
+      return None
+    return layouts.matrices(quaternions).reshape(d.nworld, -1)
+  array: Any = getattr(d, name, None)
+  if not (hasattr(array, 'numpy') and array.size):
+    return None
+  return _dense(mjm, d, name, host(array))
+
+
+def _dense(
+  mjm: mujoco.MjModel, d: Data, name: str, values: np.ndarray
+) -> np.ndarray:
+  """Expands those arrays that Data keeps sparse, and we do not."""
+  if name == 'ten_J':
+    pattern = mjm.ten_J_rownnz, mjm.ten_J_rowadr, mjm.ten_J_colind
+  elif name == 'actuator_moment':
+    pattern = (
+      host(d.moment_rownnz),
+      host(d.moment_rowadr),
+      host(d.moment_colind),
+    )
+  else:
+    return values
+  return layouts.dense(values, *pattern, mjm.nv)
+
+
 def assign(array: wp.array, values: np.ndarray) -> None:
   shape = array.shape + getattr(array.dtype, '_shape_', ())
   dtype = bool if array.dtype is wp.bool else np.float32
-  array.assign(values.astype(dtype, copy=False).reshape(shape))
+  array.assign(np.ascontiguousarray(values, dtype).reshape(shape))
 
 
 def put(d: Data, parts: Mapping[str, np.ndarray]) -> None:
@@ -88,22 +121,17 @@ def record(
     dense: those arrays.
     read: the worlds whose constraint rows are wanted; those are slow to read.
   """
-  result = dict(dense)
-  if 'ten_J' in result:
-    pattern = mjm.ten_J_rownnz, mjm.ten_J_rowadr, mjm.ten_J_colind
-    result['ten_J'] = layouts.dense(result['ten_J'], *pattern, mjm.nv)
-  if 'actuator_moment' in result:
-    pattern = (
-      host(d.moment_rownnz),
-      host(d.moment_rowadr),
-      host(d.moment_colind),
-    )
-    result['actuator_moment'] = layouts.dense(
-      result['actuator_moment'], *pattern, mjm.nv
-    )
+  result = {k: _dense(mjm, d, k, values) for k, values in dense.items()}
   return Record(
     states, result, *_constraints(mjm, d, read), host(d.solver_niter)[:, 0]
   )
+
+
+def last_record(
+  mjm: mujoco.MjModel, d: Data, states: States, names: Iterable[str]
+) -> Record:
+  """Returns the record of the last forward pass, with the named `outputs`."""
+  return record(mjm, d, states, {n: host(getattr(d, n)) for n in names})
 
 
 def contact_worlds(d: Data) -> np.ndarray:
@@ -115,10 +143,8 @@ def _head(array: wp.array, count: int) -> np.ndarray:
   return array[: max(count, 1)].numpy()[:count]
 
 
-def _constraints(
-  mjm: mujoco.MjModel, d: Data, read: np.ndarray | bool = True
-) -> tuple[np.ndarray, np.ndarray]:
-  """Returns the tables of contacts and of rows."""
+def _contacts(mjm: mujoco.MjModel, d: Data) -> tuple[np.ndarray, np.ndarray]:
+  """Returns the table of contacts, and each slot's row in it."""
   worlds = contact_worlds(d)
   count = len(worlds)
   slots = np.flatnonzero(_head(d.contact.type, count) & _CONSTRAINT)
@@ -131,7 +157,15 @@ def _constraints(
   contacts, places = batch.contact_table(d.nworld, worlds[slots], columns)
   place_of_slot = np.zeros(count + 1, int)
   place_of_slot[slots] = places
+  return contacts, place_of_slot
 
+
+def _constraints(
+  mjm: mujoco.MjModel, d: Data, read: np.ndarray | bool = True
+) -> tuple[np.ndarray, np.ndarray]:
+  """Returns the tables of contacts and of rows."""
+  contacts, place_of_slot = _contacts(mjm, d)
+  count = len(place_of_slot) - 1
   nefc = np.minimum(d.nefc.numpy(), d.njmax) * read
   world, row = batch.expand(np.zeros_like(nefc), nefc)
   rows = {

@@ -15,12 +15,13 @@ import warp as wp
 from mujoco_parity import errors
 from mujoco_parity.core import batch
 from mujoco_parity.core import states as states_lib
-from mujoco_parity.core.record import Overflow
+from mujoco_parity.core import threads
 from mujoco_parity.core.record import Record
-from mujoco_parity.core.record import Trajectory
+from mujoco_parity.core.worlds import Worlds
 from mujoco_parity.engines import backend
 from mujoco_parity.engines import colliders
 from mujoco_parity.engines import console
+from mujoco_parity.engines import interface
 from mujoco_parity.engines import poison
 from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.engines.warp import colliders as warp_colliders
@@ -31,6 +32,7 @@ from mujoco_parity.engines.warp import runtime
 from mujoco_parity.engines.warp import worlds as warp_worlds
 from mujoco_parity.io import models
 
+_TAPE_BYTES = 1 << 26  # of a rollout that stay on the device at a time
 _CAPACITIES = ('naconmax', 'naccdmax', 'njmax', 'njmax_nnz')
 _OPTIONS = (
   'deterministic',
@@ -236,107 +238,135 @@ class Backend(backend.Backend):
       record.arrays[f'step.{name}'] = warp_data.host(getattr(d, name))
     return record.replace(overflow=overflow)
 
-  def rollout(self, states: states_lib.States) -> Trajectory:
-    return self._until_it_fits(lambda: self._rollout(states))
+  def start(self, states: states_lib.States) -> 'Engine':
+    with self._running():
+      return Engine(self, self._load(states), states.worlds)
 
-  def start(self, states: states_lib.States) -> backend.Run:
-    return _Run(self, states)
-
-  def hold(self, states: states_lib.States, steps: int) -> Trajectory:
-    return self._until_it_fits(functools.partial(super().hold, states, steps))
-
-  def _stepper(
-    self, states: states_lib.States, d: mjw.Data
-  ) -> Callable[[], None]:
-    """Returns what steps `d`: on CUDA, the replay of a captured graph."""
-    m = warp_worlds.batched(self._m, states.worlds)
-    if not self._device.is_cuda:
-      return lambda: self._call(mjw.step, m, d)
-    self._call(mjw.step, m, self._load(states))  # loads the kernels
-    with wp.ScopedCapture() as capture:
-      mjw.step(m, d)
-    capture.graph.model = m  # it reads these arrays, so they must outlive it
-    return lambda: wp.capture_launch(capture.graph)
-
-  def _rollout(self, states: states_lib.States) -> Trajectory:
-    first = states.take(slice(1))
-    d = self._load(first)
-    step = self._stepper(first, d)
-
-    def tape(name: str) -> wp.array:
-      like = getattr(d, name)
-      return wp.empty((len(states), *like.shape[1:]), dtype=like.dtype)
-
-    inputs = {}
-    for name, values in states.only(states_lib.DRIVING).items():
-      if hasattr(d, name) and (values != values[0]).any():
-        inputs[name] = tape(name)
-        warp_data.assign(inputs[name], values)
-    names = [*pipeline.observed(self.mjm), 'nefc', 'nacon', 'ncollision']
-    outputs = {
-      name: tape(name)
-      for name in (*names, 'overflow')
-      if hasattr(d, name) and getattr(d, name).size
-    }
-
-    for t in range(len(states)):
-      for name, array in inputs.items():
-        now = getattr(d, name)
-        wp.copy(now, array, src_offset=t * now.size, count=now.size)
-      step()
-      for name, array in outputs.items():
-        now = getattr(d, name)
-        wp.copy(array, now, dest_offset=t * now.size, count=now.size)
-
-    result = {name: warp_data.host(array) for name, array in outputs.items()}
-    contacts = np.maximum(result.pop('nacon'), result.pop('ncollision'))
-    bits = int(Overflow.CONTACTS) * (contacts > d.naconmax)
-    bits |= int(Overflow.ROWS) * (result.pop('nefc') > d.njmax)
-    bits |= room.reported(mjw, result.pop('overflow', np.zeros_like(bits)))
-    return Trajectory(result, bits[:, 0])
+  def rollouts(self, plan: interface.Plan) -> interface.Rollouts:
+    return self._until_it_fits(functools.partial(super().rollouts, plan))
 
 
-class _Run(backend.Run):
-  """One Data, stepped by graph replay on CUDA."""
+class Engine(interface.Engine):
+  """One Data, which CUDA steps by replaying a captured graph."""
 
-  def __init__(self, owner: Backend, states: states_lib.States) -> None:
-    self._owner = owner
-    self._names = [*states.only(states_lib.EVOLVING), 'nefc']
+  def __init__(
+    self, owner: Backend, d: mjw.Data, worlds: Worlds | None = None
+  ) -> None:
+    super().__init__(owner.mjm, d.nworld)
+    self._owner, self.d = owner, d
+    self._worlds = worlds
     self._printed = ''
-    with owner._running():
-      self._d = owner._load(states)
-      self._step = owner._stepper(states, self._d)
+    self._graphs: dict[Callable[..., None], Any] = {}  # these read self._m
+    with wp.ScopedDevice(owner._device):
+      self._m = warp_worlds.batched(owner._m, worlds)
 
   def write(self, parts: Mapping[str, np.ndarray]) -> None:
-    warp_data.put(self._d, parts)
+    warp_data.put(self.d, parts)
 
-  def step(self, count: int = 1) -> None:
+  def set_worlds(self, worlds: Worlds | None) -> None:
+    with self._owner._running():
+      m = warp_worlds.batched(self._owner._m, worlds)
+      if not warp_worlds.overwrite(self._m, self._worlds, m, worlds):
+        self._graphs.clear()
+        self._m = m
+    self._worlds = worlds
+
+  def reset(self, chosen: np.ndarray) -> None:
+    with self._owner._running():
+      mask = None if chosen.all() else wp.array(chosen, dtype=bool)
+      mjw.reset_data(self._m, self.d, mask)
+
+  def _launch(self, function: Callable[..., None]) -> None:
+    owner = self._owner
+    if not owner._device.is_cuda:
+      owner._call(function, self._m, self.d)
+      return
+    if function not in self._graphs:
+      # kernels cannot be loaded during a capture
+      owner._call(function, self._m, owner._new_data(len(self)))
+      self._graphs[function] = runtime.captured_graph(
+        lambda: function(self._m, self.d)
+      )
+    wp.capture_launch(self._graphs[function])
+
+  def _clear_overflow(self) -> None:
+    """MJWarp only ever adds to these flags."""
+    if hasattr(self.d, 'overflow'):
+      self.d.overflow.zero_()
+
+  def _repeat(self, function: Callable[..., None], count: int) -> None:
     with self._owner._running() as printed:
+      self._clear_overflow()
       for _ in range(count):
-        self._step()
+        self._launch(function)
       wp.synchronize_device()
     self._printed = printed.getvalue()
 
-  def read(self) -> batch.Batch:
-    d = self._d
-    result = {
-      n: warp_data.host(getattr(d, n)) for n in self._names if hasattr(d, n)
-    }
-    overflow = self._owner._room.overflow(d)
-    overflow |= room.announced(self._printed, overflow)
-    return {**result, 'overflow': overflow}
+  def step(self, count: int = 1) -> None:
+    self._repeat(mjw.step, count)
+
+  def forward(self) -> None:
+    self._repeat(mjw.forward, 1)
 
   def field(self, name: str) -> np.ndarray | None:
-    array = getattr(self._d, name, None)
-    is_there = isinstance(array, wp.array) and array.size
-    return warp_data.host(array) if is_there else None
+    return warp_data.field(self.mjm, self.d, name)
 
-  def sensed(self) -> batch.Batch:
-    names = {*pipeline.observed(self._owner.mjm)} & {*Trajectory.OBSERVED}
-    arrays = {n: getattr(self._d, n) for n in names if hasattr(self._d, n)}
-    return {n: warp_data.host(each) for n, each in arrays.items() if each.size}
+  def record(self, states: states_lib.States) -> Record:
+    return warp_data.last_record(self.mjm, self.d, states, self._owner._outputs)
+
+  def mishaps(self) -> interface.Mishaps:
+    overflow = self._owner._room.overflow(self.d)
+    overflow |= room.announced(self._printed, overflow)
+    return interface.Mishaps.of(overflow)
 
   def memory(self) -> int:
-    parts = (self._d, self._d.contact, self._d.efc)
+    parts = (self.d, self.d.contact, self.d.efc)
     arrays = (value for part in parts for value in vars(part).values())
     return sum(each.capacity for each in arrays if isinstance(each, wp.array))
+
+  def follow(self, plan: interface.Plan) -> interface.Rollouts:
+    d = self.d
+    names = (*pipeline.observed(self.mjm), *room.COUNTERS)
+    arrays = {
+      name: array
+      for name in names
+      if (array := getattr(d, name, None)) is not None and array.size
+    }
+    a_step = sum(array.capacity for array in arrays.values())
+    parts = []
+    for steps in threads.slices(plan.steps, max(_TAPE_BYTES // a_step, 1)):
+      with self._owner._running() as printed:
+        part = self._taped(plan.at(steps), arrays, steps.stop - steps.start)
+      bits = self._owner._room.overflow_by_step(d, part)
+      part['overflow'] = bits | room.announced(printed.getvalue(), bits)
+      parts.append(part)
+    after = {n: np.concatenate([part[n] for part in parts]) for n in parts[0]}
+    overflow = after.pop('overflow')
+    kept = {k: v for k, v in after.items() if k not in room.COUNTERS}
+    return interface.Rollouts.of(kept, overflow)
+
+  def _taped(
+    self, driving: batch.Batch, arrays: Mapping[str, wp.array], steps: int
+  ) -> batch.Batch:
+    """Takes some steps without waiting for the device in between."""
+
+    def tape(like: wp.array) -> wp.array:
+      return wp.empty((steps * len(like), *like.shape[1:]), dtype=like.dtype)
+
+    inputs = []
+    for name, values in driving.items():
+      if (now := getattr(self.d, name, None)) is not None:
+        inputs.append((now, tape(now)))
+        warp_data.assign(inputs[-1][1], values)
+    outputs = {name: tape(array) for name, array in arrays.items()}
+    for step in range(steps):
+      for now, taped in inputs:
+        wp.copy(now, taped, src_offset=step * now.size, count=now.size)
+      self._clear_overflow()
+      self._launch(mjw.step)
+      for name, now in arrays.items():
+        wp.copy(outputs[name], now, dest_offset=step * now.size, count=now.size)
+    return {
+      name: warp_data.host(taped).reshape(steps, len(arrays[name]), -1)
+      for name, taped in outputs.items()
+    }

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mujoco_parity.core import batch
 from mujoco_parity.core.record import Overflow
 from mujoco_parity.engines import backend
 from mujoco_parity.engines.warp import data as warp_data
@@ -24,6 +25,8 @@ _OVERFLOWS = (
   ('EPA_HORIZON', 'EPA horizon', Overflow.OTHER),
   ('TACTILE', 'tactile overflow', Overflow.OTHER),
 )
+# the arrays of Data that tell of an overflow
+COUNTERS = ('nefc', 'nacon', 'ncollision', 'overflow')
 _MOST_DOUBLINGS = 6
 _USUAL_ROWS = 64  # what make_data gives a model without terrain or flexes
 
@@ -98,6 +101,15 @@ class Room:
     if hasattr(d, 'overflow'):
       bits |= reported(self._package, d.overflow.numpy())
     return bits
+
+  def overflow_by_step(self, d: Any, counters: batch.Batch) -> np.ndarray:
+    """Returns (steps, worlds) bits, given what each step left in COUNTERS."""
+    bits = int(Overflow.ROWS) * (counters['nefc'] > d.njmax)
+    pool = np.maximum(counters['nacon'], counters['ncollision'])
+    bits |= int(Overflow.CONTACTS) * (pool > d.naconmax)
+    if 'overflow' in counters:
+      bits |= reported(self._package, counters['overflow'])
+    return bits[..., 0]
 
 
 def announced(printed: str, located: np.ndarray) -> int:

@@ -1,8 +1,9 @@
 """Sets Warp up, for MJWarp and for the copy of it that MJX has."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 import contextlib
 import functools
+import gc
 import os
 import sys
 from typing import Any
@@ -28,6 +29,26 @@ def initialize() -> None:
 def find_device(name: str | None) -> Any:
   initialize()
   return backend.pick_device(name, {d.alias: d for d in wp.get_devices()})
+
+
+def captured_graph(launch: Callable[[], None]) -> Any:
+  """Returns the CUDA graph of some launches.
+
+  A collection of garbage might free an array or another graph, which ends a
+  capture with an error. So the collector is off meanwhile.
+
+  Args:
+    launch: makes the launches, whose kernels are loaded already.
+  """
+  collecting = gc.isenabled()
+  gc.disable()
+  try:
+    with wp.ScopedCapture() as capture:
+      launch()
+  finally:
+    if collecting:
+      gc.enable()
+  return capture.graph
 
 
 @contextlib.contextmanager

@@ -71,3 +71,33 @@ def batched(m: Any, worlds: Worlds | None) -> Any:
     values = values**-0.5 if name == IMPRATIO else values
     setattr(owner, leaf, wp.array(values, dtype=like.dtype))
   return m
+
+
+def overwrite(
+  m: Any, before: Worlds | None, new: Any, after: Worlds | None
+) -> bool:
+  """Copies one result of `batched` into another, if its arrays are alike.
+
+  A captured graph then stays valid.
+
+  Args:
+    m: the Model to change.
+    before: the worlds that it was made for.
+    new: the Model to copy from.
+    after: the worlds that this was made for.
+
+  Returns:
+    Whether it could.
+  """
+  if not (before and after and before.edits.keys() == after.edits.keys()):
+    return False
+  pairs: list[tuple[Any, Any]] = [
+    (getattr(*_place(m, name), None), getattr(*_place(new, name), None))
+    for name in after.edits
+  ]
+  pairs = [(old, values) for old, values in pairs if old is not None]
+  if any(old.shape != values.shape for old, values in pairs):
+    return False
+  for old, values in pairs:
+    wp.copy(old, values)
+  return True

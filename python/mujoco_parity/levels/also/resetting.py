@@ -9,7 +9,7 @@ from mujoco_parity.core import results
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.ledger import Account
 from mujoco_parity.core.states import States
-from mujoco_parity.engines import backend
+from mujoco_parity.engines import interface
 from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.judge import repeats
 from mujoco_parity.levels.also.trial import Trial
@@ -35,7 +35,7 @@ def run(trial: Trial) -> None:
   origins = np.repeat(np.arange(len(trial.states)), 2)
   ours = _reset_by_mujoco(trial.mjm, len(origins))
   data = trial.calls.fresh(len(origins))
-  fresh = _read(data)
+  fresh = _read(trial, data)
   trial.enter(_copies(trial, 'reset.fresh', ours, fresh), origins)
   lacking = ours.keys() & trial.states.parts.keys() - fresh.keys()
   trial.gaps += [f'reset.{name}' for name in sorted(lacking)]
@@ -58,8 +58,8 @@ def _reset_by_mujoco(mjm: mujoco.MjModel, worlds: int) -> batch.Batch:
   return {k: np.tile(v, (worlds, 1)) for k, v in found.items() if v.size}
 
 
-def _read(data: backend.Run) -> batch.Batch:
-  found = {name: values.copy() for name, values in data.read().items()}
+def _read(trial: Trial, data: interface.Engine) -> batch.Batch:
+  found = trial.calls.read(data)
   if 'tree_asleep' in found:  # the number itself counts slow steps
     found['tree_asleep'] = found['tree_asleep'] >= 0
   return found
@@ -71,7 +71,7 @@ def _copies(
   return repeats.copies(trial.mjm, prefix, expected, found, trial.measured)
 
 
-def _used(trial: Trial, worlds: States) -> backend.Run:
+def _used(trial: Trial, worlds: States) -> interface.Engine:
   """Returns data that has stepped from some states."""
   data = trial.calls.fresh(len(worlds))
   data.write(worlds.parts)
@@ -90,9 +90,9 @@ def _reset_some(
     name: 1 - ours[name] if name == 'eq_active' else values + 0.25
     for name, values in driving.items()
   })  # fmt: skip
-  before = _read(data)
+  before = _read(trial, data)
   trial.calls.reset(data, chosen)
-  after = _read(data)
+  after = _read(trial, data)
 
   left = _copies(trial, 'reset', ours, _without_rounding(before, after))
   trial.enter(left, origins, ~chosen)
@@ -111,7 +111,7 @@ def _reset_some(
 
 
 def _step_on(
-  trial: Trial, data: backend.Run, origins: np.ndarray, chosen: np.ndarray
+  trial: Trial, data: interface.Engine, origins: np.ndarray, chosen: np.ndarray
 ) -> None:
   """Holds reset worlds to fresh data, and the others to data without a reset.
 
@@ -130,15 +130,15 @@ def _step_on(
   }
   for _ in range(_STEPS_AFTER):
     # each from the state that this data has, so that no difference grows
-    states = worlds.replace(_read(data))
+    states = worlds.replace(_read(trial, data))
     data.step()
-    found, constrained = _read(data), trial.constrained(states)
+    found, constrained = _read(trial, data), trial.constrained(states)
     for prefix, (control, rows) in controls.items():
       if not rows.any():
         continue
       control.write(states.parts)
       control.step()
-      expected = _read(control)
+      expected = _read(trial, control)
       accounts = repeats.steps(
         trial.mjm,
         prefix,

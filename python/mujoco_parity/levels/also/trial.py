@@ -48,7 +48,7 @@ class Trial:
     """Returns what one step leaves on fresh data, with a world a state."""
     run = self.calls.start(states)
     run.step()
-    return {name: values.copy() for name, values in run.read().items()}
+    return self.calls.read(run)
 
   def forward(self) -> Record:
     """Returns the backend's forward pass in the states."""
