@@ -50,7 +50,7 @@ def failed(result):
 
 
 def lines(result):
-  return terminal.render([result]).splitlines()
+  return terminal.render_results([result]).splitlines()
 
 
 class Crashing:

@@ -13,7 +13,7 @@ from mujoco_parity.core import results
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.engines.reference import evaluator
 from mujoco_parity.engines.reference import pipeline
-from mujoco_parity.report import envelope
+from mujoco_parity.report.html import layout
 from mujoco_parity.report.html import page as html
 from mujoco_parity.report.html import replay
 from tests import fixture
@@ -78,7 +78,7 @@ def again(result, evaluate=None, **changes):
 
 
 def render(*found):
-  return html.render(envelope.Report({'mujoco': mujoco.__version__}, found))
+  return html.render(layout.of_check(found), {'mujoco': mujoco.__version__})
 
 
 def crowd(balls):

@@ -11,6 +11,7 @@ import mujoco_warp as mjw
 import numpy as np
 
 from mujoco_parity.core import fields
+from mujoco_parity.report import checks
 from mujoco_parity.report import junit
 from tests import fixture
 
@@ -87,7 +88,9 @@ class SoundTest(absltest.TestCase):
     self.assertEqual(_statuses(result), dict.fromkeys(stages, 'passed'))
     self.assertIn('gradient', result.coverage.stages_not_judged)
     self.assertEqual(result.ledger['reset.history'].passed, 4)
-    cases = ElementTree.fromstring(junit.render([result])).iter('testcase')
+    cases = ElementTree.fromstring(junit.render(checks.of(result))).iter(
+      'testcase'
+    )
     passed = {case.get('name') for case in cases if not len(case)}
     self.assertContainsSubset(stages, passed)
     for stage in stages:

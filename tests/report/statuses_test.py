@@ -8,6 +8,7 @@ from absl.testing import parameterized
 from mujoco_parity.core import fields
 from mujoco_parity.core import results
 from mujoco_parity.core.ledger import Status
+from mujoco_parity.report import checks
 from mujoco_parity.report import junit
 from mujoco_parity.report import ranking
 from mujoco_parity.report import terminal
@@ -19,7 +20,7 @@ def _reads_as_ok(name, **parts):
   """Returns whether a stage does so in each of the two reports."""
   result = results.Result('model', 'backend', results.MATCH, 1, **parts)
   words = {stage: word for stage, word, _ in terminal.stage_rows(result)}
-  root = ElementTree.fromstring(junit.render([result]))
+  root = ElementTree.fromstring(junit.render(checks.of(result)))
   case = root.find(f'.//testcase[@name="{name}"]')
   return {words.get(name) == 'ok', len(case) == 0}
 

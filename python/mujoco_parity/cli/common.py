@@ -17,6 +17,7 @@ from mujoco_parity.engines import table
 if TYPE_CHECKING:
   from mujoco_parity.commands.check import checking
   from mujoco_parity.core import results
+  from mujoco_parity.report import envelope
   from mujoco_parity.report.html import layout
 
 EXIT_CODES = {'match': 0, 'differs': 1, 'inconclusive': 3}
@@ -54,6 +55,13 @@ _OUTPUTS = {
   'json': 'Write the report as JSON.',
   'html': 'Write the report as one self-contained page.',
   'junit': 'Write the report as JUnit XML.',
+}
+# the flags that name a report's files, the quickest to write first
+_KINDS = {
+  'json': '.json',
+  'junit': '.xml',
+  'write_accept': '.toml',
+  'html': '.html',
 }
 
 
@@ -94,6 +102,7 @@ def request(
   """
   from mujoco_parity.commands.check import api
   from mujoco_parity.commands.check import checking
+  from mujoco_parity.report import envelope
 
   given = {name: getattr(values, name) for name in _REQUEST if name in values}
   if 'levels' in given:
@@ -102,6 +111,9 @@ def request(
   made = checking.Request(**given, replay=replay)
   paths = [getattr(values, name, None) for name in (*_OUTPUTS, *outputs)]
   api.require_safe(paths, sources, getattr(values, 'backend', ()), made)
+  for name, kind in _KINDS.items():
+    if (path := getattr(values, name, None)) is not None:
+      envelope.require_replaceable(path, kind)
   return made
 
 
@@ -130,16 +142,20 @@ def finish(
     page: what makes the command's page, if it is not that of `check`.
   """
   from mujoco_parity.engines import registry
+  from mujoco_parity.report import checks
   from mujoco_parity.report import envelope
   from mujoco_parity.report import junit
+  from mujoco_parity.report.html import layout
   from mujoco_parity.report.html import page as html
 
   report = envelope.Report(registry.versions(), tuple(found))
   writers = {
     'json': report.to_json,
-    'junit': lambda: junit.render(found),
+    'junit': lambda: junit.render(checks.describe(found)),
     **(more or {}),
-    'html': lambda: html.render(report, page() if page else None),
+    'html': lambda: html.render(
+      page() if page else layout.of_check(found), report.versions
+    ),
   }
   failures = list(unwritten)
   try:
@@ -153,6 +169,40 @@ def finish(
     for failure in failures:
       streams.complain(f'error: {failure}')
   return BAD_INPUT if failures else EXIT_CODES[report.verdict]
+
+
+def publish(
+  values: flags.FlagValues,
+  report: 'envelope.Report',
+  unwritten: Sequence[errors.WriteError] = (),
+) -> int:
+  """Writes every output that can be written, and returns the exit code.
+
+  Args:
+    values: the parsed flags.
+    report: what the command found.
+    unwritten: why outputs of the run itself were not written.
+  """
+  failures = list(unwritten)
+  try:
+    for name, kind in _KINDS.items():
+      if (path := getattr(values, name, None)) is not None:
+        with files.attempt(path, failures):
+          _save(report, path, kind)
+  finally:
+    with files.attempt('the standard output', failures):
+      streams.say(report.to_text(values.verbose, streams.width()))
+    for failure in failures:
+      streams.complain(f'error: {failure}')
+  return BAD_INPUT if failures else EXIT_CODES[report.verdict]
+
+
+def _save(report: 'envelope.Report', path: str, kind: str) -> None:
+  """Saves a report; a path that became unsafe during the run only loses it."""
+  try:
+    report.save(path, kind)
+  except errors.InputError as error:
+    raise errors.WriteError(str(error)) from error
 
 
 def show_progress() -> None:

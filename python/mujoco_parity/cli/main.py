@@ -109,6 +109,8 @@ def _dispatch(arguments: Sequence[str]) -> int:
     raise errors.unknown('command', name, _COMMANDS)
   command, values = _module(name), flags.FlagValues()
   command.define(values)
+  text = 'Print every detail: all findings, the stages and the coverage.'
+  flags.DEFINE_bool('verbose', False, text, flag_values=values)
   if set(rest) & set(_HELP):
     streams.say(_help(name, command, values))
     return 0

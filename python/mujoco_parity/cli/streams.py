@@ -2,10 +2,13 @@
 
 import contextlib
 import os
+import shutil
 import sys
 from typing import TextIO
 
 from mujoco_parity import errors
+
+_WIDEST = 120  # columns; longer lines are hard to read
 
 
 def open_closed() -> None:
@@ -17,6 +20,13 @@ def open_closed() -> None:
     if getattr(sys, name) is None:
       setattr(sys, name, open(os.devnull, mode))
       os.set_inheritable(getattr(sys, name).fileno(), True)
+
+
+def width() -> int | None:
+  """Returns where to wrap sentences, if a person reads them in a terminal."""
+  if not sys.stdout.isatty():
+    return None
+  return min(shutil.get_terminal_size().columns, _WIDEST)
 
 
 def say(text: str) -> None:

@@ -1,16 +1,15 @@
-"""The report as JUnit XML: a suite a result, and a case a stage."""
+"""Renders a document as JUnit XML."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from xml.etree import ElementTree
 
 from mujoco_parity import errors
-from mujoco_parity.core import fields
-from mujoco_parity.core import results
+from mujoco_parity.report import document as document_lib
 from mujoco_parity.report import terminal
 
 
-def render(found: Sequence[results.Result]) -> str:
-  return document(map(_suite, found))
+def render(found: document_lib.Document) -> str:
+  return document(_suites(found))
 
 
 def document(suites: Iterable[ElementTree.Element]) -> str:
@@ -23,46 +22,28 @@ def document(suites: Iterable[ElementTree.Element]) -> str:
   return ElementTree.tostring(root, 'unicode', xml_declaration=True) + '\n'
 
 
-def _suite(result: results.Result) -> ElementTree.Element:
+def _suites(found: document_lib.Document) -> Iterator[ElementTree.Element]:
+  """Yields a suite for a document, or for each part of a mere list of them."""
+  if not found.subject:
+    for part in found.parts:
+      yield from _suites(part)
+    return
   # XML cannot hold control characters, even escaped
-  name = errors.printable(f'{result.model} on {result.backend}')
+  name = errors.printable(found.suite or found.subject)
   suite = ElementTree.Element('testsuite', name=name)
-
-  def case(title: str) -> ElementTree.Element:
-    return ElementTree.SubElement(suite, 'testcase', name=title, classname=name)
-
-  run = {stage.name for stage in result.stages} | {
-    f.stage for f in result.findings
-  }
-  run |= {'rollout'} if result.rollout else set()
-  # a case without a child reads as passed
-  reserved = {
-    stage: f'{word}: {text}'
-    for stage, word, text in terminal.stage_rows(result)
-    if word != terminal.OK
-  }
-  listed = run | set(result.coverage.stages_not_judged)
-  for stage in filter(listed.__contains__, fields.STAGES + fields.ALSO):
-    element = case(stage)
-    open_ = [
-      f for f in result.findings if f.stage == stage and f.accepted is None
-    ]
-    lines = [
-      errors.printable(t) for f in open_ for t in terminal.finding_lines(f)
-    ]
-    if lines:
-      failure = ElementTree.SubElement(element, 'failure', message=lines[0])
-      failure.text = '\n'.join(lines)
-    elif stage in reserved or stage not in run:
-      message = reserved.get(stage, 'not judged')
-      ElementTree.SubElement(element, 'skipped', message=message)
-  if result.reason:
-    message = errors.printable(result.reason)
-    ElementTree.SubElement(case('conclusive'), 'error', message=message)
-  elif not run:
-    case(result.verdict)
-  ElementTree.SubElement(suite, 'system-out').text = terminal.render([result])
-  return suite
+  outcome = document_lib.OUTCOMES[found.verdict]
+  whole = document_lib.Case(found.verdict, outcome, found.subject)
+  for case in found.cases or [whole]:
+    element = ElementTree.SubElement(
+      suite, 'testcase', name=errors.printable(case.name), classname=name
+    )
+    if case.outcome != document_lib.PASSED:
+      lines = list(map(errors.printable, case.text.split('\n')))
+      child = ElementTree.SubElement(element, case.outcome, message=lines[0])
+      child.text = '\n'.join(lines) if len(lines) > 1 else None
+  printed = terminal.render(found, verbose=True)
+  ElementTree.SubElement(suite, 'system-out').text = printed
+  yield suite
 
 
 def _count(element: ElementTree.Element) -> None:

@@ -28,7 +28,7 @@ def _render(aligned: Aligned) -> str:
   for sentence, listed in _paragraphs(aligned):
     lines += ['', f'  {sentence}', *(f'    {line}' for line in listed)]
   return '\n'.join(
-    [*map(errors.printable, lines), '', terminal.render([result])]
+    [*map(errors.printable, lines), '', terminal.render_results([result])]
   )
 
 

@@ -7,13 +7,11 @@ import mujoco
 
 from mujoco_parity import errors
 from mujoco_parity import files
+from mujoco_parity.commands import runs
 from mujoco_parity.commands.check import checking
 from mujoco_parity.core import results
-from mujoco_parity.engines import registry
 from mujoco_parity.engines import table
 from mujoco_parity.io import models
-from mujoco_parity.io import protection
-from mujoco_parity.io import trace
 from mujoco_parity.report import envelope
 
 
@@ -73,37 +71,15 @@ def check(
     InputError: if a model, file or option cannot be used. If only the trace
       could not be written, the error's `report` has the verdict.
   """
-  names = backend_names(backend)
-  request = checking.Request(
-    levels=levels,
-    steps=steps,
-    keyframe=keyframe,
-    seed=seed,
-    device=device,
-    states=states,
-    ctrl=ctrl,
-    policy=policy,
-    override=[override] if isinstance(override, str) else override,
-    backend_model=backend_model,
-    nconmax=nconmax,
-    njmax=njmax,
-    tolerance=tolerance,
-    shadow=shadow,
-    accept=accept,
-    save_trace=save_trace,
-    also=also.split(',') if isinstance(also, str) else also,
-    max_effect=max_effect,
-  )
-  if save_trace is not None and len(names) > 1:
+  options = dict(locals())
+  del options['model'], options['backend']
+  run = runs.of('check', model, backend, options, options)
+  if save_trace is not None and len(run.backends) > 1:
     raise errors.InputError('save_trace takes one backend')
-  require_safe([save_trace], [model], names, request)
-  job = checking.Job(model, request)
-  report = envelope.Report(registry.versions(), tuple(map(job.check, names)))
-  for error in job.unwritten:
-    error.report = report
-    error.add_note(str(report))
-    raise error
-  return report
+  run.require_safe([save_trace])
+  job = checking.Job(model, run.request)
+  report = run.report([job.check(name) for name in run.backends])
+  return runs.delivered(report, job.unwritten)
 
 
 def assert_parity(model: models.Source, **options: Any) -> envelope.Report:
@@ -121,24 +97,7 @@ def require_safe(
   request: checking.Request,
 ) -> None:
   """Raises InputError if an output is unwritable, or is an input of the run."""
-  traces = [
-    name.removeprefix(trace.PREFIX)
-    for name in map(str.strip, backends)
-    if name.startswith(trace.PREFIX)
-  ]
-  protection.require_safe(
-    [path for path in outputs if path is not None],
-    [*sources, request.backend_model],
-    [request.states, request.ctrl, request.accept, *traces],
-  )
+  runs.Run(sources, backends, request).require_safe(outputs)
 
 
-def backend_names(backend: str | Sequence[str]) -> list[str]:
-  """Returns the distinct names, having checked that each can run here."""
-  listed = backend.split(',') if isinstance(backend, str) else backend
-  names = list(dict.fromkeys(name.strip() for name in listed))
-  if not names:
-    raise errors.InputError('no backend was given')
-  for name in names:
-    registry.require(name)
-  return names
+backend_names = runs.backend_names

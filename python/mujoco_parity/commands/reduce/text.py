@@ -67,7 +67,7 @@ def summary(reduction: Reduction) -> str:
       results.INCONCLUSIVE: 'nothing to reduce: the check is inconclusive',
       results.DIFFERS: 'not reduced: no saved state shows the finding',
     }[result.verdict]
-    return f'{terminal.render([result])}\n\n{why}; no model was written'
+    return f'{terminal.render_results([result])}\n\n{why}; no model was written'
   lines = [
     *_finding_lines(result.findings[0]),
     '',

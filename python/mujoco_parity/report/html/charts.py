@@ -8,26 +8,20 @@ set so that none covers another.
 
 from collections.abc import Iterable
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import markupsafe
 
 from mujoco_parity import errors
+from mujoco_parity.report import document
 
 BLUE, GREY, RED, GREEN, AMBER, BAND, SHADE = (
   f'var(--{name})'
   for name in ('blue', 'grey', 'red', 'green', 'amber', 'band', 'shade')
 )
+Chart = document.Chart
 LOG = {'type': 'log', 'exponentformat': 'power'}
 LEAST, MOST = 1e-4, 1e6  # of an error over its tolerance, as drawn
-
-
-class Chart(NamedTuple):
-  """A figure, and the text around it."""
-
-  title: str
-  caption: str
-  figure: dict[str, Any]
 
 
 def text(label: str) -> str:

@@ -1,7 +1,7 @@
 """The report as one page that needs no other file and no network."""
 
 import base64
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 import hashlib
 from importlib import resources
 import json
@@ -10,7 +10,7 @@ from typing import Any
 from markupsafe import Markup
 
 from mujoco_parity.core import results
-from mujoco_parity.report import envelope
+from mujoco_parity.report import document
 from mujoco_parity.report.html import charts
 from mujoco_parity.report.html import error_charts
 from mujoco_parity.report.html import layout
@@ -32,32 +32,40 @@ _SCRIPTS = (
 )
 
 
-def render(report: envelope.Report, page: layout.Page | None = None) -> str:
-  """Returns a command's page, by default that of `check`."""
-  found, library = report.results, _plotly()
-  page = page or layout.of_check(found)
-  replays = sum(replay.of(result) is not None for result in found)
-  writer = _Writer(library is not None, _FRAME_BYTES // max(replays, 1))
-
-  body = [tag('p', page.question, class_='question'), *writer.write(page.top)]
-  body += [
-    tag('section', *writer.write(blocks), class_='result')
-    for blocks in page.tabs
-  ]
+def render(
+  page: document.Document | layout.Page, versions: Mapping[str, str]
+) -> str:
+  """Returns a document's page, with the packages' versions at its foot."""
+  library = _plotly()
+  writer = _Writer(library is not None, _FRAME_BYTES)
+  body = [tag('p', page.question, class_='question')]
+  if isinstance(page, layout.Page):
+    title = 'mujoco-parity'
+    body += writer.write(page.top)
+    body += [
+      tag('section', *writer.write(blocks), class_='result')
+      for blocks in page.tabs
+    ]
+  else:
+    title = f'{page.verdict}: {page.subject or "mujoco-parity"}'
+    if page.parts:
+      body += writer.document(page)
+    body += [
+      tag('section', *writer.document(part), class_='result')
+      for part in page.parts or [page]
+    ]
   if library is None:
     text = 'The plots need plotly: pip install plotly'
     body.append(markup.card(text, kind='reason'))
-  versions = ', '.join(f'{k} {v}' for k, v in report.versions.items())
-  body.append(tag('footer', versions, class_='muted'))
+  listed = ', '.join(f'{k} {v}' for k, v in versions.items())
+  body.append(tag('footer', listed, class_='muted'))
 
   scripts = [library] if library and writer.figures else []
   scripts.append('\n'.join(map(_asset, _SCRIPTS)))
-  models = {result.model for result in found}
-  subject = models.pop() if len(models) == 1 else 'mujoco-parity'
   data = {'figures': writer.figures, 'scenes': writer.scenes}
   return _asset('page.tmpl').format(
     policy=_policy(scripts),
-    title=tag('title', f'{report.verdict}: {subject}'),
+    title=tag('title', title),
     style=_asset('page.css') + _asset('replay.css'),
     body='\n'.join(body),
     data=_embedded(data | {'first': page.first}),
@@ -74,16 +82,41 @@ class _Writer:
     self.figures: list[dict[str, Any]] = []
     self.scenes: list[dict[str, Any]] = []
 
-  def write(self, blocks: Iterable[layout.Block]) -> Iterator[Markup]:
+  def document(self, found: document.Document) -> Iterator[Markup]:
+    if found.subject:
+      badge = markup.badge(found.verdict, found.word)
+      yield tag('h1', badge, ' ', found.subject)
+    yield from self.write(found.blocks)
+
+  def write(self, blocks: Iterable[Any]) -> Iterator[Markup]:
     for block in blocks:
-      if isinstance(block, layout.Replay):
-        yield from self._replay(block.result)
-      elif isinstance(block, layout.Grid):
-        yield tag('div', *self.write(block.charts), class_='grid')
-      elif not isinstance(block, charts.Chart):
-        yield block
-      elif self._plots:
-        yield self._chart(block)
+      match block:
+        case Markup():
+          yield block
+        case str():
+          yield tag('p', block)
+        case document.Labelled(label, text):
+          yield tag(
+            'p', tag('b', f'{label.capitalize()}: '), text, class_=label
+          )
+        case document.Paste(lead, lines):
+          yield tag('p', lead) + markup.code(lines)
+        case document.Items(lead, items):
+          yield tag('p', lead) + tag('ul', *(tag('li', t) for t in items))
+        case document.Table(columns, rows):
+          yield markup.table(columns, ([*map(_cell, row)] for row in rows))
+        case document.Section(title, inner):
+          yield markup.card(tag('h3', title), *self.write(inner))
+        case document.Verbose(inner, ''):
+          yield from self.write(inner)
+        case document.Verbose(inner, folded):
+          yield tag('details', tag('summary', folded), *self.write(inner))
+        case document.Replay(result) | layout.Replay(result):
+          yield from self._replay(result)
+        case document.Grid(plots) | layout.Grid(plots):
+          yield tag('div', *self.write(plots), class_='grid')
+        case document.Chart() if self._plots:
+          yield self._chart(block)
 
   def _replay(self, result: results.Result) -> Iterator[Markup]:
     kept = {}
@@ -105,6 +138,12 @@ class _Writer:
     caption = tag('figcaption', chart.caption, class_='muted')
     self.figures.append(chart.figure)
     return tag('figure', tag('h3', chart.title), plot, caption, class_='card')
+
+
+def _cell(cell: str | document.Status | document.Link) -> str:
+  if isinstance(cell, document.Link):
+    return markup.tab_link(cell.part, cell.text)
+  return markup.status(cell.text) if isinstance(cell, document.Status) else cell
 
 
 def _plotly() -> str | None:
