@@ -21,8 +21,11 @@ _PACKAGE = pathlib.Path(mujoco_parity.__file__).parent
 _BACKEND = re.compile(
   rf'(?i:warp|mjx|jax|steel|pinocchio)|\b({"|".join(table.ROWS)})\b'
 )
-# The folders of engines and of frameworks, and the table of engines.
-_MAY_NAME_BACKENDS = re.compile(r'(engines|tasks)/\w+/|engines/table\.py')
+# The folders of engines and of frameworks, the table of engines, and the loader
+# of Brax's networks, which are written in JAX.
+_MAY_NAME_BACKENDS = re.compile(
+  r'(engines|tasks)/\w+/|engines/table\.py|io/checkpoints\.py'
+)
 
 
 def _sources():
