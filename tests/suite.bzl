@@ -27,7 +27,8 @@ def _library(name):
     """Returns the library that holds a name such as `mujoco_parity.io`."""
     package, _, part = name.partition(".")
     if package == "tests":
-        return ":" + part + "_helper"
+        # What is in a folder, such as cases/live.py, comes with the samples.
+        return ":{}_helper".format(part if part + ".py" in NEEDS else "samples")
     if part in _BASE_MODULES:
         return "//python:base"
 

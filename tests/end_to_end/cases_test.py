@@ -45,7 +45,7 @@ _CAUSES = {
 
 class CasesTest(parameterized.TestCase):
   def test_this_version_has_its_cases(self):
-    counts = {'3.10.0': 35, '3.11.0': 6, '4.2.0': 45}
+    counts = {'3.10.0': 35, '3.11.0': 6, '4.2.0': 46}
     self.assertLen(_CASES, counts[mujoco.__version__])
 
   @parameterized.named_parameters((name, name, case) for name, case in _CASES)

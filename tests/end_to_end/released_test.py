@@ -5,8 +5,12 @@ import json
 
 from absl.testing import absltest
 from absl.testing import parameterized
+import mujoco
+import numpy as np
 
 import mujoco_parity
+from mujoco_parity.core import states as states_lib
+from mujoco_parity.io import user
 from tests import fixture
 from tests import surface
 
@@ -38,6 +42,40 @@ class ReleasedTest(parameterized.TestCase):
     released = json.loads((_FOLDER / 'report.json').read_text())
     self.assertContainsSubset(_keys(released), _keys(_report().to_dict()))
 
+  def test_the_second_release_s_accepted_differences_and_keys_hold(self):
+    model = _FOLDER / 'one_iteration.xml'
+    released = json.loads((_FOLDER / 'report2.json').read_text())
+    report = mujoco_parity.check(model, steps=40)
+    self.assertContainsSubset(_keys(released), _keys(report.to_dict()))
+    self.assertEqual(report.verdict, 'differs')
+
+    result = fixture.check(model, steps=40, accept=_FOLDER / 'accepted2.toml')
+    explained = [
+      finding
+      for finding in result.findings
+      if finding.cause and finding.cause.id == 'warm_start'
+    ]
+    self.assertNotEmpty(explained)
+    for finding in explained:
+      self.assertIsNotNone(finding.accepted, '\n'.join(fixture.lines(result)))
+
+  def test_each_recorded_world_has_its_own_damping(self):
+    path = _FOLDER / 'worlds.npz'
+    mjm = mujoco.MjModel.from_xml_path(str(_MODEL))
+    recording = user.states(mjm, path, states_lib.initial(mjm))
+    self.assertEqual(recording.worlds, 4)
+    self.assertLen(np.unique(recording.edits['dof_damping'].values, axis=0), 4)
+
+  def test_a_hunt_takes_the_released_state_as_known(self):
+    ran = fixture.cli(
+      'hunt',
+      '--backend=native32',
+      '--models=1',
+      f'--known={_FOLDER / "hunt-state.json"}',
+      f'--out={self.create_tempdir().full_path}/hunt',
+    )
+    self.assertEqual(ran.code, 0, ran.out + ran.err)
+
   def test_the_trace_matches(self):
     result = fixture.check(_MODEL, backend=f'trace:{_FOLDER / "trace.npz"}')
     self.assertEqual((result.verdict, result.states), ('match', 12))
@@ -51,6 +89,7 @@ class ReleasedTest(parameterized.TestCase):
 
   @parameterized.parameters(
     ('states', 'states.npz', 12),
+    ('states', 'worlds.npz', 12),
     ('ctrl', 'ctrl_cp1252.csv', 2),
     ('ctrl', 'ctrl_utf16.csv', 2),
   )
