@@ -1,6 +1,5 @@
 """Tests for reading the user's own controls."""
 
-import contextlib
 import io
 import pickle
 from unittest import mock
@@ -10,9 +9,8 @@ from absl.testing import parameterized
 import mujoco
 import numpy as np
 
-from mujoco_parity import errors
 from mujoco_parity.io import parts
-from mujoco_parity.io import text
+from mujoco_parity.io import tables
 from tests import user_files
 
 _CTRL = [[0.5, -1.25], [2, 0.125]]
@@ -42,6 +40,15 @@ class ControlsTest(user_files.Case):
     ('pandas_array', ',0,1\n0,0.5,-1.25\n1,2,0.125'),
     ('savetxt', '# knee hip\n# in Nm\n-1.25e+00 5.0e-01\n1.25e-01 2.0e+00'),
     ('savetxt_commas', '# knee,hip\n-1.25 0.5\n0.125 2'),
+    ('savetxt_units', '# knee (Nm), hip (Nm)\n-1.25,0.5\n0.125,2'),
+    ('units_over_blanks', '# knee (Nm), hip (Nm)\n-1.25 0.5\n0.125 2'),
+    ('units_in_blanks', '# t [s] knee [N m] hip [N m]\n0 -1.25 .5\n1 .125 2'),
+    ('units', 'knee [rad];hip(N·m)\n-1,25;0,5\n0,125;2'),
+    ('prose', '# made on Monday, by me\n0.5,-1.25\n2,0.125'),
+    ('prose_in_order', '# first the hip and then the knee\n0.5,-1.25\n2,0.125'),
+    ('own_timestep', {'ctrl': _CTRL, 'dt': 0.002, 'timestep': [7, 8]}),
+    ('rewards', {'ctrl': _CTRL, 'action_rate': [3, 9], 'time_outs': [0, 0]}),
+    ('names_in_order', user_files.npz(ctrl=_CTRL, names=['hip', 'knee'])),
     ('npy', _npy(np.asfortranarray(_CTRL))),
     ('npz', user_files.npz(ctrl=_CTRL, reward=[1, 2])),
     ('list', _CTRL),
@@ -57,6 +64,18 @@ class ControlsTest(user_files.Case):
     ('all_unknown', 'a,b\n1,2', "unknown column 'a'"),
     ('unknown_in_comment', '# a,b\n1,2', "unknown column 'a'"),
     ('unknown_in_savetxt', '# a b\n1 2', "unknown column 'a'"),
+    ('unknown_with_units', '# a (Nm), b (Nm)\n1,2', r"column 'a \(Nm\)'"),
+    ('described', '# knee torque, hip torque\n1,2', "column 'knee torque'"),
+    ('degrees', '# knee (deg), hip (deg)\n1,2', "'deg', and nothing is conv"),
+    (
+      'prose_order',
+      '# the knee and then the hip\n1,2',
+      'génou before ctrl.hip',
+    ),
+    ('listed', '# 1 is the knee\n# 2 is the hip\n1,2', 'génou before ctrl.hip'),
+    ('names', {'ctrl': _CTRL, 'names': ['knee', 'hip']}, "'names' has ctrl.gé"),
+    ('two_clocks', {'ctrl': _CTRL, 't': [0, 1], 'ts': [0, 2]}, 't and ts'),
+    ('time_falls', {'ctrl': _CTRL, 'time': [1, 0]}, 'time must be .* rise'),
     ('missing', 'time,hip\n1,2', 'missing columns: ctrl.génou'),
     ('twice', 'hip,knee,HIP\n1,2,3', 'columns 1 .* and 3 .* both mean'),
     ('nameless', 'hip,,knee\n1,2,3', 'column 2: the column has no name'),
@@ -148,22 +167,28 @@ class ControlsTest(user_files.Case):
     plan = self.controls({'ctrl': ctrl, 'times': np.arange(1000) / 1000})
     np.testing.assert_array_equal(plan['ctrl'], ctrl[::4])
 
-  def test_replay_gives_the_controls_that_testspeed_does(self):
-    if mujoco.mj_version() < 3_013_000:
-      self.skipTest('this testspeed only repeats rows')
-    from mujoco_warp._src import io as warp_io
+  @parameterized.parameters('time', 't', 'Time', 'time_s', 'sim_time')
+  def test_seconds_under_another_name_keep_their_timing(self, name):
+    for times in [1, 1.004], [[1], [1.004]], [1, 1.004, 1.008]:
+      plan = self.controls(user_files.npz(ctrl=_CTRL, **{name: times}))
+      self.assertEqual(plan['ctrl'].tolist(), np.repeat(_CTRL, 2, 0).tolist())
 
-    rng = np.random.default_rng(0)
-    for period in (0.0005, 0.002, 0.003, 1 / 60, rng.uniform(1e-4, 0.01, 101)):
-      times = 7 + np.cumsum(np.broadcast_to(period, 101))
-      for given in (times, times[:-1], np.float32(times)):
-        content = user_files.npz(
-          ctrl=rng.integers(99, size=(100, 2)), times=given
-        )
-        expected = warp_io.load_trajectory(
-          io.BytesIO(content), self.mjm, mujoco.MjData(self.mjm)
-        )
-        np.testing.assert_array_equal(self.controls(content)['ctrl'], expected)
+  def test_a_float32_time_of_each_step_repeats_no_row(self):
+    ctrl = np.arange(1000).reshape(500, 2)
+    time = np.float32(30 + 0.002 * np.arange(500))
+    plan = self.controls({'ctrl': ctrl, 'time': time})
+    np.testing.assert_array_equal(plan['ctrl'], ctrl)
+
+  @parameterized.parameters(
+    ('dt', 0.02),
+    ('control_dt', [0.02, 0.02]),
+    ('timestamps', [0, 0.02]),
+    ('time_ms', [0, 20]),
+    ('fps', 50),
+    ('decimation', 4),
+  )
+  def test_other_timing_is_refused_by_name(self, name, values):
+    self.refuses(repr(name), self.controls, {'ctrl': _CTRL, name: values})
 
   @parameterized.parameters(
     'utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-be cp1252'.split()
@@ -173,21 +198,19 @@ class ControlsTest(user_files.Case):
     plan = self.controls(content.encode(encoding))
     self.assertEqual(plan['ctrl'].tolist(), _CTRL[:1] * 500)
 
-  def test_a_wrong_guess_of_the_encoding_never_gives_wrong_numbers(self):
-    for names, content, expected in (
-      (['a'], '\N{MINUS SIGN}0.5\n1\n2.25\n', [[-0.5], [1], [2.25]]),
-      (['θ1', 'φ1'], 'φ1,θ1\n1,2\n', [[2, 1]]),
-    ):
-      mjm = user_files.motors(*names)
-      with contextlib.suppress(errors.InputError):
-        self.assertEqual(self.controls(content, mjm)['ctrl'].tolist(), expected)
-      marked = self.controls(content.encode('utf-8-sig'), mjm)
-      self.assertEqual(marked['ctrl'].tolist(), expected)
+  @parameterized.product(
+    names=[('θ1', 'φ1'), ('肘', '肩'), ('µ', 'Å'), ('BMI', 'MZ'), ('a°', 'b²')],
+    rows=[1, 50_000],
+  )
+  def test_valid_utf8_is_read_as_utf8(self, names, rows):
+    content = f'{names[1]},{names[0]}\n' + '1,2\n' * rows + '\N{MINUS SIGN}1,2'
+    found = self.controls(content, user_files.motors(*names))['ctrl']
+    self.assertEqual(found[[0, -1]].tolist(), [[2, 1], [2, -1]])
 
   @parameterized.parameters(
-    (text, 'MOST_BYTES', 'at most'),
-    (text, 'MOST_LINES', 'at most 2 lines'),
-    (text, 'LONGEST_LINE', 'longer than'),
+    (tables, 'MOST_BYTES', 'at most'),
+    (tables, 'MOST_LINES', 'at most 2 lines'),
+    (tables, 'LONGEST_LINE', 'longer than'),
     (parts, 'MOST_ROWS', 'too many'),
     (parts, 'MOST_NUMBERS', 'too many'),
   )

@@ -45,6 +45,14 @@ class StatesTest(user_files.Case):
       expected = self.start.replace({'qpos': [user_files.QPOS]})
       self.assert_same(self.states(source), expected)
 
+  def test_other_arrays_are_skipped(self):
+    extra = {'reward': [1.5], 'qpos0': [0], 'task': 'walk', 'info': {'a': 1}}
+    found = self.states(user_files.npz(qpos=[user_files.QPOS], t=[3], **extra))
+    given = {'qpos': [user_files.QPOS], 'time': [3]}
+    self.assert_same(found, self.start.replace(given))
+    batch = self.states(user_files.npz(qpos=[[user_files.QPOS] * 2], **extra))
+    self.assertEqual((list(batch.parts), batch.worlds), (['qpos'], 2))
+
   @parameterized.parameters('PHYSICS', 'FULLPHYSICS', 'INTEGRATION')
   def test_get_state_layouts(self, name):
     self.mjm = mujoco.MjModel.from_xml_string(
@@ -67,13 +75,15 @@ class StatesTest(user_files.Case):
     (
       'unknown',
       {'pos': [user_files.QPOS]},
-      "unknown array 'pos'; valid: time, qpos",
+      "unknown array 'pos'; if it is qpos",
     ),
+    ('misspelt', {'qpos': [user_files.QPOS], 'Qvel': [0]}, "'Qvel'; if it is"),
+    ('no_part', {'obs': [0], 'reward': [0]}, 'found: obs, reward'),
     ('absent', {'userdata': [[1]]}, 'the model has none'),
     (
       'rows',
       {'qpos': [user_files.QPOS], 'time': [0, 1]},
-      'qpos has 1, time has 2',
+      'time has 2, qpos has 1',
     ),
     (
       'zero_quat',

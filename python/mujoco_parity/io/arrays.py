@@ -1,6 +1,6 @@
 """Reads .npy and .npz files without trusting them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 import contextlib
 import io
 import math
@@ -20,6 +20,10 @@ MOST_ARRAYS = 100_000
 
 NPY_MAGIC = b'\x93NUMPY'
 NPZ_MAGIC = (b'PK\x03\x04', b'PK\x05\x06')
+
+
+class _OtherTypeError(ValueError):
+  """An array that holds neither numbers nor text."""
 
 
 @contextlib.contextmanager
@@ -47,9 +51,9 @@ def load_npz(path: files.PathLike) -> dict[str, np.ndarray]:
 
 
 def read_npz(
-  file: IO[bytes], without: str | None = None
+  file: IO[bytes], needed: Callable[[str], bool] = lambda name: True
 ) -> dict[str, np.ndarray]:
-  """As `load_npz`, for an open file, and leaving one array unread."""
+  """As `load_npz`, but an array of objects is left out unless it is needed."""
   if not file.read(4).startswith(NPZ_MAGIC):
     raise ValueError('it is not an .npz file')
   if not zipfile.is_zipfile(file):
@@ -62,12 +66,14 @@ def read_npz(
     arrays = {}
     for member in members:
       name = member.filename.removesuffix('.npy')
-      if name == without:
-        continue
       if name in arrays:
         raise ValueError(f'it holds two arrays named {name!r}')
-      with archive.open(member) as stream:
-        arrays[name] = _read(stream, member.file_size, f'array {name!r}')
+      try:
+        with archive.open(member) as stream:
+          arrays[name] = _read(stream, member.file_size, f'array {name!r}')
+      except _OtherTypeError:
+        if needed(name):
+          raise
     return arrays
 
 
@@ -88,12 +94,12 @@ def _read(file: IO[bytes], size: int, label: str) -> np.ndarray:
   else:
     shape, _, dtype = np.lib.format.read_array_header_2_0(file)
   if dtype.hasobject:
-    raise ValueError(
+    raise _OtherTypeError(
       f'{label} holds Python objects, which are never unpickled; '
       'save plain arrays of numbers'
     )
   if dtype.kind not in 'biufSU':
-    raise ValueError(f'{label} has type {dtype}, not numbers or text')
+    raise _OtherTypeError(f'{label} has type {dtype}, not numbers or text')
   # an empty axis must not hide a huge one, which a caller would loop over
   _require_size(math.prod(max(n, 1) for n in shape) * max(dtype.itemsize, 1))
   declared, held = math.prod(shape) * dtype.itemsize, size - file.tell()

@@ -1,6 +1,7 @@
 """What a header may call each number of a state."""
 
 from collections.abc import Callable, Iterator, Sequence
+import itertools
 import re
 import unicodedata
 
@@ -24,12 +25,24 @@ _COMMON = ('time', 'qpos', 'qvel', 'act', 'ctrl')
 _SECONDS = re.compile(r'(t|(sim|elapsed)?time)(s|secs?|seconds)?|seconds')
 _SKIPPED = re.compile(
   r'index|idx|id|(time)?step|frame|row|sample|unnamed\d+|date(time)?'
-  r'|timestamp([mun]?s)?|(t|time)[mun]s|(remark|note|comment)s?'
+  r'|timestamp([mun]?s)?|(t|time)[mun]s|(remark|note|comment|reward)s?'
+  r'|episode|done|terminated|truncated'
+)
+_WITH_UNIT = re.compile(r'(.+?)\s*[(\[]([^()\[\]]*)[)\]]')
+# Numbers are never converted, so only MuJoCo's own units may follow a name.
+_SI_UNIT = re.compile(
+  r'(n[ .*·⋅-]?m?|m|rad(ians?)?|(m|rad)/s(ec)?|v|a|pa|[1-]?|normali[sz]ed)'
 )
 
 
 def _loose(name: str) -> str:
   return re.sub(r'[\W_]', '', unicodedata.normalize('NFKC', name).casefold())
+
+
+def split_unit(name: str) -> tuple[str, str]:
+  """Splits `elbow (Nm)` into the name and the unit, which may be empty."""
+  match = _WITH_UNIT.fullmatch(name)
+  return (match[1], match[2].strip()) if match else (name, '')
 
 
 # the strictest spelling that matches wins, since names may differ only in case
@@ -140,7 +153,20 @@ class Columns:
     """Returns whether a header may hold this name."""
     key = _loose(name)
     extra = _SECONDS.fullmatch(key) or _SKIPPED.fullmatch(key)
-    return bool(extra or self._find(name))
+    return bool(extra or self._find(name) or self._find(split_unit(name)[0]))
+
+  def mentioned(self, text: str) -> list[Slot]:
+    """Returns the columns that some words name, in order and each once."""
+    words = re.findall(r'\w[\w./-]*', text)
+    found = (self._find(word) for word in words if not word.isdigit())
+    return list(dict.fromkeys(slots[0] for slots in found if slots))
+
+  def out_of_order(self, text: str) -> tuple[str, str] | None:
+    """Returns two columns that a text names against the model's order."""
+    for first, second in itertools.pairwise(self.mentioned(text)):
+      if first[0] == second[0] and first > second:
+        return self._label(first), self._label(second)
+    return None
 
   def _find(self, name: str) -> list[Slot]:
     for spell, index in self._indexes:
@@ -153,7 +179,14 @@ class Columns:
 
   def _slot(self, name: str) -> Slot | None:
     """Returns where a column goes, or None for one that is no input."""
+    bare, unit = split_unit(name)
     slots = self._find(name)
+    if not slots and (slots := self._find(bare)):
+      if not _SI_UNIT.fullmatch(unit.casefold()):
+        raise errors.InputError(
+          f'column {name!r} is in {unit!r}, and nothing is converted; give it '
+          "in the model's own units, such as rad, m or Nm"
+        )
     if len(slots) > 1:
       options = ' or '.join(map(self._label, slots))
       raise errors.InputError(f'column {name!r} could mean {options}')

@@ -1,6 +1,8 @@
 """Checks that arrays fit the parts of a model's state."""
 
 from collections.abc import Callable, Mapping
+import difflib
+import re
 from typing import Any
 
 import mujoco
@@ -21,6 +23,8 @@ Where = Callable[[str, int, int], str]
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _QUAT_SLACK = 0.01  # admits a quaternion written with two decimals
 VECTORS = {'xfrc_applied': 6, 'mocap_pos': 3, 'mocap_quat': 4}
+
+_SECONDS = re.compile(r'(t|ts|(sim_?)?times?)(_?(s|secs?|seconds))?|seconds')
 
 # mj_getState goes by bit, and plastic has the highest
 _PHYSICS = 'qpos qvel act history'
@@ -155,6 +159,39 @@ def _quaternions(mjm: mujoco.MjModel, part: str) -> list[int]:
   free = mjm.jnt_type == int(mujoco.mjtJoint.mjJNT_FREE)
   ball = mjm.jnt_type == int(mujoco.mjtJoint.mjJNT_BALL)
   return (mjm.jnt_qposadr + 3 * free)[free | ball].tolist()
+
+
+def among(named: Mapping[str, Any]) -> dict[str, Any]:
+  """Returns the parts of a state among a user's arrays, such as a reward.
+
+  Args:
+    named: any arrays. Those named as seconds are, such as `times`, are `time`.
+
+  Raises:
+    InputError: another array may be a misspelling of a part that is absent.
+  """
+  found = {name: named[name] for name in NAMES if name in named}
+  others = [name for name in named if name not in found]
+  clocks = [name for name in others if _SECONDS.fullmatch(str(name).lower())]
+  if 'time' not in found and clocks:
+    clocks = ['times'] if 'times' in clocks else clocks
+    if len(clocks) > 1:
+      raise errors.InputError(
+        f'{" and ".join(clocks)} could each be the time; name one of them time'
+      )
+    found['time'] = named[clocks[0]]
+  absent = [name for name in NAMES if name not in found]
+  for name in map(str, others):
+    if meant := difflib.get_close_matches(name.lower(), absent, 1, 0.85):
+      raise errors.InputError(
+        f'unknown array {name!r}; if it is {meant[0]}, name it so, and if not, '
+        'leave it out'
+      )
+  return found
+
+
+def listed(named: Mapping[str, Any]) -> str:
+  return ', '.join(map(str, list(named)[:40])) or 'none'
 
 
 def matrices(

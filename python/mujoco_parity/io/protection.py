@@ -89,9 +89,9 @@ def _kind_of(path: files.PathLike, expected: str) -> str:
     return 'a model'
   if zipfile.is_zipfile(path):
     return _archive_kind(path)
-  # Text without a format, under the output's own suffix, is a placeholder.
+  # A line without a format, under the output's own suffix, is a placeholder.
   named = pathlib.Path(os.path.realpath(path)).suffix.lower() == expected
-  formatted = re.search(r'[<=]|":|^\[|\ufffd', head)
+  formatted = re.search(r'[<=]|":|^\[|\ufffd|\n', head)
   return _KINDS[expected] if named and not formatted else 'another kind of file'
 
 

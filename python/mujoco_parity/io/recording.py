@@ -18,7 +18,6 @@ VERSION = 2  # of a file of a batch; that of one MjData is still 1
 
 # mjlab's NaN guard writes an array a step, and a pickle that is never read
 _DUMPED_STEP = re.compile(r'states_step_(\d+)')
-DUMP_PICKLE = '_metadata'
 _DUMPED_PARTS = 'qpos qvel act history mocap_pos mocap_quat plastic'.split()
 _EDITS = re.compile(r'(world|model)/([a-zA-Z][\w.]*)/columns')
 
@@ -93,7 +92,7 @@ def read(
     if str(name).startswith('option/')
   }
   steps, first = rest.pop('step', None), rest.pop('first_version', None)
-  parts = _parts(rest, sizes)
+  parts = _parts(parts_lib.among(rest), sizes)
   times = len(next(iter(parts.values())))
   return Recording(
     parts,

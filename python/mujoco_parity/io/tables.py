@@ -1,26 +1,51 @@
-"""Finds the header and the numbers of a CSV file, as people save it."""
+"""Reads a CSV file of states or controls, as people and programs save it.
+
+What is particular to us is the header. It is optional and may be a comment, so
+a header that was taken for a title would give a control to the wrong actuator.
+"""
 
 import array
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+import csv
 import dataclasses
 import re
-from typing import IO
+from typing import IO, NamedTuple
 
+import chardet
 import numpy as np
 
 from mujoco_parity import errors
-from mujoco_parity.io import text
+from mujoco_parity.io import columns as columns_lib
 
+MOST_BYTES = 256 << 20
+MOST_LINES = 4_000_000
+LONGEST_LINE = 4_000_000
 _MOST_PREAMBLE = 1000  # lines searched for the header
 
+_ENCODINGS = (
+  'utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be cp1252'
+).split()
+_EMPTY = re.compile(r'[\s,;|"]*|"?sep=.?"?\s*')  # sep= is Excel's
+# a spreadsheet's #N/A or #DIV/0! is a bad cell, and must not hide its row
+_COMMENT = re.compile(
+  r'\s*"?(#(?!N/A|NV\b|[A-Z/0]+[!?]|#{2,}[,;\t]\s*[-\d])+|//|```)\s*'
+)
+_QUOTED = re.compile(r'"[^"]*"')
+_WORD_WITH_UNIT = re.compile(r'\S+(?:\s+[(\[].*?[)\]])?')
 _NUMBER = re.compile(
   r'[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)', re.IGNORECASE
 )
 _GROUPED = re.compile(r'[-+]?[1-9]\d{0,2}[.,]\d{3}')
 _THOUSANDS = re.compile(r"[-+]?\d{1,3}[.,'\s]\d{3}[.,'\s]\d")
-_WORD = re.compile(r'[^\W\d_]{3}')
-_NO_VALUE = re.compile(r'null|none|error|missing|#.*', re.IGNORECASE)
-_HINT = re.compile(r'"?sep=.?"?', re.IGNORECASE)  # Excel's first line
+_TITLE = re.compile(r'(?!(?i:null|none|error|missing)$|#).*[^\W\d_]{3}')
+
+
+class Line(NamedTuple):
+  """A line that is not empty. A comment's text is without its mark."""
+
+  number: int
+  text: str
+  comment: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +53,7 @@ class Table:
   """Rows that are not yet numbers, and their header if there is one."""
 
   header: list[str] | None
-  rows: list[text.Line]
+  rows: list[Line]
   separator: str
   width: int
 
@@ -48,7 +73,7 @@ class Table:
 
   def _cells(self, row: int) -> list[str]:
     line = self.rows[row].text
-    cells = text.cells(line, self.separator)
+    cells = _cells_of(line, self.separator)
     if self.separator != ' ' and line.count(self.separator) >= self.width - 1:
       cells += [''] * (self.width - len(cells))
     if len(cells) != self.width:
@@ -128,124 +153,181 @@ class _DecimalMarks:
     return None
 
 
-def read(file: IO[bytes], knows: Callable[[str], bool]) -> Table:
-  """Returns a file's table; `knows` says whether a cell names a column."""
-  lines = text.lines(file)
-  if lines and _HINT.fullmatch(lines[0].text.strip()):
-    del lines[0]
-  top = []  # the cells of each line above the first row of numbers
-  for line in lines[:_MOST_PREAMBLE]:
-    cells = _split(line, knows)
+def read(file: IO[bytes], columns: columns_lib.Columns) -> Table:
+  """Returns a file's table, whose header may name any of `columns`."""
+  lines = _lines(file)
+  top, mark, width = lines[:_MOST_PREAMBLE], ',', 0
+  for i, line in enumerate(top):
+    cells = _cells_of(line.text, _separator(line.text))
     if not line.comment and cells and all(map(_NUMBER.fullmatch, cells)):
+      top, mark, width = lines[:i], _separator(line.text), len(cells)
       break
-    top.append(cells)
-  below = [line for line in lines[len(top) :] if not line.comment]
-  width = len(_split(below[0], knows)) if below else 0
-  spaced = not below or text.separator(below[0].text) == ' '
-  if not spaced:
-    top = [
-      [line.text] if _is_prose(line, cells, width, knows) else cells
-      for line, cells in zip(lines, top, strict=False)
-    ]
-  at = _header(lines, top, width, spaced, knows)
-  for line, cells in zip(lines, top[:at], strict=False):
-    _require_title(line, cells)
-  rows = below if at is None else [x for x in lines[at + 1 :] if not x.comment]
+
+  # Of the lines above the numbers, the header names the most columns.
+  headers = [
+    (sum(map(columns.knows, filter(None, names))), not line.comment, -i, names)
+    for i, line in enumerate(top)
+    if (names := _as_header(line, mark, width, columns))
+  ]
+  header, at = None, len(top)
+  if headers:
+    *_, order, header = max(headers)
+    at = -order
+  for line in top[:at]:
+    _require_title(line, mark, has_header=bool(header))
+  rows = [line for line in lines[at + bool(header) :] if not line.comment]
   if not rows:
     raise errors.InputError('it has no rows of numbers')
-  separator = text.separator(rows[0].text)
-  if at is None:
-    first = text.cells(rows[0].text, separator)
-    _require_data(rows[0], first, knows)
-    return Table(None, rows, separator, len(first))
-  header, between = top[at], text.separator(lines[at].text)
+  if not header:
+    _require_no_other_order(top, columns)
+    _require_data(rows[0], mark, columns)
+    return Table(None, rows, mark, width)
+
+  mark, between = _separator(rows[0].text), _separator(lines[at].text)
   if between != ' ' and between in rows[0].text:
-    separator = between  # a note in the first row may hold any mark
+    mark = between  # a note in the first row may hold any other mark
   elif len(header) == 1 and '.' not in rows[0].text:
-    separator = ';'  # a lone column has no separator, so a comma is decimal
-  return Table(header, rows, separator, len(header))
+    mark = ';'  # a lone column has no separator, so a comma is decimal
+  return Table(header, rows, mark, len(header))
 
 
-def _split(line: text.Line, knows: Callable[[str], bool]) -> list[str]:
-  whole = line.text.strip().strip('"')
-  separator = text.separator(line.text)
-  if separator == ' ' and knows(whole):
+def _as_header(
+  line: Line, mark: str, width: int, columns: columns_lib.Columns
+) -> list[str] | None:
+  """Returns a line's cells if it reads as a header, even with wrong names.
+
+  Args:
+    line: a line above the first row of numbers.
+    mark: the separator of that row.
+    width: its number of cells.
+    columns: the names that a header may have.
+  """
+  own, whole = _separator(line.text), line.text.strip().strip('"')
+  if own == ' ' and columns.knows(whole):
     return [whole]
-  return text.cells(line.text, separator)
-
-
-def _is_prose(
-  line: text.Line, cells: list[str], width: int, knows: Callable[[str], bool]
-) -> bool:
-  """Returns whether a line's blanks separate words, not cells."""
-  words = sum(not (knows(c) or _NUMBER.fullmatch(c)) for c in cells)
-  spaced = text.separator(line.text) == ' '
-  return spaced and width > 1 and 2 * words + (len(cells) != width) > len(cells)
-
-
-def _header(
-  lines: Sequence[text.Line],
-  top: Sequence[list[str]],
-  width: int,
-  spaced: bool,
-  knows: Callable[[str], bool],
-) -> int | None:
-  """Returns the line that must be the header, even if its names are wrong."""
-  ranked = []
-  for i, (line, cells) in enumerate(zip(lines, top, strict=False)):
-    names = [cell for cell in cells if cell]
-    known = sum(map(knows, names))
-    fits = len(cells) == width
-    if line.comment:
-      # np.savetxt writes its header as a comment; so is a row put out of use
-      words = not any(' ' in n or _NUMBER.fullmatch(n) for n in names)
-      listed = width > 1 and (spaced or text.separator(line.text) != ' ')
-      likely = 2 * known > len(names) or (
-        fits and (known > 0 or (words and listed))
-      )
-    else:
-      title = len(names) == 1 and width > 1 and _WORD.search(names[0])
-      numbers = sum(bool(_NUMBER.fullmatch(name)) for name in names)
-      likely = known > 0 or not title or bool(_NO_VALUE.fullmatch(names[0]))
-      if numbers and not known and not _is_numbering(cells):
-        likely = False  # a damaged row of numbers, unless a header follows
-    if likely:
-      ranked.append((known, not line.comment, fits, -len(names), -i))
-  if ranked:
-    return -max(ranked)[-1]
-  for line, cells in zip(lines, top, strict=False):
-    _require_title(line, cells, strict=True)
-  return None
+  cells = _cells_of(line.text, own)
+  names = list(filter(None, cells))
+  known, fits = sum(map(columns.knows, names)), len(cells) == width
+  if 2 * known > len(names) or (fits and known) or _is_numbering(cells):
+    return cells
+  if own == ' ' != mark:
+    cells = names = [whole]  # its blanks separate words, and not cells
+  if any(map(_NUMBER.fullmatch, names)):
+    return None
+  if not line.comment:
+    title = len(names) == 1 < width and _TITLE.match(names[0])
+    return None if title else cells
+  # np.savetxt writes its header as a comment, but most comments are prose
+  labels = all(' ' not in columns_lib.split_unit(name)[0] for name in names)
+  listed = len(cells) == width > 1
+  return cells if listed and (labels or columns.mentioned(whole)) else None
 
 
 def _is_numbering(cells: Sequence[str]) -> bool:
   """Returns whether these are the names that pandas gives to an array."""
-  return list(cells) == ['', *map(str, range(len(cells) - 1))]
+  return len(cells) > 1 and list(cells) == [
+    '',
+    *map(str, range(len(cells) - 1)),
+  ]
 
 
-def _require_title(
-  line: text.Line, cells: Sequence[str], strict: bool = False
-) -> None:
+def _require_title(line: Line, mark: str, has_header: bool) -> None:
   """Fails on a line that is about to be skipped, yet may be a row of data."""
-  numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
-  if line.comment or numbers <= (0 if strict else len(cells) / 2):
-    return
-  column = next(i for i, c in enumerate(cells) if not _NUMBER.fullmatch(c))
-  problem = _problem(cells[column])
-  raise errors.InputError(
-    f'line {line.number} (data row 1), column {column + 1}: {problem}; '
-    'if the line is a title, begin it with #'
-  )
+  own = _separator(line.text)
+  cells = _cells_of(line.text, mark if own == ' ' else own)
+  bad = [i for i, cell in enumerate(cells) if not _NUMBER.fullmatch(cell)]
+  numbers = len(cells) - len(bad)
+  if bad and not line.comment and numbers > (len(bad) if has_header else 0):
+    raise errors.InputError(
+      f'line {line.number} (data row 1), column {bad[0] + 1}: '
+      f'{_problem(cells[bad[0]])}; if the line is a title, begin it with #'
+    )
 
 
-def _require_data(
-  line: text.Line, cells: Sequence[str], knows: Callable[[str], bool]
+def _require_no_other_order(
+  top: Sequence[Line], columns: columns_lib.Columns
 ) -> None:
+  """Fails if the text above a table lists the columns in another order."""
+  if swapped := columns.out_of_order(' '.join(line.text for line in top)):
+    raise errors.InputError(
+      f'the text above the numbers names {swapped[0]} before {swapped[1]}, but '
+      'the model has them the other way round; add a header that has only the '
+      'names of the columns'
+    )
+
+
+def _require_data(line: Line, mark: str, columns: columns_lib.Columns) -> None:
   """Fails on a first row that reads as well as a header."""
+  cells = _cells_of(line.text, mark)
   counting = len(cells) > 1 and _is_numbering(['', *cells])
-  named = all(cell.isdigit() and knows(cell) for cell in cells)
+  named = all(cell.isdigit() and columns.knows(cell) for cell in cells)
   if counting or (named and len(set(cells)) == len(cells)):
     raise errors.InputError(
       f'line {line.number} could be a header or a row of data; name the '
       f'columns in full, or write {cells[0]}.0 if it is data'
     )
+
+
+def _lines(file: IO[bytes]) -> list[Line]:
+  """Returns the lines of a file, without those that hold only separators."""
+  if file.seek(0, 2) > MOST_BYTES:
+    raise errors.InputError(
+      f'a CSV may be at most {MOST_BYTES >> 20} MiB; use .npz for more'
+    )
+  file.seek(0)
+  content = _decode(file.read()).replace('\r\n', '\n').replace('\r', '\n')
+  if content.count('\n') > MOST_LINES:
+    raise errors.InputError(f'a CSV may have at most {MOST_LINES:,} lines')
+  found = []
+  for number, text in enumerate(content.split('\n'), 1):
+    if len(text) > LONGEST_LINE:
+      raise errors.InputError(
+        f'line {number} is longer than {LONGEST_LINE:,} characters'
+      )
+    if mark := _COMMENT.match(text):
+      found.append(Line(number, text[mark.end() :], True))
+    elif not _EMPTY.fullmatch(text):
+      found.append(Line(number, text, False))
+  return found
+
+
+def _decode(content: bytes) -> str:
+  encoding = chardet.detect(
+    content, max_bytes=MOST_BYTES, include_encodings=_ENCODINGS
+  )['encoding']
+  if encoding is None:
+    raise errors.InputError(
+      'it is not CSV text in UTF-8, UTF-16, UTF-32 or Windows-1252, '
+      '.npy or .npz'
+    )
+  # marks recur in joined files, and DOS ends a file with Ctrl-Z
+  text = content.decode(encoding, 'replace').rstrip('\x1a')
+  return re.sub('[\ufeff\u200b]', '', text).replace('\N{MINUS SIGN}', '-')
+
+
+def _separator(text: str) -> str:
+  """Returns what separates a line's cells; a space stands for any blanks."""
+  bare = _QUOTED.sub('x', text).strip()
+  # a comma comes last, since it may be the decimal mark
+  for mark in ';|\t,':
+    if mark in bare and not (mark == '\t' and ',\t' in bare):
+      return mark
+  return ' '
+
+
+def _cells_of(text: str, mark: str) -> list[str]:
+  """Returns a line's cells, without the empty ones at its end."""
+  if '"' in text:
+    text = ' '.join(text.split()) if mark == ' ' else text
+    try:
+      found = next(csv.reader([text], delimiter=mark, skipinitialspace=True))
+    except csv.Error:
+      found = [text]  # an overlong cell, which is then no name and no number
+  elif mark == ' ' and ('(' in text or '[' in text):
+    found = _WORD_WITH_UNIT.findall(text)
+  else:
+    found = text.split(None if mark == ' ' else mark)
+  found = [cell.strip() for cell in found]
+  while found and not found[-1]:
+    found.pop()
+  return found

@@ -49,9 +49,12 @@ def states(
         content = _by_layout(content, sizes)
       if recording.is_batch(content):
         return recording.read(mjm, content, sizes)
-      given = parts.matrices(content, sizes)
+      given = parts.matrices(parts.among(content), sizes)
       if not given.keys() - {'time'}:
-        raise errors.InputError('no part of a state is given, such as qpos')
+        raise errors.InputError(
+          'no part of a state is given, such as qpos; found: '
+          + parts.listed(content)
+        )
       parts.require_rows(given, sizes)
       parts.check(mjm, given)
     return parts.filled(start, given)
@@ -179,7 +182,7 @@ def _load(mjm: mujoco.MjModel, source: Any, sizes: dict[str, int]) -> Any:
   if hasattr(source, 'to_csv'):
     # as a bare array, a DataFrame would lose the names of its columns
     content = io.BytesIO(source.to_csv().encode())
-    return tables.read(content, columns.Columns(mjm, sizes).knows)
+    return tables.read(content, columns.Columns(mjm, sizes))
   return source
 
 
@@ -193,10 +196,15 @@ def _load_file(mjm: mujoco.MjModel, path: Any, sizes: dict[str, int]) -> Any:
     if suffix in _PICKLES or magic.startswith(b'\x80'):
       raise errors.InputError('pickles are never loaded; save it with np.savez')
     if magic.startswith(arrays.NPZ_MAGIC):
-      return arrays.read_npz(file, without=recording.DUMP_PICKLE)
+      return arrays.read_npz(file, needed=_is_input)
     if magic == arrays.NPY_MAGIC or suffix in ('.npy', '.npz'):
       return arrays.read_npy(file)
-    return tables.read(file, columns.Columns(mjm, sizes).knows)
+    return tables.read(file, columns.Columns(mjm, sizes))
+
+
+def _is_input(name: str) -> bool:
+  """Returns whether we read an array of this name, and cannot skip it."""
+  return name in (*parts.NAMES, 'times', 'arr_0')
 
 
 def _from_table(
