@@ -18,6 +18,7 @@ if TYPE_CHECKING:
   from mujoco_parity.commands.simulation.recorder import Recorder
   from mujoco_parity.commands.simulation.run import check_simulation
   from mujoco_parity.report.envelope import Report
+  from mujoco_parity.tasks.loading import on_mujoco
 
 __all__ = [
   'InputError',
@@ -29,6 +30,7 @@ __all__ = [
   'check',
   'check_simulation',
   'compare_policy',
+  'on_mujoco',
   'reduce',
 ]
 
@@ -41,6 +43,7 @@ _MODULES = {
   'check': 'commands.check.api',
   'check_simulation': 'commands.simulation.run',
   'compare_policy': 'commands.policy.api',
+  'on_mujoco': 'tasks.loading',
   'reduce': 'commands.reduce.api',
 }
 

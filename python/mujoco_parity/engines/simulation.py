@@ -1,7 +1,8 @@
 """Reads a user's own model of a backend, for what they have changed in it."""
 
 import abc
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+import copy
 from typing import Any, NamedTuple
 
 import mujoco
@@ -27,6 +28,20 @@ class Simulation(NamedTuple):
   model: Any
   data: Any
   mjm: mujoco.MjModel | None
+
+
+class Live(NamedTuple):
+  """A batch as a framework or a user runs it.
+
+  Attributes:
+    mjm: the MjModel that `model` was made from.
+    model: the backend's model, with the fields that differ by world.
+    data: its batched data.
+  """
+
+  mjm: mujoco.MjModel
+  model: Any
+  data: Any
 
 
 class Capacities(NamedTuple):
@@ -83,10 +98,23 @@ class Reader(abc.ABC):
     del data, worlds
     return Capacities()
 
+  def as_it_runs(self) -> mujoco.MjModel:
+    """Returns the MjModel with the changes that cannot differ by world."""
+    mjm = copy.copy(self._mjm)
+    for name, (columns, values) in self.edits(1, by_world=False).items():
+      worlds_lib.write(mjm, name, columns, values[0])
+    return mjm
+
   def edits(self, worlds: int, by_world: bool) -> dict[str, Edit]:
     """Returns the changes as they are now, with a row a world or one row."""
+    return self.edits_in(self._fields(self.model, by_world), worlds, by_world)
+
+  def edits_in(
+    self, fields: Iterable[tuple[str, np.ndarray]], worlds: int, by_world: bool
+  ) -> dict[str, Edit]:
+    """Returns the changes in some values of the model's fields."""
     found = {}
-    for name, values in self._fields(self.model, by_world):
+    for name, values in fields:
       usual = self._usual[name]
       if not usual.size:
         continue

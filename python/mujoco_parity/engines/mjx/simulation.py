@@ -30,15 +30,49 @@ class Reader(simulation.Reader):
   def _put_model(self) -> Any:
     return engine.mjx.put_model(self._mjm, impl=self.model.impl)
 
+  def _leaves(self, model: Any, by_world: bool) -> Iterator[tuple[str, Any]]:
+    for name, path in mjx_worlds.paths(self._mjm, self._fresh).items():
+      if isinstance(mjx_worlds.get(self._fresh, path), jax.Array) == by_world:
+        yield name, mjx_worlds.get(model, path)
+
   def _fields(
     self, model: Any, by_world: bool
   ) -> Iterator[tuple[str, np.ndarray]]:
-    for name, path in mjx_worlds.paths(self._mjm, self._fresh).items():
-      if isinstance(mjx_worlds.get(self._fresh, path), jax.Array) == by_world:
-        yield name, np.asarray(mjx_worlds.get(model, path))
+    for name, leaf in self._leaves(model, by_world):
+      yield name, np.asarray(leaf)
+
+  def changed(self, model: Any) -> dict[str, Any]:
+    """Returns the fields of a model under a trace that may not be the usual.
+
+    Args:
+      model: this reader's, but for the fields that can differ by world.
+
+    Raises:
+      InputError: if it differs in another field too.
+    """
+    ours = dict(self._leaves(self.model, by_world=False))
+    for name, leaf in self._leaves(model, by_world=False):
+      if not _same(leaf, ours[name]):
+        raise errors.InputError(
+          f'the environment steps a model whose {name} is not that of its '
+          'mjx_model'
+        )
+    return {
+      name: leaf
+      for name, leaf in self._leaves(model, by_world=True)
+      if leaf.size and not _same(leaf, self._usual[name])
+    }
 
   def capacities(self, data: Any, worlds: int) -> simulation.Capacities:
     if not hasattr(data._impl, 'naconmax'):
       return simulation.Capacities()
     pool = data._impl.naconmax
     return simulation.Capacities(-(-pool // worlds), data._impl.njmax)
+
+
+def _same(leaf: Any, values: Any) -> bool:
+  if isinstance(leaf, jax.core.Tracer):
+    return False
+  return leaf is values or np.array_equal(
+    np.ravel(np.asarray(leaf)), np.ravel(values)
+  )

@@ -1,6 +1,6 @@
 """The fields of MJWarp's Model that differ from world to world."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 import copy
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 import warp as wp
 
 from mujoco_parity import errors
+from mujoco_parity.core.worlds import Edit
 from mujoco_parity.core.worlds import Worlds
 
 # MJWarp keeps this option as 1 / sqrt(impratio)
@@ -52,6 +53,37 @@ def fields(
       value = getattr(owner, leaf)
       values = value.numpy() if isinstance(value, wp.array) else np.array(value)
       yield name, values**-2 if name == IMPRATIO else values
+
+
+def varying(m: Any) -> Iterator[wp.array]:
+  """Yields a Model's arrays that can differ by world, and are not empty."""
+  for owner in (m, *(getattr(m, g) for g in _GROUPS if hasattr(m, g))):
+    for leaf in owner.__dataclass_fields__:
+      if _may_vary(owner, leaf) and (array := getattr(owner, leaf)).size:
+        yield array
+
+
+def assign(m: Any, edits: Mapping[str, Edit], versions: np.ndarray) -> None:
+  """Gives each world of a Model one version of some edits, in place."""
+  edits = {k: Edit(e.columns, e.of(versions)) for k, e in edits.items()}
+  number = np.arange(len(versions))
+  new = batched(m, Worlds(len(number), number, number, edits))
+  for name in edits:
+    (owner, leaf), (source, _) = _place(m, name), _place(new, name)
+    if getattr(owner, leaf).shape == getattr(source, leaf).shape:
+      wp.copy(getattr(owner, leaf), getattr(source, leaf))
+    else:
+      setattr(owner, leaf, getattr(source, leaf))
+
+
+def copy_common(source: Any, m: Any, names: Iterable[str]) -> None:
+  """Gives a Model some of another's fields, and its plain options."""
+  for name in names:
+    if isinstance(array := getattr(*_place(source, name)), wp.array):
+      getattr(*_place(m, name)).assign(array.numpy())
+  for name, value in vars(source.opt).items():
+    if not isinstance(value, wp.array):
+      setattr(m.opt, name, value)
 
 
 def batched(m: Any, worlds: Worlds | None) -> Any:
