@@ -13,7 +13,11 @@ jobs:
     runs-on: ubuntu-latest
     # Debian, because the engine's source comes through apt.
     container: python:3.11-bookworm
-    timeout-minutes: 60
+    timeout-minutes: 40
+    strategy:
+      fail-fast: false
+      matrix:
+        tier: [quick, standard]
     steps:
       - uses: actions/checkout@v4
       - name: Prepare the container
@@ -23,11 +27,11 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: /var/tmp/mujoco-parity-0
-          key: kernels-${{ github.sha }}
-          restore-keys: kernels-
-      - run: .ci/run
+          key: kernels-${{ matrix.tier }}-${{ github.sha }}
+          restore-keys: kernels-${{ matrix.tier }}-
+      - run: .ci/run ${{ matrix.tier }}
       - uses: actions/upload-artifact@v4
         if: failure()
         with:
-          name: test-logs
+          name: test-logs-${{ matrix.tier }}
           path: bazel-testlogs/
