@@ -9,6 +9,7 @@ from absl.testing import parameterized
 import mujoco
 import numpy as np
 
+from mujoco_parity import progress
 from mujoco_parity.io import parts
 from mujoco_parity.io import tables
 from tests import user_files
@@ -44,6 +45,7 @@ class ControlsTest(user_files.Case):
     ('units_over_blanks', '# knee (Nm), hip (Nm)\n-1.25 0.5\n0.125 2'),
     ('units_in_blanks', '# t [s] knee [N m] hip [N m]\n0 -1.25 .5\n1 .125 2'),
     ('units', 'knee [rad];hip(N·m)\n-1,25;0,5\n0,125;2'),
+    ('quoted_savetxt', '"# knee (Nm)","hip（Nm）"\n"-1.25","0.5"\n"0.125","2"'),
     ('prose', '# made on Monday, by me\n0.5,-1.25\n2,0.125'),
     ('prose_in_order', '# first the hip and then the knee\n0.5,-1.25\n2,0.125'),
     ('own_timestep', {'ctrl': _CTRL, 'dt': 0.002, 'timestep': [7, 8]}),
@@ -116,6 +118,13 @@ class ControlsTest(user_files.Case):
   )
   def test_refuses(self, source, message):
     self.refuses(message, self.controls, source)
+
+  def test_a_csv_at_another_rate_is_not_read_in_silence(self):
+    with self.assertLogs(progress.LOGGER, 'WARNING') as logs:
+      self.controls('t,hip,knee\n0,1,2\n0.02,3,4')
+    self.assertIn("'t' advances by 0.02 s", logs.output[0])
+    with self.assertNoLogs(progress.LOGGER):
+      self.controls('t,hip,knee\n0,1,2\n0.002,3,4')
 
   def test_one_column(self):
     for source in 'a\n0,5\n2', '0.5\n2', [0.5, 2]:

@@ -22,7 +22,7 @@ _SUFFIX = {'qpos': 'pos', 'qvel': 'vel'}
 _ACTIONS = ('action', 'u')
 _COMMON = ('time', 'qpos', 'qvel', 'act', 'ctrl')
 
-_SECONDS = re.compile(r'(t|(sim|elapsed)?time)(s|secs?|seconds)?|seconds')
+_SECONDS = re.compile(r'(t|(sim|elapsed)?times?)(s|secs?|seconds)?|seconds')
 _SKIPPED = re.compile(
   r'index|idx|id|(time)?step|frame|row|sample|unnamed\d+|date(time)?'
   r'|timestamp([mun]?s)?|(t|time)[mun]s|(remark|note|comment|reward)s?'
@@ -39,9 +39,14 @@ def _loose(name: str) -> str:
   return re.sub(r'[\W_]', '', unicodedata.normalize('NFKC', name).casefold())
 
 
+def is_seconds(name: str) -> bool:
+  """Returns whether a column or an array of this name is a time in seconds."""
+  return bool(_SECONDS.fullmatch(_loose(name)))
+
+
 def split_unit(name: str) -> tuple[str, str]:
   """Splits `elbow (Nm)` into the name and the unit, which may be empty."""
-  match = _WITH_UNIT.fullmatch(name)
+  match = _WITH_UNIT.fullmatch(unicodedata.normalize('NFKC', name))
   return (match[1], match[2].strip()) if match else (name, '')
 
 
@@ -192,7 +197,7 @@ class Columns:
       raise errors.InputError(f'column {name!r} could mean {options}')
     if slots:
       return slots[0]
-    if 'time' in self._labels and _SECONDS.fullmatch(_loose(name)):
+    if 'time' in self._labels and is_seconds(name):
       return ('time', 0)
     if name and not self.knows(name):
       raise self._unknown(name)

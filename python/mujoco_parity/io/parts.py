@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 import difflib
-import re
 from typing import Any
 
 import mujoco
@@ -23,8 +22,6 @@ Where = Callable[[str, int, int], str]
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _QUAT_SLACK = 0.01  # admits a quaternion written with two decimals
 VECTORS = {'xfrc_applied': 6, 'mocap_pos': 3, 'mocap_quat': 4}
-
-_SECONDS = re.compile(r'(t|ts|(sim_?)?times?)(_?(s|secs?|seconds))?|seconds')
 
 # mj_getState goes by bit, and plastic has the highest
 _PHYSICS = 'qpos qvel act history'
@@ -165,14 +162,14 @@ def among(named: Mapping[str, Any]) -> dict[str, Any]:
   """Returns the parts of a state among a user's arrays, such as a reward.
 
   Args:
-    named: any arrays. Those named as seconds are, such as `times`, are `time`.
+    named: any arrays. One such as `t` or `times` stands for `time`.
 
   Raises:
     InputError: another array may be a misspelling of a part that is absent.
   """
   found = {name: named[name] for name in NAMES if name in named}
   others = [name for name in named if name not in found]
-  clocks = [name for name in others if _SECONDS.fullmatch(str(name).lower())]
+  clocks = [name for name in others if columns.is_seconds(str(name))]
   if 'time' not in found and clocks:
     clocks = ['times'] if 'times' in clocks else clocks
     if len(clocks) > 1:

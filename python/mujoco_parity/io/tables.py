@@ -285,7 +285,10 @@ def _lines(file: IO[bytes]) -> list[Line]:
         f'line {number} is longer than {LONGEST_LINE:,} characters'
       )
     if mark := _COMMENT.match(text):
-      found.append(Line(number, text[mark.end() :], True))
+      rest = text[mark.end() :]
+      # a spreadsheet puts the mark inside the quotes of the first cell
+      rest = rest.replace('"', '') if '"' in mark[0] else rest
+      found.append(Line(number, rest, True))
     elif not _EMPTY.fullmatch(text):
       found.append(Line(number, text, False))
   return found

@@ -11,6 +11,7 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import errors
+from mujoco_parity import progress
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.states import States
 from mujoco_parity.io import arrays
@@ -68,12 +69,26 @@ def controls(mjm: mujoco.MjModel, source: Any, start: States) -> States:
       raise errors.InputError('the model has no actuators to control')
     content = _load(mjm, source, {'ctrl': mjm.nu})
     if isinstance(content, tables.Table):
-      return parts.filled(
-        start, _from_table(mjm, content, {'ctrl': mjm.nu}, sizes)
-      )
+      given = _from_table(mjm, content, {'ctrl': mjm.nu}, sizes)
+      _warn_of_another_rate(mjm, content)
+      return parts.filled(start, given)
     if not isinstance(content, Mapping):
       content = {'ctrl': content}
     return replay.plan(mjm, content, start)
+
+
+def _warn_of_another_rate(mjm: mujoco.MjModel, table: tables.Table) -> None:
+  """Says so if a table's time column contradicts that a row is a step."""
+  for column, name in enumerate(table.header or ()):
+    if columns.is_seconds(name) and len(table.rows) > 1:
+      with contextlib.suppress(errors.InputError):  # it may be as in 0:01
+        period = np.diff(table.numbers([column])[:, 0]).mean()
+        if abs(period / mjm.opt.timestep - 1) > 0.01:
+          progress.LOGGER.warning(
+            f'column {name!r} advances by {period:g} s a row, but a row of a '
+            f'CSV is one step of {mjm.opt.timestep:g} s; to keep the timing, '
+            'give an .npz with ctrl and times'
+          )
 
 
 def consecutive(mjm: mujoco.MjModel, states: States) -> int:
