@@ -10,7 +10,7 @@ from mujoco_parity.core import batch
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.engines import backend
 from mujoco_parity.engines.native import installed
-from tests import fixture
+from tests import samples
 
 _SENSED = """
 <mujoco>
@@ -27,7 +27,7 @@ _SENSED = """
 class PartingTest(parameterized.TestCase):
   def _locate(self, edit):
     """Edits the second world's outputs, with the stack at rest."""
-    mjm = fixture.example('stack')
+    mjm = samples.example('stack')
     engine = installed.Backend(mjm, backend.Options())
     run = engine.start(states_lib.initial(mjm))
     run.step(100)
@@ -112,7 +112,7 @@ class PartingTest(parameterized.TestCase):
 
   def test_rows_without_a_jacobian_are_no_difference(self):
     change = lambda record: record.replace(rows=record.rows[..., :-1])
-    mjm = mujoco.MjModel.from_xml_path(fixture.case('warp_flex_on_ellipsoid'))
+    mjm = mujoco.MjModel.from_xml_path(samples.case('warp_flex_on_ellipsoid'))
     self.assertIsNone(self._at_rest(mjm, change))
 
   def test_a_contact_with_a_flex_is_named(self):
@@ -120,7 +120,7 @@ class PartingTest(parameterized.TestCase):
       record.contacts[1, 0, batch.DIST] += 1e-9
       return record
 
-    mjm = mujoco.MjModel.from_xml_path(fixture.case('warp_flex_on_ellipsoid'))
+    mjm = mujoco.MjModel.from_xml_path(samples.case('warp_flex_on_ellipsoid'))
     found = self._at_rest(mjm, change)
     self.assertEqual(
       (found.field, found.element), ('contact.dist', 'geom cushion|flex patch')

@@ -11,7 +11,7 @@ from mujoco_parity import errors
 from mujoco_parity.commands.reduce import flatten
 from mujoco_parity.commands.reduce import tree
 from mujoco_parity.io import models
-from tests import fixture
+from tests import samples
 
 _ROBOT = """
 <mujoco>
@@ -122,7 +122,7 @@ class SourcesTest(parameterized.TestCase):
   def test_a_compiled_model(self, name):
     if 'since' in name and mujoco.mj_version() < 3_011_000:
       self.skipTest('this MuJoCo is older than the model')
-    mjm = fixture.model(name)
+    mjm = samples.model(name)
     self.assertEqual(self.written(mjm, mjm).nsensor, mjm.nsensor)
 
   def test_what_compiling_leaves_only_a_trace_of(self):
@@ -177,7 +177,7 @@ class SourcesTest(parameterized.TestCase):
 
   @parameterized.parameters('flexes', 'plugins')
   def test_flexes_and_plugins_need_a_source(self, name):
-    path = fixture.MODELS / 'features' / f'{name}.xml'
+    path = samples.MODELS / 'features' / f'{name}.xml'
     mjm = models.load(path)
     with self.assertRaisesRegex(errors.InputError, f'{name} were made from'):
       flatten.flatten(mjm, mjm)

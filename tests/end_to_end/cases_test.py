@@ -10,6 +10,7 @@ from absl.testing import parameterized
 import mujoco
 
 from tests import fixture
+from tests import tiers
 
 
 def _name(case):
@@ -23,6 +24,21 @@ _CASES = [
   for case in json.loads((fixture.CASES / 'expected.json').read_text())
   if mujoco.__version__ in case['verdict']
 ]
+# Each case compiles for some ten seconds, so one of each kind runs on every
+# change. The scheduled tier runs them all.
+_ON_EVERY_CHANGE = (
+  'mjx_mocap_child_pose',
+  'sink',
+  'sink_offset',
+  'sink_solimp',
+  'warp_box_box_twisted_stack',
+  'warp_chaotic_pendulum',
+  'warp_contact_order_only',
+  'warp_njmax_overflow',
+  'warp_one_iteration_warmstart',
+  'warp_slippery_floor_nan',
+  'warp_stiff_servo_rounding',
+)
 _EXIT = {'match': 0, 'differs': 1, 'inconclusive': 3}
 _CAUSES = {
   'warp_box_box_twisted_stack': 'box_box_collider',
@@ -48,7 +64,11 @@ class CasesTest(parameterized.TestCase):
     counts = {'3.10.0': 35, '3.11.0': 6, '4.2.0': 46}
     self.assertLen(_CASES, counts[mujoco.__version__])
 
-  @parameterized.named_parameters((name, name, case) for name, case in _CASES)
+  @parameterized.named_parameters(
+    (name, name, case)
+    for name, case in _CASES
+    if tiers.SCHEDULED or name in _ON_EVERY_CHANGE
+  )
   def test_case(self, name, case):
     path = os.path.abspath(self.create_tempfile().full_path)
     with contextlib.chdir(fixture.CASES):

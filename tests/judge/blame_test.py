@@ -12,9 +12,9 @@ from mujoco_parity.io import accepted
 from mujoco_parity.judge import blame
 from mujoco_parity.judge import findings
 from mujoco_parity.judge import summary
-from tests import fixture
+from tests import samples
 
-_MJM = fixture.model('sensed')
+_MJM = samples.model('sensed')
 
 
 def _off(state=0, error=100.0, element=1, **columns):

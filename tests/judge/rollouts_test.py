@@ -11,9 +11,9 @@ from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.judge import drift
 from mujoco_parity.judge import sleep
 from mujoco_parity.judge import steps
-from tests import fixture
+from tests import samples
 
-_MJM = fixture.model('damped_pendulum')
+_MJM = samples.model('damped_pendulum')
 _STEPS = 60
 
 

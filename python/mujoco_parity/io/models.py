@@ -14,7 +14,6 @@ import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity import files
-from mujoco_parity.io import callbacks
 from mujoco_parity.io import uris
 
 Source: TypeAlias = files.PathLike | mujoco.MjModel | mujoco.MjSpec
@@ -31,10 +30,18 @@ _SIZES = (
   'nsensordata nuserdata nhistory nflexvert'
 ).split()
 
+_GETTER = 'get_mjcb_'
+# mjcb_time only serves the profiler, and changes no result
+_CALLBACKS = tuple(
+  name.removeprefix(_GETTER)
+  for name in dir(mujoco)
+  if name.startswith(_GETTER) and name != f'{_GETTER}time'
+)
+
 
 def load(source: Source) -> mujoco.MjModel:
   """Returns a private compiled copy of an MJCF, URDF, .mjb, model or spec."""
-  callbacks.require_none()
+  require_no_callbacks()
   if isinstance(source, mujoco.MjModel):
     return copy.copy(source)
   try:
@@ -47,6 +54,26 @@ def load(source: Source) -> mujoco.MjModel:
   except (ValueError, mujoco.FatalError, mujoco.UnexpectedError) as error:
     message = f'cannot load {label(source)}: {errors.one_line(error)}'
     raise errors.InputError(message) from error
+
+
+def require_no_callbacks() -> None:
+  """Raises InputError if a callback would change the reference's physics.
+
+  To clear it for the run instead would give a verdict on other physics than
+  the user's own simulation has.
+  """
+  found = [n for n in _CALLBACKS if getattr(mujoco, _GETTER + n)() is not None]
+  if not found:
+    return
+  listed = ', '.join(f'mjcb_{name}' for name in found)
+  calls = ' and '.join(f'mujoco.set_mjcb_{name}(None)' for name in found)
+  remedy = f'to check the model alone, first call {calls}'
+  if 'control' in found:
+    remedy += '; a controller can be given as policy= instead'
+  raise errors.InputError(
+    f"the backends cannot run MuJoCo's callbacks, and this process has set "
+    f'{listed}; {remedy}'
+  )
 
 
 def _load_file(source: files.PathLike) -> mujoco.MjModel:

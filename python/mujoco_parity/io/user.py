@@ -15,8 +15,8 @@ from mujoco_parity import progress
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.states import States
 from mujoco_parity.io import arrays
-from mujoco_parity.io import callbacks
 from mujoco_parity.io import columns
+from mujoco_parity.io import models
 from mujoco_parity.io import parts
 from mujoco_parity.io import recorder
 from mujoco_parity.io import recording
@@ -117,7 +117,7 @@ def run_policy(
     _advance(mujoco.mj_forward, mjm, mjd, step)
     returned = policy(mjm, mjd)
     with _naming(f'policy, step {step}'):
-      callbacks.require_none()
+      models.require_no_callbacks()
       if returned is not None:
         mjd.ctrl = _one_control(returned, mjm.nu)
       state = {k: v[None] for k, v in states_lib.read(mjd).items()}

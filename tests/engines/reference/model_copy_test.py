@@ -20,9 +20,9 @@ from mujoco_parity.engines import backend
 from mujoco_parity.engines.reference import evaluator
 from mujoco_parity.engines.reference import native
 from mujoco_parity.engines.reference import translation
-from tests import fixture
+from tests import samples
 
-_FOLDER = fixture.ROOT / 'tests' / 'models' / 'features'
+_FOLDER = samples.ROOT / 'tests' / 'models' / 'features'
 _PEAK = backend.Peak(0, 0)
 _STEPS = 20
 _RESULTS = """
