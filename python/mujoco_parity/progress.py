@@ -30,8 +30,9 @@ class Task:
   done: int = 0
 
   def __str__(self) -> str:
-    count = f': {self.done} of {self.total} {self.unit}'
-    return self.text + count * bool(self.total)
+    if not self.total:
+      return self.text
+    return f'{self.text}: {self.done} of {self.total} {self.unit}'
 
 
 class Terminal(logging.StreamHandler[TextIO]):

@@ -55,7 +55,7 @@ class RequirementsTest(parameterized.TestCase):
     ('warp', '3.10.0.2', 'mujoco>=3.10,<=3.10.0 warp-lang==1.14.0'),
     ('warp', '3.17.0', 'mujoco>=3.17,<=3.17.0'),
     ('warp', '4.0.1', 'mujoco-core>=4.0,<=4.0.1'),
-    ('mjx_warp', '4.1.0', 'mujoco-core>=4.1,<=4.1.0 warp-lang'),
+    ('mjx_warp', '4.1.0', 'mujoco-core>=4.1,<=4.1.0 mujoco-mjx[warp]==4.1.0'),
   )
   def test_a_release_gets_what_it_was_made_for(self, backend, release, others):
     self.assertEqual(

@@ -38,6 +38,7 @@ class InstallTest(parameterized.TestCase):
     ('warp', 'mujoco', '3.12.1', 'mujoco-warp==3.12.0'),
     ('warp', 'mujoco', '3.10.0', 'mujoco-warp==3.10.0 warp-lang==1.14.0'),
     ('mjx', 'mujoco', '3.11.0', 'mujoco-mjx==3.11.0'),
+    ('mjx_warp', 'mujoco', '3.10.0', '"mujoco-mjx[warp]==3.10.0"'),
     ('steel', 'mujoco-core', '4.2.0', 'newton==1.9.0 mujoco-warp==4.2.0'),
   )
   def test_advice_holds_the_engine(self, backend, engine, version, wanted):
@@ -70,6 +71,24 @@ class InstallTest(parameterized.TestCase):
   def test_steel_names_the_package_that_it_lacks(self):
     message = self._refusal('steel', 'mujoco-core', '4.2.0', ('newton',))
     self.assertIn('it needs mujoco-warp', message)
+
+  def test_a_pair_of_versions_is_refused_only_if_upstream_refuses_it(self):
+    def require(requirement):
+      with (
+        mock.patch.object(installs, 'installed', {'mujoco-warp': '9.0.0'}.get),
+        mock.patch.object(importlib.util, 'find_spec'),
+        mock.patch('importlib.metadata.requires', return_value=[requirement]),
+      ):
+        registry.require('warp')
+
+    require('mujoco-core[rendering]>=3.9.0.dev0')
+    with self.assertRaisesRegex(mujoco_parity.InputError, 'needs mujoco 8.1.0'):
+      require('mujoco-core>=8.1.0')
+
+  def test_float32_bindings_cannot_be_the_reference(self):
+    with mock.patch.object(mujoco, 'MJTNUM_BYTES', 4, create=True):
+      with self.assertRaisesRegex(mujoco_parity.InputError, 'in float32'):
+        registry.require('native32')
 
   def test_without_mujoco(self):
     with (

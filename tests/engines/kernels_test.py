@@ -10,6 +10,7 @@ from absl.testing import absltest
 import mujoco_warp as mjw
 import warp as wp
 
+from mujoco_parity.engines.warp import private
 from mujoco_parity.engines import console
 from mujoco_parity.engines.warp import kernels
 from mujoco_parity.engines.warp import runtime
@@ -19,8 +20,7 @@ _WHERE = """
 import sys
 sys.path[:] = sys.argv[1:]
 from mujoco_parity.engines.warp import runtime
-runtime.initialize()
-print(runtime.wp.config.kernel_cache_dir)
+print(runtime.initialize(), runtime.wp.config.kernel_cache_dir)
 """
 
 
@@ -102,7 +102,7 @@ class KernelsTest(fixture.TestCase):
     with console.captured():
       mjw.step(mjw.put_model(mjm), mjw.make_data(mjm))
     trained = set(self.loads)
-    with mock.patch.object(kernels, '_THREAD_SAFE', False):
+    with mock.patch.object(private, '_can_compile_side_by_side', lambda: False):
       self.assert_verdict(fixture.check(mjm), 'match')
     self.assertEmpty([each.name for each in self.loads.keys() - trained])
 
@@ -118,9 +118,12 @@ class CacheTest(fixture.TestCase):
     )
 
   def test_warps_own_folder_is_used_unless_ours_is_given(self):
-    self.assertStartsWith(self._folder(), f'{self.folder}/.cache/warp/')
+    usual = f'{self.folder}/.cache/warp/'
+    self.assertStartsWith(self._folder(), f'None {usual}')
     given = self._folder(MUJOCO_PARITY_CACHE=f'{self.folder}/ours')
-    self.assertStartsWith(given, f'{self.folder}/ours/warp/')
+    ours, afterwards = given.split()
+    self.assertStartsWith(ours, f'{self.folder}/ours/warp/')
+    self.assertStartsWith(afterwards, usual)
 
 
 if __name__ == '__main__':

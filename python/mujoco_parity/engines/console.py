@@ -1,30 +1,239 @@
-"""Captures what compiled code prints."""
+"""Keeps what engines print off the terminal, and sums it up for the report.
 
-from collections.abc import Iterator
+Kernels print through C, to the descriptor that all threads share. It is
+diverted to a file while an engine runs. The lines that an engine is known to
+print are taken out and counted, and all else is passed on.
+"""
+
+import collections
+from collections.abc import Callable, Iterator
 import contextlib
 import ctypes
+import fcntl
 import io
 import os
+import re
 import sys
 import tempfile
+import threading
+from typing import Any, NamedTuple, TextIO
+
+from mujoco_parity.engines import guest
+
+_LIBC = ctypes.CDLL(None)
+_FULLY_BUFFERED, _LINE_BUFFERED = 0, 1
+_POLL_SECONDS = 0.1  # by which another thread's line may be late
+_MOST_KINDS = 3  # of warning that a note names
+
+
+class Vocabulary(NamedTuple):
+  """What one engine's compiled code can print.
+
+  Attributes:
+    title: what reports call the engine.
+    pattern: returns what matches one line. Its group `warning` takes part if
+      the line begins a warning. It is called only once something was printed.
+  """
+
+  title: str
+  pattern: Callable[[], re.Pattern[bytes]]
+
+
+class Tally:
+  """What engines had to say while `listening` lasted."""
+
+  def __init__(self) -> None:
+    # by the engine's title and the words before any advice or number
+    self.warnings: collections.Counter[tuple[str, str]] = collections.Counter()
+    self.remarks: dict[str, None] = {}
+
+  def notes(self) -> list[str]:
+    """Returns a sentence for each engine that warned, and each remark once."""
+    titles = dict.fromkeys(title for title, _ in self.warnings)
+    return [*map(self._sentence, titles), *self.remarks]
+
+  def _sentence(self, title: str) -> str:
+    own = [(w, n) for (t, w), n in self.warnings.most_common() if t == title]
+    listed = [f'"{words}" ({count:,})' for words, count in own[:_MOST_KINDS]]
+    if len(own) > _MOST_KINDS:
+      listed.append('others')
+    total = sum(count for _, count in own)
+    counted = 'a warning' if total == 1 else f'{total:,} warnings'
+    return f'{title} printed {counted} along the way: {", ".join(listed)}'
+
+
+_vocabularies: dict[str, Vocabulary] = {}
+_tallies: list[Tally] = []
+_buffers: list[tuple[int, io.StringIO]] = []  # of each capture, and its thread
+
+
+def expect(key: str, vocabulary: Vocabulary) -> None:
+  """Makes `captured` take an engine's lines out of the standard output."""
+  _vocabularies[key] = vocabulary
+
+
+def remark(sentence: str) -> None:
+  """Has the report say something about an engine, once."""
+  for tally in _tallies:
+    tally.remarks[sentence] = None
 
 
 @contextlib.contextmanager
-def captured(descriptor: int = 1) -> Iterator[io.StringIO]:
-  """Diverts a stream; the yielded buffer has its text when the block ends."""
-  text = io.StringIO()
-  libc = ctypes.CDLL(None)
-  sys.stdout.flush()
-  libc.fflush(None)
-  original = os.dup(descriptor)
-  with tempfile.TemporaryFile() as file:
-    os.dup2(file.fileno(), descriptor)
+def listening() -> Iterator[Tally]:
+  """Counts the warnings that `captured` takes, and gathers the remarks."""
+  _tallies.append(tally := Tally())
+  try:
+    yield tally
+  finally:
+    _tallies.remove(tally)
+
+
+class _Diversion:
+  """Points a descriptor at a file, and passes on what a filter leaves of it.
+
+  It is no pipe, since code that holds the GIL could fill that and never return.
+  """
+
+  def __init__(self, descriptor: int, keep: Callable[[bytes], bytes]) -> None:
+    self._descriptor, self._keep = descriptor, keep
+    self._unfinished = b''
+    self._lock, self._ended = threading.Lock(), threading.Event()
+    _LIBC.fflush(None)
+    with tempfile.NamedTemporaryFile('ab') as file:
+      self._reader = open(file.name, 'rb', buffering=0)
+      # this lock lasts as long as any process can write to the file
+      fcntl.flock(file, fcntl.LOCK_SH)
+      self._original = os.dup(descriptor)
+      os.dup2(file.fileno(), descriptor)
+    self._thread = threading.Thread(target=self._follow, daemon=True)
+    self._thread.start()
+
+  def drain(self, whole_lines: bool = True) -> None:
+    """Filters what has been printed so far."""
+    _LIBC.fflush(None)
+    with self._lock:
+      if self._reader.closed:
+        return
+      text = self._unfinished + self._reader.readall()
+      end = text.rfind(b'\n') + 1 if whole_lines else len(text)
+      kept, self._unfinished = end and self._keep(text[:end]), text[end:]
+      with contextlib.suppress(OSError):  # the writer would have been told
+        while kept:
+          kept = kept[os.write(self._original, kept) :]
+
+  def _has_writers(self) -> bool:
+    """Whether it is still open, as in a program that another thread started."""
     try:
-      with contextlib.redirect_stdout(text):
-        yield text
+      fcntl.flock(self._reader, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+      return True
+    return False
+
+  def _follow(self) -> None:
+    while not self._ended.wait(_POLL_SECONDS) and self._has_writers():
+      self.drain()
+    self.drain(whole_lines=False)
+    with self._lock:
+      self._reader.close()
+      os.close(self._original)
+
+  def end(self) -> None:
+    self.drain()
+    with self._lock:
+      os.dup2(self._original, self._descriptor)
+      is_over = not self._has_writers()
+    self.drain(whole_lines=False)
+    if is_over:
+      self._ended.set()
+      self._thread.join()
+
+
+@contextlib.contextmanager
+def filtered(
+  descriptor: int, keep: Callable[[bytes], bytes]
+) -> Iterator[_Diversion]:
+  """Passes all lines that are written to a descriptor through a function."""
+  diversion = _Diversion(descriptor, keep)
+  try:
+    yield diversion
+  finally:
+    diversion.end()
+
+
+def _without_warnings(lines: bytes) -> bytes:
+  """Counts and removes the lines of engines."""
+  for title, pattern in list(_vocabularies.values()):
+    warnings = [each['warning'] for each in pattern().finditer(lines)]
+    for warning, count in collections.Counter(filter(None, warnings)).items():
+      text = warning.decode(errors='replace')
+      words = re.split(r' - | ?[,(=]| \d', text)[0].removeprefix('Warning: ')
+      for _, buffer in list(_buffers):
+        buffer.write(text + '\n')
+      for tally in list(_tallies):
+        tally.warnings[title, words] += count
+    lines = pattern().sub(b'', lines)
+  return lines
+
+
+class _ByThread:
+  """Stands for sys.stdout, and diverts only the threads that are capturing."""
+
+  def __init__(self, stream: TextIO) -> None:
+    self._stream = stream
+
+  def write(self, text: str) -> int:
+    thread = threading.get_ident()
+    own = [buffer for owner, buffer in list(_buffers) if owner == thread]
+    return (own[-1] if own else self._stream).write(text)
+
+  def __getattr__(self, name: str) -> Any:
+    return getattr(self._stream, name)
+
+
+@contextlib.contextmanager
+def _whole_lines() -> Iterator[None]:
+  """Has C write line by line, or another thread's text could split a line."""
+  if not hasattr(_LIBC, '__flbf'):
+    yield
+    return
+  stream = ctypes.c_void_p.in_dll(_LIBC, 'stdout')
+  unbuffered = getattr(_LIBC, '__fbufsize')(stream) == 1
+  was_full = not (
+    unbuffered or getattr(_LIBC, '__flbf')(stream) or os.isatty(1)
+  )
+  if not unbuffered:
+    _LIBC.setvbuf(stream, None, _LINE_BUFFERED, 0)
+  try:
+    yield
+  finally:
+    if was_full:
+      _LIBC.setvbuf(stream, None, _FULLY_BUFFERED, 0)
+
+
+@guest.shared
+@contextlib.contextmanager
+def _diverted() -> Iterator[_Diversion]:
+  with (
+    guest.attribute(sys, 'stdout', _ByThread(sys.stdout)),
+    _whole_lines(),
+    filtered(1, _without_warnings) as diversion,
+  ):
+    yield diversion
+
+
+@contextlib.contextmanager
+def captured() -> Iterator[io.StringIO]:
+  """Takes what this thread prints in Python, and the warnings of engines.
+
+  Yields:
+    A buffer that holds both when the block has ended. Equal warnings may stand
+    in it only once.
+  """
+  entry = threading.get_ident(), io.StringIO()
+  with _diverted() as diversion:
+    _buffers.append(entry)
+    try:
+      yield entry[1]
     finally:
-      libc.fflush(None)
-      os.dup2(original, descriptor)
-      os.close(original)
-      file.seek(0)
-      text.write(file.read(1 << 20).decode(errors='replace'))
+      diversion.drain()
+      _buffers.remove(entry)

@@ -103,6 +103,8 @@ class Engine(abc.ABC):
   the layouts of core/batch.py.
   """
 
+  _ALSO_FOLLOWED: tuple[str, ...] = ()  # arrays that `follow` reads too
+
   def __init__(self, mjm: mujoco.MjModel, worlds: int) -> None:
     self.mjm = mjm
     self._size = worlds
@@ -179,7 +181,8 @@ class Engine(abc.ABC):
 
   def follow(self, plan: Plan) -> Rollouts:
     """Takes a plan's steps, from the state that the worlds are in."""
-    shape, names = (plan.steps, len(self)), pipeline.observed(self.mjm)
+    shape = plan.steps, len(self)
+    names = (*pipeline.observed(self.mjm), *self._ALSO_FOLLOWED)
     found = Rollouts.of({}, np.zeros(shape, int))
     for step in range(plan.steps):
       if plan.driving:

@@ -128,4 +128,5 @@ def _mentioned(
 def _listed(mjm: mujoco.MjModel, kind: str, ids: np.ndarray) -> str:
   some = [f'{kind} {names.name(mjm, kind, i)}' for i in ids[:_MOST_NAMES]]
   more = len(ids) - len(some)
-  return ', '.join(some) + f' and {more} more' * (more > 0)
+  listed = ', '.join(some)
+  return f'{listed} and {more} more' if more else listed

@@ -88,6 +88,7 @@ def require(name: str) -> None:
       f'MuJoCo {mujoco.__version__} is too old; versions {oldest} to {newest} '
       'are supported'
     )
+  installs.require_float64()
   if name in table.ROWS:
     needs(name).require(name)
 
@@ -114,9 +115,12 @@ def find(name: str) -> type[backend.Backend]:
     module = _module(name, 'engine')
   except (ImportError, AttributeError) as error:
     listed = ', '.join(f'{k} {v}' for k, v in versions().items())
-    raise errors.InputError(
+    said = (
       f'backend {name} does not import: {errors.one_line(error)} ({listed})'
-    ) from error
+    )
+    if needs(name).are_of_another_release():
+      said += f'; {needs(name).advice()}'
+    raise errors.InputError(said) from error
   return getattr(module, table.ROWS[name].engine)
 
 

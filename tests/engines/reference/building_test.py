@@ -1,5 +1,7 @@
 """The batched reference, compiled at first use over the installed MuJoCo."""
 
+import concurrent.futures
+import time
 import os
 import shutil
 from unittest import mock
@@ -41,19 +43,36 @@ class BuildingTest(fixture.TestCase):
     for name, values in plain.arrays.items():
       np.testing.assert_array_equal(compiled.arrays[name], values, name)
 
-    with mock.patch.dict(os.environ, CXX='false'):
+    with mock.patch.object(building, '_build', side_effect=AssertionError):
       self.assertEqual(building.extension(fixture.ROOT).version, core.version)
       edited = self.folder / 'edited'
       shutil.copytree(fixture.ROOT / 'cc', edited / 'cc')
       (edited / 'cc' / 'new.h').write_text('// another release of ours')
-      with self.assertRaisesRegex(building.BuildError, 'false failed'):
+      with self.assertRaises(AssertionError):
         building.extension(edited)
+    with mock.patch.dict(os.environ, CXX='false'):
+      with self.assertRaisesRegex(building.BuildError, 'false failed'):
+        building.extension(fixture.ROOT)
+
+  def test_of_many_at_once_only_one_builds(self):
+    def build(units, includes, library, built):
+      time.sleep(0.3)
+      built.touch()
+
+    with (
+      mock.patch.object(building, '_build', side_effect=build) as builds,
+      mock.patch.object(building, '_load'),
+      concurrent.futures.ThreadPoolExecutor(3) as pool,
+    ):
+      list(pool.map(building.extension, [fixture.ROOT] * 3))
+    builds.assert_called_once()
 
   def test_a_missing_compiler_is_named_and_leaves_nothing(self):
     with mock.patch.dict(os.environ, CXX='no-such-compiler'):
       with self.assertRaisesRegex(building.BuildError, 'no-such-compiler'):
         building.extension(fixture.ROOT)
-    self.assertEmpty(list((self.folder / 'reference').iterdir()))
+    left = {path.suffix for path in (self.folder / 'reference').iterdir()}
+    self.assertEqual(left, {'.lock'})
 
   def test_info_says_why_the_reference_is_slow(self):
     with mock.patch.object(evaluator, 'extension', return_value=None):

@@ -14,27 +14,32 @@ from mujoco_parity.core import layouts
 from mujoco_parity.core import pairs
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
+from mujoco_parity.engines import console
+from mujoco_parity.engines.mjx import private
 
 _ROW = mujoco.mjtConstraint
 _EQ = mujoco.mjtEq
 _ROW_FIELDS = ('pos', 'margin', 'frictionloss', 'D', 'aref', 'force')
 
 
-def path(d: mjx.Data, name: str) -> str | None:
-  """Returns where Data keeps a field, for tree_replace."""
-  for prefix, owner in (('', d), ('_impl.', d._impl)):
-    if name in type(owner).__dataclass_fields__:
-      return prefix + name
-  return None
-
-
-def get(d: mjx.Data, name: str) -> jax.Array:
-  return getattr(d._impl if path(d, name) != name else d, name)
+def get(d: mjx.Data, name: str) -> Any:
+  return getattr(d if private.path(d, name) == name else private.inner(d), name)
 
 
 def present(d: mjx.Data, names: Iterable[str]) -> list[str]:
   """Returns those of some fields that Data has, and that are not empty."""
-  return [name for name in names if path(d, name) and get(d, name).size]
+  return [name for name in names if private.path(d, name) and get(d, name).size]
+
+
+def has_constraints(d: mjx.Data) -> bool:
+  """Whether Data keeps its contacts and rows under the names that we know."""
+  names = ('contact', *(f'efc_{n}' for n in ('J', 'type', *_ROW_FIELDS)))
+  if lacking := [name for name in names if not private.path(d, name)]:
+    console.remark(
+      f'this release of MJX has no {lacking[0]} that we can read, so its '
+      'contacts and constraint rows are not compared'
+    )
+  return not lacking
 
 
 class Forward(NamedTuple):
@@ -48,10 +53,13 @@ class Forward(NamedTuple):
 
 def collect(d: mjx.Data, qvel: jax.Array, names: Iterable[str]) -> Forward:
   """Returns one world's forward pass. Runs under jit."""
-  jacobian = d._impl.efc_J
+  arrays = {name: get(d, name).ravel() for name in names}
+  if not has_constraints(d):
+    return Forward(arrays, {}, {}, None)
+  jacobian = get(d, 'efc_J')
   return Forward(
-    {name: get(d, name).ravel() for name in names},
-    {n: jnp.asarray(getattr(d._impl.contact, n)) for n in batch.CONTACT},
+    arrays,
+    {n: jnp.asarray(getattr(get(d, 'contact'), n)) for n in batch.CONTACT},
     {
       **{name: get(d, f'efc_{name}') for name in _ROW_FIELDS},
       # not matrix products, which a GPU may round to TF32
@@ -72,10 +80,12 @@ def record(
     row, column = layouts.mass_entries(mjm)
     result['M'] = result['M'][:, row * mjm.nv + column]
 
+  if not has_constraints(d):
+    return Record(states, result)
   contacts, touching, place_of_slot = contact_table(
     mjm, forward.contacts, states
   )
-  kind = np.asarray(d._impl.efc_type, int)
+  kind = np.asarray(get(d, 'efc_type'), int)
   ids = np.tile(_row_ids(mjm, d), (count, 1))
   active = forward.used.copy()
   of_contact = np.isin(kind, batch.CONTACT_ROWS)
@@ -118,7 +128,7 @@ def contact_table(
 
 def _row_ids(mjm: mujoco.MjModel, d: mjx.Data) -> np.ndarray:
   """Returns what each row constrains, from the order that MJX makes them in."""
-  kind = np.asarray(d._impl.efc_type, int)
+  kind = np.asarray(get(d, 'efc_type'), int)
   ball = mjm.jnt_type == int(mujoco.mjtJoint.mjJNT_BALL)
   limited = mjm.jnt_limited.astype(bool)
   sizes = (_EQ.mjEQ_CONNECT, 3), (_EQ.mjEQ_WELD, 6), (_EQ.mjEQ_JOINT, 1)
@@ -140,5 +150,5 @@ def _row_ids(mjm: mujoco.MjModel, d: mjx.Data) -> np.ndarray:
     if (rows := kind == int(row_type)).any():
       ids[rows] = np.concatenate(parts)
   rows = np.flatnonzero(np.isin(kind, batch.CONTACT_ROWS))
-  ids[rows] = np.searchsorted(d._impl.contact.efc_address, rows, 'right') - 1
+  ids[rows] = np.searchsorted(get(d, 'contact').efc_address, rows, 'right') - 1
   return ids

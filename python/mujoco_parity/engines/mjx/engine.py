@@ -6,14 +6,10 @@ import contextlib
 import dataclasses
 import functools
 import logging
-import os
-import sys
 from typing import Any
 
-# by default JAX takes most of the GPU, which MJWarp may need in the same run
-os.environ.setdefault('XLA_PYTHON_CLIENT_PREALLOCATE', 'false')
-
 import jax
+from jax.experimental.compilation_cache import compilation_cache
 import jax.numpy as jnp
 import mujoco
 import numpy as np
@@ -27,13 +23,32 @@ from mujoco_parity.core.record import Record
 from mujoco_parity.core.worlds import Worlds
 from mujoco_parity.engines import backend
 from mujoco_parity.engines import console
+from mujoco_parity.engines import guest
 from mujoco_parity.engines import interface
+from mujoco_parity.engines import merging
 from mujoco_parity.engines import poison
 from mujoco_parity.engines.mjx import colliders
+from mujoco_parity.engines.mjx import private
 from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.io import models
 
-with console.captured():  # it prints if Warp is not installed
+
+@guest.shared
+@contextlib.contextmanager
+def _starting() -> Iterator[None]:
+  """Holds while JAX may start its devices, if the user has not yet done so."""
+  logger = logging.getLogger(private.DEVICE_LOGGER)
+  level = logger.level
+  logger.setLevel(logging.ERROR)  # it warns where there is no GPU
+  try:
+    # by default JAX takes most of the GPU, which MJWarp may need as well
+    with guest.default_variable('XLA_PYTHON_CLIENT_PREALLOCATE', 'false'):
+      yield
+  finally:
+    logger.setLevel(level)
+
+
+with _starting(), console.captured():  # it prints if Warp is not installed
   from mujoco import mjx
 
   from mujoco_parity.engines.mjx import data as mjx_data
@@ -49,11 +64,39 @@ _PRECISIONS = (
 )
 
 
+_ARRAYS = merging.Arrays(
+  (jax.Array, np.ndarray),
+  np.asarray,
+  lambda like, values: (
+    jax.device_put(values, like.device)
+    if isinstance(like, jax.Array)
+    else values
+  ),
+)
+
+
+@guest.shared
+@contextlib.contextmanager
+def compilation_cached() -> Iterator[None]:
+  """Keeps what JAX compiles in our cache, unless the user has named one."""
+  if before := jax.config.jax_compilation_cache_dir:
+    yield
+    return
+
+  def use(folder: str | None) -> None:
+    jax.config.update('jax_compilation_cache_dir', folder)
+    compilation_cache.reset_cache()  # it would keep its first folder for good
+
+  use(_cache_folder())
+  try:
+    yield
+  finally:
+    use(before)
+
+
 @functools.cache
-def _initialize() -> None:
-  logging.getLogger('jax._src.xla_bridge').setLevel(logging.ERROR)
-  if not jax.config.jax_compilation_cache_dir:
-    jax.config.update('jax_compilation_cache_dir', files.cache_folder('jax'))
+def _cache_folder() -> str:
+  return files.cache_folder('jax')
 
 
 @functools.cache
@@ -83,36 +126,33 @@ def _jitted(
   return jax.jit(function, static_argnames=static, compiler_options=options)
 
 
-@contextlib.contextmanager
-def _copied_constants() -> Iterator[None]:
-  """Lends MJX copies of the NumPy arrays in its integrators, such as RK4's.
-
-  JAX keeps an array in the precision that it was first traced in, so a process
-  could not trace the same one in both.
-  """
-  names = vars(sys.modules[mjx.step.__module__])
-  arrays = {k: v for k, v in names.items() if isinstance(v, np.ndarray)}
-  names.update({name: array.copy() for name, array in arrays.items()})
-  try:
-    yield
-  finally:
-    names.update(arrays)
-
-
 def devices() -> dict[str, Any]:
-  _initialize()
-  found = {'cpu': jax.devices('cpu')[0]}
+  """Returns JAX's devices, by what --device calls them."""
+  with _starting():
+    found = {'cpu': jax.devices('cpu')[0]}
   gpus = [device for device in jax.devices() if device.platform == 'gpu']
   return found | {f'cuda:{i}': device for i, device in enumerate(gpus)}
+
+
+def put_model(
+  mjm: mujoco.MjModel, options: backend.Options, device: Any, impl: str
+) -> mjx.Model:
+  """Returns the user's own Model if there is one, with what `mjm` changes."""
+  m = mjx.put_model(mjm, device=device, impl=impl)
+  if not ((theirs := options.simulation) and theirs.mjm):
+    return m
+  if theirs.mjm is mjm:
+    return mjx_worlds.first_world(theirs.model, m)
+  before = mjx.put_model(theirs.mjm, device=device, impl=impl)
+  own = mjx_worlds.first_world(theirs.model, before)
+  return merging.merged(own, before, m, _ARRAYS)
 
 
 def load(d: mjx.Data, parts: Mapping[str, jax.Array]) -> mjx.Data:
   changes = {}
   for name, values in parts.items():
     now = mjx_data.get(d, name)
-    changes[mjx_data.path(d, name)] = values.reshape(now.shape).astype(
-      now.dtype
-    )
+    changes[private.path(d, name)] = values.reshape(now.shape).astype(now.dtype)
   return d.tree_replace(changes)
 
 
@@ -215,9 +255,7 @@ class Backend(backend.Backend):
         'matmul_precision', precision, filter(None, _PRECISIONS)
       )
     with self._running():
-      self._m = mjx.put_model(mjm, device=self._device, impl='jax')
-      if (theirs := options.simulation) and theirs.mjm is mjm:
-        self._m = mjx_worlds.first_world(theirs.model, self._m)
+      self._m = put_model(mjm, options, self._device, 'jax')
       self._d = mjx.make_data(mjm, device=self._device, impl='jax')
     self._poison = poison.Poison({
       name: np.ones(mjx_data.get(self._d, name).size, bool)
@@ -241,7 +279,8 @@ class Backend(backend.Backend):
     with (
       models.quiet(),
       jax.enable_x64(self._X64),
-      _copied_constants(),
+      compilation_cached(),
+      private.copied_constants(),
       jax.default_device(self._device),
       jax.default_matmul_precision(precision),
       backend.refusing(self.TRAITS.title, 'mujoco.mjx'),
@@ -254,7 +293,7 @@ class Backend(backend.Backend):
     return _jitted(function, self._device.platform, *static)
 
   def _known(self, states: states_lib.States) -> states_lib.States:
-    names = [name for name in states.parts if mjx_data.path(self._d, name)]
+    names = [name for name in states.parts if private.path(self._d, name)]
     return states_lib.States(states.only(names), states.worlds)
 
   def _varied(self, states: states_lib.States) -> dict[str, np.ndarray]:
@@ -365,6 +404,8 @@ class _JaxEngine(Engine):
 
   def field(self, name: str) -> np.ndarray | None:
     if name == 'contact':
+      if not mjx_data.has_constraints(self._d):
+        return None
       slots = mjx_data.get(self._d, name)
       columns = {n: np.asarray(getattr(slots, n)) for n in batch.CONTACT}
       # the batch has only one of these, since it is static

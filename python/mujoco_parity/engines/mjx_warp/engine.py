@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 import contextlib
 import functools
+import inspect
 from typing import Any
 
 import mujoco
@@ -14,10 +15,11 @@ from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
 from mujoco_parity.engines import backend
 from mujoco_parity.engines import colliders
-from mujoco_parity.engines import console
+from mujoco_parity.engines import installs
 from mujoco_parity.engines import interface
 from mujoco_parity.engines import poison
 from mujoco_parity.engines.mjx import engine as mjx_engine
+from mujoco_parity.engines.mjx import private
 from mujoco_parity.engines.mjx import worlds as mjx_worlds
 from mujoco_parity.engines.mjx.engine import jax
 from mujoco_parity.engines.mjx.engine import mjx
@@ -28,9 +30,7 @@ from mujoco_parity.engines.warp import colliders as warp_colliders
 from mujoco_parity.engines.warp import data as warp_data
 from mujoco_parity.engines.warp import room
 from mujoco_parity.engines.warp import runtime
-from mujoco_parity.io import models
 
-_PACKAGE = 'mujoco.mjx.third_party.mujoco_warp'
 # each size of batch is traced anew, so states are padded to this many
 _CPU_WORLDS = 64
 
@@ -46,6 +46,27 @@ def _advance(
 ) -> mjx.Data:
   call = mjx.step if step else mjx.forward
   return jax.vmap(lambda own, d: call(m.tree_replace(own), d))(varied, d)
+
+
+@contextlib.contextmanager
+def _blaming_another_warp() -> Iterator[None]:
+  """Turns a failure into advice, if Warp is not the one that MJX asks for."""
+  try:
+    yield
+  except errors.InputError:
+    raise
+  except Exception as error:
+    pinned = installs.least_version('mujoco-mjx', 'warp-lang')
+    warp = installs.installed('warp-lang') or '0'
+    refused = isinstance(error.__cause__, NotImplementedError)
+    if refused or not pinned or installs.numbers(warp)[:2] == pinned[:2]:
+      raise
+    mjx_version = installs.installed('mujoco-mjx')
+    raise errors.InputError(
+      f'mujoco-mjx {mjx_version} is made for warp-lang '
+      f'{installs.text(pinned)}, and fails with {warp}; run: pip install '
+      f'"mujoco-mjx[warp]=={mjx_version}" (it said: {errors.one_line(error)})'
+    ) from error
 
 
 class Backend(backend.Backend):
@@ -65,16 +86,20 @@ class Backend(backend.Backend):
     super().__init__(mjm, options)
     self._device = backend.pick_device(options.device, mjx_engine.devices())
     self.device = self._device.device_kind
-    on_warp = runtime.find_device(
+    self._on_warp = on_warp = runtime.find_device(
       'cpu' if self.device == 'cpu' else options.device
     )
     self._worlds = options.worlds or room.large_batch(on_warp) or _CPU_WORLDS
-    self._room = room.Room(options, mjx.warp.mjwp_types)
+    self._room = room.Room(
+      mjm, options, private.warp_types(), on_warp, private.inner
+    )
     self._stepping = False
     with self._running():
       self._m = self._model()
       d = self._fresh(1)
-    self._outputs = warp_data.outputs(mjm, self._m.opt._impl, view.of(d))
+    self._outputs = warp_data.outputs(
+      mjm, private.inner(self._m.opt), view.of(d)
+    )
     self._poison = poison.Poison({
       name: ~warp_data.static_columns(mjm, name, mjx_data.get(d, name).size)
       for name in self._outputs if name not in warp_data.CARRIED_OVER
@@ -85,12 +110,12 @@ class Backend(backend.Backend):
     return mjx_engine.Backend.devices()
 
   def _model(self) -> mjx.Model:
-    m = mjx.put_model(self.mjm, device=self._device, impl='warp')
-    if (theirs := self.options.simulation) and theirs.mjm is self.mjm:
-      m = mjx_worlds.first_world(theirs.model, m)
+    m = mjx_engine.put_model(self.mjm, self.options, self._device, 'warp')
     try:
       extra = self.options.extra.items()
-      return m.tree_replace({f'opt._impl.{k}': int(text) for k, text in extra})
+      return m.tree_replace(
+        {f'opt.{private.path(m.opt, k)}': int(text) for k, text in extra}
+      )
     except ValueError as error:
       raise errors.InputError(f'an option of the backend: {error}') from error
 
@@ -99,12 +124,12 @@ class Backend(backend.Backend):
     """Selects the device and keeps the engine quiet."""
     title = self.TRAITS.title
     with (
-      models.quiet(),
+      runtime.running(self._on_warp, private.WARP_PACKAGE) as printed,
+      mjx_engine.compilation_cached(),
       jax.enable_x64(False),
       jax.default_device(self._device),
-      runtime.own_colliders(_PACKAGE),
+      _blaming_another_warp(),
       backend.refusing(title, 'mujoco.mjx'),
-      console.captured() as printed,
     ):
       try:
         yield printed
@@ -114,10 +139,9 @@ class Backend(backend.Backend):
         raise errors.InconclusiveError(f'{title} failed: {cause}') from error
 
   def _fresh(self, worlds: int) -> mjx.Data:
-    sizes = {'naconmax': self._room.nconmax * worlds, 'njmax': self._room.njmax}
-    if (theirs := self._room.their_data) is not None:
-      names = ('naconmax', 'naccdmax', 'njmax')
-      sizes = {name: getattr(theirs._impl, name) for name in names}
+    sizes = self._room.sizes(worlds)
+    taken = inspect.signature(mjx.make_data).parameters
+    sizes = {name: size for name, size in sizes.items() if name in taken}
     return mjx.make_data(self.mjm, device=self._device, impl='warp', **sizes)
 
   def _load(self, states: States, masks: batch.Batch) -> mjx.Data:
@@ -169,13 +193,13 @@ class Backend(backend.Backend):
       return _Engine(self, self._load(states, {}), states)
 
   def rollouts(self, plan: interface.Plan) -> interface.Rollouts:
-    run = functools.partial(super().rollouts, plan)
-    return self._room.until_it_fits(run, self._running)
+    return self._room.rollouts(plan, self.start, self._running)
 
 
 class _Engine(mjx_engine.Engine):
   """MJWarp's data within MJX's, which is read as MJWarp's own is."""
 
+  _ALSO_FOLLOWED = ('nefc',)
   _printed = ''
   _viewed: tuple[Any, Any] = None, None
 

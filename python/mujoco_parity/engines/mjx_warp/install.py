@@ -2,15 +2,18 @@
 
 from mujoco_parity.engines import installs
 from mujoco_parity.engines.mjx import install as mjx_install
-from mujoco_parity.engines.warp import install as warp_install
 
 
 class _Warp(installs.Package):
   name, module = 'warp-lang', 'warp'
 
   def requirements(self, version: installs.Version) -> list[str]:
-    old = version[:2] == warp_install.NEEDS_OLD_WARP
-    return [warp_install.OLD_WARP if old else self.name]
+    # each release of MJX pins the one Warp that its wrapper works with
+    mjx = mjx_install.Package()
+    return [
+      each.replace(mjx.name, f'{mjx.name}[warp]')
+      for each in mjx.requirements(version)
+    ]
 
 
 class Needs(mjx_install.Needs):

@@ -7,6 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from mujoco_parity.engines.mjx import private
+
 
 class _Array:
   """The little of a Warp array that reading a record takes."""
@@ -28,7 +30,7 @@ class _Array:
 def of(d: Any) -> Any:
   """Returns the view; MJX names a field of a part `part__field`."""
   view = types.SimpleNamespace()
-  for owner in (d, d._impl):
+  for owner in (d, private.inner(d)):
     for field in dataclasses.fields(owner):
       part, _, name = field.name.rpartition('__')
       holder = view

@@ -16,7 +16,6 @@ from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.record import Overflow
 from mujoco_parity.core.record import Record
 from mujoco_parity.engines import backend
-from mujoco_parity.engines import console
 from mujoco_parity.engines import installs
 from mujoco_parity.engines import interface
 from mujoco_parity.engines import tree
@@ -29,7 +28,6 @@ from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.engines.warp import engine as warp_backend
 from mujoco_parity.engines.warp import room
 from mujoco_parity.engines.warp import runtime
-from mujoco_parity.io import models
 
 _MOST_DOUBLINGS = 4
 # Newton's own 0.1 m would give hand-sized bodies rows with all their neighbors
@@ -81,7 +79,7 @@ class _Backend(backend.Backend):
 
   @contextlib.contextmanager
   def _running(self) -> Iterator[None]:
-    with wp.ScopedDevice(self._device), models.quiet(), console.captured():
+    with runtime.running(self._device), wp.ScopedDevice(self._device):
       with backend.refusing(self._SOLVER, 'newton', 'mujoco_warp'):
         yield
 
@@ -96,6 +94,7 @@ class _Backend(backend.Backend):
     return result
 
   def start(self, states: states_lib.States) -> newton_run.Engine:
+    room.require_memory(self.mjm, self.options, self._device, len(states))
     with self._running():
       builder = newton.ModelBuilder(gravity=wp.vec3(*tree.gravity(self.mjm)))
       self._class.register_custom_attributes(builder)

@@ -5,15 +5,17 @@ too. So the package holds cc/, and it is compiled at first use, against the
 headers and the library in MuJoCo's own wheel.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 import concurrent.futures
 import contextlib
+import fcntl
 import hashlib
 import importlib
 import importlib.util
 import os
 import pathlib
 import shlex
+import shutil
 import subprocess
 import sysconfig
 import tempfile
@@ -50,15 +52,44 @@ def extension(root: pathlib.Path = _ROOT) -> ModuleType:
   if not library.exists():
     raise BuildError(f'the package mujoco holds no {library.name}')
 
-  digest = hashlib.sha256(repr((_OPTIONS, mujoco.__version__)).encode())
+  made_with = _OPTIONS, mujoco.__version__, _compiler_identity()
+  digest = hashlib.sha256(repr(made_with).encode())
   for path in (*sources, *sorted((wheel / 'include').rglob('*.h'))):
     digest.update(path.read_bytes())
   name = digest.hexdigest()[:16] + sysconfig.get_config_var('EXT_SUFFIX')
   built = pathlib.Path(files.cache_folder('reference'), name)
   if not built.exists():
     units = [path for path in sources if path.suffix == '.cc']
-    _build(units, [root, wheel / 'include'], library, built)
+    with _locked(built.with_suffix('.lock')):
+      if not built.exists():  # another process may have built it meanwhile
+        _build(units, [root, wheel / 'include'], library, built)
   return _load(built)
+
+
+def _command() -> list[str]:
+  return shlex.split(os.environ.get('CXX') or 'c++')
+
+
+def _compiler_identity() -> tuple[object, ...]:
+  """Returns what tells one compiler from another, without running it."""
+  found = [shutil.which(word) for word in _command()]
+  programs = [pathlib.Path(path).resolve() for path in found if path]
+  marks = [(p.name, p.stat().st_size, p.stat().st_mtime_ns) for p in programs]
+  return _command(), marks
+
+
+@contextlib.contextmanager
+def _locked(path: pathlib.Path) -> Iterator[None]:
+  """Lets one process build, while the others of a training job wait."""
+  try:
+    lock = open(path, 'a')
+  except OSError as error:
+    raise BuildError(f'{path}: {error.strerror}') from error
+  with lock:
+    with progress.task('waiting for another process to compile the reference'):
+      with contextlib.suppress(OSError):  # some file systems have no locks
+        fcntl.flock(lock, fcntl.LOCK_EX)
+    yield
 
 
 def _build(
@@ -106,7 +137,7 @@ def _build(
 
 
 def _compiler(*arguments: str) -> None:
-  command = shlex.split(os.environ.get('CXX') or 'c++')
+  command = _command()
   done = subprocess.run(
     [*command, *arguments], capture_output=True, text=True, errors='replace'
   )

@@ -11,6 +11,7 @@ import numpy as np
 
 from mujoco_parity.core import batch
 from mujoco_parity.core import worlds as worlds_lib
+from mujoco_parity.engines import installs
 from mujoco_parity.engines.reference import building
 from mujoco_parity.engines.reference import python_evaluator
 from mujoco_parity.engines.reference.python_evaluator import CALL
@@ -159,6 +160,7 @@ def host() -> ModuleType | None:
 
 def installed(mjm: mujoco.MjModel) -> Engine:
   """Returns the installed MuJoCo. The model must not change afterwards."""
+  installs.require_float64()
   if (core := host()) is None:
     return Engine(mjm, lambda: python_evaluator.Evaluator(mjm))
   return Engine(mjm, lambda: core.Evaluator(core.Model.borrow(mjm._address)))

@@ -4,7 +4,6 @@ from collections.abc import Collection, Mapping, Sequence
 import dataclasses
 
 import mujoco_warp as mjw
-from mujoco_warp._src import types
 import numpy as np
 import warp as wp
 
@@ -15,6 +14,7 @@ from mujoco_parity.engines import calls
 from mujoco_parity.engines import interface
 from mujoco_parity.engines.warp import data as warp_data
 from mujoco_parity.engines.warp import engine as warp_engine
+from mujoco_parity.engines.warp import private
 
 
 def _arrays(d: mjw.Data, *names: str) -> batch.Batch:
@@ -103,7 +103,7 @@ class Calls(calls.Calls):
           d,
           wp.array(pnt, dtype=wp.vec3),
           wp.array(vec, dtype=wp.vec3),
-          types.vec6(*(groups or [-1] * 6)),
+          private.geom_groups(groups or (-1,) * 6),
           static,
           wp.full(shape[1], body, dtype=int),
           *hits.values(),

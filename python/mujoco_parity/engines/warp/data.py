@@ -12,6 +12,7 @@ from mujoco_parity.core import fields
 from mujoco_parity.core import layouts
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
+from mujoco_parity.engines.warp import private
 
 # MJWarp's, or a view of MJX's; MJWarp itself need not be installed
 Data: TypeAlias = Any
@@ -64,7 +65,7 @@ def _dense(
 
 
 def assign(array: wp.array, values: np.ndarray) -> None:
-  shape = array.shape + getattr(array.dtype, '_shape_', ())
+  shape = array.shape + private.entry_shape(array)
   dtype = bool if array.dtype is wp.bool else np.float32
   array.assign(np.ascontiguousarray(values, dtype).reshape(shape))
 

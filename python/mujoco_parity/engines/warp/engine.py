@@ -2,9 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping
 import contextlib
-import functools
-import importlib.metadata
-import re
 from typing import Any
 
 import mujoco
@@ -20,8 +17,9 @@ from mujoco_parity.core.record import Record
 from mujoco_parity.core.worlds import Worlds
 from mujoco_parity.engines import backend
 from mujoco_parity.engines import colliders
-from mujoco_parity.engines import console
+from mujoco_parity.engines import installs
 from mujoco_parity.engines import interface
+from mujoco_parity.engines import merging
 from mujoco_parity.engines import poison
 from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.engines.warp import colliders as warp_colliders
@@ -30,10 +28,8 @@ from mujoco_parity.engines.warp import kernels
 from mujoco_parity.engines.warp import room
 from mujoco_parity.engines.warp import runtime
 from mujoco_parity.engines.warp import worlds as warp_worlds
-from mujoco_parity.io import models
 
 _TAPE_BYTES = 1 << 26  # of a rollout that stay on the device at a time
-_CAPACITIES = ('naconmax', 'naccdmax', 'njmax', 'njmax_nnz')
 _OPTIONS = (
   'deterministic',
   'broadphase',
@@ -42,17 +38,26 @@ _OPTIONS = (
 )
 
 
+_ARRAYS = merging.Arrays(
+  (wp.array, np.ndarray),
+  lambda array: array.numpy() if isinstance(array, wp.array) else array,
+  lambda like, values: (
+    wp.array(values, dtype=like.dtype) if isinstance(like, wp.array) else values
+  ),
+)
+
+
 def _blame_a_newer_warp() -> None:
   """Raises InputError if Warp is newer than the one that MJWarp was made for.
 
   MJWarp sets no upper bound, so pip pairs 3.10.0 with a Warp that rejects it.
   """
-  package = importlib.metadata.distribution('mujoco-warp')
-  made_for = re.search(r'warp-lang>=(\d+\.\d+)', str(package.requires))
-  if made_for and not wp.__version__.startswith(f'{made_for[1]}.'):
+  made_for = installs.least_version('mujoco-warp', 'warp-lang')
+  if made_for and installs.numbers(wp.__version__)[:2] != made_for[:2]:
     raise errors.InputError(
       f'warp-lang {wp.__version__} cannot compile mujoco-warp '
-      f'{package.version}; run: pip install "warp-lang=={made_for[1]}.*"'
+      f'{installs.installed("mujoco-warp")}; run: '
+      f'pip install "warp-lang=={installs.text(made_for[:2])}.*"'
     )
 
 
@@ -87,7 +92,7 @@ class Backend(backend.Backend):
     super().__init__(mjm, options)
     self._device = runtime.find_device(options.device)
     self.device = self._device.name if self._device.is_cuda else 'cpu'
-    self._room = room.Room(options, mjw)
+    self._room = room.Room(mjm, options, mjw, self._device)
     # versions that cannot report a full sparse Jacobian get a whole one
     self._whole_jacobian = not hasattr(mjw, 'OverflowType')
     self.large_batch = room.large_batch(self._device)
@@ -106,8 +111,7 @@ class Backend(backend.Backend):
 
   @classmethod
   def devices(cls) -> dict[str, str]:
-    runtime.initialize()
-    return {device.alias: device.name for device in wp.get_devices()}
+    return {alias: device.name for alias, device in runtime.devices().items()}
 
   @classmethod
   def option_line(cls, name: str, text: str) -> str:
@@ -116,11 +120,13 @@ class Backend(backend.Backend):
     return f'm.opt.{name} = {text.capitalize()}'
 
   def _model(self) -> mjw.Model:
-    """Returns the user's own Model if it stands for ours, else a new one."""
+    """Returns the user's own Model, with what our MjModel has changed in it."""
     theirs = self.options.simulation
     if theirs and theirs.mjm is self.mjm:
       return warp_worlds.shallow_copy(theirs.model)
     m = mjw.put_model(self.mjm)
+    if theirs and theirs.mjm:
+      return merging.merged(theirs.model, mjw.put_model(theirs.mjm), m, _ARRAYS)
     for name, value in vars(theirs.model.opt).items() if theirs else ():
       if not (hasattr(self.mjm.opt, name) or isinstance(value, wp.array)):
         setattr(m.opt, name, value)
@@ -135,7 +141,8 @@ class Backend(backend.Backend):
     current = getattr(self._m.opt, name)
     try:
       if isinstance(current, wp.array):
-        current.fill_(float(text))
+        # a new array, since this one may be the user's
+        setattr(self._m.opt, name, wp.full_like(current, float(text)))
       else:
         words = {'true': True, 'false': False}
         value = words[text.lower()] if text.lower() in words else int(text)
@@ -147,28 +154,21 @@ class Backend(backend.Backend):
   def _running(self) -> Iterator[Any]:
     """Selects the device and keeps the engine quiet."""
     with (
+      runtime.running(self._device) as printed,
       wp.ScopedDevice(self._device),
-      models.quiet(),
-      runtime.own_colliders('mujoco_warp'),
+      backend.refusing(self.TRAITS.title, 'mujoco_warp'),
+      _compiling(),
     ):
-      with backend.refusing(self.TRAITS.title, 'mujoco_warp'), _compiling():
-        with console.captured() as printed:
-          yield printed
+      yield printed
 
   def _new_data(self, worlds: int) -> mjw.Data:
     # make_data, not put_data: that would preload the reference's answers
-    if theirs := self._room.their_data:
-      sizes = {name: getattr(theirs, name) for name in _CAPACITIES}
-      return mjw.make_data(self.mjm, nworld=worlds, **sizes)
-    return mjw.make_data(
-      self.mjm,
-      nworld=worlds,
-      nconmax=self._room.nconmax,
-      njmax=self._room.njmax,
-      njmax_nnz=self._room.njmax * self.mjm.nv
-      if self._whole_jacobian
-      else None,
-    )
+    sizes = self._room.sizes(worlds)
+    if self._room.their_data is None:  # it sizes the Jacobian by this one
+      sizes['nconmax'] = sizes.pop('naconmax') // worlds
+    if self._whole_jacobian:
+      sizes.setdefault('njmax_nnz', sizes['njmax'] * self.mjm.nv)
+    return mjw.make_data(self.mjm, nworld=worlds, **sizes)
 
   def _load(self, states: states_lib.States) -> mjw.Data:
     """Returns fresh data with a world in each state."""
@@ -243,7 +243,7 @@ class Backend(backend.Backend):
       return Engine(self, self._load(states), states.worlds)
 
   def rollouts(self, plan: interface.Plan) -> interface.Rollouts:
-    return self._until_it_fits(functools.partial(super().rollouts, plan))
+    return self._room.rollouts(plan, self.start, self._running)
 
 
 class Engine(interface.Engine):
@@ -299,7 +299,6 @@ class Engine(interface.Engine):
       self._clear_overflow()
       for _ in range(count):
         self._launch(function)
-      wp.synchronize_device()
     self._printed = printed.getvalue()
 
   def step(self, count: int = 1) -> None:
@@ -342,8 +341,8 @@ class Engine(interface.Engine):
       parts.append(part)
     after = {n: np.concatenate([part[n] for part in parts]) for n in parts[0]}
     overflow = after.pop('overflow')
-    kept = {k: v for k, v in after.items() if k not in room.COUNTERS}
-    return interface.Rollouts.of(kept, overflow)
+    del after['nacon'], after['ncollision']
+    return interface.Rollouts.of(after, overflow)
 
   def _taped(
     self, driving: batch.Batch, arrays: Mapping[str, wp.array], steps: int

@@ -18,9 +18,8 @@ import warp as wp
 
 from mujoco_parity import progress
 from mujoco_parity.core import threads
+from mujoco_parity.engines.warp import private
 
-# Before it had this lock, Warp could not generate code on two threads at once.
-_THREAD_SAFE = hasattr(wp._src.context, '_codegen_lock')
 # They run without a module, and would read what no kernel has written.
 _BUILT_IN = ('array_scan', 'radix_sort_pairs', 'segmented_sort_pairs')
 _BLOCK_SIZE = 256  # a guess at the best, for a kernel that is not compiled
@@ -158,6 +157,6 @@ def side_by_side(rehearsal: Callable[[], object], title: str) -> Iterator[None]:
     return load(module, device, block_dim)
 
   with contextlib.ExitStack() as stack:
-    if _THREAD_SAFE:
+    if private.can_compile_side_by_side():
       stack.enter_context(_replaced(wp.Module, 'load', watch))
     yield

@@ -4,11 +4,17 @@ from collections.abc import Callable, Iterator
 import contextlib
 from typing import Any
 
+import mujoco
 import numpy as np
 
+from mujoco_parity import errors
 from mujoco_parity.core import batch
 from mujoco_parity.core.record import Overflow
+from mujoco_parity.core.states import States
 from mujoco_parity.engines import backend
+from mujoco_parity.engines import guest
+from mujoco_parity.engines import interface
+from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.engines.warp import data as warp_data
 
 # past this many worlds for each multiprocessor, it picks other solver kernels
@@ -23,17 +29,54 @@ _OVERFLOWS = (
   ('HFIELD', 'height field collision overflow', Overflow.HEIGHT_FIELD),
   ('CONTACT_MATCH', 'contact match overflow', Overflow.OTHER),
   ('EPA_HORIZON', 'EPA horizon', Overflow.OTHER),
+  ('NVMAX', 'nvmax overflow', Overflow.OTHER),
   ('TACTILE', 'tactile overflow', Overflow.OTHER),
 )
+# these flags tell of no buffer
+_OTHER_FLAGS = ('ITERATIONS', 'LS_ITERATIONS', 'BADQACC')
 # the arrays of Data that tell of an overflow
 COUNTERS = ('nefc', 'nacon', 'ncollision', 'overflow')
 _MOST_DOUBLINGS = 6
+_LARGER_POOL = 8  # times the full one, to see who lost contacts
+_DISTANCE_SENSORS = [
+  int(getattr(mujoco.mjtSensor, f'mjSENS_GEOM{name}'))
+  for name in ('DIST', 'NORMAL', 'FROMTO')
+]
+_CAPACITIES = ('naconmax', 'naccdmax', 'njmax', 'njmax_nnz')
+_MOST_CPU_BYTES = 2 << 30  # of the buffers that --nconmax and --njmax ask for
+_CONTACT_BYTES, _ROW_BYTES = 256, 64  # about, and without the row's Jacobian
+_MOST_DENSE_DOFS = 32
+_FEWEST_WORLDS = 16  # in a batch of a check
 _USUAL_ROWS = 64  # what make_data gives a model without terrain or flexes
 
 
 def large_batch(device: Any) -> int:
   """Returns from how many worlds a Warp device runs the kernels of training."""
   return _WORLDS_A_PROCESSOR * device.sm_count + 1 if device.is_cuda else 0
+
+
+def require_memory(
+  mjm: mujoco.MjModel, options: backend.Options, device: Any, worlds: int
+) -> None:
+  """Raises InputError if the capacities that the user asks for are too large.
+
+  Args:
+    mjm: the model.
+    options: with --nconmax and --njmax.
+    device: Warp's. The limit is half of a GPU's memory, and 2 GiB on the CPU.
+    worlds: how many are to have those capacities.
+  """
+  row = _ROW_BYTES + 4 * min(max(mjm.nv, 16), _MOST_DENSE_DOFS)
+  given = {'nconmax': options.nconmax or 0, 'njmax': options.njmax or 0}
+  needed = worlds * (given['nconmax'] * _CONTACT_BYTES + given['njmax'] * row)
+  limit = device.total_memory // 2 if device.is_cuda else _MOST_CPU_BYTES
+  if needed > limit:
+    flags = ' and '.join(f'--{k}={v}' for k, v in given.items() if v)
+    raise errors.InputError(
+      f'{flags} would take about {needed / 2**30:.1f} GiB in {worlds} worlds, '
+      f'and the limit on {device.alias} is {limit / 2**30:.0f} GiB; these '
+      'capacities are those of one world'
+    )
 
 
 def _capacity(given: int | None, peak: int, least: int) -> int:
@@ -48,17 +91,52 @@ class Room:
     their_data: the user's own Data, if its capacities are to be used.
   """
 
-  def __init__(self, options: backend.Options, package: Any) -> None:
-    """Takes the module of MJWarp that is to run."""
-    self._options = options
+  def __init__(
+    self,
+    mjm: mujoco.MjModel,
+    options: backend.Options,
+    package: Any,
+    device: Any,
+    view: Callable[[Any], Any] = lambda d: d,
+  ) -> None:
+    """Chooses the capacities to begin with.
+
+    Args:
+      mjm: the model.
+      options: the backend's.
+      package: the module of MJWarp that is to run.
+      device: Warp's.
+      view: gives the part of a user's data that has its capacities.
+    """
+    self._mjm, self._options, self._device = mjm, options, device
     self._package = package
+    self._pools = 1  # multiplies the room for contacts
     self.nconmax = _capacity(options.nconmax, options.peak.contacts, 16)
     self.njmax = _capacity(options.njmax, options.peak.rows, _USUAL_ROWS)
     # A run that can be repeated needs no rows to spare, and a plain step has
     # compiled the kernels of the usual size already.
     fits = options.peak.rows <= _USUAL_ROWS and not options.njmax
     self._rows_to_try = _USUAL_ROWS if fits else self.njmax
-    self.their_data = options.simulation and options.simulation.data
+    theirs = options.simulation and options.simulation.data
+    self.their_data = None if theirs is None else view(theirs)
+    if self.their_data is None:
+      self.require_memory(options.worlds or _FEWEST_WORLDS)
+
+  def sizes(self, worlds: int) -> dict[str, int]:
+    """Returns the arguments of make_data that size the buffers of a batch."""
+    if (theirs := self.their_data) is None:
+      self.require_memory(worlds)
+      sizes = {'naconmax': self.nconmax * worlds, 'njmax': self.njmax}
+    else:
+      sizes = {n: getattr(theirs, n) for n in _CAPACITIES if hasattr(theirs, n)}
+      if getattr(theirs, 'nvmax', self._mjm.nv) < self._mjm.nv:
+        sizes['nvmax'] = theirs.nvmax
+    for name in sizes.keys() & {'naconmax', 'naccdmax'}:
+      sizes[name] *= self._pools
+    return sizes
+
+  def require_memory(self, worlds: int) -> None:
+    require_memory(self._mjm, self._options, self._device, worlds)
 
   @contextlib.contextmanager
   def without_spare_rows(self) -> Iterator[None]:
@@ -89,12 +167,28 @@ class Room:
         break
     return result
 
+  def rollouts(
+    self,
+    plan: interface.Plan,
+    start: Callable[[States], interface.Engine],
+    running: Callable[[], contextlib.AbstractContextManager[Any]],
+  ) -> interface.Rollouts:
+    """Is Backend.rollouts, for an Engine whose `follow` also reads nefc."""
+    found = self.until_it_fits(lambda: start(plan.starts).follow(plan), running)
+    rows = found.after.pop('nefc')[..., 0]
+    full = (found.overflow & Overflow.CONTACTS).any(axis=1)
+    if full.any() and len(plan.starts) > 1 and _rows_tell_all(self._mjm):
+      larger = guest.attribute(self, '_pools', _LARGER_POOL)
+      with larger, self.without_spare_rows():
+        _spare_intact_worlds(start(plan.starts), plan, found, rows)
+    return found
+
   def overflow(self, d: Any) -> np.ndarray:
     """Returns each world's bits of Overflow."""
     bits = int(Overflow.ROWS) * (d.nefc.numpy() > d.njmax)
     if max(d.nacon.numpy()[0], d.ncollision.numpy()[0]) > d.naconmax:
       bits |= int(Overflow.CONTACTS)
-    if self._options.nconmax and self.their_data is None:
+    if self._options.nconmax and self.their_data is None and self._pools == 1:
       # worlds share one pool, which a batch of this one state would overflow
       used = np.bincount(warp_data.contact_worlds(d), minlength=d.nworld)
       bits |= int(Overflow.CONTACTS) * (used > self._options.nconmax)
@@ -112,6 +206,44 @@ class Room:
     return bits[..., 0]
 
 
+def _rows_tell_all(mjm: mujoco.MjModel) -> bool:
+  """Whether a step can only lose by a full pool if it loses constraint rows."""
+  measures = np.isin(mjm.sensor_type, _DISTANCE_SENSORS).any()
+  return pipeline.step_keeps_forward(mjm) and not measures
+
+
+def _spare_intact_worlds(
+  roomy: interface.Engine,
+  plan: interface.Plan,
+  found: interface.Rollouts,
+  rows: np.ndarray,
+) -> None:
+  """Clears Overflow.CONTACTS in the worlds that lost nothing to a full pool.
+
+  All worlds share one pool of contacts, and MJWarp flags them all when it is
+  full. So each such step is taken again with more room. A world that then has
+  as many constraint rows as it had was not harmed.
+
+  Args:
+    roomy: the same worlds with a larger pool.
+    plan: what was rolled out.
+    found: its result, which is changed in place.
+    rows: (steps, worlds) nefc in that rollout.
+  """
+  full = int(Overflow.CONTACTS)
+  harmed = np.zeros(len(roomy), bool)
+  for step in np.flatnonzero((found.overflow & full).any(axis=1)).tolist():
+    before = {k: v[step - 1] for k, v in found.after.items()} if step else {}
+    roomy.write(plan.starts.replace(before | plan.at(step)).parts)
+    roomy.step()
+    needed = roomy.read('nefc')['nefc'][:, 0]
+    intact = (needed == rows[step]) & (roomy.mishaps().overflow & full == 0)
+    found.overflow[step, intact] &= ~full
+    harmed |= ~intact
+    if harmed.all():
+      return
+
+
 def announced(printed: str, located: np.ndarray) -> int:
   """Returns the bits of Overflow that a message tells, and no world's flags."""
   told = sum({int(bit) for _, text, bit in _OVERFLOWS if text in printed})
@@ -126,4 +258,7 @@ def reported(package: Any, flags: np.ndarray) -> np.ndarray:
   )
   for name, _, bit in _OVERFLOWS:
     bits |= int(bit) * (flags & int(getattr(known, name, 0)) != 0)
-  return bits
+  # a flag of a newer release counts as a full buffer, so that it is not missed
+  names = (*(name for name, _, _ in _OVERFLOWS), *_OTHER_FLAGS)
+  understood = sum(int(getattr(known, name, 0)) for name in names)
+  return bits | int(Overflow.OTHER) * (flags & ~understood != 0)

@@ -1,10 +1,12 @@
-"""Sets Warp up, for MJWarp and for the copy of it that MJX has."""
+"""Sets Warp up for a while, for MJWarp and for the copy of it that MJX has."""
 
 from collections.abc import Callable, Iterator
 import contextlib
 import functools
 import gc
+import io
 import os
+import re
 import sys
 from typing import Any
 
@@ -13,22 +15,92 @@ import warp as wp
 from mujoco_parity import files
 from mujoco_parity.engines import backend
 from mujoco_parity.engines import console
+from mujoco_parity.engines import guest
+from mujoco_parity.engines.warp import private
+from mujoco_parity.io import models
+
+_NO_DRIVER = re.compile(rb'Warp CUDA (warning|error).*\n')
+
+
+def _silence() -> contextlib.AbstractContextManager[None]:
+  if not hasattr(wp.config, 'log_level'):  # before Warp 1.14
+    return guest.attribute(wp.config, 'quiet', True)
+  level = max(wp.config.log_level, wp.LOG_ERROR)
+  return guest.attribute(wp.config, 'log_level', level)
 
 
 @functools.cache
-def initialize() -> None:
-  wp.config.log_level = max(wp.config.log_level, wp.LOG_ERROR)
+def initialize() -> str | None:
+  """Starts Warp, and returns our own folder for kernels if we are to use one.
+
+  That is only on request. Warp's usual folder has what training has compiled.
+  """
   given = wp.config.kernel_cache_dir or os.environ.get('WARP_CACHE_PATH')
-  # Warp's own folder, where there can be one, has what training has compiled
-  if not given and (files.given_cache() or not files.has_user_cache()):
+  has_usual = files.has_user_cache()
+  is_ours = not given and (files.given_cache() or not has_usual)
+  if is_ours:
     wp.config.kernel_cache_dir = files.cache_folder('warp')
-  with console.captured(descriptor=2):  # it warns where there is no driver
+  with _silence(), console.filtered(2, functools.partial(_NO_DRIVER.sub, b'')):
     wp.init()
+  if not (is_ours and has_usual):
+    return None
+  caches = os.environ.get('XDG_CACHE_HOME') or os.path.expanduser('~/.cache')
+  ours = wp.config.kernel_cache_dir
+  wp.config.kernel_cache_dir = os.path.join(caches, 'warp', wp.__version__)
+  return ours
+
+
+@guest.shared
+@contextlib.contextmanager
+def _settings() -> Iterator[None]:
+  with contextlib.ExitStack() as stack:
+    if ours := initialize():
+      stack.enter_context(guest.attribute(wp.config, 'kernel_cache_dir', ours))
+    stack.enter_context(_silence())
+    yield
+
+
+def devices() -> dict[str, Any]:
+  """Returns Warp's devices, by what --device calls them."""
+  with _settings():
+    return {device.alias: device for device in wp.get_devices()}
 
 
 def find_device(name: str | None) -> Any:
-  initialize()
-  return backend.pick_device(name, {d.alias: d for d in wp.get_devices()})
+  return backend.pick_device(name, devices())
+
+
+def _flush(device: Any) -> None:
+  """Has a GPU hand over what its kernels printed. A copy does not do that."""
+  if device.is_cuda and not device.is_capturing:
+    wp.synchronize_device(device)
+
+
+@contextlib.contextmanager
+def running(device: Any, package: str = 'mujoco_warp') -> Iterator[io.StringIO]:
+  """Keeps Warp and its kernels quiet.
+
+  Args:
+    device: Warp's, on which the kernels run.
+    package: the name of MJWarp's module.
+
+  Yields:
+    A buffer that holds the kernels' warnings when the block has ended.
+  """
+  if module := sys.modules.get(package):
+    lines = functools.partial(private.printed_lines, module.__path__[0])
+    console.expect(package, console.Vocabulary('MJWarp', lines))
+  _flush(device)  # what the user's own kernels printed is for the user
+  with (
+    _settings(),
+    models.quiet(),
+    private.own_colliders(package),
+    console.captured() as printed,
+  ):
+    try:
+      yield printed
+    finally:
+      _flush(device)
 
 
 def captured_graph(launch: Callable[[], None]) -> Any:
@@ -49,28 +121,3 @@ def captured_graph(launch: Callable[[], None]) -> Any:
     if collecting:
       gc.enable()
   return capture.graph
-
-
-@contextlib.contextmanager
-def own_colliders(package: str) -> Iterator[None]:
-  """Empties the process-wide list of colliders that 3.10.0 only ever adds to.
-
-  After one model with nativeccd disabled, every later one would get its box-box
-  contacts twice.
-
-  Args:
-    package: the name of MJWarp's module.
-
-  Yields:
-    Nothing.
-  """
-  module = sys.modules[f'{package}._src.collision_primitive']
-  names = ('_PRIMITIVE_COLLISION_TYPES', '_PRIMITIVE_COLLISION_FUNC')
-  saved = {
-    name: getattr(module, name) for name in names if hasattr(module, name)
-  }
-  vars(module).update({name: [] for name in saved})
-  try:
-    yield
-  finally:
-    vars(module).update(saved)

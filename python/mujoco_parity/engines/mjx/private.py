@@ -1,0 +1,53 @@
+"""All that we use of MJX which it does not promise to keep.
+
+Where a newer release lacks a name, we do without it and the report says so.
+"""
+
+from collections.abc import Iterator
+import contextlib
+import sys
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from mujoco_parity.engines import guest
+
+WARP_PACKAGE = 'mujoco.mjx.third_party.mujoco_warp'  # its copy of MJWarp
+DEVICE_LOGGER = 'jax._src.xla_bridge'
+
+_INNER = '_impl'
+
+
+def inner(owner: Any) -> Any:
+  """Returns the part of a Model, Option or Data that its implementation has."""
+  return getattr(owner, _INNER, owner)
+
+
+def path(owner: Any, name: str) -> str | None:
+  """Returns where one of those keeps a field, for tree_replace."""
+  for prefix, holder in (('', owner), (f'{_INNER}.', inner(owner))):
+    if name in getattr(holder, '__dataclass_fields__', ()):
+      return prefix + name
+  return None
+
+
+def warp_types() -> ModuleType | None:
+  """Returns the module that has the OverflowType of its MJWarp."""
+  return sys.modules.get(f'{WARP_PACKAGE}._src.types')
+
+
+@guest.shared
+@contextlib.contextmanager
+def copied_constants() -> Iterator[None]:
+  """Lends MJX copies of the NumPy arrays in its integrators, such as RK4's.
+
+  JAX keeps an array in the precision that it was first traced in, so a process
+  could not trace the same one in both.
+  """
+  module = sys.modules[sys.modules['mujoco.mjx'].step.__module__]
+  with contextlib.ExitStack() as stack:
+    for name, value in list(vars(module).items()):
+      if isinstance(value, np.ndarray):
+        stack.enter_context(guest.attribute(module, name, value.copy()))
+    yield
