@@ -13,7 +13,7 @@ import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity import progress
-from mujoco_parity.commands.hunt import worker
+from mujoco_parity.commands import worker
 from mujoco_parity.engines.native import engine
 from mujoco_parity.engines.native import installed
 from mujoco_parity.engines.reference import evaluator

@@ -15,12 +15,12 @@ from absl.testing import absltest
 from absl.testing import parameterized
 import mujoco
 
+from mujoco_parity.commands import worker
 from mujoco_parity.commands.check import checking
 from mujoco_parity.commands.hunt import following
 from mujoco_parity.commands.hunt import merging
 from mujoco_parity.commands.hunt import state as state_lib
 from mujoco_parity.commands.hunt import tasks
-from mujoco_parity.commands.hunt import worker
 from mujoco_parity.commands.hunt.generator import plan
 from mujoco_parity.commands.hunt.generator.recipes import Recipe
 from mujoco_parity.core import elements

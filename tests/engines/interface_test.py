@@ -7,6 +7,8 @@ from absl.testing import parameterized
 import mujoco
 import numpy as np
 
+from mujoco_parity import errors
+from mujoco_parity.engines import outputs
 from mujoco_parity.core import batch
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.record import Peak
@@ -100,6 +102,35 @@ class EngineTest(parameterized.TestCase):
       for model, mjd in zip(models, datas, strict=True):
         mujoco.mj_forward(model, mjd)
       assert_same('time', 'xpos', 'cvel')
+
+
+class OutputsTest(parameterized.TestCase):
+  def _evaluated(self, name):
+    mjm = _ball()
+    engine = installed.find(name)(mjm, backend.Options(Peak(1, 4), 'cpu'))
+    return engine, engine.evaluate(_starts(mjm), True)
+
+  @parameterized.parameters('mujoco', 'native32', 'warp')
+  def test_a_backend_declares_what_it_gives(self, name):
+    engine, record = self._evaluated(name)
+    backend.require_declared(engine, record, True)
+    tables = [outputs.CONTACTS, outputs.ROWS]
+    self.assertCountEqual(engine.outputs(True), [*record.arrays, *tables])
+    backend.require_declared(engine, record.without_step(), False)
+
+  def test_a_missing_or_misshapen_output_is_named(self):
+    engine, record = self._evaluated('mujoco')
+    arrays = record.arrays
+    for wrong, message in (
+      (record.replace(arrays={'xpos': arrays['xpos']}), 'computes .*step.qvel'),
+      (record.replace(contacts=None), 'computes contacts'),
+      (
+        record.replace(arrays=arrays | {'qacc': arrays['qacc'][:, 1:]}),
+        r'qacc in the shape \(3, 5\), where \(3, 6\)',
+      ),
+    ):
+      with self.assertRaisesRegex(errors.InconclusiveError, message):
+        backend.require_declared(engine, wrong, True)
 
 
 class CpuTest(absltest.TestCase):

@@ -10,9 +10,9 @@ from absl.testing import absltest
 import mujoco_warp as mjw
 import warp as wp
 
-from mujoco_parity.engines.warp import private
 from mujoco_parity.engines import console
 from mujoco_parity.engines.warp import kernels
+from mujoco_parity.engines.warp import private
 from mujoco_parity.engines.warp import runtime
 from tests import fixture
 

@@ -1,7 +1,7 @@
 """What an engine under test must offer."""
 
 import abc
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 import contextlib
 import dataclasses
 import traceback
@@ -17,6 +17,7 @@ from mujoco_parity.core.record import Peak
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.record import Trajectory
 from mujoco_parity.engines import interface
+from mujoco_parity.engines import outputs as outputs_lib
 from mujoco_parity.engines.colliders import Ways
 from mujoco_parity.engines.simulation import Simulation
 
@@ -100,6 +101,7 @@ class Backend(abc.ABC):
     self.mjm = mjm
     self.options = options
     self.device = 'cpu'
+    self._declared: dict[bool, outputs_lib.Outputs] = {}
 
   @classmethod
   def devices(cls) -> dict[str, str]:
@@ -128,6 +130,16 @@ class Backend(abc.ABC):
 
   def silence(self) -> None:  # noqa: B027
     """Keeps the runs that start later from printing, which would be timed."""
+
+  def output_names(self) -> Iterable[str]:
+    """Returns all that `evaluate` gives, as outputs.Outputs names it."""
+    return 'step.qpos', 'step.qvel'
+
+  def outputs(self, step: bool) -> outputs_lib.Outputs:
+    """Returns what each of its records must have, with a step or without."""
+    if step not in self._declared:
+      self._declared[step] = outputs_lib.of(self.mjm, self.output_names(), step)
+    return self._declared[step]
 
   @abc.abstractmethod
   def evaluate(self, states: states_lib.States, step: bool) -> Record:
@@ -164,6 +176,11 @@ class Backend(abc.ABC):
     """Returns a backend on `mjm` whose differences are not this one's."""
     del mjm
     return None
+
+
+def require_declared(engine: Backend, record: Record, step: bool) -> None:
+  """Raises InconclusiveError unless a record has all that was declared."""
+  outputs_lib.require(engine.outputs(step), record, engine.TRAITS.title)
 
 
 @contextlib.contextmanager

@@ -1,9 +1,9 @@
 """The batched reference, compiled at first use over the installed MuJoCo."""
 
 import concurrent.futures
-import time
 import os
 import shutil
+import time
 from unittest import mock
 
 from absl.testing import absltest

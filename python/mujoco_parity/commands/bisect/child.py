@@ -3,30 +3,15 @@
 import contextlib
 import dataclasses
 import pathlib
-import pickle
-import signal
-import subprocess
-import tempfile
 from typing import NamedTuple, TypeVar
 
 from mujoco_parity import errors
+from mujoco_parity.commands import worker as worker_lib
 from mujoco_parity.commands.bisect import result as result_lib
 from mujoco_parity.commands.check import checking
 from mujoco_parity.core import results
 from mujoco_parity.engines import registry
 
-# Only this package is imported from where it is installed. With its folder on
-# the path, the user's own MuJoCo would come too.
-_START = """
-import importlib.util, sys
-package, folder = sys.argv[1:]
-spec = importlib.util.spec_from_file_location('mujoco_parity', package)
-sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(module)
-from mujoco_parity.commands.bisect import child
-child.serve(folder)
-"""
-_PACKAGE = pathlib.Path(errors.__file__).absolute().with_name('__init__.py')
 _Part = TypeVar('_Part', results.Result, results.Finding)
 
 
@@ -41,45 +26,33 @@ def check(
   python: pathlib.Path, model: str, backend: str, request: checking.Request
 ) -> result_lib.Checked | Failure:
   """Returns what a check gave there. A crash of the engine loses only that."""
-  with tempfile.TemporaryDirectory(prefix='mujoco-parity-') as name:
-    folder = pathlib.Path(name)
-    (folder / 'task').write_bytes(pickle.dumps((model, backend, request)))
-    ran = subprocess.run(
-      [python, '-I', '-c', _START, _PACKAGE, folder],
-      stdin=subprocess.DEVNULL,
-      capture_output=True,
-      text=True,
-      errors='replace',
-    )
-    if (folder / 'answer').exists():
-      return pickle.loads((folder / 'answer').read_bytes())
-  if ran.returncode < 0:
-    return Failure(f'the check crashed: {signal.strsignal(-ran.returncode)}')
-  said = ran.stderr.strip().splitlines() or [f'exit code {ran.returncode}']
-  return Failure(f'the check failed: {said[-1]}')
-
-
-def serve(name: str) -> None:
-  """Is the child: answers the task in a folder."""
-  folder = pathlib.Path(name)
-  model, backend, request = pickle.loads((folder / 'task').read_bytes())
-  answer: result_lib.Checked | Failure
   try:
-    result = _check(checking.Job(model, request), backend)
-    standing = [each for each in result.findings if each.accepted is None]
-    findings = tuple(map(_public, result.findings))
-    answer = result_lib.Checked(
-      dataclasses.replace(_public(result), findings=findings),
-      tuple(dict.fromkeys(str(each.signature) for each in standing)),
-      tuple(
-        str(f.signature) for f in result.findings if f.accepted is not None
-      ),
-      registry.versions(),
-    )
+    with worker_lib.Worker(python=python) as worker:
+      return worker.call(_checked, model, backend, request)
   except errors.InputError as error:
-    answer = Failure(str(error), bad_input=True)
-  (folder / 'partial').write_bytes(pickle.dumps(answer))
-  (folder / 'partial').rename(folder / 'answer')
+    return Failure(str(error), bad_input=True)
+  except worker_lib.IncidentError as incident:
+    if incident.what.startswith('SIG'):
+      return Failure(f'the check crashed: {incident.what}')
+    return Failure(f'the check failed: {incident.details or incident.what}')
+  except (worker_lib.BugError, errors.InconclusiveError) as error:
+    return Failure(f'the check failed: {str(error).strip().splitlines()[-1]}')
+
+
+def _checked(
+  model: str, backend: str, request: checking.Request
+) -> result_lib.Checked:
+  """Runs in the other environment."""
+  result = _check(checking.Job(model, request), backend)
+  standing = [f.signature for f in result.findings if f.accepted is None]
+  accepted = [f.signature for f in result.findings if f.accepted is not None]
+  findings = tuple(map(_public, result.findings))
+  return result_lib.Checked(
+    dataclasses.replace(_public(result), findings=findings),
+    tuple(dict.fromkeys(map(str, standing))),
+    tuple(map(str, accepted)),
+    registry.versions(),
+  )
 
 
 def _check(job: checking.Job, backend: str) -> results.Result:

@@ -1,16 +1,13 @@
 """Checks many models in a worker process, so that a crash loses only one."""
 
 from collections.abc import Sequence
-import concurrent.futures
 import enum
-import functools
-import multiprocessing
-import signal
-import traceback
+import sys
 from typing import NamedTuple
 
 from mujoco_parity import errors
 from mujoco_parity import progress
+from mujoco_parity.commands import worker as worker_lib
 from mujoco_parity.commands.check import checking
 from mujoco_parity.core import results
 from mujoco_parity.io import models
@@ -37,34 +34,34 @@ def check_each(
 ) -> list[Checked]:
   """Returns a result for each model and backend, whatever became of it."""
   found = []
-  pool = _new_pool()
-  try:
+  with worker_lib.Worker(quiet=False) as worker:
     for index, source in enumerate(sources):
       label = errors.printable(models.label(source))
       for name in backends:
-        try:
-          with progress.task(
-            f'model {index + 1} of {len(sources)}, {name}: {label}'
-          ):
-            found.append(pool.submit(_check, source, name, request).result())
-        except concurrent.futures.BrokenExecutor:
-          reason = 'the process that ran this model crashed'
-          found.append(_failed(source, name, Failure.CRASH, reason))
-          pool = _new_pool()
-  except KeyboardInterrupt:
-    for child in multiprocessing.active_children():
-      child.kill()
-    raise
-  finally:
-    pool.shutdown()
+        text = f'model {index + 1} of {len(sources)}, {name}: {label}'
+        with progress.task(text):
+          found.append(_check_in(worker, source, name, request))
   return found
 
 
-def _new_pool() -> concurrent.futures.ProcessPoolExecutor:
-  # not forked: neither CUDA nor JAX survives that
-  context = multiprocessing.get_context('spawn')
-  ignore = functools.partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
-  return concurrent.futures.ProcessPoolExecutor(1, context, ignore)
+def _check_in(
+  worker: worker_lib.Worker,
+  source: models.Source,
+  name: str,
+  request: checking.Request,
+) -> Checked:
+  try:
+    return worker.call(_check, source, name, request)
+  except errors.InconclusiveError as error:  # the answer itself did not fit
+    return _failed(source, name, Failure.SHORTAGE, str(error))
+  except worker_lib.IncidentError as incident:
+    reason = f'the process that ran this model crashed ({incident.what})'
+    return _failed(source, name, Failure.CRASH, reason)
+  except worker_lib.BugError as error:
+    print(error, file=sys.stderr)
+    raised = str(error).strip().rpartition('\n')[2]
+    reason = f'a bug in mujoco-parity: {raised}'
+    return _failed(source, name, Failure.OUR_BUG, reason)
 
 
 def _check(
@@ -77,10 +74,7 @@ def _check(
   except Exception as error:
     if shortage := errors.shortage(error):
       return _failed(source, name, Failure.SHORTAGE, shortage)
-    traceback.print_exc()
-    return _failed(
-      source, name, Failure.OUR_BUG, f'a bug in mujoco-parity: {error!r}'
-    )
+    raise
 
 
 def _failed(

@@ -6,9 +6,9 @@ import pathlib
 import time
 
 from mujoco_parity import errors
+from mujoco_parity.commands import worker as worker_lib
 from mujoco_parity.commands.hunt import incidents
 from mujoco_parity.commands.hunt import tasks
-from mujoco_parity.commands.hunt import worker as worker_lib
 from mujoco_parity.commands.hunt.generator.recipes import Recipe
 from mujoco_parity.commands.hunt.state import Entry
 from mujoco_parity.commands.hunt.state import Status

@@ -6,9 +6,9 @@ import math
 import mujoco
 
 from mujoco_parity import files
+from mujoco_parity.commands import worker
 from mujoco_parity.commands.hunt import merging
 from mujoco_parity.commands.hunt import tasks
-from mujoco_parity.commands.hunt import worker
 from mujoco_parity.commands.reduce import script
 from mujoco_parity.commands.reduce import text as text_lib
 from mujoco_parity.core import elements

@@ -14,6 +14,7 @@ import time
 from mujoco_parity import errors
 from mujoco_parity import files
 from mujoco_parity import progress
+from mujoco_parity.commands import worker as worker_lib
 from mujoco_parity.commands.hunt import following
 from mujoco_parity.commands.hunt import incidents
 from mujoco_parity.commands.hunt import merging
@@ -21,7 +22,6 @@ from mujoco_parity.commands.hunt import result as result_lib
 from mujoco_parity.commands.hunt import state as state_lib
 from mujoco_parity.commands.hunt import tasks
 from mujoco_parity.commands.hunt import text
-from mujoco_parity.commands.hunt import worker as worker_lib
 from mujoco_parity.commands.hunt.generator import plan
 from mujoco_parity.commands.hunt.generator.recipes import Recipe
 from mujoco_parity.commands.hunt.state import Entry

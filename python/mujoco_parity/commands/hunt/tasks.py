@@ -14,9 +14,9 @@ import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity import files
+from mujoco_parity.commands import worker
 from mujoco_parity.commands.check import checking
 from mujoco_parity.commands.hunt import merging
-from mujoco_parity.commands.hunt import worker
 from mujoco_parity.commands.hunt.generator import recipes
 from mujoco_parity.commands.hunt.generator import worlds
 from mujoco_parity.commands.reduce import outputs

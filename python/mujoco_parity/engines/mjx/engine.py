@@ -26,6 +26,7 @@ from mujoco_parity.engines import console
 from mujoco_parity.engines import guest
 from mujoco_parity.engines import interface
 from mujoco_parity.engines import merging
+from mujoco_parity.engines import outputs
 from mujoco_parity.engines import poison
 from mujoco_parity.engines.mjx import colliders
 from mujoco_parity.engines.mjx import private
@@ -326,6 +327,13 @@ class Backend(backend.Backend):
       lowered = self._traced(states, step).lower()
     batches = _CPU_OPERATIONS // max(lowered.cost_analysis()['flops'], 1)
     return self._worlds * max(int(batches), 1)
+
+  def output_names(self) -> list[str]:
+    stepped = mjx_data.present(self._d, batch.STEPPED)
+    names = [*self._poison.columns, *(f'step.{name}' for name in stepped)]
+    if mjx_data.has_constraints(self._d):
+      names += outputs.CONTACTS, outputs.ROWS
+    return names
 
   def evaluate(self, states: states_lib.States, step: bool) -> Record:
     # a step holds the forward pass, and costs less than compiling that alone

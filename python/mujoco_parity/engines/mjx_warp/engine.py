@@ -17,6 +17,7 @@ from mujoco_parity.engines import backend
 from mujoco_parity.engines import colliders
 from mujoco_parity.engines import installs
 from mujoco_parity.engines import interface
+from mujoco_parity.engines import outputs
 from mujoco_parity.engines import poison
 from mujoco_parity.engines.mjx import engine as mjx_engine
 from mujoco_parity.engines.mjx import private
@@ -156,6 +157,9 @@ class Backend(backend.Backend):
 
   def _varied(self, states: States) -> dict[str, Any]:
     return mjx_worlds.varied(self.mjm, self._m, states.worlds)
+
+  def output_names(self) -> list[str]:
+    return [*self._outputs, *outputs.STEP, outputs.CONTACTS, outputs.ROWS]
 
   def evaluate(self, states: States, step: bool) -> Record:
     # a step holds the forward pass, and costs less than tracing that too

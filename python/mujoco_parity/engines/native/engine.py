@@ -9,6 +9,7 @@ from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.record import Record
 from mujoco_parity.engines import backend
 from mujoco_parity.engines import cpu
+from mujoco_parity.engines import outputs
 from mujoco_parity.engines.reference import evaluator
 from mujoco_parity.engines.reference import legacy
 from mujoco_parity.engines.reference import native
@@ -34,6 +35,12 @@ class Backend(backend.Backend):
 
   def same_source_in_float64(self, mjm: mujoco.MjModel) -> 'Backend':
     return Backend(mjm, self.options, 'f64')
+
+  def output_names(self) -> list[str]:
+    names = [*fields.forward_arrays(self.mjm), *outputs.STEP]
+    # a build of another version of MuJoCo has other fields
+    names = [n for n in names if self._engine.has(n) and n not in self._lacking]
+    return [*names, outputs.CONTACTS, outputs.ROWS]
 
   def evaluate(self, states: states_lib.States, step: bool) -> Record:
     record = pipeline.whole(self._engine, self.mjm, states, step)

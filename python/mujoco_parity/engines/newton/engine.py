@@ -106,15 +106,16 @@ class _Backend(backend.Backend):
       self.mjm, solver, self._frames, self._forces, self._running, states
     )
 
+  def output_names(self) -> list[str]:
+    return ['xpos', 'xquat', 'step.qpos', 'step.qvel']
+
   def evaluate(self, states: states_lib.States, step: bool) -> Record:
     def once() -> Record:
       run = self.start(states)
       result = self._tree.poses(run.links(), self._forces(states.parts))
       if step:
         run.step()
-      after = run.read()
-      for name in ('qpos', 'qvel') * step:
-        result[f'step.{name}'] = after[name]
+        result |= {f'step.{k}': v for k, v in run.read('qpos', 'qvel').items()}
       return Record(states, result, overflow=run.mishaps().overflow)
 
     return self._until_it_fits(once).replace(

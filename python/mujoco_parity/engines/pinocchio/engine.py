@@ -29,8 +29,9 @@ def _joints(mjm: mujoco.MjModel, joint: int) -> list[pin.JointModel]:
     return [pin.JointModelPrismaticUnaligned(*axis)]
   # unlike a free flyer, these two have MuJoCo's velocities: linear in the
   # world's frame, and angular in the body's
-  moves = [pin.JointModelTranslation()] * bool(kind == _JOINT.mjJNT_FREE)
-  return [*moves, pin.JointModelSpherical()]
+  if kind == _JOINT.mjJNT_FREE:
+    return [pin.JointModelTranslation(), pin.JointModelSpherical()]
+  return [pin.JointModelSpherical()]
 
 
 class Backend(backend.Backend):
@@ -60,6 +61,9 @@ class Backend(backend.Backend):
     model.armature = mjm.dof_armature.copy()
     model.gravity.linear = tree.gravity(mjm)
     self._data = model.createData()
+
+  def output_names(self) -> list[str]:
+    return ['xpos', 'xquat', 'M', 'qfrc_bias', 'qacc_smooth']
 
   def evaluate(self, states: states_lib.States, step: bool) -> Record:
     result = self._forward(states.parts)

@@ -70,6 +70,10 @@ class Engine:
     other._sizes = self._sizes
     return other
 
+  def has(self, name: str) -> bool:
+    """Whether a program can read a field, which is then not empty."""
+    return name in self.run(gets(name), 0)
+
   def run(
     self,
     program: Sequence[Op],

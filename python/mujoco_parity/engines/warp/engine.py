@@ -20,6 +20,7 @@ from mujoco_parity.engines import colliders
 from mujoco_parity.engines import installs
 from mujoco_parity.engines import interface
 from mujoco_parity.engines import merging
+from mujoco_parity.engines import outputs
 from mujoco_parity.engines import poison
 from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.engines.warp import colliders as warp_colliders
@@ -195,6 +196,9 @@ class Backend(backend.Backend):
 
   def _until_it_fits(self, run: Callable[[], backend.Output]) -> backend.Output:
     return self._room.until_it_fits(run, self._running)
+
+  def output_names(self) -> list[str]:
+    return [*self._outputs, *outputs.STEP, outputs.CONTACTS, outputs.ROWS]
 
   def evaluate(self, states: states_lib.States, step: bool) -> Record:
     return self._until_it_fits(lambda: self._evaluate(states, step))

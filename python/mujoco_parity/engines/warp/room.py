@@ -158,6 +158,8 @@ class Room:
       assert result.overflow is not None
       result.overflow[:] |= announced(printed.getvalue(), result.overflow)
       bits = int(np.bitwise_or.reduce(result.overflow, axis=None))
+      if self.their_data is not None:
+        break
       if bits & Overflow.CONTACTS and not self._options.nconmax:
         self.nconmax *= 2
       elif bits & Overflow.ROWS and not self._options.njmax:
