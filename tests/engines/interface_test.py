@@ -8,7 +8,6 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import errors
-from mujoco_parity.engines import outputs
 from mujoco_parity.core import batch
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.record import Peak
@@ -18,6 +17,7 @@ from mujoco_parity.core.worlds import Worlds
 from mujoco_parity.engines import backend
 from mujoco_parity.engines import cpu
 from mujoco_parity.engines import interface
+from mujoco_parity.engines import outputs
 from mujoco_parity.engines.native import installed
 
 _BALL = """

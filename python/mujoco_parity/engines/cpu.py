@@ -86,7 +86,9 @@ class Engine(interface.Engine):
     copies = 1 if self._shares_data else len(states)
     self._builds = [build.with_own_data() for _ in range(copies)]
     self._worlds = states.worlds
-    self._default = states_lib.read(mujoco.MjData(mjm))
+    default = states_lib.read(mujoco.MjData(mjm))
+    # a build of another version of MuJoCo may lack a part
+    self._default = {k: v for k, v in default.items() if build.has(k)}
     self._state = {
       name: np.tile(values, (len(self), 1))
       for name, values in self._default.items()

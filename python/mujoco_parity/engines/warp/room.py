@@ -187,15 +187,11 @@ class Room:
 
   def overflow(self, d: Any) -> np.ndarray:
     """Returns each world's bits of Overflow."""
-    bits = int(Overflow.ROWS) * (d.nefc.numpy() > d.njmax)
-    if max(d.nacon.numpy()[0], d.ncollision.numpy()[0]) > d.naconmax:
-      bits |= int(Overflow.CONTACTS)
+    bits = overflow(self._package, d)
     if self._options.nconmax and self.their_data is None and self._pools == 1:
       # worlds share one pool, which a batch of this one state would overflow
       used = np.bincount(warp_data.contact_worlds(d), minlength=d.nworld)
       bits |= int(Overflow.CONTACTS) * (used > self._options.nconmax)
-    if hasattr(d, 'overflow'):
-      bits |= reported(self._package, d.overflow.numpy())
     return bits
 
   def overflow_by_step(self, d: Any, counters: batch.Batch) -> np.ndarray:
@@ -206,6 +202,16 @@ class Room:
     if 'overflow' in counters:
       bits |= reported(self._package, counters['overflow'])
     return bits[..., 0]
+
+
+def overflow(package: Any, d: Any) -> np.ndarray:
+  """Returns each world's bits of Overflow, given MJWarp's module and Data."""
+  bits = int(Overflow.ROWS) * (d.nefc.numpy() > d.njmax)
+  if max(d.nacon.numpy()[0], d.ncollision.numpy()[0]) > d.naconmax:
+    bits |= int(Overflow.CONTACTS)
+  if hasattr(d, 'overflow'):
+    bits |= reported(package, d.overflow.numpy())
+  return bits
 
 
 def _rows_tell_all(mjm: mujoco.MjModel) -> bool:

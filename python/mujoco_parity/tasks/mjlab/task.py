@@ -25,7 +25,6 @@ from mujoco_parity.core import change
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core import worlds as worlds_lib
 from mujoco_parity.core.states import States
-from mujoco_parity.engines import backend as backend_lib
 from mujoco_parity.engines import console
 from mujoco_parity.engines import simulation
 from mujoco_parity.engines.warp import data as warp_data
@@ -416,7 +415,7 @@ class Episodes(task_lib.Episodes):
   def _overflow(self) -> np.ndarray:
     if self._swap:
       return self._swap.take_mishaps().overflow
-    return room.Room(backend_lib.Options(), mjw).overflow(self.env.sim.wp_data)
+    return room.overflow(mjw, self.env.sim.wp_data)
 
   def _put_back(self, worlds: np.ndarray) -> None:
     """Returns fallen worlds to their starts, to spare the pool of contacts."""

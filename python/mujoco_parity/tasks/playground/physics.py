@@ -21,6 +21,7 @@ import numpy as np
 
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.engines.mjx import data as mjx_data
+from mujoco_parity.engines.mjx import private
 from mujoco_parity.engines.mjx import simulation
 from mujoco_parity.tasks import swap as swap_lib
 
@@ -74,9 +75,7 @@ class StandIn:
     )
 
   def _data(self, d: mjx.Data) -> 'Data':
-    names = [
-      n for n in (*swap_lib.STATE, *self._outputs) if mjx_data.path(d, n)
-    ]
+    names = [n for n in (*swap_lib.STATE, *self._outputs) if private.path(d, n)]
     arrays = {name: jnp.asarray(mjx_data.get(d, name)) for name in names}
     exact = {
       name: jnp.zeros((*arrays[name].shape, 2), np.uint32)

@@ -29,6 +29,7 @@ from mujoco_parity.engines import interface
 from mujoco_parity.engines import registry
 from mujoco_parity.engines import simulation
 from mujoco_parity.engines.mjx import engine as mjx_engine
+from mujoco_parity.engines.mjx import private
 from mujoco_parity.engines.mjx import simulation as mjx_simulation
 from mujoco_parity.io import models
 from mujoco_parity.io import programs
@@ -451,8 +452,8 @@ class Episodes(task_lib.Episodes):
     from mujoco_parity.engines.mjx_warp import view  # Warp is optional
     from mujoco_parity.engines.warp import room
 
-    sizes = room.Room(backend_lib.Options(), mjx_engine.mjx.warp.mjwp_types)
-    return interface.Mishaps.of(sizes.overflow(view.of(self._state.data)))
+    d = view.of(self._state.data)
+    return interface.Mishaps.of(room.overflow(private.warp_types(), d))
 
   @functools.cached_property
   def _worlds(self) -> Any:
