@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+from unittest import mock
 from xml.etree import ElementTree
 
 from absl.testing import absltest
@@ -11,12 +12,14 @@ import mujoco
 import numpy as np
 
 import mujoco_parity
+from mujoco_parity.commands.policy import models
 from mujoco_parity.engines import cpu as cpu_run
 from mujoco_parity.engines.reference import native
 from mujoco_parity.engines.warp import runtime
 from tests import cpu
 from tests import fixture
 from tests import simulations
+from tests import tiers
 from tests import walking
 from tests.walking import variants
 from tests.walking import walker
@@ -112,6 +115,7 @@ class LoopTest(_Case):
       self.assertAlmostEqual(_metrics(report)[name]['reference'], expected, 9)
 
   @parameterized.parameters('warp', 'mjx', 'mjx_warp')
+  @tiers.scheduled
   def test_a_backend_shows_what_its_step_left(self, backend):
     metrics = {
       # a step's sensors and poses are those from before it
@@ -166,6 +170,7 @@ class LoopTest(_Case):
     with self.assertRaisesRegex(mujoco_parity.InputError, 'keeps a state'):
       _on_cpu(policy=lambda worlds: policy(worlds))
 
+  @tiers.scheduled
   def test_each_world_runs_its_own_model(self):
     mjm = walking.model()
     runtime.initialize()
@@ -199,7 +204,7 @@ class VerdictTest(_Case):
   )
   def test_a_planted_fault_is_named(self, fault, field, parameter):
     variant = variants.made(getattr(variants, fault))
-    report = walking.compare(backend_model=variant, episodes=48, steps=50)
+    report = _on_cpu(backend_model=variant, episodes=32, steps=50)
     self.assert_report(report, 'differs')
     self.assertEqual([each.field for each in report.findings], [field])
     (trial,) = _trials(report)
@@ -229,6 +234,51 @@ class VerdictTest(_Case):
     closing = [t for t in _trials(report) if t['accounts_for'] == 'all']
     self.assertNotEmpty(closing, str(report))
     self.assertIn(f'--override={closing[0]["overrides"][0]}', str(report))
+
+  def test_a_small_gap_that_is_shown_differs_and_leads_the_report(self):
+    weaker = fixture.variant(walking.model(), 'actuator_gainprm', scale=0.998)
+    report = _on_cpu(backend_model=weaker, steps=2, explain=False)
+    self.assert_report(report, 'differs')
+    largest = report.results[0].extra['policy']['largest_gap']
+    metric = _metrics(report)[largest]
+    self.assertLess(np.abs(metric['interval']).max(), metric['margin'])
+    low, high = (100 * end / metric['reference'] for end in metric['interval'])
+    self.assertRegex(
+      str(report).splitlines()[0],
+      rf'{largest} is off by \S+% \({low:.2g}% to {high:.2g}%\)',
+    )
+
+  def test_a_gap_at_the_default_margin_asks_for_no_more_episodes(self):
+    def metric(scale):
+      return lambda w: 1 + (w.qpos[:, 2] * scale if w.step else 0)
+
+    stronger = fixture.variant(walking.model(), 'opt.gravity', scale=2)
+    free = {'metrics': {'a': metric(1)}, 'backend_model': stronger}
+    first = _metrics(_on_cpu(**free, explain=False))['a']
+    # scaled so that the gap is 1% of the mean
+    gap = abs(first['backend'] - first['reference'])
+    scale = 0.01 / (gap - 0.01 * (first['reference'] - 1))
+    report = _on_cpu(**free | {'metrics': {'a': metric(scale)}}, explain=False)
+    found = _metrics(report)['a']
+    self.assertBetween(-found['margin'], *found['interval'])
+    self.assert_report(report, 'differs')
+    self.assertNotIn('needs about', str(report))
+
+  def test_a_gap_within_the_users_margin_matches_and_is_still_told(self):
+    report = _on_cpu(backend_model=variants.made(variants.weak), margin='50%')
+    self.assert_report(report, 'match')
+    self.assertIn('is off by -', str(report).splitlines()[0])
+
+  def test_episodes_stop_once_the_answer_is_clear(self):
+    self.enter_context(mock.patch.object(models.Subject, 'most_at_once', 16))
+    options = {'episodes': 125, 'steps': 10, 'explain': False}
+    weak = {'backend_model': variants.made(variants.weak)}
+    early = _on_cpu(**weak, **options)
+    self.assert_report(early, 'differs')
+    self.assertLess(early.results[0].extra['policy']['episodes'], 64)
+    # no falls are a match only in many episodes
+    late = _on_cpu(terminate=walker.fell, **options)
+    self.assertEqual(late.results[0].extra['policy']['episodes'], 125)
 
   def test_a_margin_can_be_set(self):
     variant = variants.made(variants.weak)
@@ -281,8 +331,9 @@ class VerdictTest(_Case):
     self.assert_report(report, 'inconclusive')
     self.assertIn('CPU MuJoCo itself', str(report))
 
+  @tiers.scheduled
   def test_an_overflow_is_inconclusive(self):
-    report = walking.compare(nconmax=1, margin=1000, episodes=8)
+    report = walking.compare(nconmax=1, margin=1000, episodes=8, steps=5)
     self.assert_report(report, 'inconclusive')
     self.assertEqual(report.results[0].cause.id, 'overflow')
 
@@ -354,7 +405,7 @@ class CommandTest(_Case):
     ('--policy=user.py', 'is not FILE.py:NAME'),
     ('--policy=none.py:policy', 'cannot read none.py'),
     ('--policy=bad.py:policy', r'ModuleNotFoundError .*\(bad.py, line 1\)'),
-    ('--policy=user.py:polcy', 'valid: policy'),
+    ('--policy=user.py:polcy', 'valid: .*policy'),
     ('--policy=user.py:metrics', 'must be a function'),
     ('--policy=user.py:narrow', r'must return \(16, 8\)'),
     ('--policy=user.py:misspelt', 'nearest: qpos'),
@@ -366,7 +417,7 @@ class CommandTest(_Case):
     ('--margin=speed=1', 'valid: height'),
     ('--confidence=95', 'confidence must be'),
     ('--noise=0', 'would only repeat'),
-    ('--json=user.py', 'it is an input'),
+    ('--json=user.py', 'will not (write|replace) user.py'),
   )
   def test_bad_input_gets_one_line(self, flag, message):
     ran = self._run(flag)

@@ -11,6 +11,8 @@ import contextlib
 import copy
 import dataclasses
 import importlib
+import inspect
+import itertools
 import json
 import os
 import pathlib
@@ -18,6 +20,7 @@ import pickle
 import re
 from types import ModuleType
 from typing import Any
+import warnings
 import zipfile
 
 import numpy as np
@@ -49,12 +52,14 @@ class Signature:
     actor: the group that the policy reads; None if there is only one array.
     action_size: how many numbers an action has.
     trainer: the configuration that rsl_rl trains this task with, if known.
+    note: is told what had to be assumed.
   """
 
   observation: Observation
   actor: str | None
   action_size: int
   trainer: Mapping[str, Any] | None = None
+  note: Callable[[str], object] = warnings.warn
 
   def group(self, observation: Observation, name: str | None) -> np.ndarray:
     """Returns the group of this name if there is one, or else the actor's."""
@@ -88,6 +93,55 @@ def load(path: files.PathLike, signature: Signature) -> Network:
     actions = network(1)(example)
   _require_size(path, 'gives', actions.size, 'actions', signature.action_size)
   return network
+
+
+def trainer_of(framework: str, name: str | None) -> Mapping[str, Any] | None:
+  """Returns the configuration of rsl_rl that a registered task trains with."""
+  if framework != 'mjlab' or name is None:
+    return None
+  tasks = importlib.import_module('mjlab.tasks.registry')
+  return dataclasses.asdict(tasks.load_rl_cfg(name))
+
+
+def calling(
+  function: Callable[..., Any], framework: str, device: str
+) -> Callable[[Observation], Any]:
+  """Returns a policy that calls a function as its own framework would.
+
+  Args:
+    function: takes a batch of observations. For Playground it may take a key
+      too, and return the actions first of several results, as Brax's do.
+    framework: 'mjlab', which has tensors, or 'playground', with JAX's arrays.
+    device: on which mjlab's environment is.
+  """
+  if framework == 'mjlab':
+    torch, tensordict = map(importlib.import_module, ('torch', 'tensordict'))
+
+    def with_tensors(observation: Observation) -> Any:
+      assert isinstance(observation, Mapping)
+      tensors = tensordict.TensorDict(dict(observation)).clone().to(device)
+      with torch.no_grad():
+        return _first(function(tensors.auto_batch_size_(1)))
+
+    return with_tensors
+
+  import jax
+
+  try:
+    inspect.signature(function).bind(None)
+    keys = None
+  except TypeError:
+    keys = map(jax.random.PRNGKey, itertools.count())
+
+  def with_arrays(observation: Observation) -> Any:
+    key = [next(keys)] if keys else []
+    return _first(function(jax.device_put(observation), *key))
+
+  return with_arrays
+
+
+def _first(results: Any) -> Any:
+  return results[0] if isinstance(results, tuple) else results
 
 
 def _loader(path: pathlib.Path) -> Callable[[pathlib.Path, Signature], Network]:
@@ -357,8 +411,7 @@ def _torchscript(path: pathlib.Path, signature: Signature) -> Network:
     def policy(observation: Observation) -> np.ndarray:
       values = torch.tensor(signature.group(observation, None))
       with torch.no_grad():
-        actions = module(values)
-      actions = actions[0] if isinstance(actions, tuple) else actions
+        actions = _first(module(values))
       return actions.numpy().reshape(len(values), -1)
 
     return policy
@@ -442,13 +495,13 @@ def _trainer(path: pathlib.Path, signature: Signature) -> Mapping[str, Any]:
   """Returns the configuration that the trainer left, or else the task's."""
   beside = path.parent / 'params' / 'agent.yaml'
   if not beside.exists():
-    if signature.trainer is None:
-      raise errors.InputError(
-        f'{path} does not say which activation its network has; keep the '
-        f"trainer's {beside} with it, name the task as mjlab:NAME, or give "
-        'the exported ONNX file'
-      )
-    return signature.trainer
+    if signature.trainer is not None:
+      return signature.trainer
+    signature.note(
+      f"warning: {path} does not name its activation, so it runs with rsl_rl's "
+      "default, ELU; the trainer's params/agent.yaml beside it would tell"
+    )
+    return {'actor': {'activation': 'elu'}}
   yaml = _imported('yaml', 'pyyaml', path)
 
   class Loader(yaml.SafeLoader):  # type: ignore[name-defined]

@@ -8,30 +8,26 @@ t is Student's quantile. That term knows only the episodes that were seen, so
 the second allows for a kind that was not: p = 1 - a^(1/n) is the largest chance
 that n episodes miss with probability a, and R is how far off such an episode
 might be. Each side of each metric's interval errs with probability a, which is
-the whole error rate shared out evenly (Bonferroni).
+the whole error rate shared evenly among all sides, metrics and looks at the
+results (Bonferroni). So it is safe to stop at any of those looks.
 """
 
 import dataclasses
+import functools
 import math
 
 import numpy as np
 
-from mujoco_parity.commands.policy.options import Margin
 from mujoco_parity.core import results
-from mujoco_parity.judge.tolerance.allowances import EPSILON
 
 # fewer say nothing of how the differences are spread
 FEWEST_EPISODES = 8
-# the default margins: of a rate; else of the mean, or of the standard deviation
-RATE_MARGIN, OF_MEAN, OF_DEVIATION = 0.05, 0.01, 0.1
-# A metric near zero, such as an error at rest, gets a default margin that
-# float32 cannot meet. A difference below this needs the user's own margin.
-_ROUNDING = 100 * EPSILON
 _MOST_EPISODES = 10**8
 # of the first term, so that about four in five runs of that size decide
 _SPARE = 1.5
 
 
+@functools.lru_cache(256)
 def student(tail: float, freedom: int) -> float:
   """Returns the value that Student's t exceeds with probability `tail`."""
   # with t = sqrt(freedom) / tan(angle), the density is sin(angle)^(freedom - 1)
@@ -84,6 +80,18 @@ class Difference:
     radius = self.radius(self.count)
     return self.mean - radius, self.mean + radius
 
+  @property
+  def least(self) -> float:
+    """How far from zero the mean is shown to be; 0 if it may be zero."""
+    if self.count < FEWEST_EPISODES:
+      return 0.0
+    return max(abs(self.mean) - self.radius(self.count), 0.0)
+
+  @property
+  def clarity(self) -> float:
+    """The mean in units of the interval's half width."""
+    return abs(self.mean) / max(self.radius(self.count), 1e-300)
+
   def verdict(self, margin: float) -> str:
     """Returns whether the interval is within ±margin, outside, or neither."""
     low, high = self.interval
@@ -109,16 +117,24 @@ class Difference:
     return -(-count // step) * step
 
 
-def margin(given: Margin | None, reference: np.ndarray, is_rate: bool) -> float:
-  """Returns a metric's margin in its own units."""
-  mean = abs(float(reference.mean()))
-  if given:
-    return given.size * (mean if given.relative else 1)
-  if is_rate:
-    return RATE_MARGIN
-  return max(OF_MEAN * mean, OF_DEVIATION * float(reference.std()))
+def ratio_interval(
+  part: np.ndarray, whole: np.ndarray, tail: float
+) -> tuple[float, float]:
+  """Returns Fieller's interval for the ratio of two paired means.
 
+  It holds each ratio r for which `part - r whole` may have a mean of zero.
 
-def is_rounding(difference: Difference) -> bool:
-  """Whether a difference is too small to hold against a default margin."""
-  return abs(difference.mean) < _ROUNDING
+  Args:
+    part: a value an episode.
+    whole: likewise. Unless its mean is shown not to be 0, any ratio may hold.
+    tail: the chance of error on each side.
+  """
+  if (count := len(part)) < 2:
+    return -math.inf, math.inf
+  means = np.array([part.mean(), whole.mean()])
+  doubt = student(tail, count - 1) ** 2 / count * np.cov(part, whole)
+  (c, b), (_, a) = np.outer(means, means) - doubt
+  if a <= 0:
+    return -math.inf, math.inf
+  root = math.sqrt(max(b * b - a * c, 0))
+  return float((b - root) / a), float((b + root) / a)

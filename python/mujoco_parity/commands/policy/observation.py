@@ -1,4 +1,4 @@
-"""`worlds`: what a policy and a metric see of a run."""
+"""`worlds`: what the user's NumPy functions see of a run."""
 
 import copy
 import difflib
@@ -8,6 +8,8 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import errors
+from mujoco_parity.commands.policy.episodes import Status
+from mujoco_parity.core import layouts
 from mujoco_parity.core import threads
 from mujoco_parity.core.states import States
 from mujoco_parity.engines import interface
@@ -68,46 +70,37 @@ class Source:
 
   A world whose episode has ended shows its beginning, so that the user's
   functions are never given a NaN.
-
-  Attributes:
-    step: how often the policy has acted.
-    ended: the worlds whose episodes are over.
-    lost: for each world, what was not finite in it; else an empty text.
   """
 
   def __init__(
-    self, run: interface.Engine, title: str, beginning: Beginning, seed: int
+    self,
+    engine: interface.Engine,
+    status: Status,
+    beginning: Beginning,
+    rng: np.random.Generator,
   ) -> None:
-    self._run, self._title, self.beginning = run, title, beginning
+    self._engine, self.status = engine, status
+    self.beginning, self.rng = beginning, rng
     self._fields: dict[str, np.ndarray] = {}
-    self.rng = np.random.default_rng(seed)
-    self.step = 0
-    self.ended = np.zeros(len(beginning.starts), bool)
-    self.lost = np.full(len(self.ended), '', object)
 
-  def next_step(self) -> None:
-    self.step += 1
+  def forget(self) -> None:
+    """Drops the arrays of the step before."""
     self._fields = {}
 
-  def lose(self, worlds: np.ndarray | bool, what: str) -> None:
-    """Ends those of some worlds' episodes that are still running."""
-    self.lost[worlds & ~self.ended] = f'{what} at step {self.step}'
-    self.ended |= worlds
-
   def field(self, name: str) -> np.ndarray:
-    first = self.beginning.field(name)
+    first, status = self.beginning.field(name), self.status
     if name not in self._fields:
-      values = self._fetch(name, first) if self.step and first.size else first
-      self.lose(~np.isfinite(values).all(axis=1), name)
+      values = self._fetch(name, first) if status.step and first.size else first
+      status.lose(~np.isfinite(values).all(axis=1), name)
       self._fields[name] = values
-    values = np.where(self.ended[:, None], first, self._fields[name])
+    values = np.where(status.ended[:, None], first, self._fields[name])
     return values.reshape(len(values), *self.beginning.shapes[name])
 
   def _fetch(self, name: str, like: np.ndarray) -> np.ndarray:
-    values = read(self._run, name)
+    values = read(self._engine, name)
     if values is None or values.size != like.size:
       raise errors.InconclusiveError(
-        f'the policy or a metric reads {name}, which {self._title} lacks'
+        f'the policy or a metric reads {name}, which {self.status.engine} lacks'
       )
     return values.reshape(like.shape)
 
@@ -117,14 +110,8 @@ def read(run: interface.Engine, name: str) -> np.ndarray | None:
   values = run.field(name)
   if values is None and name in _QUATERNIONS:
     if (quaternions := run.field(_QUATERNIONS[name])) is not None:
-      return _matrices(quaternions.reshape(-1, 4).astype(float))
+      return layouts.matrices(quaternions.astype(float))
   return values
-
-
-def _matrices(quaternions: np.ndarray) -> np.ndarray:
-  scalar, vector = quaternions[:, :1, None], quaternions[:, None, 1:]
-  cross = np.cross(np.eye(3), vector)
-  return np.eye(3) + 2 * (scalar * cross + cross @ cross)
 
 
 class Observation:
@@ -139,12 +126,12 @@ class Observation:
   @property
   def step(self) -> int:
     """How often the policy has acted in these episodes."""
-    return self._source.step
+    return self._source.status.step
 
   @property
   def ended(self) -> np.ndarray:
     """Which episodes are over."""
-    return self._source.ended.copy()
+    return self._source.status.ended.copy()
 
   @property
   def rng(self) -> np.random.Generator:
@@ -157,7 +144,7 @@ class Observation:
     return self._source.beginning.model
 
   def __len__(self) -> int:
-    return len(self._source.ended)
+    return len(self._source.status.ended)
 
   def __getattr__(self, name: str) -> Any:
     if name.startswith('_'):

@@ -22,19 +22,22 @@ class Margin(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-  """`compare_policy` documents them."""
+  """`compare_policy` documents them. None leaves the choice to the task."""
 
-  episodes: int
-  steps: int
-  decimation: int = 1
+  episodes: int | None = None
+  steps: int | None = None
+  decimation: int | None = None
   noise: float | None = None
   confidence: float = 0.95
   margins: Mapping[str, Margin] = dataclasses.field(default_factory=dict)
   summed: Sequence[str] = ()
+  explain: bool = True
+  time_limit: float | None = None
 
   def __post_init__(self) -> None:
     for name, most in _MOST.items():
-      value = getattr(self, name)
+      if (value := getattr(self, name)) is None:
+        continue
       if not (isinstance(value, numbers.Integral) and 1 <= int(value) <= most):
         raise errors.InputError(
           f'{name} must be a whole number from 1 to {most}, not {value!r}'
@@ -48,16 +51,18 @@ class Options:
       raise errors.InputError(
         f'confidence must be from 0.5 to 0.999999, not {self.confidence!r}'
       )
+    if self.time_limit is not None and not _number(self.time_limit) > 0:
+      raise errors.InputError(
+        f'time_limit must be more than 0 seconds, not {self.time_limit!r}'
+      )
 
   def margin(self, metric: str) -> Margin | None:
     return self.margins.get(metric, self.margins.get(EVERY_METRIC))
 
-  def require_metrics(self, own: Collection[str], more: Sequence[str]) -> None:
-    """Raises InputError if an option names no metric, the user's or ours."""
-    for name in self.margins.keys() - {EVERY_METRIC, *own, *more}:
-      raise errors.unknown('metric in margin', name, [*own, *more])
-    for name in set(self.summed) - set(own):
-      raise errors.unknown('metric in summed', name, own)
+  def require_metrics(self, names: Collection[str]) -> None:
+    """Raises InputError if a margin is for none of these metrics."""
+    for name in self.margins.keys() - {EVERY_METRIC, *names}:
+      raise errors.unknown('metric in margin', name, names)
 
 
 def _number(value: Any) -> float:

@@ -5,7 +5,6 @@ import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity.commands.check import checking
-from mujoco_parity.commands.policy.options import Options
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.states import States
 from mujoco_parity.io import parts
@@ -13,7 +12,9 @@ from mujoco_parity.io import parts
 NOISE = 0.05  # radians, and radians or metres a second
 
 
-def choose(job: checking.Job, backend: str, options: Options) -> States:
+def choose(
+  job: checking.Job, backend: str, count: int, given_noise: float | None
+) -> States:
   """Returns distinct starts: the user's states, or some around a keyframe."""
   mjm, request = job.mjm, job.request
   if not (mjm.nv and mjm.nu):
@@ -24,14 +25,12 @@ def choose(job: checking.Job, backend: str, options: Options) -> States:
     pool = states_lib.initial(mjm, first)
   else:
     pool = job.sample_for(backend).states
-  parts.require_room(options.episodes, parts.widths(pool))
-  starts = pool.take(_drawn(pool, options.episodes, rng))
-  if options.noise is None and request.states is not None:
+  parts.require_room(count, parts.widths(pool))
+  starts = pool.take(_drawn(pool, count, rng))
+  if given_noise is None and request.states is not None:
     noise = NOISE * _repeats(starts)
   else:
-    noise = np.full(
-      len(starts), NOISE if options.noise is None else options.noise
-    )
+    noise = np.full(len(starts), NOISE if given_noise is None else given_noise)
   starts = _moved(mjm, starts, noise, rng)
   if repeats := int(_repeats(starts).sum()):
     raise errors.InputError(

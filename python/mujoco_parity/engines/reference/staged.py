@@ -196,6 +196,23 @@ def run(
   Returns:
     MuJoCo's results.
   """
+  ops = operations(
+    mjm, depth, state, given, step, collide, round_others, other_forces
+  )
+  return _typed(given.states, pipeline.each_state(engine, ops, given.states))
+
+
+def operations(
+  mjm: mujoco.MjModel,
+  depth: Depth,
+  state: Mapping[str, np.ndarray],
+  given: Record,
+  step: bool,
+  collide: bool = True,
+  round_others: bool = False,
+  other_forces: np.ndarray | None = None,
+) -> list[Op]:
+  """Returns the program of `run`, which describes the arguments."""
   # a surface's velocity depends on its geom's pose
   unplaced = pairs.has_surfaces(mjm) and not given.arrays.keys() >= _GEOMS
   if depth < Depth.CONTACTS or unplaced:
@@ -228,9 +245,7 @@ def run(
     if last and other_forces is not None:
       program.ops += sets({**state, 'qfrc_constraint': other_forces})
       program.ops += calls(last) + gets(*(f'other.{n}' for n in _MOVED))
-  program.ops += gets('warning')
-  results = pipeline.each_state(engine, program.ops, given.states)
-  return _typed(given.states, results)
+  return program.ops + gets('warning')
 
 
 def _dynamics(

@@ -1,73 +1,24 @@
-"""The page of `policy`: each metric's distributions, and why they differ."""
+"""Plots one metric: its values on each engine, and the intervals of its gap."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from mujoco_parity.commands.policy import text
-from mujoco_parity.commands.policy.result import Comparison
 from mujoco_parity.commands.policy.result import Metric
 from mujoco_parity.commands.policy.result import Samples
 from mujoco_parity.report.html import charts
-from mujoco_parity.report.html import layout
-from mujoco_parity.report.html import markup
-from mujoco_parity.report.html import sections
-from mujoco_parity.report.html.markup import tag
 
-_QUESTION = 'Policy: does it achieve on the backend what it does on MuJoCo?'
 _MOST_BINS = 30
 
 
-def build(found: Sequence[Comparison]) -> layout.Page:
-  tabs = [list(_backend(each)) for each in found]
-  return layout.by_result(_QUESTION, [each.result for each in found], tabs)
-
-
-def _backend(found: Comparison) -> Iterator[layout.Block]:
-  result, figures = found.result, found.figures
-  yield from sections.heading(result)
-  if figures is None:
-    return
-  yield from (tag('p', line) for line in text.heading(figures))
-  # the verdict stands beside the name, where a narrow screen shows it
-  rows = (
-    [name, markup.status(word), *cells]
-    for name, *cells, word in text.rows(figures)
-  )
-  first, *between, last = text.COLUMNS
-  yield markup.card(markup.table([first, last, *between], rows), kind='figures')
-  yield from sections.notes(result.notes)
-  if lines := list(text.explanation(found)):
-    listed = (
-      markup.muted(line.strip()) if line.startswith(' ') else tag('p', line)
-      for line in lines
-    )
-    yield markup.card(tag('h3', 'What accounts for the gap'), *listed)
-
-  yield tag('h2', 'Each metric, episode by episode')
-  yield markup.muted(
-    'Above: how many episodes had each value. Below: the interval of the mean '
-    "minus MuJoCo's. It matches if all of it is within the margin, and differs "
-    'if none of it is.'
-  )
-  yield layout.Grid([
-    _chart(name, metric, found.samples[name], result.backend)
-    for name, metric in figures.metrics.items()
-  ])  # fmt: skip
-  if result.states:
-    yield tag('h2', 'A check of the states that the episodes came through')
-    yield markup.muted(', '.join(sections.sampled(result)))
-    yield from sections.reservations(result)
-  yield from layout.evidence(result)
-
-
-def _chart(
+def of(
   name: str, metric: Metric, samples: Samples, backend: str
 ) -> charts.Chart:
   series = {
     'MuJoCo': (samples.reference, charts.GREY),
     'shadow': (samples.shadow, charts.GREEN),
+    'converged': (samples.converged, charts.AMBER),
     'backend': (samples.backend, charts.BLUE),
   }
   margin = {
@@ -106,7 +57,8 @@ def _chart(
   ]
   return charts.Chart(
     f'{name}: {metric.verdict}',
-    text.metric_line(name, metric) + '.',
+    'Above is how many episodes had each value. Below are the intervals of the '
+    "means minus MuJoCo's.",
     {'data': traces, 'layout': figure},
   )
 
@@ -125,6 +77,7 @@ def _histograms(
   styles: dict[str, dict[str, Any]] = {
     'MuJoCo': {'width': 1},
     'shadow': {'width': 1.5, 'dash': 'dot'},
+    'converged': {'width': 1.5, 'dash': 'dash'},
     'backend': {'width': 2},
   }
   for role, (values, colour) in series.items():
