@@ -1,6 +1,6 @@
 """The user's list of accepted differences, a TOML file."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 import dataclasses
 import math
 import os
@@ -15,9 +15,10 @@ from mujoco_parity.core import fields
 from mujoco_parity.core import results
 from mujoco_parity.core.states import States
 
-VERSION = 2
+VERSION = 3
 
-_READABLE = (1, 2)
+_READABLE = (1, 2, 3)
+_PATTERNS = ('model', 'backend', 'field', 'cause', 'elements')
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +54,7 @@ class CauseEntry:
 
 
 class Grant(NamedTuple):
-  """A finding that was found acceptable, in its `_failing` states."""
+  """A finding that was found acceptable, in its failing states."""
 
   finding: results.Finding
   reason: str
@@ -152,13 +153,24 @@ EVERYTHING = Accepted((Entry('*', '*', '*', ('*',), sys.float_info.max, '*'),))
 EVERY_CAUSE = CauseEntry('*', '*', '*', sys.float_info.max, 1, 'known')
 
 
+def literal(name: str) -> str:
+  """Returns the pattern that matches a name, and no other text."""
+  return re.sub(r'[\\*]', r'\\\g<0>', name)
+
+
 def _matches(pattern: str, text: str) -> bool:
   # not fnmatch: names may hold brackets
-  parts = map(re.escape, pattern.split('*'))
-  return re.fullmatch('.*'.join(parts), text, re.DOTALL) is not None
+  parts = (
+    '.*' if part == '*' else re.escape(part[-1])
+    for part in re.findall(r'\\[\\*]|.', pattern, re.DOTALL)
+  )
+  return re.fullmatch(''.join(parts), text, re.DOTALL) is not None
 
 
-def read(path: files.PathLike) -> list[Entry | CauseEntry]:
+def read(
+  path: files.PathLike, causes: Collection[str] = ()
+) -> list[Entry | CauseEntry]:
+  """Returns a file's entries, which may name only the given causes."""
   try:
     with open(path, encoding='utf-8-sig') as file:
       document = tomllib.loads(file.read())
@@ -170,39 +182,71 @@ def read(path: files.PathLike) -> list[Entry | CauseEntry]:
     raise errors.InputError(
       f'cannot read {path}: {errors.one_line(error)}'
     ) from error
-  if document.get('version') not in _READABLE:
+  _require_keys(str(path), document, ('version', 'accept'), needed=['version'])
+  if document['version'] not in _READABLE:
     raise errors.InputError(
-      f'{path} has version {document.get("version")}; '
-      f'this release reads 1 and {VERSION}'
+      f'{path} has version {document["version"]}; '
+      f'this release reads 1 to {VERSION}'
     )
   tables = document.get('accept', [])
-  if document.keys() - {'version', 'accept'} or not isinstance(tables, list):
-    raise errors.InputError(
-      f'{path} may hold only `version` and [[accept]] tables'
-    )
-  return [
-    _entry(f'{path}, entry {i + 1}', table) for i, table in enumerate(tables)
+  if not (
+    isinstance(tables, list) and all(isinstance(t, dict) for t in tables)
+  ):
+    raise errors.InputError(f'{path}: each entry must be an [[accept]] table')
+  entries = [
+    _entry(f'{path}, entry {number}', table, causes)
+    for number, table in enumerate(tables, 1)
   ]
+  return entries if document['version'] > 2 else list(map(_upgraded, entries))
 
 
-def _entry(where: str, table: Any) -> Entry | CauseEntry:
-  kind = CauseEntry if isinstance(table, dict) and 'cause' in table else Entry
-  types = {field.name: field.type for field in dataclasses.fields(kind)}
-  if not isinstance(table, dict) or table.keys() != types.keys():
-    raise errors.InputError(
-      f'{where}: needs exactly the keys {", ".join(types)}'
-    )
+def _upgraded(entry: Entry | CauseEntry) -> Entry | CauseEntry:
+  """Before version 3, a backslash in a pattern stood for itself."""
+
+  def doubled(value: Any) -> Any:
+    if isinstance(value, tuple):
+      return tuple(map(doubled, value))
+    return value.replace('\\', '\\\\')
+
+  patterns = {k: doubled(v) for k, v in vars(entry).items() if k in _PATTERNS}
+  return dataclasses.replace(entry, **patterns)
+
+
+def _require_keys(
+  where: str,
+  table: dict[str, Any],
+  valid: Collection[str],
+  needed: Collection[str],
+) -> None:
+  for key in table:
+    if key not in valid:
+      raise errors.InputError(f'{where}: {errors.unknown("key", key, valid)}')
+  if missing := [key for key in needed if key not in table]:
+    raise errors.InputError(f'{where} has no {" and no ".join(missing)}')
+
+
+def _entry(
+  where: str, table: dict[str, Any], causes: Collection[str]
+) -> Entry | CauseEntry:
+  # the kind that has more of its keys, so that a misspelt one can be named
+  kind = max(
+    (Entry, CauseEntry), key=lambda k: len(table.keys() & k.__annotations__)
+  )
+  types = kind.__annotations__
+  _require_keys(where, table, types, needed=types)
   for key, value in table.items():
     if problem := _problem(types[key], value):
       raise errors.InputError(f'{where}: {key} must be {problem}')
-  if kind is CauseEntry:
-    if table['max_share'] > 1:
-      raise errors.InputError(f'{where}: max_share must be from 0 to 1')
-    return CauseEntry(**table)
-  if not any(_matches(table['field'], name) for name in fields.BY_NAME):
-    unknown = errors.unknown('field', table['field'], fields.BY_NAME)
-    raise errors.InputError(f'{where}: {unknown}')
-  return Entry(**{**table, 'elements': tuple(table['elements'])})
+  key, known = ('field', fields.BY_NAME) if kind is Entry else ('cause', causes)
+  if known and not any(_matches(table[key], name) for name in known):
+    raise errors.InputError(
+      f'{where}: {errors.unknown(key, table[key], known)}'
+    )
+  if kind is Entry:
+    return Entry(**{**table, 'elements': tuple(table['elements'])})
+  if table['max_share'] > 1:
+    raise errors.InputError(f'{where}: max_share must be from 0 to 1')
+  return CauseEntry(**table)
 
 
 def _problem(kind: Any, value: Any) -> str | None:

@@ -16,11 +16,11 @@ from mujoco_parity.io import accepted
 _HEADER = """\
 # Differences that mujoco-parity accepts. Review each reason and bound.
 # max_effect is on the next qvel, and max_share is of the judged states.
-# A bound is the largest |backend - reference| allowed; * matches any text.
+# A bound is the largest |backend - reference| allowed.
+# In a name, * matches any text; after a backslash, it is a plain star.
 """
-_HEADROOM = (
-  1.5  # of a bound over what was seen, since devices and versions vary
-)
+# of a bound over what was seen, since devices and versions vary
+_HEADROOM = 1.5
 # Which states are judged decides the largest effect. And one lasting contact
 # can fill much of a trajectory, which is half of the default states.
 _EFFECT_HEADROOM, _SHARE_HEADROOM = 5, 0.25
@@ -46,12 +46,19 @@ def draft(found: Sequence[results.Result]) -> str:
     groups.setdefault((result.model, result.backend), []).append(result)
   entries: list[dict[str, object]] = []
   for (model, backend), runs in groups.items():
-    owner = {'model': os.path.basename(model), 'backend': backend}
+    names = {'model': os.path.basename(model), 'backend': backend}
+    owner = {key: accepted.literal(name) for key, name in names.items()}
     entries += [dataclasses.asdict(each) | owner for each in _by_cause(runs)]
     entries += [dataclasses.asdict(each) | owner for each in _by_field(runs)]
-  return _HEADER + tomli_w.dumps(
-    {'version': accepted.VERSION, 'accept': entries}
-  )
+  text = tomli_w.dumps({'version': accepted.VERSION, 'accept': entries})
+  return _HEADER + ''.join(map(_visible, text))
+
+
+def _visible(character: str) -> str:
+  """Escapes what TOML allows in a string, and a reviewer could not see."""
+  if character.isprintable() or character == '\n':
+    return character
+  return f'\\U{ord(character):08x}'
 
 
 def _short(number: float) -> float:
@@ -87,7 +94,9 @@ def _by_field(runs: Sequence[results.Result]) -> Iterator[accepted.Entry]:
       model='*',
       backend='*',
       field=signature.field,
-      elements=tuple(sorted({name for elements in own for name in elements})),
+      elements=tuple(
+        sorted({accepted.literal(n) for each in own for n in each})
+      ),
       bound=size if exact else _short(_HEADROOM * size),
       reason=_reason(shown.get(signature)),
     )
