@@ -143,7 +143,7 @@ class Trace:
         if values.ndim != 3 or values.shape[2] != _TABLES[name]:
           raise self._error(f'output/{name} needs {_TABLES[name]} columns')
         result[name] = values.astype(float)
-      elif values.size:
+      elif rows and (values.size or widths.get(name)):
         if values[0].size != widths.get(name):
           raise self._error(
             f'{group}/{name} has {values[0].size} numbers a row, and this '

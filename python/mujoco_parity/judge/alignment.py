@@ -15,6 +15,7 @@ from mujoco_parity.core import layouts
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
+from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.io import models
 from mujoco_parity.judge.tolerance import solver
 
@@ -32,6 +33,9 @@ def reference_model(
   # a joint that is exactly at its limit must still be, once rounded
   for name in _THRESHOLDS:
     models.put(result, name, np.float32(models.get(mjm, name)))
+  # and a tree that starts asleep wakes if its pose is not exactly the first one
+  if pipeline.sleeps(mjm):
+    result.qpos0 = np.float32(mjm.qpos0)
   return result
 
 
@@ -69,10 +73,13 @@ class VariantDefaults:
     """Puts the variant's default wherever a state has the reference's."""
     if not self._changed:
       return states
-    return states.replace({
-      name: np.where(states[name] == ours, theirs, states[name])
-      for name, (ours, theirs) in self._changed.items()
-    })  # fmt: skip
+    return states.replace({n: self.part(n, states[n]) for n in self._changed})
+
+  def part(self, name: str, values: np.ndarray) -> np.ndarray:
+    if name not in self._changed:
+      return values
+    ours, theirs = self._changed[name]
+    return np.where(values == ours, theirs, values)
 
 
 def exact_state(mjm: mujoco.MjModel, states: States) -> batch.Batch:

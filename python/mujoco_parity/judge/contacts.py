@@ -232,6 +232,11 @@ class Contacts:
     """Returns the states where rounding can give a pair another count."""
     return self._states_with(self._fewest != self._most)
 
+  def searched(self) -> np.ndarray:
+    """Returns the states with a contact that is allowed more than rounding."""
+    sources = [self._tolerances[n].source(slice(None)) for n in GEOMETRY]
+    return self._states_with(np.any(sources, axis=0))
+
   def _states_with(self, pairs: np.ndarray) -> np.ndarray:
     return np.isin(np.arange(self._count), self._state[pairs])
 

@@ -8,10 +8,12 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from mujoco_parity import errors
 from mujoco_parity.core import batch
 from mujoco_parity.core import fields
 from mujoco_parity.core import ledger
 from mujoco_parity.core.record import Record
+from mujoco_parity.core.states import States
 from mujoco_parity.engines.reference import evaluator
 from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.engines.reference import staged
@@ -21,6 +23,7 @@ from mujoco_parity.judge import comparand
 from mujoco_parity.judge import contacts
 from mujoco_parity.judge import dense
 from mujoco_parity.judge import imbalance
+from mujoco_parity.judge import placed
 from mujoco_parity.judge import poses
 from mujoco_parity.judge import rows
 from mujoco_parity.judge import unmatched
@@ -39,6 +42,12 @@ def _from(stage: str) -> frozenset[str]:
 _AFTER_FORCES = _from('smooth')
 _AFTER_CONTACTS = _from('collision')
 _AFTER_ROWS = _from('solver')
+# The fields that depend on where the contacts are. Adhesion brings in a force.
+_FROM_CONTACTS = (
+  'actuator_velocity qfrc_actuator qfrc_passive qfrc_smooth qacc_smooth qacc '
+  'qfrc_constraint sensordata cacc cfrc_ext cfrc_int step.qvel step.qpos '
+  'step.history'
+).split()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -85,6 +94,16 @@ def _whole_stages(judge: Judge, given: Record) -> frozenset[str]:
   return frozenset(whole)
 
 
+def _require_shape(
+  field: fields.Field, ours: np.ndarray, theirs: np.ndarray
+) -> None:
+  if theirs.shape != ours.shape:
+    raise errors.InconclusiveError(
+      f'the backend gives {field.name} the shape {theirs.shape}, where MuJoCo '
+      f'has {ours.shape}'
+    )
+
+
 class _Measurement:
   """One record beside the reference, while its tolerances are measured."""
 
@@ -113,7 +132,8 @@ class _Measurement:
     self._dense: dict[str, dense.Dense] = {}
     for field in fields.FIELDS:
       one, other = field.read(ours), field.read(given.arrays)
-      if one is not None and other is not None and one.shape == other.shape:
+      if one is not None and other is not None and one.size:
+        _require_shape(field, one, other)
         summed = getattr(terms, field.terms)(field.kind)
         alone = field.stage not in by_table or field.name == _CLOCK
         fine = judge.measured and alone
@@ -174,6 +194,29 @@ class _Measurement:
     for name in names:
       self._dense[name].prefer(some, reached.record.arrays[name])
 
+  def _offer_allowed_contacts(self) -> None:
+    """Gives the stages that are judged whole the contacts that have passed."""
+    given, mjm = self._given, self._mjm
+    whole = {
+      name: each
+      for name, each in self._dense.items()
+      if each.field.stage in self._whole and name in _FROM_CONTACTS
+    }
+    if not (whole and self._contacts and given.contacts is not None):
+      return
+    failing = np.any([each.failing() for each in whole.values()], axis=0)
+    failing &= self._contacts.searched() & ~self._contacts.failing()
+    if not len(some := np.flatnonzero(failing & ~self._ours.unstable)):
+      return
+    worlds = given.states.take(some).worlds
+    states = States(batch.take(self._state, some), worlds)
+    reached = placed.run(mjm, states, given.contacts[some], list(whole))
+    for name, each in whole.items():
+      each.prefer(some, reached.arrays[name])
+      # RK4's further passes search again, and may stop as far off
+      if mjm.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4:
+        each.widen(reached, np.arange(len(some)), some)
+
   def _comparands(self) -> list[comparand.Comparand]:
     listed = (*self._dense.values(), self._contacts, self._rows)
     return [each for each in listed if each is not None]
@@ -198,6 +241,7 @@ class _Measurement:
     allowing.for_step(mjm, compared, ours, self._whole)
     self._offer_step_of_forces()
     self._sample_failing(self._comparands(), sample)
+    self._offer_allowed_contacts()
     crossed = self._cross_thresholds()
 
     given, nothing = self._given, np.zeros(len(everyone), bool)

@@ -1,0 +1,81 @@
+"""Runs MuJoCo with its contacts where the backend has put them.
+
+Where a stage is judged whole, MuJoCo finds its own contacts. The collision
+stage lets the backend's differ from those, since a search may stop anywhere
+within its tolerance. What follows from that alone is no fault of a later stage.
+"""
+
+import copy
+
+import mujoco
+import numpy as np
+
+from mujoco_parity.core import batch
+from mujoco_parity.core.record import Record
+from mujoco_parity.core.states import States
+
+# all of a forward pass that depends on the contacts
+_AFTER_COLLISION = (
+  mujoco.mj_makeConstraint,
+  mujoco.mj_island,
+  mujoco.mj_projectConstraint,
+  mujoco.mj_transmission,
+)
+
+
+def run(
+  mjm: mujoco.MjModel, states: States, contacts: np.ndarray, names: list[str]
+) -> Record:
+  """Returns some arrays of a forward pass and a step from each state.
+
+  Args:
+    mjm: the model.
+    states: where to start.
+    contacts: the backend's table of contacts.
+    names: the arrays to read. `step.NAME` is read after the step.
+  """
+  mjm = copy.copy(mjm) if states.worlds else mjm
+  rows = []
+  for row in range(len(states)):
+    if states.worlds:
+      states.worlds.apply(mjm, row)
+    mjd = states.to_data(mjm, row)
+    mujoco.mj_fwdPosition(mjm, mjd)
+    _move_contacts(mjm, mjd, contacts[row])
+    for function in _AFTER_COLLISION:
+      function(mjm, mjd)
+    mujoco.mj_sensorPos(mjm, mjd)
+    mujoco.mj_forwardSkip(mjm, mjd, mujoco.mjtStage.mjSTAGE_POS, 0)
+    found = _read(mjd, [name for name in names if '.' not in name])
+    if mjm.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4:
+      mujoco.mj_RungeKutta(mjm, mjd, 4)
+    else:
+      mujoco.mj_step2(mjm, mjd)
+    rows.append(found | _read(mjd, [name for name in names if '.' in name]))
+  return Record(states, batch.join(rows))
+
+
+def _read(mjd: mujoco.MjData, names: list[str]) -> batch.Batch:
+  return {
+    name: np.array(getattr(mjd, name.removeprefix('step.'))).reshape(1, -1)
+    for name in names
+  }
+
+
+def _move_contacts(
+  mjm: mujoco.MjModel, mjd: mujoco.MjData, theirs: np.ndarray
+) -> None:
+  """Gives each contact the place of the backend's nearest in the same pair."""
+  ours, columns = mjd.contact, batch.CONTACT
+  their_pairs = np.sort(theirs[:, columns['geom']])
+  for at, pair in enumerate(batch.colliders(mjm, ours.geom, ours.flex)):
+    if not len(alike := theirs[(their_pairs == np.sort(pair)).all(axis=1)]):
+      continue
+    apart = np.linalg.norm(alike[:, columns['pos']] - ours.pos[at], axis=1)
+    nearest = alike[apart.argmin()]
+    frame = nearest[columns['frame']].reshape(3, 3)
+    if nearest[0] != pair[0]:  # the normal points from the first geom
+      frame = frame * [[-1], [1], [-1]]
+    ours.dist[at] = nearest[batch.DIST]
+    ours.pos[at] = nearest[columns['pos']]
+    ours.frame[at] = frame.ravel()
