@@ -55,7 +55,7 @@ class OutputTest(traces.TestCase):
   @parameterized.parameters('cvel', 'cacc', 'cfrc_ext', 'cfrc_int', 'energy')
   def test_an_array_by_itself(self, name):
     arrays = traces.only(_sound(), f'output/{name}')
-    self.assert_verdict(self.check(_SENSED, arrays), 'match')
+    self.assertEmpty(self.check(_SENSED, arrays).findings)
     arrays[f'output/{name}'] *= 1.1
     self.assertEqual(fixture.failed(self.check(_SENSED, arrays)), [name])
 
@@ -267,18 +267,28 @@ class SelfExcuseTest(traces.TestCase):
 
 
 class PartialTest(traces.TestCase):
-  def test_one_site_position_is_no_plain_match(self):
-    arrays = traces.only(_sound(), 'output/site_xpos')
+  @parameterized.parameters('1', '1,2,3')
+  def test_a_record_without_the_dynamics_is_no_match(self, levels):
+    arrays = traces.only(_sound(), 'output/xpos', 'output/site_xpos')
     path = self.folder / 'report.json'
-    ran = self.cli(_SENSED, arrays, f'--json={path}')
-    self.assertRegex(
-      ran.out.splitlines()[0],
-      'not judged: tendons, mass, .*solver, sensors, integrator, rollout; '
-      'judged in part: kinematics',
-    )
-    self.assertNotRegex(ran.out, r'(solver|integrator|rollout) +ok')
+    ran = self.cli(_SENSED, arrays, f'--json={path}', f'--levels={levels}')
+    self.assertEqual(ran.code, 3, ran.out)
     (result,) = json.loads(path.read_text())['results']
     self.assertIn('solver', result['coverage']['stages_not_judged'])
+
+  def test_a_forward_pass_matches_only_if_no_step_was_asked_for(self):
+    arrays = traces.only(_sound(), 'output/')
+    del arrays['output/step.qvel']
+    self.assert_verdict(self.check(_SENSED, arrays), 'inconclusive')
+    self.assert_verdict(self.check(_SENSED, arrays, levels=[1]), 'match')
+
+  @parameterized.parameters(0, 1)
+  def test_an_array_of_another_shape_is_refused(self, columns):
+    arrays = traces.copied(_sound())
+    arrays['output/qacc'] = arrays['output/qacc'][:, :columns]
+    ran = self.cli(_SENSED, arrays)
+    self.assertEqual(ran.code, 2, ran.out)
+    self.assertIn('output/qacc', ran.err)
 
   def test_a_trace_cannot_run_another_model(self):
     ran = self.cli(_SENSED, _sound(), f'--backend_model={_SENSED}')
@@ -293,7 +303,8 @@ class PartialTest(traces.TestCase):
     names = [each for each in sound if each.startswith('output/')]
     for share in np.linspace(0.05, 0.95, 25):
       kept = [each for each in names if rng.random() < share]
-      kept += ['output/xpos', *['rollout/'] * rng.integers(2)]
+      kept += ['output/step.qpos', 'output/step.qvel']
+      kept += ['rollout/'] if rng.integers(2) else []
       arrays = traces.only(sound, *kept)
       for each in set(names) - set(kept):
         arrays.pop(each, None)
@@ -311,7 +322,7 @@ class PartialTest(traces.TestCase):
         for name, values in sound.items()
         if not name.startswith('output/') or rng.random() < share
       }
-      arrays['output/xanchor'] = sound['output/xanchor']
+      arrays |= {n: sound[n] for n in ('output/step.qpos', 'output/step.qvel')}
       with self.subTest(kept=[each for each in arrays if 'output' in each]):
         result = self.check(folder / 'sink.xml', arrays, header)
         self.assert_verdict(result, 'match')

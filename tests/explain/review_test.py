@@ -54,19 +54,22 @@ def _cold_start(also=None):
 
 
 def _check(engine, **options):
-  return cpu.check(_model(), engine, **{'levels': (1, 2), **options})
+  return cpu.check(
+    _model(), engine, **{'levels': (1, 2), 'steps': 40, **options}
+  )
 
 
 class EffectTest(fixture.TestCase):
   def test_the_largest_effect_decides(self):
-    heavier = {'backend_model': fixture.variant(_model(), 'dof_damping', 6, 2)}
-    (finding,) = _check(cpu.Backend, **heavier).findings
-    largest = finding.largest_effect
-    self.assertGreaterEqual(largest, finding.effect)
-    over = _check(cpu.Backend, max_effect=0.9 * largest, **heavier)
-    self.assert_verdict(over, 'differs')
-    under = _check(cpu.Backend, max_effect=1.1 * largest, **heavier)
-    self.assert_verdict(under, 'match')
+    def stop_early(mjm):
+      mjm.opt.iterations = mjm.opt.ls_iterations = 1
+
+    engine = cpu.faulty(model=stop_early)
+    findings = _check(engine).findings
+    largest = max(finding.largest_effect or 0 for finding in findings)
+    self.assertEqual(findings[0].effect, largest)
+    self.assert_verdict(_check(engine, max_effect=0.9 * largest), 'differs')
+    under = _check(engine, max_effect=10 * largest)
     self.assertIn('max_effect', under.findings[0].accepted)
 
   @parameterized.parameters('sensordata', 'site_xpos', 'step.qpos', 'step.time')
@@ -82,6 +85,7 @@ class EffectTest(fixture.TestCase):
   def test_what_an_accepted_finding_hid_is_judged(self):
     def change(record):
       if 'step.qvel' in record.arrays:
+        # only on fresh data, so that it does not add up in a rollout
         record.arrays['step.qvel'] += 1e-3
         record.arrays['step.qpos'] += 0.1
 
@@ -174,7 +178,13 @@ class CauseTest(fixture.TestCase):
   def test_a_draft_is_one_entry_and_holds_at_other_seeds(self):
     model, path = self.folder / 'ball.xml', self.folder / 'draft.toml'
     model.write_text(_MODEL)
-    flags = 'check', model, f'--backend={cpu.NAME}', '--levels=1,2'
+    flags = (
+      'check',
+      model,
+      f'--backend={cpu.NAME}',
+      '--levels=1,2',
+      '--steps=40',
+    )
     with cpu.registered(_cold_start()):
       self.assertEqual(fixture.cli(*flags, f'--write_accept={path}').code, 1)
       for seed in (1, 2, 3):
@@ -186,7 +196,7 @@ class CauseTest(fixture.TestCase):
   @parameterized.parameters(
     ({'max_share': 2}, 'from 0 to 1'),
     ({'max_effect': 'small'}, 'finite number'),
-    ({'bound': 1}, 'needs exactly the keys'),
+    ({'max_efect': 1}, "unknown key 'max_efect'"),
   )
   def test_a_bad_entry(self, changes, text):
     with self.assertRaisesRegex(mujoco_parity.InputError, text):

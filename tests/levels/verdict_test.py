@@ -32,6 +32,14 @@ class VerdictTest(fixture.TestCase):
     self.assertEqual((result.verdict, result.cause.id), ('inconclusive', cause))
     self.assertEqual(result.ledger['qacc'].not_compared, 1)
 
+  def test_an_output_of_another_shape(self):
+    def change(record):
+      record.arrays['qfrc_bias'] = np.tile(record.arrays['qfrc_bias'], 2)
+
+    result = cpu.check(_MJM, cpu.faulty(record=change), steps=5)
+    self.assert_verdict(result, 'inconclusive')
+    self.assertIn('qfrc_bias', result.reason)
+
   def test_an_overflow_in_a_state_that_only_the_rollout_visits(self):
     def damp(mjm):
       mjm.dof_damping *= 3

@@ -91,6 +91,20 @@ class Field:
   def level(self) -> int:
     return {'integrator': 2, 'rollout': 3}.get(self.stage, 1)
 
+  @property
+  def moves_qvel(self) -> bool:
+    """Whether one step's qvel is computed from it, and so shows its effect."""
+    if self.stage == 'integrator':
+      return self.name == 'step.qvel'
+    only_read = self.name.startswith(('site_', 'cam_', 'act_dot'))
+    return not (only_read or self.stage in ('sensors', 'rollout', *ALSO))
+
+  @property
+  def is_searched(self) -> bool:
+    """Whether a search or a solve finds it, and not a formula."""
+    solved = self.stage in ('solver', 'integrator')
+    return solved or self.name in (*PLACEMENT, *_SMOOTH[1:])
+
   def read(self, arrays: batch.Batch) -> np.ndarray | None:
     """Returns the field's numbers, a row a state, if they are there."""
     name, width, columns = self.part or (self.name, 0, None)

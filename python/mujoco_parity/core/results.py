@@ -237,14 +237,14 @@ class Spread:
   backend_horizons: tuple[int, ...]
   shadow_horizons: tuple[int, ...]
   judged: tuple[int, ...]  # those that drift most, judged step by step
-  overflow_step: int | None  # at which a full buffer ended the rollout
+  overflow_step: int | None  # the first in which a world overflowed
 
 
 @dataclasses.dataclass(frozen=True)
 class Rollout:
   """Level 3. A horizon is the number of steps within `threshold` in qpos."""
 
-  outcome: str  # agrees, chaos, fault or another model
+  outcome: str  # agrees, chaos, accepted, fault or another model
   threshold: float
   reference_horizon: int  # steps for which the reference is stable
   backend_horizon: int

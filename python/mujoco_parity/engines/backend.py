@@ -163,11 +163,6 @@ class Backend(abc.ABC):
     """Steps one world from the first row, under each row's driving parts."""
     return self.rollouts(interface.Plan.of(rows)).world(0)
 
-  def hold(self, states: states_lib.States, steps: int) -> Trajectory:
-    """Steps a world from each state under its controls, all in one batch."""
-    found = self.rollouts(interface.Plan(states, steps))
-    return Trajectory(found.after, found.overflow)
-
   def can_run(self, states: states_lib.States) -> np.ndarray:
     """Returns the states that `evaluate` can be given."""
     return np.ones(len(states), bool)

@@ -11,20 +11,19 @@ from mujoco_parity.core import fields
 from mujoco_parity.core import results
 from mujoco_parity.core import threads
 from mujoco_parity.core.states import States
+from mujoco_parity.engines import cpu
+from mujoco_parity.engines import interface
 from mujoco_parity.engines.reference import pipeline
+from mujoco_parity.judge.tolerance.allowances import EPSILON
 from mujoco_parity.levels import comparison as comparison_lib
 
 _MOST_AT_ONCE = 4096
 # a sensor is listed if it is off by more than this, around its largest number
 _OFF = fields.Fixed(1e-3, 1e-2)
-# The next velocities are not computed from these, or need not be. Their effect
-# on those would call a wrong reading or a wrong position harmless.
-_ONLY_READ = (
-  'site_',
-  'cam_',
-  'act_dot',
-  *(name for name in pipeline.NEXT if name != 'step.qvel'),
-)
+_LASTING = 0.05  # seconds for which a difference is left to add up
+_LEAST_STEPS, _MOST_STEPS = 8, 500
+_WORLDS = 16  # always as many, since an engine may compile for each batch size
+_REPEATED = 4  # times the gap that one step's difference leads to by itself
 
 
 class Effects:
@@ -35,39 +34,91 @@ class Effects:
     # by states and row: the effect, and the two engines' sensor readings
     self._known: dict[tuple[States, int], tuple[float, np.ndarray]] = {}
 
-  def add(self, finding: results.Finding) -> results.Finding:
-    """Returns the finding with its effects, if one step can show them."""
-    judged, failing = finding.where.judged, finding.where.failing
-    assert judged is not None
-    if finding.stage == 'rollout':  # which no single step on fresh data shows
-      return finding
-    rows = failing.tolist()
-    new = [row for row in rows if (judged, row) not in self._known]
+  def __call__(self, judged: States, rows: np.ndarray) -> np.ndarray | None:
+    """Returns the effect in some states, or None if the backend has no step."""
+    listed = rows.tolist()
+    new = [r for r in dict.fromkeys(listed) if (judged, r) not in self._known]
     for part in threads.slices(len(new), _MOST_AT_ONCE):
       measured = self._measure(judged.take(new[part]))
       keys = ((judged, row) for row in new[part])
       self._known.update(zip(keys, measured, strict=False))
-    if (judged, rows[0]) not in self._known:
+    if (judged, listed[0]) not in self._known:
+      return None
+    return np.array([self._known[judged, row][0] for row in listed])
+
+  def add(self, finding: results.Finding) -> results.Finding:
+    """Returns the finding with its effects, if one step can show them."""
+    judged, failing = finding.where.judged, finding.where.failing
+    assert judged is not None
+    # no single step on fresh data shows a finding of the rollout
+    if finding.stage == 'rollout' or (effects := self(judged, failing)) is None:
       return finding
-    effects, readings = zip(
-      *(self._known[judged, r] for r in rows), strict=True
-    )
-    acts = finding.stage != 'sensors'
-    acts &= not finding.field.startswith(_ONLY_READ)
+    readings = [self._known[judged, row][1] for row in failing.tolist()]
+    moves = fields.BY_NAME[finding.field].moves_qvel
     return dataclasses.replace(
       finding,
-      effect=effects[0],
-      largest_effect=float(np.max(effects)) if acts else None,
+      effect=float(effects[0]),
+      largest_effect=float(effects.max()) if moves else None,
       sensors=_sensors(self._comparison.mjm, np.array(readings)),
     )
 
   def by_state(self, finding: results.Finding) -> np.ndarray:
-    """Returns the effect in each failing state, or 0 if it has no largest."""
+    """Returns the effect in each failing state, or 0 if it moves no qvel."""
     judged, failing = finding.where.judged, finding.where.failing
     assert judged is not None
-    if self.add(finding).largest_effect is None:
-      return np.zeros(len(failing))
-    return np.array([self._known[judged, row][0] for row in failing.tolist()])
+    moves = fields.BY_NAME[finding.field].moves_qvel
+    effects = self(judged, failing) if moves else None
+    return np.zeros(len(failing)) if effects is None else effects
+
+  def adds_up(self, finding: results.Finding, most: float) -> bool:
+    """Whether a difference pushes the same way step after step.
+
+    One step's effect shrinks with the timestep, so it says nothing of such a
+    difference. A formula that differs does so in every step in which it acts.
+    Where a search or a solve differs, both engines go on from its states for a
+    fixed time, beside a MuJoCo that is given only the first step's difference.
+
+    Args:
+      finding: a finding that moves qvel.
+      most: the gap in qvel that is harmless, if it has stopped growing.
+    """
+    comparison, samples = self._comparison, finding.where.samples
+    assert samples is not None
+    timestep = comparison.mjm.opt.timestep
+    if not fields.BY_NAME[finding.field].is_searched:
+      return True
+    # without the forces and the contacts, any formula may be behind it
+    record = comparison.evaluate(samples, step=False)
+    if record.contacts is None or 'qfrc_smooth' not in record.arrays:
+      return True
+    if not comparison.backend.LIVE:
+      # it cannot go on, so take the worst: the same push for a whole second
+      return bool(self.by_state(finding).max() / timestep >= most)
+
+    steps = int(np.clip(_LASTING / timestep, _LEAST_STEPS, _MOST_STEPS))
+    starts = samples.take(np.arange(_WORLDS) % len(samples))
+    theirs = comparison.rollouts(interface.Plan(starts, steps)).after
+    pushed_once = starts.replace(
+      {name: each[0] for name, each in theirs.items()}
+    )
+    ours = self._on_mujoco(starts, steps)
+    once = np.concatenate(
+      [theirs['qvel'][:1], self._on_mujoco(pushed_once, steps - 1)]
+    )
+
+    gap = theirs['qvel'] - ours
+    largest = np.abs(gap).max(axis=(0, 2))
+    rounding = steps * EPSILON * np.abs(ours).max(axis=(0, 2), initial=1)
+    alone = np.maximum(np.abs(once - ours).max(axis=(0, 2)), rounding)
+    middle, end = gap[steps // 2 - 1], gap[-1]
+    growing = np.abs(end - 2 * middle).max(1) <= np.abs(end).max(1) / 2
+    # a NaN is never harmless
+    harmless = (largest < _REPEATED * alone) | ((largest < most) & ~growing)
+    return bool(harmless[: len(samples)].mean() <= 0.5)
+
+  def _on_mujoco(self, starts: States, steps: int) -> np.ndarray:
+    engine = cpu.Engine(self._comparison.mjm, starts)
+    return engine.follow(interface.Plan(starts, steps)).after['qvel']
 
   def _measure(self, states: States) -> Iterator[tuple[float, np.ndarray]]:
     """Yields nothing for a backend that takes no step."""

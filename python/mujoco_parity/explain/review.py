@@ -55,20 +55,27 @@ class Review:
     key = finding.where.judged, finding.signature, *finding.where.failing
     if key not in self._asked:
       self._asked.add(key)
-      if grant := self._by_effect(finding):
+      if grant := self._by_effect(key, finding):
         return grant
       if part := self._with_cause(finding):
         self._too_large[key] = part
     # a cause that was accepted since may account for the rest of an effect
     return self._by_cause(key) if key in self._too_large else None
 
-  def _by_effect(self, finding: results.Finding) -> Grant | None:
-    if self._max_effect is not None:
-      effect = self._effects.add(finding).largest_effect
-      if effect is not None and effect < self._max_effect:
-        reason = f'its effect is under the max_effect of {self._max_effect:g}'
-        return Grant(finding, reason)
-    return None
+  def _by_effect(self, key: Hashable, finding: results.Finding) -> Grant | None:
+    if (most := self._max_effect) is None:
+      return None
+    effect = self._effects.add(finding).largest_effect
+    if effect is None or not effect < most:
+      return None
+    if self._effects.adds_up(finding, most):
+      self._refusals[key] = (
+        f'max_effect does not accept {finding.field}: it changes qvel by only '
+        f'{effect:.2g} in one step, but it pushes the same way at every step, '
+        'so it adds up'
+      )
+      return None
+    return Grant(finding, f'its effect is under the max_effect of {most:g}')
 
   def _with_cause(self, finding: results.Finding) -> results.Finding | None:
     """Returns the finding in the states where an accepted cause is shown."""

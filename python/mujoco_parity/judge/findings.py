@@ -1,5 +1,7 @@
 """Turns what failed or was accepted in a settled Ledger into findings."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from mujoco_parity.core import elements
@@ -8,6 +10,7 @@ from mujoco_parity.core import ledger as ledger_lib
 from mujoco_parity.core import results
 from mujoco_parity.core.ledger import Ledger
 from mujoco_parity.core.ledger import Status
+from mujoco_parity.core.states import States
 from mujoco_parity.io import accepted as accepted_lib
 from mujoco_parity.judge import comparand
 from mujoco_parity.judge.tolerance import allowances
@@ -23,15 +26,22 @@ _MEASURES = {
 }
 _NOTHING = accepted_lib.Accepted()
 
+# Returns how far apart the engines' next velocities are in some of the states,
+# or None if that cannot be measured.
+Effects = Callable[[States, np.ndarray], np.ndarray | None]
+
 
 def of(
-  ledger: Ledger, accepted: accepted_lib.Accepted = _NOTHING
+  ledger: Ledger,
+  accepted: accepted_lib.Accepted = _NOTHING,
+  effects: Effects | None = None,
 ) -> list[results.Finding]:
   """Returns a finding for each field and variety of element, in stage order.
 
   Args:
     ledger: as blame.settle left it.
     accepted: what it was settled under.
+    effects: if given, the worst state is the one of the largest effect.
   """
   found = []
   for field in fields.among(ledger.accounts):
@@ -41,9 +51,26 @@ def of(
       chosen = excess['status'] == status
       for variety in np.unique(varieties[chosen]):
         own = excess[chosen & (varieties == variety)]
+        own = _worst_first(ledger, field, own, effects)
         reasons = accepted if status == Status.ACCEPTED else _NOTHING
         found.append(_finding(ledger, field, own, int(variety), reasons))
   return found
+
+
+def _worst_first(
+  ledger: Ledger,
+  field: fields.Field,
+  excess: np.ndarray,
+  effects: Effects | None,
+) -> np.ndarray:
+  """Sorts by error, but puts the state of the largest effect before all."""
+  excess = excess[np.argsort(-excess['error'], kind='stable')]
+  if not (effects and field.moves_qvel and excess['error'][0] < np.inf):
+    return excess
+  if (sizes := effects(ledger.states, excess['state'])) is None:
+    return excess
+  leads = excess['state'] == excess['state'][sizes.argmax()]
+  return np.concatenate([excess[leads], excess[~leads]])
 
 
 def _finding(
@@ -54,7 +81,6 @@ def _finding(
   accepted: accepted_lib.Accepted,
 ) -> results.Finding:
   mjm = ledger.mjm
-  excess = excess[np.argsort(-excess['error'], kind='stable')]
   worst = excess[0]
   state, index = int(worst['state']), int(worst['element'])
   locus = elements.describe(mjm, field.kind, index)

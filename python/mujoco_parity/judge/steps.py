@@ -5,6 +5,7 @@ that its own state leads to. Chaos excuses none of them.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+import enum
 import itertools
 
 import mujoco
@@ -15,6 +16,7 @@ from mujoco_parity.core import fields
 from mujoco_parity.core import ledger
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
+from mujoco_parity.judge import bias
 from mujoco_parity.judge import dense
 from mujoco_parity.judge.tolerance import allowances
 from mujoco_parity.judge.tolerance import shadows
@@ -34,6 +36,14 @@ _SOURCES = {
 Step = Callable[[States], Record | None]
 
 
+class Tolerance(enum.Enum):
+  """How closely the steps of a rollout are held to the same steps afresh."""
+
+  TABLE = enum.auto()  # every field has the table's tolerance
+  ONE_STEP = enum.auto()  # all but time and positions, which could creep by it
+  ROUNDING = enum.auto()  # none has; only a steady error counts, as in bias.py
+
+
 def _renamed(record: Record) -> Record:
   return record.replace(
     arrays={
@@ -51,38 +61,39 @@ def compare(
   constrained: np.ndarray,
   step: Step | None = None,
   others: Sequence[batch.Batch] = (),
-  measured: bool = True,
-) -> dict[str, ledger.Account]:
+  tolerance: Tolerance = Tolerance.ONE_STEP,
+) -> dict[str, dense.Dense]:
   """Holds what some steps of a rollout left to the same steps on fresh data.
-
-  A rollout rounds in another order than single steps, as do two runs on a GPU,
-  and rounding can decide where a float32 solver stops. So the tolerance is that
-  of a step whose solve is not seen.
 
   Args:
     mjm: the model.
     after: what the rollout read after each step.
     fresh: the same steps, from the states before them.
-    constrained: which of the steps have a constraint.
+    constrained: the steps in which the two solves may stop at other places.
     step: what made `fresh`, to see how far rounding of the state moves it.
     others: further right outcomes, named as in `after`; NaN is none.
-    measured: false to give time and positions the table's tolerance too.
+    tolerance: how closely to hold them.
 
   Returns:
-    The account of each field that both have.
+    The comparison of each field that both have.
   """
+  names, measured = {*_SOURCES}, {'rollout.time', 'rollout.qpos'}
+  if tolerance == Tolerance.TABLE:
+    measured = set()
+  elif tolerance == Tolerance.ROUNDING:
+    names = measured = {*bias.FIELDS}
   with np.errstate(all='ignore'):
     size = terms.Terms(mjm, fresh.states.parts, {}, fresh).position(
       'coordinate'
     )
     compared = {}
     for name, ours in _renamed(fresh).arrays.items():
-      if (theirs := after.get(name.removeprefix('rollout.'))) is not None:
-        # by the table, these could creep by 1e-5 in every step
-        fine = measured and name in ('rollout.time', 'rollout.qpos')
+      theirs = after.get(name.removeprefix('rollout.'))
+      if theirs is not None and name in names:
         summed = size if name == 'rollout.qpos' else 0
+        field, theirs = fields.BY_NAME[name], theirs.astype(float)
         compared[name] = dense.Dense(
-          mjm, fields.BY_NAME[name], ours, theirs.astype(float), summed, fine
+          mjm, field, ours, theirs, summed, name in measured
         )
     _allow_for_solve(mjm, compared, fresh.states, constrained)
     for other, (name, each) in itertools.product(others, compared.items()):
@@ -90,9 +101,12 @@ def compare(
         each.prefer(np.arange(len(values)), values)
     if step:
       _widen(mjm, compared, fresh.states, step)
-    return {
-      k: v for each in compared.values() for k, v in each.accounts().items()
-    }
+    return compared
+
+
+def accounts(compared: Mapping[str, dense.Dense]) -> dict[str, ledger.Account]:
+  with np.errstate(all='ignore'):
+    return {name: each.accounts()[name] for name, each in compared.items()}
 
 
 def _allow_for_solve(
@@ -107,7 +121,7 @@ def _allow_for_solve(
   solver.allow_in_step(
     mjm, allowances.UNSEEN_SOLVE, room, qvel.tolerance, qpos.tolerance
   )
-  speed = qvel.table.max(axis=1, keepdims=True)
+  speed = qvel.tolerance.size.max(axis=1, keepdims=True)
   qpos.tolerance.allow(allowances.TABLE, mjm.opt.timestep * speed)
   if sensors := compared.get('rollout.sensordata'):
     room = solver.unseen_in_sensors(mjm, sensors.reference, constrained)

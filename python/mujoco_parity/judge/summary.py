@@ -34,7 +34,8 @@ def stages(
     if own:
       open_ = any(finding.accepted is None for finding in own)
       worst = Status.FAILED if open_ else Status.ACCEPTED
-      error = max(finding.error for finding in own)
+      errors = [finding.error for finding in own]
+      error = np.fmax.reduce([*errors, *ledger.error(name)])
     else:
       # a failure without a finding was traced to another stage's
       traced = np.isin(status, (Status.FOLLOWS, Status.ACCEPTED, Status.FAILED))

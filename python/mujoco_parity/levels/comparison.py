@@ -17,9 +17,9 @@ from mujoco_parity.core import threads
 from mujoco_parity.core.change import Change
 from mujoco_parity.core.ledger import Ledger
 from mujoco_parity.core.record import Record
-from mujoco_parity.core.record import Trajectory
 from mujoco_parity.core.states import States
 from mujoco_parity.engines import backend as backend_lib
+from mujoco_parity.engines import interface
 from mujoco_parity.engines import registry
 from mujoco_parity.engines.reference import evaluator
 from mujoco_parity.engines.reference import staged
@@ -175,12 +175,14 @@ class Comparison:
     filled, places = placing.among(states, others)
     return self.backend.evaluate_some(filled, step, places)
 
-  def rollout(self, plan: States) -> Trajectory:
-    plan = self.setup.change.states(plan)
-    trajectory = self.backend.rollout(self._defaults(plan))
+  def rollouts(self, plan: interface.Plan) -> interface.Rollouts:
+    """Returns what the backend makes of a plan for the reference's model."""
+    starts = self._defaults(self.setup.change.states(plan.starts))
+    driving = {k: self._defaults.part(k, v) for k, v in plan.driving.items()}
+    found = self.backend.rollouts(interface.Plan(starts, plan.steps, driving))
     if self.tape:
-      self.tape.rollout = trajectory
-    return trajectory
+      self.tape.rollout = found.world(0)
+    return found
 
   def judge(self, states: States, step: bool) -> Judge:
     """Returns the judge of records of some states."""

@@ -1,7 +1,8 @@
 """Holds each step of a backend's rollout to the state that it had reached."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 import dataclasses
+import functools
 import itertools
 
 import numpy as np
@@ -16,15 +17,33 @@ from mujoco_parity.core.record import Trajectory
 from mujoco_parity.core.states import States
 from mujoco_parity.engines import backend
 from mujoco_parity.engines.reference import pipeline
+from mujoco_parity.judge import bias
 from mujoco_parity.judge import sleep as sleep_lib
 from mujoco_parity.judge import steps as steps_lib
 from mujoco_parity.judge import unmatched
 from mujoco_parity.levels import comparison as comparison_lib
 
-# states that go to levels 1 and 2 beside the suspects: so many from all through
-# the rollout, and so many from just before it parts
-_PASSED_DOWN = 85
-_CHUNK = 1024  # steps that are held to MuJoCo's at once
+_SPACED = 85  # states from all through a rollout that go to levels 1 and 2
+_CHUNK = 1024  # steps that are compared at once
+
+
+def _mujoco_step(
+  comparison: comparison_lib.Comparison,
+) -> Callable[[States], Record]:
+  return functools.partial(
+    pipeline.whole, comparison.reference, comparison.mjm, step=True
+  )
+
+
+def _tolerance(comparison: comparison_lib.Comparison) -> steps_lib.Tolerance:
+  if comparison.setup.measured:
+    return steps_lib.Tolerance.ONE_STEP
+  return steps_lib.Tolerance.TABLE
+
+
+def _has_rows(record: Record) -> np.ndarray:
+  assert record.rows is not None
+  return batch.counts(record.rows) > 0
 
 
 def against_mujoco(
@@ -35,24 +54,20 @@ def against_mujoco(
   widened: bool = False,
 ) -> tuple[dict[str, Account], np.ndarray]:
   """Holds steps to MuJoCo's on fresh data; also says which have constraints."""
-
-  def step(some: States) -> Record:
-    return pipeline.whole(comparison.reference, comparison.mjm, some, True)
-
-  parts, constrained = [], []
+  step, parts, constrained = _mujoco_step(comparison), [], []
   for rows in threads.slices(len(states), _CHUNK):
     fresh = step(states.take(rows))
-    assert fresh.rows is not None
-    constrained.append(batch.counts(fresh.rows) > 0)
-    accounts = steps_lib.compare(
+    constrained.append(_has_rows(fresh))
+    compared = steps_lib.compare(
       comparison.mjm,
       batch.take(after, rows),
       fresh,
       constrained[-1],
       step if widened else None,
       [batch.take(each, rows) for each in others],
-      comparison.setup.measured,
+      _tolerance(comparison),
     )
+    accounts = steps_lib.accounts(compared)
     parts.append(Ledger.bare(comparison.mjm, fresh.states, accounts))
   return dict(Ledger.join(parts).accounts), np.concatenate(constrained)
 
@@ -137,18 +152,18 @@ class Steps:
     """Judges every suspect's state at levels 1 and 2, and some others.
 
     Args:
-      parted: the step at which the rollout outran its shadow, if it did.
+      parted: the step at which the rollout left MuJoCo's or outran its shadow,
+        if it did. Every state up to that one is judged.
 
     Returns:
       The ledger, if any state was judged, and the step of each of its states.
     """
     steps = self._suspects
     if parted is not None:
-      first = max(parted + 1 - _PASSED_DOWN, 0)
-      steps = np.union1d(steps, np.arange(first, parted + 1))
+      steps = np.union1d(steps, np.arange(parted + 1))
     if not len(steps):
       return None, steps
-    steps = np.union1d(steps, states_lib.spaced(len(self._sound), _PASSED_DOWN))
+    steps = np.union1d(steps, states_lib.spaced(len(self._sound), _SPACED))
     steps = steps[self._sound[steps]]
     steps = steps[self._comparison.backend.can_run(self._visited.take(steps))]
     if not len(steps):
@@ -165,28 +180,99 @@ class Steps:
     accounts = dict(self._accounts)
     for name, each in itertools.chain(*(part.items() for part in closer)):
       accounts[name] = accounts[name].updated(each)
+    if self._comparison.setup.measured:
+      for name, each in self._biased(accounts):
+        accounts[name] = accounts[name].updated(each)
     whole = self._sleep.accounts() | unmatched.of_rollout(self._theirs)
     return accounts | {k: v.without(~self._sound) for k, v in whole.items()}
 
+  def _biased(
+    self, accounts: dict[str, Account]
+  ) -> Iterator[tuple[str, Account]]:
+    """Yields the accounts of steps that pass one by one, but not together."""
+    passed = self._sound.copy()
+    for each in accounts.values():
+      passed &= ~(each.error > 1)
+    steps = np.flatnonzero(passed)
+    for rows in threads.slices(len(steps), _CHUNK):
+      yield from self._bias(steps[rows]).items()
+
+  def _bias(self, steps: np.ndarray) -> dict[str, Account]:
+    """Narrows some steps down to the biased ones, by ever dearer tests."""
+    engine, mujoco = self._comparison.backend, _mujoco_step(self._comparison)
+
+    def biased(
+      step: steps_lib.Step, unseen: np.ndarray, widened: bool = False
+    ) -> dict[str, Account] | None:
+      fresh = step(self._visited.take(steps))
+      if fresh is None or not _has_step(fresh):
+        return None
+      compared = steps_lib.compare(
+        self._comparison.mjm,
+        batch.take(self._theirs.after, steps),
+        fresh,
+        unseen[steps],
+        step if widened else None,
+        [batch.take(each, steps) for each in self._others],
+        steps_lib.Tolerance.ROUNDING,
+      )
+      with np.errstate(all='ignore'):
+        found = bias.accounts(compared, steps)
+      return self._spread(_in_mujocos_model(found, fresh), steps)
+
+    # The backend's own solve stops at the same place if it has the same start.
+    never = np.zeros(len(self._visited), bool)
+    repeats = engine.LIVE and 'qacc_warmstart' in self._theirs.after
+    unseen = never if repeats else self._constrained
+    found = biased(mujoco, unseen) or {}
+    for widened in (False, True):
+      if not found:
+        break
+      errors = np.array([each.error for each in found.values()])
+      steps = np.flatnonzero((errors > 1).any(axis=0))
+      own = biased(self._fresh, unseen, widened)
+      found = (
+        own
+        if own is not None
+        else biased(mujoco, self._constrained, widened) or {}
+      )
+    return found
+
   def _against_backend(self, steps: np.ndarray) -> dict[str, Account]:
     fresh = self._comparison.evaluate(self._visited.take(steps), step=True)
-    if not fresh.arrays.keys() >= {'step.qvel', 'step.qpos'}:
+    if not _has_step(fresh):
       return self._against_mujoco(steps, True)
-    accounts = steps_lib.compare(
+    compared = steps_lib.compare(
       self._comparison.mjm,
       batch.take(self._theirs.after, steps),
       fresh,
       self._constrained[steps],
       self._fresh,
       [batch.take(each, steps) for each in self._others],
-      self._comparison.setup.measured,
+      _tolerance(self._comparison),
     )
-    for name, each in accounts.items():
-      # such an engine may keep more from step to step than MuJoCo's state
-      if fresh.other_model is not None:
-        finite = each.excess['error'] < np.inf
-        kept = each.excess[~(fresh.other_model[each.excess['state']] & finite)]
-        accounts[name] = dataclasses.replace(each, excess=kept)
+    accounts = _in_mujocos_model(steps_lib.accounts(compared), fresh)
     lacks = self._accounts.keys() - accounts.keys()
     rest = self._against_mujoco(steps, True) if lacks else {}
     return rest | self._spread(accounts, steps)
+
+
+def _has_step(record: Record) -> bool:
+  return record.arrays.keys() >= {'step.qvel', 'step.qpos'}
+
+
+def _in_mujocos_model(
+  accounts: dict[str, Account], fresh: Record
+) -> dict[str, Account]:
+  """Drops the wrong numbers of steps that by design follow another model.
+
+  Such an engine may keep more from step to step than MuJoCo's state.
+  """
+  if fresh.other_model is None:
+    return accounts
+  kept = {}
+  for name, each in accounts.items():
+    other = fresh.other_model[each.excess['state']]
+    excess = each.excess[~(other & (each.excess['error'] < np.inf))]
+    kept[name] = dataclasses.replace(each, excess=excess)
+  return kept

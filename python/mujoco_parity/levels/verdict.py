@@ -11,6 +11,7 @@ from mujoco_parity.core import results
 from mujoco_parity.core.ledger import Doubt
 from mujoco_parity.core.ledger import Ledger
 from mujoco_parity.core.states import States
+from mujoco_parity.engines import interface
 from mujoco_parity.engines.reference import native
 from mujoco_parity.io import accepted as accepted_lib
 from mujoco_parity.judge import blame
@@ -19,7 +20,6 @@ from mujoco_parity.judge import summary
 from mujoco_parity.levels import comparison as comparison_lib
 from mujoco_parity.levels import horizon
 from mujoco_parity.levels import overflows
-from mujoco_parity.levels import spread
 from mujoco_parity.levels import variants
 from mujoco_parity.tasks import choosing
 
@@ -43,8 +43,18 @@ def run(
   levels: Collection[int],
   label: str,
   review: Review | None = None,
+  effects: findings_lib.Effects | None = None,
 ) -> results.Result:
-  """Returns the result, without causes. Level 2 includes level 1."""
+  """Returns the result, without causes. Level 2 includes level 1.
+
+  Args:
+    comparison: the backend and its judge.
+    sample: the states.
+    levels: those to run.
+    label: what the result calls the model.
+    review: accepts findings by their effect or their cause.
+    effects: if given, a finding is shown in the state of its largest effect.
+  """
   setup = comparison.setup
   # a rollout of one step is level 2
   rolls = 3 in levels and sample.trajectory > 1
@@ -53,18 +63,18 @@ def run(
   if set(levels) == {3}:
     # a rollout alone would pass a backend that computes nothing else
     states = states.take(slice(1))
-  plan = sample if rolls else None
+  plan = _plan(sample) if rolls else None
   ledger, outcome, accepted = _levels(comparison, states, step, plan, review)
-  found = _findings(ledger, outcome, accepted, sample)
+  found = _findings(ledger, outcome, accepted, sample, effects)
   findings, mended = variants.root_causes(comparison, found)
-  reason, cause = _reason(setup, ledger, outcome, rolls)
+  reason, cause = _reason(setup, ledger, outcome, step, rolls)
   if mended:
     # the findings that were dropped have excused what follows them
     again = _levels(mended, states, step, plan, review)
-    left = _findings(*again, sample)
+    left = _findings(*again, sample, effects)
     findings = _in_order([*findings, *(f for f in left if f.accepted is None)])
     if not reason:
-      reason, cause = _reason(setup, *again[:2], rolls)
+      reason, cause = _reason(setup, *again[:2], step, rolls)
 
   ledgers = [ledger, *([outcome.ledger] if outcome else [])]
   notes = [
@@ -112,62 +122,60 @@ def _has_nan(findings: Sequence[results.Finding]) -> bool:
   return not all(finding.signature.finite for finding in findings)
 
 
+def _plan(sample: choosing.Sample) -> interface.Plan:
+  if sample.batch is None:
+    return interface.Plan.of(sample.plan())
+  return interface.Plan(sample.batch, sample.trajectory)
+
+
 def _levels(
   comparison: comparison_lib.Comparison,
   states: States,
   step: bool,
-  sample: choosing.Sample | None,
+  plan: interface.Plan | None,
   review: Review | None,
 ) -> tuple[Ledger, horizon.Outcome | None, accepted_lib.Accepted]:
-  ledger, outcome = comparison.run(states, step), None
-  explained = horizon.moves_the_state(ledger)
-  if sample and sample.batch is None:
-    outcome = horizon.run(comparison, sample.plan(), explained)
-  elif sample and sample.batch is not None:
-    outcome = spread.run(comparison, sample.batch, sample.trajectory, explained)
   accepted = comparison.setup.accepted
-  if review is None:
-    return ledger, outcome, accepted
-  accepted = _reviewed(ledger, outcome, accepted, review)
-  if outcome and outcome.passed_down:
-    settled = blame.settle(outcome.passed_down, accepted)
-    outcome = dataclasses.replace(outcome, passed_down=settled)
-  return blame.settle(ledger, accepted), outcome, accepted
+
+  def accept(ledger: Ledger) -> Ledger:
+    """Grants findings, and then those that they hid, until no more can be."""
+    nonlocal accepted
+    while review:
+      found = findings_lib.of(ledger, accepted)
+      if ledger.states is judged.states:
+        found = _with_shares(found, ledger)
+      left = (finding for finding in found if finding.accepted is None)
+      if not (grants := tuple(filter(None, map(review, left)))):
+        break
+      accepted = dataclasses.replace(accepted, grants=accepted.grants + grants)
+      ledger = blame.settle(ledger, accepted)
+    return ledger
+
+  judged = comparison.run(states, step)
+  judged = accept(judged)
+  outcome = horizon.run(comparison, plan, judged, accept) if plan else None
+  return judged, outcome, accepted
 
 
-def _reviewed(
-  ledger: Ledger,
-  outcome: horizon.Outcome | None,
-  accepted: accepted_lib.Accepted,
-  review: Review,
-) -> accepted_lib.Accepted:
-  """Grants findings, and then those that they hid, until no more can be."""
-  while True:
-    left = [
-      finding
-      for found in _each_level(ledger, outcome, accepted)
-      for finding in found
-      if finding.accepted is None
-    ]
-    if not (grants := tuple(filter(None, map(review, left)))):
-      return accepted
-    accepted = dataclasses.replace(accepted, grants=accepted.grants + grants)
+def _with_shares(
+  found: Sequence[results.Finding], ledger: Ledger
+) -> list[results.Finding]:
+  count = len(ledger.states)
+  return [dataclasses.replace(f, share=f.failing_states / count) for f in found]
 
 
 def _each_level(
   ledger: Ledger,
   outcome: horizon.Outcome | None,
   accepted: accepted_lib.Accepted,
+  effects: findings_lib.Effects | None = None,
 ) -> Iterator[list[results.Finding]]:
   """Yields the findings of the judged states, then those of the rollout."""
 
   def of(each: Ledger) -> list[results.Finding]:
-    return findings_lib.of(blame.settle(each, accepted), accepted)
+    return findings_lib.of(blame.settle(each, accepted), accepted, effects)
 
-  count = len(ledger.states)
-  yield [
-    dataclasses.replace(f, share=f.failing_states / count) for f in of(ledger)
-  ]
+  yield _with_shares(of(ledger), ledger)
   if outcome is None:
     return
   if outcome.passed_down:
@@ -188,11 +196,12 @@ def _findings(
   outcome: horizon.Outcome | None,
   accepted: accepted_lib.Accepted,
   sample: choosing.Sample,
+  effects: findings_lib.Effects | None,
 ) -> tuple[results.Finding, ...]:
   """Returns each difference once; one that is accepted hides no other."""
   own = len(sample.states) - sample.scattered
   findings: dict[tuple[results.Signature, bool], results.Finding] = {}
-  for found in _each_level(ledger, outcome, accepted):
+  for found in _each_level(ledger, outcome, accepted, effects):
     for finding in found:
       reached = finding.level == 3 or bool(finding.where.failing.min() < own)
       key = finding.signature, finding.accepted is None
@@ -225,8 +234,11 @@ def _to_accept(
 def _rollout(
   outcome: horizon.Outcome, findings: Sequence[results.Finding]
 ) -> results.Rollout:
-  if any(finding.level == 3 for finding in findings):
+  own = [finding for finding in findings if finding.level == 3]
+  if any(finding.accepted is None for finding in own):
     return dataclasses.replace(outcome.rollout, outcome='fault')
+  if own:
+    return dataclasses.replace(outcome.rollout, outcome='accepted')
   return outcome.rollout
 
 
@@ -234,6 +246,7 @@ def _reason(
   setup: comparison_lib.Setup,
   ledger: Ledger,
   outcome: horizon.Outcome | None,
+  step: bool,
   rolls: bool,
 ) -> tuple[str | None, results.Cause | None]:
   """Returns why there can be no `match`, if there cannot, and the cause."""
@@ -265,9 +278,33 @@ def _reason(
         f'the engines differ in {sum(doubts.values())} of {count} states, and '
         f'whether by a fault cannot be told: {why}'
       ), None
-  if not any(ledger.status(stage).any() for stage in fields.STAGES):
-    return 'nothing could be judged', None
-  return None, None
+  return _missing_result(ledger, outcome, step), None
+
+
+def _missing_result(
+  ledger: Ledger, outcome: horizon.Outcome | None, step: bool
+) -> str | None:
+  """Says so if the result that all stages lead to was never compared.
+
+  A fault in any stage that a backend leaves out shows in that result.
+  """
+
+  def has(each: Ledger, *names: str) -> bool:
+    accounts = (each.accounts.get(name) for name in names)
+    return all(account and account.status().any() for account in accounts)
+
+  if not step:
+    if has(ledger, 'qacc') or has(ledger, 'qacc_smooth'):
+      return None
+    return 'the backend gives no qacc, so its dynamics were not compared'
+  if has(ledger, 'step.qvel', 'step.qpos'):
+    return None
+  if outcome and has(outcome.ledger, 'rollout.qvel', 'rollout.qpos'):
+    return None
+  return (
+    'the backend gives no next qpos and qvel that can be compared, so its step '
+    'was not judged; --levels=1 judges a forward pass alone'
+  )
 
 
 def _errors(ledger: Ledger) -> dict[str, np.ndarray]:

@@ -1,18 +1,20 @@
 """Reaches a verdict, and gives each finding its effects, cause and needs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 import dataclasses
+from typing import Any, TypeVar
 
 from mujoco_parity.core import results
 from mujoco_parity.engines import registry
 from mujoco_parity.explain import catalogue
 from mujoco_parity.explain.effects import Effects
 from mujoco_parity.explain.review import Review
-from mujoco_parity.io.accepted import Grant
 from mujoco_parity.levels import comparison as comparison_lib
 from mujoco_parity.levels import variants
 from mujoco_parity.levels import verdict
 from mujoco_parity.tasks import choosing
+
+_Value = TypeVar('_Value')
 
 
 def run(
@@ -27,15 +29,23 @@ def run(
   setup, effects = comparison.setup, Effects(comparison)
   review = Review(comparison, effects, max_effect)
 
-  def off_tape(finding: results.Finding) -> Grant | None:
-    tape, comparison.tape = comparison.tape, None
-    grant = review(finding)
-    comparison.tape = tape
-    return grant
+  def off_tape(function: Callable[..., _Value]) -> Callable[..., _Value]:
+    def call(*arguments: Any) -> _Value:
+      tape, comparison.tape = comparison.tape, None
+      value = function(*arguments)
+      comparison.tape = tape
+      return value
+
+    return call
 
   asked = max_effect is not None or setup.accepted.causes
   result = verdict.run(
-    comparison, sample, levels, label, off_tape if asked else None
+    comparison,
+    sample,
+    levels,
+    label,
+    off_tape(review) if asked else None,
+    off_tape(effects),
   )
   comparison.tape = None  # a trace holds the judged states, and no experiment
   findings = tuple(map(effects.add, result.findings))
