@@ -14,6 +14,7 @@ _PLACEHOLDERS = (
   'TEST_UNDECLARED_OUTPUTS_DIR',
   'XML_OUTPUT_FILE',
 )
+_ENGINE_CACHES = {'JAX_COMPILATION_CACHE_DIR': 'jax', 'WARP_CACHE_PATH': 'warp'}
 
 
 def _persistent_cache() -> str | None:
@@ -39,6 +40,12 @@ def main() -> None:
   if 'TEST_TMPDIR' in os.environ and not os.getenv('MUJOCO_PARITY_CACHE'):
     cache = _persistent_cache() or os.environ['TEST_TMPDIR']
     os.environ['MUJOCO_PARITY_CACHE'] = cache
+
+  # for a test that calls an engine itself, or through a framework
+  if 'TEST_TMPDIR' in os.environ:
+    for variable, name in _ENGINE_CACHES.items():
+      folder = os.path.join(os.environ['MUJOCO_PARITY_CACHE'], name)
+      os.environ.setdefault(variable, folder)
 
   # the arguments name runfiles, so stay among them under `bazel run` too
   os.environ.pop('BUILD_WORKING_DIRECTORY', None)

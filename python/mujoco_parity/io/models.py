@@ -6,6 +6,7 @@ import copy
 import os
 import pathlib
 import re
+import threading
 from typing import Any, TypeAlias
 import warnings
 
@@ -126,17 +127,54 @@ def _compile(spec: mujoco.MjSpec) -> mujoco.MjModel:
     raise
 
 
+class _Quiet:
+  """The threads that are inside `quiet`, and what the first of them changed."""
+
+  def __init__(self) -> None:
+    self._lock = threading.Lock()
+    self._threads: list[int] = []
+    self._handler = None
+    # A filter asks its second item whether it matches, as of a regex.
+    self._filters: list[Any] = [
+      ('ignore', self, Warning, None, 0),
+      ('ignore', None, Warning, re.compile(r'mujoco_parity\.'), 0),
+    ]
+
+  def match(self, message: str) -> bool:
+    del message
+    return threading.get_ident() in self._threads
+
+  def __enter__(self) -> None:
+    with self._lock:
+      if not self._threads:
+        self._handler = mujoco.get_mju_user_warning()
+        mujoco.set_mju_user_warning(lambda _: None)
+        warnings.filters[:0] = self._filters  # type: ignore[index]
+      self._threads.append(threading.get_ident())
+
+  def __exit__(self, *_: object) -> None:
+    with self._lock:
+      self._threads.remove(threading.get_ident())
+      if not self._threads:
+        mujoco.set_mju_user_warning(self._handler)
+        kept = [each for each in warnings.filters if each not in self._filters]
+        warnings.filters[:] = kept  # type: ignore[index]
+
+
+_QUIET = _Quiet()
+
+
 @contextlib.contextmanager
 def quiet() -> Iterator[None]:
-  """Keeps MuJoCo's warnings off the terminal and out of MUJOCO_LOG.TXT."""
-  previous = mujoco.get_mju_user_warning()
-  mujoco.set_mju_user_warning(lambda _: None)
-  try:
-    with warnings.catch_warnings():
-      warnings.simplefilter('ignore')
-      yield
-  finally:
-    mujoco.set_mju_user_warning(previous)
+  """Keeps our warnings off the terminal, and MuJoCo's out of MUJOCO_LOG.TXT.
+
+  The Python warnings of the user's other threads still show.
+
+  Yields:
+    Nothing.
+  """
+  with _QUIET:
+    yield
 
 
 def label(source: Source) -> str:
