@@ -18,7 +18,6 @@ from mujoco_parity.io import arrays
 from mujoco_parity.io import columns
 from mujoco_parity.io import models
 from mujoco_parity.io import parts
-from mujoco_parity.io import recorder
 from mujoco_parity.io import recording
 from mujoco_parity.io import replay
 from mujoco_parity.io import tables
@@ -185,15 +184,15 @@ def _load(mjm: mujoco.MjModel, source: Any, sizes: dict[str, int]) -> Any:
         'the list holds one MjData many times, and so only its last state; '
         'append copy.copy(data), or use a Recorder'
       )
-    datas, source = source, recorder.Log(mjm)
+    datas, source = source, recording.Log(mjm)
     for data in datas:
       source.record(data)
-  if isinstance(source, recorder.Log):
-    source = recorder.recorded(source)
+  if isinstance(source, recording.Log):
+    source = recording.recorded(source)
   if isinstance(source, Mapping):
     # np.savez calls an array without a keyword arr_0
     unnamed = list(source) == ['arr_0']
-    return source['arr_0'] if unnamed else recorder.without_version(source)
+    return source['arr_0'] if unnamed else recording.without_version(source)
   if hasattr(source, 'to_csv'):
     # as a bare array, a DataFrame would lose the names of its columns
     content = io.BytesIO(source.to_csv().encode())

@@ -27,7 +27,6 @@ from mujoco_parity.core import states as states_lib
 from mujoco_parity.engines import backend as backend_lib
 from mujoco_parity.engines import registry
 from mujoco_parity.io import models
-from mujoco_parity.io import recorder
 from mujoco_parity.io import recording
 from mujoco_parity.report import envelope
 
@@ -117,7 +116,7 @@ def _judged(target: Target, recipe: recipes.Recipe, explain: bool) -> Examined:
       job = checking.Job(path, target.request(number))
       rng = recipe.rng('worlds')
       batch = worlds.recording(job.mjm, fields, job.sample().states, rng)
-      content: dict[str, Any] = {recorder.VERSION_KEY: recording.VERSION}
+      content: dict[str, Any] = {recording.VERSION_KEY: recording.VERSION}
       with files.atomic(target.original(number, '.npz')) as file:
         np.savez_compressed(file, **content, **batch.arrays())
   except (recipes.UnfitError, errors.InconclusiveError) as error:

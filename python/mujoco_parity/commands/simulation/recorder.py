@@ -13,7 +13,6 @@ from mujoco_parity.core.worlds import Edit
 from mujoco_parity.engines import registry
 from mujoco_parity.engines import simulation
 from mujoco_parity.io import parts as parts_lib
-from mujoco_parity.io import recorder
 from mujoco_parity.io import recording
 
 _MOST_STATES = 16_384
@@ -28,7 +27,7 @@ class _Snapshot(NamedTuple):
   edits: Edits
 
 
-class Recorder(recorder.Log):
+class Recorder(recording.Log):
   """Records states for `check`, `check_simulation` or `--states`.
 
   Every state of an MjData is kept. Of batched data, the whole batch is kept at
@@ -96,7 +95,7 @@ class Recorder(recorder.Log):
     if not self._snapshots:
       return super()._content()
     arrays = taken(self, self._reader).arrays()
-    return {recorder.VERSION_KEY: recording.VERSION, **arrays}
+    return {recording.VERSION_KEY: recording.VERSION, **arrays}
 
   def save(self, path: files.PathLike) -> None:
     """Writes the states so far as an .npz, with the worlds' own fields."""
