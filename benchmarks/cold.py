@@ -14,7 +14,6 @@ import mujoco_warp as mjw
 import warp as wp
 
 import mujoco_parity
-from mujoco_parity.engines import console
 from mujoco_parity.engines.warp import runtime
 from mujoco_parity.io import models
 
@@ -59,9 +58,9 @@ def _timed(
 
 def _step(path: str, device: str | None) -> None:
   mjm = models.load(path)
-  with wp.ScopedDevice(runtime.find_device(device)), console.captured():
+  found = runtime.find_device(device)
+  with runtime.running(found), wp.ScopedDevice(found):
     mjw.step(mjw.put_model(mjm), mjw.make_data(mjm))
-    wp.synchronize()  # a kernel prints its warnings only now
 
 
 def _check(path: str, device: str | None) -> tuple[str, float]:

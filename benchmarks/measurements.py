@@ -18,7 +18,6 @@ import numpy as np
 from mujoco_parity.commands.check import checking
 from mujoco_parity.core import states
 from mujoco_parity.core import threads
-from mujoco_parity.engines import console
 from mujoco_parity.engines.reference import evaluator
 from mujoco_parity.engines.warp import engine as warp
 from mujoco_parity.engines.warp import runtime
@@ -153,6 +152,7 @@ def recipe(path: str, count: int, device: str | None) -> float:
     functions['step_errors'](mjm, start.to_data(mjm), controls)
     return (time.perf_counter() - begin) / count
 
-  with warp.wp.ScopedDevice(runtime.find_device(device)), console.captured():
+  found = runtime.find_device(device)
+  with runtime.running(found), warp.wp.ScopedDevice(found):
     run()  # compiles for the recipe's own capacities
     return run()

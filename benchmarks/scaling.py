@@ -13,7 +13,6 @@ import warp as wp
 
 from benchmarks import measurements
 import mujoco_parity
-from mujoco_parity.engines import console
 from mujoco_parity.engines.warp import runtime
 
 _STATES = 1024  # where something else grows
@@ -67,7 +66,8 @@ def _worlds(count: int, device: str | None, rounds: int) -> float:
   """Times check_simulation on humanoids that each have their own damping."""
   mjm = mujoco.MjModel.from_xml_path(measurements.humanoid())
   scales = np.random.default_rng(0).uniform(0.7, 1.3, (count, mjm.nv))
-  with wp.ScopedDevice(runtime.find_device(device)), console.captured():
+  found = runtime.find_device(device)
+  with runtime.running(found), wp.ScopedDevice(found):
     m, d = mjw.put_model(mjm), mjw.make_data(mjm, nworld=count)
     m.dof_damping = wp.array(mjm.dof_damping * scales, dtype=float)
     for _ in range(_SETTLING_STEPS):

@@ -11,7 +11,7 @@ import ctypes, os, re, subprocess, sys, threading, time
 from mujoco_parity.engines import console
 
 pattern = re.compile(rb'(?:(?P<warning>buffer full - it has \d+)|advice)\n')
-console.expect('test', console.Vocabulary('Engine', lambda: pattern))
+console.expect(console.Vocabulary('Engine', lambda: pattern))
 
 def warn(times):
   for number in range(times):

@@ -97,7 +97,10 @@ class SettingsTest(_TestCase):
     self.assertTrue(gc.isenabled())
 
   def test_what_a_gpu_prints_at_its_next_synchronization_is_counted(self):
-    gpu, waiting = types.SimpleNamespace(is_cuda=True, is_capturing=False), []
+    gpu = types.SimpleNamespace(
+      alias='cuda:0', is_cuda=True, is_capturing=False
+    )
+    waiting = []
 
     def synchronize(device):
       while waiting:
@@ -105,6 +108,7 @@ class SettingsTest(_TestCase):
 
     with (
       mock.patch.object(wp, 'synchronize_device', synchronize),
+      mock.patch.dict(runtime._gpus),
       console.listening() as tally,
       runtime.running(gpu),
     ):

@@ -23,6 +23,7 @@ from mujoco_parity import _version
 from mujoco_parity import errors
 from mujoco_parity.cli import common
 from mujoco_parity.cli import streams
+from mujoco_parity.engines import console
 from mujoco_parity.engines import table
 
 _COMMANDS = (
@@ -114,7 +115,13 @@ def _dispatch(arguments: Sequence[str]) -> int:
   if set(rest) & set(_HELP):
     streams.say(_help(name, command, values))
     return 0
-  return command.run(values, _parse(values, rest))
+  if name == 'check':  # each of its results has its own note
+    return command.run(values, _parse(values, rest))
+  with console.listening() as heard:
+    code = command.run(values, _parse(values, rest))
+  for note in heard.notes():
+    streams.complain(f'note: {note}')
+  return code
 
 
 def run(arguments: Sequence[str]) -> int:

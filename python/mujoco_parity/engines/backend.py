@@ -46,6 +46,7 @@ class Traits(NamedTuple):
     full_precision: options that keep a GPU from rounding more than float32.
     full_precision_remedy: how a user sets them.
     sums_masses: whether its centers of mass ignore body_subtreemass.
+    ignores_bounds: whether it finds contacts without geom_rbound and geom_aabb.
     other_kernels_on_gpu: whether a GPU runs other code than a CPU.
     colliders: how its contacts are known to depart from MuJoCo's.
   """
@@ -59,6 +60,7 @@ class Traits(NamedTuple):
   full_precision: Mapping[str, str] | None = None
   full_precision_remedy: str = ''
   sums_masses: bool = False
+  ignores_bounds: bool = False
   other_kernels_on_gpu: bool = False
   colliders: Ways = types.MappingProxyType({})
 

@@ -16,6 +16,7 @@ import re
 import sys
 import tempfile
 import threading
+import time
 from typing import Any, NamedTuple, TextIO
 
 from mujoco_parity.engines import guest
@@ -33,10 +34,12 @@ class Vocabulary(NamedTuple):
     title: what reports call the engine.
     pattern: returns what matches one line. Its group `warning` takes part if
       the line begins a warning. It is called only once something was printed.
+    flush: has its devices hand over what they have printed so far.
   """
 
   title: str
   pattern: Callable[[], re.Pattern[bytes]]
+  flush: Callable[[], None] = lambda: None
 
 
 class Tally:
@@ -62,25 +65,29 @@ class Tally:
     return f'{title} printed {counted} along the way: {", ".join(listed)}'
 
 
-_vocabularies: dict[str, Vocabulary] = {}
+_vocabularies: list[Vocabulary] = []
 _tallies: list[Tally] = []
 _buffers: list[tuple[int, io.StringIO]] = []  # of each capture, and its thread
 
 
-def expect(key: str, vocabulary: Vocabulary) -> None:
+def expect(vocabulary: Vocabulary) -> None:
   """Makes `captured` take an engine's lines out of the standard output."""
-  _vocabularies[key] = vocabulary
+  _vocabularies.append(vocabulary)
 
 
 def remark(sentence: str) -> None:
   """Has the report say something about an engine, once."""
-  for tally in _tallies:
+  for tally in _tallies[:1]:
     tally.remarks[sentence] = None
 
 
 @contextlib.contextmanager
 def listening() -> Iterator[Tally]:
-  """Counts the warnings that `captured` takes, and gathers the remarks."""
+  """Counts the warnings that `captured` takes, and gathers the remarks.
+
+  Yields:
+    The tally. It stays empty within another, so that all is said only once.
+  """
   _tallies.append(tally := Tally())
   try:
     yield tally
@@ -102,7 +109,8 @@ class _Diversion:
     with tempfile.NamedTemporaryFile('ab') as file:
       self._reader = open(file.name, 'rb', buffering=0)
       # this lock lasts as long as any process can write to the file
-      fcntl.flock(file, fcntl.LOCK_SH)
+      with contextlib.suppress(OSError):
+        fcntl.flock(file, fcntl.LOCK_SH)
       self._original = os.dup(descriptor)
       os.dup2(file.fileno(), descriptor)
     self._thread = threading.Thread(target=self._follow, daemon=True)
@@ -116,7 +124,8 @@ class _Diversion:
         return
       text = self._unfinished + self._reader.readall()
       end = text.rfind(b'\n') + 1 if whole_lines else len(text)
-      kept, self._unfinished = end and self._keep(text[:end]), text[end:]
+      kept = self._keep(text[:end]) if end else b''
+      self._unfinished = text[end:]
       with contextlib.suppress(OSError):  # the writer would have been told
         while kept:
           kept = kept[os.write(self._original, kept) :]
@@ -125,13 +134,16 @@ class _Diversion:
     """Whether it is still open, as in a program that another thread started."""
     try:
       fcntl.flock(self._reader, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-      return True
+    except OSError as error:
+      return isinstance(error, BlockingIOError)
     return False
 
   def _follow(self) -> None:
-    while not self._ended.wait(_POLL_SECONDS) and self._has_writers():
+    while not self._ended.wait(_POLL_SECONDS):
       self.drain()
+    while self._has_writers():
+      self.drain()
+      time.sleep(_POLL_SECONDS)
     self.drain(whole_lines=False)
     with self._lock:
       self._reader.close()
@@ -139,12 +151,11 @@ class _Diversion:
 
   def end(self) -> None:
     self.drain()
-    with self._lock:
-      os.dup2(self._original, self._descriptor)
-      is_over = not self._has_writers()
+    os.dup2(self._original, self._descriptor)
     self.drain(whole_lines=False)
+    is_over = not self._has_writers()
+    self._ended.set()
     if is_over:
-      self._ended.set()
       self._thread.join()
 
 
@@ -162,17 +173,22 @@ def filtered(
 
 def _without_warnings(lines: bytes) -> bytes:
   """Counts and removes the lines of engines."""
-  for title, pattern in list(_vocabularies.values()):
+  for title, pattern, _ in _vocabularies:
     warnings = [each['warning'] for each in pattern().finditer(lines)]
     for warning, count in collections.Counter(filter(None, warnings)).items():
       text = warning.decode(errors='replace')
       words = re.split(r' - | ?[,(=]| \d', text)[0].removeprefix('Warning: ')
       for _, buffer in list(_buffers):
         buffer.write(text + '\n')
-      for tally in list(_tallies):
+      for tally in _tallies[:1]:
         tally.warnings[title, words] += count
     lines = pattern().sub(b'', lines)
   return lines
+
+
+def _flush_devices() -> None:
+  for vocabulary in _vocabularies:
+    vocabulary.flush()
 
 
 class _ByThread:
@@ -230,10 +246,14 @@ def captured() -> Iterator[io.StringIO]:
     in it only once.
   """
   entry = threading.get_ident(), io.StringIO()
+  _flush_devices()  # what the user's own kernels printed is for the user
   with _diverted() as diversion:
     _buffers.append(entry)
     try:
       yield entry[1]
     finally:
-      diversion.drain()
-      _buffers.remove(entry)
+      try:
+        _flush_devices()
+        diversion.drain()
+      finally:
+        _buffers.remove(entry)

@@ -238,6 +238,7 @@ class Backend(backend.Backend):
     full_precision={'matmul_precision': 'highest'},
     full_precision_remedy='set JAX_DEFAULT_MATMUL_PRECISION=highest',
     sums_masses=True,
+    ignores_bounds=True,
     colliders=colliders.WAYS,
   )
   WORLDS = True
@@ -457,5 +458,7 @@ class _JaxEngine(Engine):
 class Backend64(Backend):
   """MJX in float64: what still differs is the algorithm, not rounding."""
 
-  TRAITS = backend.Traits('MJX', sums_masses=True, colliders=colliders.WAYS)
+  TRAITS = backend.Traits(
+    'MJX', sums_masses=True, ignores_bounds=True, colliders=colliders.WAYS
+  )
   _X64 = True

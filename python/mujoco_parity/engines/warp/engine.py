@@ -286,8 +286,11 @@ class Engine(interface.Engine):
       owner._call(function, self._m, self.d)
       return
     if function not in self._graphs:
-      # kernels cannot be loaded during a capture
-      owner._call(function, self._m, owner._new_data(len(self)))
+      # this loads the kernels, which not every driver can do during a capture
+      spare = owner._new_data(len(self))
+      warp_data.put(spare, self.read(*states_lib.EVOLVING, *states_lib.DRIVING))
+      owner._call(function, self._m, spare)
+      del spare
       self._graphs[function] = runtime.captured_graph(
         lambda: function(self._m, self.d)
       )

@@ -19,7 +19,9 @@ import warp as wp
 from mujoco_parity.engines import console
 from mujoco_parity.engines import guest
 from mujoco_parity.engines import installs
+from mujoco_parity.engines.mjx import private as mjx_private
 
+_PACKAGES = ('mujoco_warp', mjx_private.WARP_PACKAGE)
 _PRINT = re.compile(r'wp\.printf?\(\s*((?:"(?:[^"\\]|\\.)*"\s*)+)')
 _CONVERSION = re.compile(r'%[-.\d]*l*[a-z]')
 _COLLIDER_LISTS = ('_PRIMITIVE_COLLISION_TYPES', '_PRIMITIVE_COLLISION_FUNC')
@@ -88,18 +90,21 @@ def own_colliders(package: str) -> Iterator[None]:
     yield
 
 
-@functools.cache
-def printed_lines(folder: str) -> re.Pattern[bytes]:
-  """Returns what matches each line that the kernels of a package can print.
+def printed_lines() -> re.Pattern[bytes]:
+  """Returns what matches each line that MJWarp's kernels can print.
 
-  The formats are read from its sources, so they are those of any release.
-
-  Args:
-    folder: that of MJWarp's module.
+  The formats are read from the sources of each copy that is imported, so they
+  are those of any release.
   """
+  modules = filter(None, map(sys.modules.get, _PACKAGES))
+  return _printed_lines(*(module.__path__[0] for module in modules))
+
+
+@functools.cache
+def _printed_lines(*folders: str) -> re.Pattern[bytes]:
   first: set[str] = set()
   further: set[str] = set()
-  for path in pathlib.Path(folder).rglob('*.py'):
+  for path in (p for each in folders for p in pathlib.Path(each).rglob('*.py')):
     if path.stem.endswith('_test'):
       continue
     for literal in _PRINT.findall(path.read_text(errors='replace')):

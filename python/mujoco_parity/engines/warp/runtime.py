@@ -7,7 +7,6 @@ import gc
 import io
 import os
 import re
-import sys
 from typing import Any
 
 import warp as wp
@@ -20,6 +19,8 @@ from mujoco_parity.engines.warp import private
 from mujoco_parity.io import models
 
 _NO_DRIVER = re.compile(rb'Warp CUDA (warning|error).*\n')
+
+_gpus: dict[str, Any] = {}  # those that we were asked to use
 
 
 def _silence() -> contextlib.AbstractContextManager[None]:
@@ -67,13 +68,20 @@ def devices() -> dict[str, Any]:
 
 
 def find_device(name: str | None) -> Any:
-  return backend.pick_device(name, devices())
+  device = backend.pick_device(name, devices())
+  if device.is_cuda:
+    _gpus[device.alias] = device
+  return device
 
 
-def _flush(device: Any) -> None:
-  """Has a GPU hand over what its kernels printed. A copy does not do that."""
-  if device.is_cuda and not device.is_capturing:
-    wp.synchronize_device(device)
+def _flush() -> None:
+  """Has the GPUs hand over what their kernels printed, as a copy does not."""
+  for device in list(_gpus.values()):
+    if not device.is_capturing:
+      wp.synchronize_device(device)
+
+
+console.expect(console.Vocabulary('MJWarp', private.printed_lines, _flush))
 
 
 @contextlib.contextmanager
@@ -87,20 +95,15 @@ def running(device: Any, package: str = 'mujoco_warp') -> Iterator[io.StringIO]:
   Yields:
     A buffer that holds the kernels' warnings when the block has ended.
   """
-  if module := sys.modules.get(package):
-    lines = functools.partial(private.printed_lines, module.__path__[0])
-    console.expect(package, console.Vocabulary('MJWarp', lines))
-  _flush(device)  # what the user's own kernels printed is for the user
+  if device.is_cuda:
+    _gpus[device.alias] = device
   with (
     _settings(),
     models.quiet(),
     private.own_colliders(package),
     console.captured() as printed,
   ):
-    try:
-      yield printed
-    finally:
-      _flush(device)
+    yield printed
 
 
 def captured_graph(launch: Callable[[], None]) -> Any:
