@@ -38,6 +38,9 @@ class Backend(installed.Backend):
   def change_rollout(self, after):
     """Changes the arrays of a rollout in place."""
 
+  def output_names(self):
+    return ()  # so that a test may leave any out
+
   def same_source_in_float64(self, mjm):
     return None
 

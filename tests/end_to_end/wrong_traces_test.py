@@ -8,6 +8,7 @@ from absl.testing import parameterized
 import mujoco
 import numpy as np
 
+import mujoco_parity
 from mujoco_parity.core import batch
 from tests import cpu
 from tests import fixture
@@ -289,6 +290,11 @@ class PartialTest(traces.TestCase):
     ran = self.cli(_SENSED, arrays)
     self.assertEqual(ran.code, 2, ran.out)
     self.assertIn('output/qacc', ran.err)
+
+  def test_a_declared_output_that_is_missing_is_refused(self):
+    arrays = traces.only(_sound(), 'output/step.')
+    with self.assertRaisesRegex(mujoco_parity.InputError, 'output/qacc'):
+      self.check(_SENSED, arrays, {'outputs': ['step.qvel', 'qacc']})
 
   def test_a_trace_cannot_run_another_model(self):
     ran = self.cli(_SENSED, _sound(), f'--backend_model={_SENSED}')

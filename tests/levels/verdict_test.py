@@ -32,6 +32,16 @@ class VerdictTest(fixture.TestCase):
     self.assertEqual((result.verdict, result.cause.id), ('inconclusive', cause))
     self.assertEqual(result.ledger['qacc'].not_compared, 1)
 
+  def test_a_declared_output_that_is_missing(self):
+    def change(record):
+      del record.arrays['qfrc_bias']
+
+    engine = cpu.faulty(record=change)
+    engine.output_names = lambda _: ['xpos', 'qfrc_bias']
+    result = cpu.check(_MJM, engine, steps=5)
+    self.assert_verdict(result, 'inconclusive')
+    self.assertIn('declares that it computes qfrc_bias', result.reason)
+
   def test_an_output_of_another_shape(self):
     def change(record):
       record.arrays['qfrc_bias'] = np.tile(record.arrays['qfrc_bias'], 2)

@@ -79,7 +79,7 @@ class Tape:
         **self.rollout.after,
         'overflow': self.rollout.overflow,
       }
-    FORMAT.save(path, header, groups)
+    FORMAT.save(path, {**header, 'outputs': list(groups['output'])}, groups)
 
 
 class Trace:
@@ -108,6 +108,13 @@ class Trace:
     states = start.repeat(rows).replace(parts)
     if not states.finite().all():
       raise self._error('a state is not finite')
+    declared = self.header.get('outputs', [])
+    if not isinstance(declared, list):
+      raise self._error("the header's `outputs` must be a list of names")
+    if missing := [n for n in map(str, declared) if n not in groups['output']]:
+      raise self._error(
+        f'its header declares output/{missing[0]}, which it lacks'
+      )
     self.record = self._record(states, groups['output'], widths)
 
     steps = len(groups['rollout'].get('qpos', ()))

@@ -138,6 +138,8 @@ class Comparison:
       self._in_a_batch(self._defaults(states.take(rows)), step)
       for rows in threads.slices(len(states), size)
     ]
+    for part in parts:
+      backend_lib.require_declared(self.backend, part, step)
     record = Record.join(parts) if len(parts) > 1 else parts[0]
     arrays = dict(record.arrays)
     if 'M' in arrays:

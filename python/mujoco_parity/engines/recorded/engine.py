@@ -28,6 +28,9 @@ class Backend(backend.Backend):
       key: row for row, key in reversed(list(enumerate(self._keys)))
     }
 
+  def output_names(self) -> tuple[str, ...]:
+    return ()  # the file was held to its own declaration when it was read
+
   def can_run(self, states: States) -> np.ndarray:
     return np.array([key in self._rows for key in trace_lib.keys(states)], bool)
 
