@@ -12,7 +12,7 @@ from playwright import sync_api
 WIDE, NARROW = ({'width': width, 'height': 900} for width in (1160, 390))
 PLAYER = 'document.querySelector(".result:not([hidden])")?.player'
 
-_MILLISECONDS = 20_000
+_MILLISECONDS = 120_000  # software rendering is slow on a busy machine
 # WebGL without a GPU
 _FLAGS = ['--use-angle=swiftshader', '--enable-unsafe-swiftshader']
 

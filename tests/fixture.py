@@ -17,6 +17,7 @@ import tomli_w
 import mujoco_parity
 from mujoco_parity.cli import main
 from mujoco_parity.explain import catalogue
+from mujoco_parity.report import checks
 from mujoco_parity.report import terminal
 from tests import samples
 
@@ -50,7 +51,7 @@ def failed(result):
 
 
 def lines(result):
-  return terminal.render_results([result]).splitlines()
+  return terminal.render(checks.of(result), verbose=True).splitlines()
 
 
 class Crashing:

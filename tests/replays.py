@@ -13,7 +13,7 @@ from mujoco_parity.core import results
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.engines.reference import evaluator
 from mujoco_parity.engines.reference import pipeline
-from mujoco_parity.report.html import layout
+from mujoco_parity.report import checks
 from mujoco_parity.report.html import page as html
 from mujoco_parity.report.html import replay
 from tests import fixture
@@ -78,7 +78,19 @@ def again(result, evaluate=None, **changes):
 
 
 def render(*found):
-  return html.render(layout.of_check(found), {'mujoco': mujoco.__version__})
+  return html.render(checks.describe(found), {'mujoco': mujoco.__version__})
+
+
+def feet_only():
+  """Returns a leg of which only the foot has a geom."""
+  mass = '<inertial pos="0 0 -.1" mass="1" diaginertia=".01 .01 .01"/>'
+  return mujoco.MjModel.from_xml_string(
+    '<mujoco><worldbody><geom type="plane" size="0 0 1"/>'
+    f'<body pos="0 0 .5"><freejoint/>{mass}'
+    f'<body name="thigh" pos=".2 0 0"><joint name="hip"/>{mass}'
+    f'<body name="calf" pos="0 0 -.2"><joint/>{mass}'
+    '<geom size=".02" pos="0 0 -.2"/></body></body></body></worldbody></mujoco>'
+  )
 
 
 def crowd(balls):

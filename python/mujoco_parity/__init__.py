@@ -10,11 +10,11 @@ from mujoco_parity._version import __version__
 from mujoco_parity.errors import InputError
 
 if TYPE_CHECKING:
-  from mujoco_parity.commands.align.api import align
-  from mujoco_parity.commands.check.api import assert_parity
-  from mujoco_parity.commands.check.api import check
+  from mujoco_parity.commands.api import align
+  from mujoco_parity.commands.api import assert_parity
+  from mujoco_parity.commands.api import check
+  from mujoco_parity.commands.api import reduce
   from mujoco_parity.commands.policy.api import compare_policy
-  from mujoco_parity.commands.reduce.api import reduce
   from mujoco_parity.commands.simulation.recorder import Recorder
   from mujoco_parity.commands.simulation.run import check_simulation
   from mujoco_parity.report.envelope import Report
@@ -38,13 +38,13 @@ __all__ = [
 _MODULES = {
   'Recorder': 'commands.simulation.recorder',
   'Report': 'report.envelope',
-  'align': 'commands.align.api',
-  'assert_parity': 'commands.check.api',
-  'check': 'commands.check.api',
+  'align': 'commands.api',
+  'assert_parity': 'commands.api',
+  'check': 'commands.api',
   'check_simulation': 'commands.simulation.run',
   'compare_policy': 'commands.policy.api',
   'on_mujoco': 'tasks.loading',
-  'reduce': 'commands.reduce.api',
+  'reduce': 'commands.api',
 }
 
 

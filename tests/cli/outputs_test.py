@@ -153,6 +153,9 @@ class RefusalTest(_InFolder):
     ('--json=dangling --write_accept=new', 'the same file'),
     ('--json=old.json --junit=same.json', 'the same file'),
     ('--json variant.xml', 'variant.xml: it is a model'),
+    ('--json=accept.toml', 'will not replace accept.toml'),
+    ('--save_trace=states.csv', 'will not replace states.csv'),
+    ('--write_accept=accept.toml', 'accept.toml exists'),
     ('--json=nowhere', 'no folder'),
     ('--json=loop', 'symbolic links'),
     ('--json=' + 'x' * 300, 'too long'),
@@ -214,13 +217,23 @@ class FailureTest(_InFolder):
     self.assertCountEqual(filter(os.path.getsize, os.listdir()), others)
 
   def test_a_write_that_stops_half_way_keeps_the_old_file(self):
-    pathlib.Path('page').write_text('old')
+    pathlib.Path('page').write_text('<!doctype html>old')
     limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6))
     ran = _run(*_QUICK, '--html=page', '--json=json', preexec_fn=limit)
     self.assertEqual((ran.returncode, _verdict('json')), (2, 'match'))
     self.assertLen(_complaints(ran), 1)
-    self.assertEqual(pathlib.Path('page').read_text(), 'old')
+    self.assertEqual(pathlib.Path('page').read_text(), '<!doctype html>old')
     self.assertCountEqual(os.listdir(), ['page', 'json'])
+
+  def test_a_file_that_appears_during_the_run_is_not_lost_to_a_draft(self):
+    def draft(*_):
+      pathlib.Path('new.toml').write_text('reviewed')
+      return 'a draft'
+
+    with mock.patch.object(drafting, 'draft', draft):
+      ran = fixture.cli(*_QUICK, '--write_accept=new.toml', '--json=json')
+    self.assertEqual((ran.code, _verdict('json')), (2, 'match'))
+    self.assertEqual(pathlib.Path('new.toml').read_text(), 'reviewed')
 
   def test_a_page_too_large_for_memory_loses_only_itself(self):
     with mock.patch.object(html, 'render', side_effect=MemoryError):

@@ -253,8 +253,9 @@ class CommandTest(_Quick):
     for kind in ('junit', 'html'):
       self.assertIn('flag.nativeccd=disable', files[kind].read_text())
 
-    _, _, mjcf, python, *_ = (
-      paragraph.split('\n    ')[1:] for paragraph in done.out.split('\n\n')
+    mjcf, python = found['mjcf'], found['python']
+    self.assertContainsSubset(
+      map(str.strip, mjcf + python), map(str.strip, done.out.splitlines())
     )
     options = {'seed': 7, 'steps': 20}
     self.assert_verdict(fixture.check(_BOXES, **options), 'differs')

@@ -120,7 +120,7 @@ class SimulationTest(fixture.TestCase):
     self.assertEqual(fixture.stages(result), [stage])
     for finding in result.findings:
       self.assertEqual((finding.world, finding.failing_worlds), (5, 1))
-    self.assertIn('worst in world 5', '\n'.join(fixture.lines(result)))
+    self.assertIn('(world 5)', '\n'.join(fixture.lines(result)))
 
   def test_on_a_gpu_a_finding_is_tried_again_in_its_own_place(self):
     filling = mock.patch.object(comparison.Comparison, 'fills_batches', True)
@@ -310,7 +310,7 @@ class RecorderTest(absltest.TestCase):
     with _reads_neighbour('geom_friction', 2):
       ran = fixture.cli('check', model, f'--states={path}', '--levels=1')
     self.assertEqual(ran.code, 1)
-    self.assertIn('worst in world 2', ran.out)
+    self.assertIn('(world 2)', ran.out)
     ran = fixture.cli('check', fixture.EXAMPLES / 'arm.xml', f'--states={path}')
     self.assertEqual(ran.code, 2)
 

@@ -14,11 +14,11 @@ from mujoco_parity.commands import timing
 from mujoco_parity.commands.sweep import accuracy
 from mujoco_parity.commands.sweep import result
 from mujoco_parity.commands.sweep import run as sweep
-from mujoco_parity.commands.sweep import text
 from mujoco_parity.core import results
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.engines.native import engine as native
 from mujoco_parity.engines.native import installed
+from mujoco_parity.report import terminal
 from tests import fixture
 
 _FALL = """
@@ -162,6 +162,8 @@ class SweepTest(parameterized.TestCase):
     self.assertEqual(fastest['world_seconds_per_second'], max(speeds))
     timestep = fastest['settings']['opt.timestep']
     self.assertIn(f'setting is mujoco opt.timestep={timestep}:', done.out)
+    millimetres = 1e3 * fastest['error']['settling']['worst']
+    self.assertIn(f'ends {millimetres:.3g} mm from the fine run', done.out)
 
   def test_no_row_may_be_faithful(self):
     done, rows = self._sweep(_FALL, '--vary=opt.timestep=0.1,0.25')
@@ -211,7 +213,7 @@ class PartsTest(absltest.TestCase):
     row = result.Row(parity, {}, [], None, None, None, False)
     self.assertIn(
       'match (30 of 32 steps, 1 undecided)',
-      text.render(result.Sweep([row], 1e-4, 1, None)),
+      terminal.render(result.describe(result.Sweep([row], 1e-4, 1, None))),
     )
 
   def test_overshoot_of_a_ball_and_a_slide(self):

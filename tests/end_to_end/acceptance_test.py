@@ -135,7 +135,7 @@ class ExampleTest(_DraftTest):
     )
     ran = self.cli(_SENSED, traces.only(wrong, *names), flag)
     self.assertEqual(ran.code, 1, ran.out)
-    self.assertIn(f'xpos of body {list(shifts)[-1]}, x\n', ran.out)
+    self.assertIn(f'xpos of body {list(shifts)[-1]} ', ran.out)
 
   @parameterized.parameters('geom_pos', 'site_pos', 'body_ipos', 'jnt_pos')
   def test_what_that_body_carries_is_moved(self, field):

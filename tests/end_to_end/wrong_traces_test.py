@@ -211,7 +211,7 @@ class LimitTest(traces.TestCase):
     mjm, arrays = self._arrays(6e-8, 1)
     path = self.folder / 'limited.xml'
     path.write_text(_LIMITED)
-    ran = self.cli(path, traces.only(arrays, 'output/qacc'))
+    ran = self.cli(path, traces.only(arrays, 'output/qacc'), '--verbose')
     self.assertIn('undecided in 1 state', ran.out.splitlines()[0])
     self.assertRegex(ran.out, r'solver +undecided')
 

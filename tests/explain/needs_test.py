@@ -114,8 +114,8 @@ class ReportTest(absltest.TestCase):
     reading = finding.sensors['foot']
     self.assertGreater(abs(reading.value - reading.reference), 0.1)
     text = '\n'.join(fixture.lines(result))
-    self.assertRegex(text, r'sensors +follows .*1 sensor off')
-    self.assertIn(f'foot reads {reading.value:.4g} for', text)
+    self.assertRegex(text, r'sensors +follows .*put 1 sensor off')
+    self.assertIn(f'foot reads {reading.value:.4g} in place of', text)
 
   def test_the_text_leads_with_the_largest_effect_and_json_with_the_stage(self):
     def change(record):
@@ -137,7 +137,7 @@ class ReportTest(absltest.TestCase):
 
     result = _check(_wrong_solve(elsewhere))
     self.assertFalse(result.findings[0].reached)
-    self.assertIn('only from scattered', '\n'.join(fixture.lines(result)))
+    self.assertIn('only from random poses', '\n'.join(fixture.lines(result)))
     always = _check(_wrong_solve(lambda *_: 50)).findings[0]
     self.assertEqual((always.reached, always.share), (True, 1))
 

@@ -94,7 +94,7 @@ class SoundTest(absltest.TestCase):
     passed = {case.get('name') for case in cases if not len(case)}
     self.assertContainsSubset(stages, passed)
     for stage in stages:
-      self.assertRegex('\n'.join(fixture.lines(result)), rf'\n  {stage} +ok ')
+      self.assertRegex('\n'.join(fixture.lines(result)), rf'\n +{stage} +ok ')
 
   def test_a_stage_that_was_not_asked_for_is_not_mentioned(self):
     result = _check('batch')

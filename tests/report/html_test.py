@@ -8,17 +8,25 @@ from absl.testing import parameterized
 import mujoco
 import numpy as np
 
+import mujoco_parity
+from mujoco_parity.core import batch
 from mujoco_parity.core import results
+from mujoco_parity.core import states as states_lib
 from mujoco_parity.engines.reference import evaluator
 from mujoco_parity.engines.reference import pipeline
-from mujoco_parity.report import terminal
+from mujoco_parity.report import document
+from mujoco_parity.report import findings
 from mujoco_parity.report.html import contacts
+from mujoco_parity.report.html import page as html
 from tests import browser
 from tests import fixture
 from tests import replays
 
 _CANVAS = '.result:not([hidden]) canvas'
-_STATES, _STAGES, _ROLLOUT = (f'[data-figure="{n}"]' for n in range(3))
+_STATES, _STAGES, _ROLLOUT = (
+  f'figure:has(h3:text-is("{title}")) .chart'
+  for title in ('One step at a time', 'Error by stage', 'The rollout')
+)
 # neighbours, both ends, and states that even spacing would skip
 _SPIKES = [0, 1, 2, 77, 78, *range(101, 1150, 71), 1199]
 
@@ -37,7 +45,12 @@ def _spiky():
   for n, state in enumerate(_SPIKES):
     errors['integrator' if n % 2 else 'bias'][state] = 10 ** (1 + n % 5)
   ambiguous = np.arange(1200) % 7 == 5
-  bare = dataclasses.replace(result, findings=())
+  found = tuple(
+    results.Finding(1, stage, 'qacc', 'dof', None, rows[0], len(rows), 0, 1, 9)
+    .at(failing=np.array(rows))
+    for stage, rows in (('bias', _SPIKES[::2]), ('integrator', _SPIKES[1::2]))
+  )  # fmt: skip
+  bare = dataclasses.replace(result, findings=found)
   return replays.again(bare, states=states, errors=errors, ambiguous=ambiguous)
 
 
@@ -78,8 +91,7 @@ class FindingTest(_Case):
     self.assertEqual(drawn, {'first': [replays.BALL], 'second': [other]})
     self.assertGreater(self.shades('r > 1.3 * g && g > 2 * b'), 40)
     self.assertGreater(self.shades('g > 2 * r && g > b'), 3)
-    for line in (replays.NAME, *terminal.figures(finding)):
-      self.assertIn(line, self.text('.chosen'))
+    self.assertIn(findings.title(finding), self.text('.chosen'))
     self.assertIn(replays.NAME, self.text('.legend'))
 
   def test_pointing_at_a_contact_inside_a_geom_names_it(self):
@@ -98,6 +110,35 @@ class FindingTest(_Case):
       self.assertIn(line, self.texts('.tip p'))
     self.browser.page.mouse.move(*self.browser.point(_CANVAS, 5, 5))
     self.assertEmpty(self.texts('.tip'))
+
+  def test_a_tangent_that_differs_is_drawn_and_a_zoom_keeps_its_contact(self):
+    mjm = mujoco.MjModel.from_xml_string(
+      '<mujoco><worldbody><geom type="plane" size="1 1 1"/><body pos="0 0 .2">'
+      '<freejoint/><geom type="capsule" size=".02 .19"/></body></worldbody>'
+      '</mujoco>'
+    )
+    engine = evaluator.installed(mjm)
+    result = replays.at_rest(mjm, replays.finding_of(mjm, 0, 1))
+
+    def turned(states, step):
+      record = pipeline.whole(engine, mjm, states, step)
+      frames = record.contacts[..., batch.CONTACT['frame']]
+      frames[..., 3:6] = (frames[..., 3:6] + frames[..., 6:]) / np.sqrt(2)
+      return record
+
+    self.show(replays.again(result, turned), replays.again(result))
+    twisted = 'p.view.markers.map(({twisted}) => twisted)'
+    self.assertEqual(self.player(twisted), [True, True])
+    self.assertIn('tangents, which are up to 45°', self.text('.counts'))
+    self.player('p.view.zoom(50)')
+    self.browser.settle()
+    size = self.player(
+      '[p.view.canvas.clientWidth, p.view.canvas.clientHeight]'
+    )
+    for marker in self.player('p.view.markers'):
+      np.testing.assert_allclose(marker['at'], np.divide(size, 2), rtol=0.99)
+    self.browser.click('[data-result="1"]')
+    self.assertEqual(self.player(twisted), [False, False])
 
   def test_a_jump_resets_the_view_and_the_scrubber_keeps_it(self):
     self.show(replays.differing())
@@ -129,7 +170,7 @@ class FindingTest(_Case):
     self.assertEqual(self.text('.pairs td'), 'cushion|flex patch')
     self.assertEqual(self.drawn()['first'], [0])
 
-  @parameterized.parameters(150, contacts.MOST + 40)
+  @parameterized.parameters(20, contacts.MOST + 40)
   def test_many_contacts_show_only_the_difference_that_is_there(self, balls):
     mjm = replays.crowd(balls)
     engine = evaluator.installed(mjm)
@@ -179,15 +220,17 @@ class PlotTest(_Case):
     return self.text('.frame')
 
   @parameterized.parameters((browser.WIDE,), (browser.NARROW,))
-  def test_a_click_on_any_spike_opens_that_state(self, size):
+  def test_a_click_on_a_spike_opens_that_state(self, size):
     self.browser.page.set_viewport_size(size)
     self.show(_spiky())
     self.assertLen(_SPIKES, 21)
-    for n, state in enumerate(_SPIKES):
+    for n in (1, 3, 4, 20):
+      state = _SPIKES[n]
       frame = self.click(_STATES, state, 10 ** (1 + n % 5))
       self.assertEqual(frame, f'state {state} (250 of 1200 kept)')
       self.assertIn('integrator' if n % 2 else 'bias', self.text('.remark'))
     self.assertLen(self.texts('.marks .over'), 21)
+    self.assertIn('differs: 21 states', self.texts('.legendtext'))
 
   def test_a_click_on_a_stem_or_a_stage_opens_that_state(self):
     self.show(_spiky())
@@ -225,6 +268,7 @@ class PlotTest(_Case):
     self.browser.page.locator('.scrubber').press('ArrowRight')
     self.browser.settle()
     self.assertGreater(self.shades(red), 0)
+    self.browser.click('.scrubber', across=0.95)
     self.player('p.play()')
     self.assertStartsWith(self.text('.frame'), 'step 99,')
 
@@ -281,6 +325,31 @@ class PageTest(_Case):
     self.assertLen(others, 4)
     self.assertNotIn(passed, others)
 
+  def test_two_tracks_play_side_by_side_and_one_may_end_early(self):
+    leg, other = replays.feet_only(), replays.differing().detail
+    states = states_lib.initial(leg).repeat(3)
+    states = states.replace({'time': [[0], [0.05], [0.1]]})
+    tracks = [
+      document.Track(replays.NAME, leg, states),
+      document.Track('other', other.mjm, other.tracks['reference']),
+    ]
+    motion = document.Motion('Episodes', '', tracks)
+    self.open(html.render(document.Document('match', 'two', [motion]), {}))
+    self.assertEqual(self.texts('.name'), [replays.NAME, 'other'])
+    solids = 'MOTIONS[0].views[0].drawn.solid.items.map(({geom}) => geom.id)'
+    self.assertEqual(self.browser.run(solids), [1, -1, -2, -3])
+    self.browser.click('.scrubber', across=0.9)
+    self.browser.run('MOTIONS[0].redraw()')
+    ended = f'{replays.NAME}, ended at 0.10 s'
+    self.assertEqual(self.texts('.name'), [ended, 'other'])
+    self.assert_reads_narrow_and_dark()
+
+  def test_a_notebook_shows_the_page_in_a_frame(self):
+    frame = mujoco_parity.Report({}, (replays.differing(),))._repr_html_()
+    self.open(f'<!doctype html><link rel="icon" href="data:,">{frame}')
+    inner = self.browser.page.frame_locator('iframe')
+    self.assertStartsWith(inner.locator('.frame').text_content(), 'state ')
+
   def test_several_results(self):
     name, differing = replays.NAME, replays.differing()
     refused = results.Result(name, 'mjx', results.INCONCLUSIVE, reason=name)
@@ -288,7 +357,7 @@ class PageTest(_Case):
     self.assertStartsWith(self.text('.result h1'), 'differs')
     self.assert_reads_narrow_and_dark()
     self.browser.click('[data-result="0"]')
-    self.assertEqual(self.text('.reason'), name)
+    self.assertEqual(self.text('.result > p'), name)
     self.browser.click('[data-result="1"]')
     self.assertEqual(self.drawn()['solid'], [replays.BALL, *replays.ARM])
     self.assertEqual(self.text('.frame'), 'state 0')

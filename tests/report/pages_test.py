@@ -13,6 +13,7 @@ import numpy as np
 from mujoco_parity.commands.align import run as align
 from mujoco_parity.commands.hunt.generator import plan
 from mujoco_parity.commands.hunt.generator.recipes import Recipe
+from mujoco_parity.engines import registry
 from mujoco_parity.engines.native import installed
 from mujoco_parity.tasks import choosing
 from tests import browser
@@ -88,7 +89,7 @@ class PagesTest(browser.TestCase):
   def test_determinism_is_no_parity_match_and_has_its_cost(self):
     (mode,) = self.determinism(0)['extra']['modes']
     self.assertEqual(self.texts('.badge'), ['repeats'])
-    self.assertIn('with itself', self.text('.answer'))
+    self.assertIn('with itself', self.text('.result'))
     ((_, runs, worlds, cost, _),) = self.rows()
     self.assertEqual({runs, worlds}, {'bitwise identical'})
     self.assertAlmostEqual(float(cost) / mode['cost']['seconds'], 1e3, -2)
@@ -134,12 +135,12 @@ class PagesTest(browser.TestCase):
     fastest = [each['extra']['fastest_faithful'] for each in found].index(True)
     (label,) = self.traces(0)['fastest faithful']['hovertext']
     self.assertStartsWith(label, f'row {fastest + 1}:')
-    self.assertEqual(self.text('.current td'), f'row {fastest + 1}')
+    self.assertEqual(self.text('td.current'), f'{fastest + 1}')
     self.assert_labels_are_apart(6)
     self.assert_reads_narrow_and_dark()
     self.assert_labels_are_apart(6)
     self.browser.click('[data-result="5"]')
-    self.assertEqual(self.texts('h2'), ['The check of row 6'])
+    self.assertIn('row 6, mujoco', self.text('.result h1'))
 
   def test_policy_draws_each_engines_distribution(self):
     variant, user = self.folder / 'strong.mjb', self.folder / 'user.py'
@@ -193,6 +194,19 @@ class PagesTest(browser.TestCase):
     self.assertLess(max(stages['after']['x']), 1)
     self.assert_reads_narrow_and_dark()
 
+  def test_reduce_shows_the_reduced_model_in_3d(self):
+    (model := self.folder / 'fall.xml').write_text(_FALL)
+    self.enter_context(mock.patch.object(registry, 'script', lambda _: None))
+    with cpu.registered(_Warm):
+      self.command(
+        *('reduce', model, f'--backend={cpu.NAME}', '--steps=1', '--levels=1'),
+        f'--out={self.folder}/small.xml',
+        code=1,
+      )
+    self.assertIn('The reduced model has 1 body', self.text('.result'))
+    self.assertIn('qacc', self.text('.chosen'))
+    self.assert_reads_narrow_and_dark()
+
   def test_hunt_has_an_index_and_each_findings_model(self):
     class_, out = hunting.CrashingWithWrongSprings, self.folder / 'found'
     family = [Recipe(0, 0, ()), Recipe(0, 1, ('joint: limit',))]
@@ -208,7 +222,7 @@ class PagesTest(browser.TestCase):
     )
     for number, each in enumerate(found):
       self.browser.click(f'[data-result="{number}"]')
-      self.assertEqual(self.texts('h2'), [each['title']])
+      self.assertEqual(self.texts('.result h1'), [f'differs {each["title"]}'])
       model = pathlib.Path(each['file']).read_text()
       self.assertEqual(self.text('pre'), model.rstrip('\n'))
     self.assert_reads_narrow_and_dark()
@@ -225,7 +239,7 @@ class PagesTest(browser.TestCase):
         code=0,
       )
     self.assertEqual(self.texts('h3'), ['3.10.0 to 3.11.0: match'])
-    self.assertEqual(self.texts('td .badge'), ['differs', 'match'])
+    self.assertEqual(self.texts('td span'), ['differs', 'match'])
     self.assertIn('the backend changed', self.text('.card'))
     self.assert_reads_narrow_and_dark()
 

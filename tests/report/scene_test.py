@@ -4,7 +4,6 @@ import dataclasses
 import itertools
 import json
 import re
-import sys
 from unittest import mock
 
 from absl.testing import absltest
@@ -14,6 +13,7 @@ import numpy as np
 from mujoco_parity import errors
 from mujoco_parity.core import elements
 from mujoco_parity.report.html import contacts
+from mujoco_parity.report.html import error_charts
 from mujoco_parity.report.html import frames
 from mujoco_parity.report.html import shapes
 from mujoco_parity.report.html import visible
@@ -48,7 +48,7 @@ class DataTest(absltest.TestCase):
     self.assertEqual(steps.tolist(), [0, step, step + 1, 99])
 
   def test_contacts_are_left_out_by_whole_pairs_but_not_a_findings(self):
-    rows = np.zeros((4 * contacts.MOST, 9), np.float32)
+    rows = np.zeros((4 * contacts.MOST, 12), np.float32)
     rows[:, 1] = 1 + np.arange(len(rows)) // 4
     rows[:, 2] = np.random.default_rng(0).uniform(-1, 0, len(rows))
     rows[:8, 2] = 0  # the shallowest: a finding's pair, and one that differs
@@ -96,12 +96,32 @@ class DataTest(absltest.TestCase):
     self.assertEqual(set(side.ncon), {-1})
     self.assertIn('gave no poses', replays.render(result))
 
-  def test_without_plotly_the_text_and_the_replay_remain(self):
-    with mock.patch.dict(sys.modules, plotly=None):
-      page = replays.render(replays.differing())
-    self.assertIn('contact.dist', page)
-    self.assertIn('data-scene', page)
-    self.assertIn('pip install plotly', page)
+  def test_bones_join_up_a_model_that_has_only_feet(self):
+    mjm = replays.feet_only()
+    bones = visible.drawing(mjm).bones
+    self.assertCountEqual(bones, range(1, mjm.nbody))
+    np.testing.assert_allclose(bones[mjm.body('calf').id], [[0, 0, -0.2]])
+    knee = elements.Element('', 'joint', (mjm.joint('hip').id,))
+    self.assertEqual(visible.of(mjm, knee, bones), [-mjm.body('thigh').id])
+
+  def test_a_model_with_its_shapes_needs_no_bones(self):
+    self.assertEmpty(visible.drawing(replays.differing().detail.mjm).bones)
+
+  def test_the_plots_mark_the_states_that_the_findings_count(self):
+    result = replays.differing()
+    (finding,) = (f for f in result.findings if f.field == 'contact.dist')
+    errors = dict(result.detail.errors)
+    # the judge lets some states pass their tolerance by a little
+    errors['collision'] = np.fmax(errors['collision'], 1.5)
+    detail = dataclasses.replace(result.detail, errors=errors)
+    alone = dataclasses.replace(result, findings=(finding,), detail=detail)
+    self.assertLess(finding.failing_states, result.states)
+    states, stages, _ = error_charts.of(alone, {})
+    stems = states.figure['data'][0]
+    self.assertLen(set(stems['x']) - {None}, finding.failing_states)
+    self.assertEqual(stems['name'], f'differs: {finding.failing_states} states')
+    cells = np.array(stages.figure['data'][0]['z'], float)
+    self.assertEqual((cells > 0).sum(), finding.failing_states)
 
   def test_an_element_is_shown_by_its_bodys_visible_geoms(self):
     mjm = replays.differing().detail.mjm

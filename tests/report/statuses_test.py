@@ -9,9 +9,9 @@ from mujoco_parity.core import fields
 from mujoco_parity.core import results
 from mujoco_parity.core.ledger import Status
 from mujoco_parity.report import checks
+from mujoco_parity.report import coverage as coverage_lib
 from mujoco_parity.report import junit
 from mujoco_parity.report import ranking
-from mujoco_parity.report import terminal
 
 _JUDGED = [each.name.lower() for each in Status if each != Status.NOT_COMPARED]
 
@@ -19,7 +19,7 @@ _JUDGED = [each.name.lower() for each in Status if each != Status.NOT_COMPARED]
 def _reads_as_ok(name, **parts):
   """Returns whether a stage does so in each of the two reports."""
   result = results.Result('model', 'backend', results.MATCH, 1, **parts)
-  words = {stage: word for stage, word, _ in terminal.stage_rows(result)}
+  words = {stage: word for stage, word, _ in coverage_lib.stage_rows(result)}
   root = ElementTree.fromstring(junit.render(checks.of(result)))
   case = root.find(f'.//testcase[@name="{name}"]')
   return {words.get(name) == 'ok', len(case) == 0}
@@ -55,7 +55,7 @@ class StatusTest(parameterized.TestCase):
       findings=(results.Finding(3, *where, 0, 1, 0, 1, 9, accepted=accepted),),
       rollout=results.Rollout('fault', 1e-3, 9, horizon, 9, 'native', 0, 0, 0),
     )
-    ((_, found, text),) = terminal.stage_rows(result)
+    ((_, found, text),) = coverage_lib.stage_rows(result)
     self.assertEqual(found, word)
     self.assertStartsWith(text, f'within 0.001 for {horizon} of 9 steps')
 

@@ -1,7 +1,5 @@
 """Finds the cheapest settings under which a backend agrees with CPU MuJoCo."""
 
-import dataclasses
-
 from absl import flags
 
 from mujoco_parity import errors
@@ -18,32 +16,9 @@ def define(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues, arguments: list[str]) -> int:
   """Runs the command, and returns the exit code."""
   model = common.one_model(arguments)
-  from mujoco_parity.commands.align import api as align
-  from mujoco_parity.commands.align import page
-  from mujoco_parity.commands.align import text
-  from mujoco_parity.commands.check import api
-  from mujoco_parity.commands.check import drafting
-  from mujoco_parity.io import drafts
+  from mujoco_parity.commands import api
 
-  request = dataclasses.replace(
-    common.request(values, [model], 'write_accept', 'save_trace'),
-    save_trace=values.save_trace,
-    also=values.also,
-  )
-  backends = api.backend_names(values.backend)
-  if values.write_accept:
-    drafts.require_new(values.write_accept)
-    if len(backends) > 1:
-      raise errors.InputError('--write_accept takes one backend here')
-  found, unwritten = align.each_backend(model, request, backends)
-  published = [text.published(each) for each in found]
-  aligned = dataclasses.replace(request, override=found[0].alignment.overrides)
-  draft = {'write_accept': lambda: drafting.draft([model], backends, aligned)}
-  return common.finish(
-    values,
-    published,
-    text.render(found),
-    draft,
-    unwritten,
-    lambda: page.build(found),
-  )
+  asked = common.run_of(values, [model])
+  if values.write_accept and len(asked.backends) > 1:
+    raise errors.InputError('--write_accept takes one backend here')
+  return common.publish(values, *api.aligned(asked))

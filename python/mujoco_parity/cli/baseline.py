@@ -25,14 +25,15 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   if values.file is None:
     raise errors.InputError('give --file')
   from mujoco_parity.commands import trials
+  from mujoco_parity.commands.baseline import result
   from mujoco_parity.commands.baseline import run as baseline
-  from mujoco_parity.commands.baseline import text
   from mujoco_parity.commands.check import checking
   from mujoco_parity.io import models
+  from mujoco_parity.report import terminal
   from mujoco_parity.tasks import choosing
 
   outputs = ['file'] if values.update else []
-  job = checking.Job(model, common.request(values, [model], *outputs))
+  job = checking.Job(model, common.run_of(values, [model], *outputs).request)
   if values.update:
     steps = job.request.steps or choosing.DEFAULT_STATES
     with models.quiet():
@@ -41,5 +42,5 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     streams.say(errors.printable(f'wrote {values.file}: {len(plan)} steps'))
     return 0
   found = baseline.verify(values.file, job.mjm)
-  streams.say(text.render(values.file, found))
+  streams.say(terminal.render(result.describe(values.file, found)))
   return common.EXIT_CODES[found.verdict]

@@ -32,19 +32,13 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   model = common.one_model(arguments)
   if len(values.backend) != 1:
     raise errors.InputError(f'give one backend, not {len(values.backend)}')
-  from mujoco_parity.commands.bisect import page
+  from mujoco_parity.commands.bisect import result
   from mujoco_parity.commands.bisect import run as bisect
-  from mujoco_parity.commands.bisect import text
 
-  request = dataclasses.replace(
-    common.request(values, [model]), also=values.also, replay=False
-  )
+  asked = common.run_of(values, [model])
+  request = dataclasses.replace(asked.request, replay=False)
   found = bisect.bisect(
     model, values.backend[0], request, values.versions, values.every
   )
-  return common.finish(
-    values,
-    [found.published()],
-    text.render(found),
-    page=lambda: page.build(found),
-  )
+  report = asked.report([found.published()], lambda: result.describe(found))
+  return common.publish(values, report)

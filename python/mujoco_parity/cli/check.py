@@ -1,7 +1,5 @@
 """Compares backends with CPU MuJoCo, and names the stage, element and cause."""
 
-import dataclasses
-
 from absl import flags
 
 from mujoco_parity import errors
@@ -27,20 +25,14 @@ def define(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues, arguments: list[str]) -> int:
   if not arguments:
     raise errors.InputError('give at least one model')
-  from mujoco_parity.commands.check import api
+  from mujoco_parity.commands import runs
   from mujoco_parity.commands.check import checking
-  from mujoco_parity.commands.check import drafting
   from mujoco_parity.commands.check import isolation
-  from mujoco_parity.io import drafts
   from mujoco_parity.io import models
 
   sources = models.expand(arguments)
-  request = common.request(values, sources, 'write_accept', 'save_trace')
-  request = dataclasses.replace(request, save_trace=values.save_trace)
-  request = dataclasses.replace(request, also=values.also)
-  backends = api.backend_names(values.backend)
-  if values.write_accept:
-    drafts.require_new(values.write_accept)
+  asked = common.run_of(values, sources)
+  request, backends = asked.request, runs.backend_names(asked.backends)
   if values.save_trace and len(sources) * len(backends) > 1:
     raise errors.InputError('--save_trace takes one model and one backend')
   if len(sources) == 1:
@@ -50,9 +42,8 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   else:
     checked, unwritten = isolation.check_each(sources, backends, request), []
 
-  found = [each.result for each in checked]
-  draft = {'write_accept': lambda: drafting.draft(sources, backends, request)}
-  code = common.finish(values, found, more=draft, unwritten=unwritten)
+  report = asked.report([each.result for each in checked])
+  code = common.publish(values, report, unwritten)
   failures = {each.failure for each in checked}
   if isolation.Failure.OUR_BUG in failures:
     return common.OUR_BUG

@@ -1,6 +1,6 @@
 """Flags and output that the commands share."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 import logging
 import os
 import sys
@@ -15,10 +15,8 @@ from mujoco_parity.cli import streams
 from mujoco_parity.engines import table
 
 if TYPE_CHECKING:
-  from mujoco_parity.commands.check import checking
-  from mujoco_parity.core import results
+  from mujoco_parity.commands import runs
   from mujoco_parity.report import envelope
-  from mujoco_parity.report.html import layout
 
 EXIT_CODES = {'match': 0, 'differs': 1, 'inconclusive': 3}
 BAD_INPUT, OUR_BUG = 2, 4
@@ -74,7 +72,7 @@ def define_backend(values: flags.FlagValues, other: str) -> None:
 def define_request(
   values: flags.FlagValues, without: Collection[str] = ()
 ) -> None:
-  """Defines --backend and the flags that `request` reads."""
+  """Defines --backend and the flags that `run_of` reads."""
   if 'backend' not in without:
     define_backend(values, 'trace:FILE')
   for name, (define, default, text) in _REQUEST.items():
@@ -90,85 +88,61 @@ def define_outputs(
       flags.DEFINE_string(name, None, text, flag_values=values)
 
 
-def request(
-  values: flags.FlagValues, sources: Sequence[Any], *outputs: str
-) -> 'checking.Request':
-  """Returns the request, having checked that every output is safe to write.
+def run_of(
+  values: flags.FlagValues,
+  sources: Sequence[Any],
+  *outputs: str,
+  others: Sequence[object] = (),
+) -> 'runs.Run':
+  """Returns what the flags ask for, having checked that it is safe to write.
 
   Args:
     values: the parsed flags.
     sources: the models that the command will load.
     *outputs: the command's own flags that name a file to write.
+    others: further files that it will read.
   """
-  from mujoco_parity.commands.check import api
+  from mujoco_parity.commands import runs
   from mujoco_parity.commands.check import checking
-  from mujoco_parity.report import envelope
+  from mujoco_parity.io import protection
 
-  given = {name: getattr(values, name) for name in _REQUEST if name in values}
+  names = [name for name in (*_REQUEST, 'also', 'save_trace') if name in values]
+  given = {name: getattr(values, name) for name in names}
   if 'levels' in given:
     given['levels'] = [int(n) if n.isdecimal() else n for n in given['levels']]
-  replay = 'html' in values and values.html is not None
-  made = checking.Request(**given, replay=replay)
-  paths = [getattr(values, name, None) for name in (*_OUTPUTS, *outputs)]
-  api.require_safe(paths, sources, getattr(values, 'backend', ()), made)
+  replay = getattr(values, 'html', None) is not None
+  backends = dict.fromkeys(map(str.strip, getattr(values, 'backend', ())))
+  made = runs.Run(
+    sources,
+    list(backends),
+    checking.Request(**given, replay=replay),
+    others,
+    in_shell=True,
+  )
+  written = (*_KINDS, 'save_trace', *outputs)
+  made.require_safe([getattr(values, name, None) for name in written])
+  if made.request.save_trace is not None:
+    protection.require_own_kind(made.request.save_trace, '.npz')
+  report_paths(values)
+  return made
+
+
+def report_paths(values: flags.FlagValues) -> list[str]:
+  """Returns the reports' paths, having checked that none holds another file."""
+  from mujoco_parity.report import envelope
+
+  paths = []
   for name, kind in _KINDS.items():
     if (path := getattr(values, name, None)) is not None:
       envelope.require_replaceable(path, kind)
-  return made
+      paths.append(path)
+  return paths
 
 
 def one_model(arguments: Sequence[str]) -> str:
   if len(arguments) != 1:
     raise errors.InputError(f'give one model, not {len(arguments)}')
   return arguments[0]
-
-
-def finish(
-  values: flags.FlagValues,
-  found: Sequence['results.Result'],
-  text: str | None = None,
-  more: Mapping[str, Callable[[], str]] | None = None,
-  unwritten: Sequence[errors.WriteError] = (),
-  page: 'Callable[[], layout.Page] | None' = None,
-) -> int:
-  """Writes every output that can be written, and returns the exit code.
-
-  Args:
-    values: the parsed flags.
-    found: the results.
-    text: what to print in place of the usual report.
-    more: by the command's own flags, what makes the text of each one's file.
-    unwritten: why outputs of the run itself were not written.
-    page: what makes the command's page, if it is not that of `check`.
-  """
-  from mujoco_parity.engines import registry
-  from mujoco_parity.report import checks
-  from mujoco_parity.report import envelope
-  from mujoco_parity.report import junit
-  from mujoco_parity.report.html import layout
-  from mujoco_parity.report.html import page as html
-
-  report = envelope.Report(registry.versions(), tuple(found))
-  writers = {
-    'json': report.to_json,
-    'junit': lambda: junit.render(checks.describe(found)),
-    **(more or {}),
-    'html': lambda: html.render(
-      page() if page else layout.of_check(found), report.versions
-    ),
-  }
-  failures = list(unwritten)
-  try:
-    for name, render in writers.items():
-      if (path := getattr(values, name, None)) is not None:
-        with files.attempt(path, failures):
-          files.write_text(path, render())
-  finally:
-    with files.attempt('the standard output', failures):
-      streams.say(str(report) if text is None else text)
-    for failure in failures:
-      streams.complain(f'error: {failure}')
-  return BAD_INPUT if failures else EXIT_CODES[report.verdict]
 
 
 def publish(

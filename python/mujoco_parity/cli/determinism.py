@@ -34,16 +34,15 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   """Runs the command, and returns the exit code."""
   model = common.one_model(arguments)
   from mujoco_parity.commands.check import checking
-  from mujoco_parity.commands.determinism import page
+  from mujoco_parity.commands.determinism import result
   from mujoco_parity.commands.determinism import run as determinism
-  from mujoco_parity.commands.determinism import text
 
-  job = checking.Job(model, common.request(values, [model]))
+  asked = common.run_of(values, [model])
+  job = checking.Job(model, asked.request)
   found = [
     determinism.check(job, name, values.worlds, values.rounds)
     for name in timed.backends(values)
   ]
   published = [each.published() for each in found]
-  return common.finish(
-    values, published, text.render(found), page=lambda: page.build(found)
-  )
+  report = asked.report(published, lambda: result.describe(found))
+  return common.publish(values, report)

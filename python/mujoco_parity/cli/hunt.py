@@ -51,26 +51,24 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     raise errors.InputError('give --out=FOLDER for the findings')
   if not (shard := re.fullmatch(r'(\d+)/(\d+)', values.shard)):
     raise errors.InputError(f'shard must be I/N, not {values.shard!r}')
-  from mujoco_parity.commands.hunt import page
+  from mujoco_parity.commands.hunt import result
   from mujoco_parity.commands.hunt import run as hunt_lib
   from mujoco_parity.commands.hunt import tasks
-  from mujoco_parity.commands.hunt import text
+  from mujoco_parity.engines import registry
+  from mujoco_parity.report import envelope
 
   names = 'budget seed models workers patience reduce_budget known'.split()
   given: dict[str, Any] = {name: values[name].value for name in names}
   options = hunt_lib.Options(shard=(int(shard[1]), int(shard[2])), **given)
   target = tasks.Target(pathlib.Path(values.out), values.backend, values.device)
-  paths = values.json, values.html, values.junit
-  reports = [path for path in paths if path is not None]
-  hunt = hunt_lib.hunt(target, options, reports)
-  code = common.finish(
-    values,
-    [hunt.published()],
-    text.summary(hunt),
-    {'junit': lambda: text.junit(hunt)},
-    page=lambda: page.build(hunt),
+  hunt = hunt_lib.hunt(target, options, common.report_paths(values))
+  report = envelope.Report(
+    registry.versions(),
+    (hunt.published(),),
+    describe=lambda: result.describe(hunt),
   )
-  for line in text.bugs(hunt):
+  code = common.publish(values, report)
+  for line in result.bugs(hunt):
     streams.complain(line)
   if hunt.interrupted:
     return _INTERRUPTED

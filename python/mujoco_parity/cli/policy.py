@@ -105,7 +105,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     values.metrics,
     values.terminate,
     values.backend or None,
-    common.request(values, [source]),
+    common.run_of(values, [source]).request,
     options,
   )
   inputs.run().require_safe([values.json, values.junit, values.html])

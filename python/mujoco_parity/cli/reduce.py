@@ -32,21 +32,13 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   model = common.one_model(arguments)
   if not values.out:
     raise errors.InputError('give --out=FILE.xml for the reduced model')
-  from mujoco_parity.commands.reduce import api
+  from mujoco_parity.commands import api
   from mujoco_parity.commands.reduce import outputs
-  from mujoco_parity.commands.reduce import run as reduce
-  from mujoco_parity.commands.reduce import text
 
-  backend = api.one_backend(values.backend)
-  reports = [values[name].value for name in ('json', 'html', 'junit')]
-  reduction = reduce.reduce(
-    model,
-    backend,
-    common.request(values, [model]),
-    outputs.Outputs(values.out, tuple(filter(None, reports))),
-    values.finding,
-    values.anonymize,
-    values.budget,
+  asked = common.run_of(values, [model])
+  written = outputs.Outputs(values.out, tuple(common.report_paths(values)))
+  report, interrupted = api.reduced(
+    asked, written, values.finding, values.anonymize, values.budget
   )
-  code = common.finish(values, [reduction.published()], text.summary(reduction))
-  return _INTERRUPTED if reduction.interrupted else code
+  code = common.publish(values, report)
+  return _INTERRUPTED if interrupted else code

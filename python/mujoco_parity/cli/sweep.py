@@ -53,17 +53,14 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   if (most := values.max_error) is not None and not 0 < most < math.inf:
     raise errors.InputError(f'max_error must be positive, not {most}')
   from mujoco_parity.commands.check import checking
-  from mujoco_parity.commands.sweep import page
+  from mujoco_parity.commands.sweep import result
   from mujoco_parity.commands.sweep import run as sweep
-  from mujoco_parity.commands.sweep import text
 
-  job = checking.Job(model, common.request(values, [model]))
+  asked = common.run_of(values, [model])
+  job = checking.Job(model, asked.request)
   backends = timed.backends(values)
   found = sweep.sweep(
     job, backends, values.vary, values.duration, worlds, values.rounds, most
   )
-  table, plot = text.table(found.rows), text.plot(found.rows)
-  published = found.published(table, plot, text.choice(found))
-  return common.finish(
-    values, published, text.render(found), page=lambda: page.build(found)
-  )
+  report = asked.report(found.published(), lambda: result.describe(found))
+  return common.publish(values, report)

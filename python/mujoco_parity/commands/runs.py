@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 import dataclasses
+import functools
 import os
 from typing import Any
 
 from mujoco_parity import errors
 from mujoco_parity import files
+from mujoco_parity.commands.check import advice
 from mujoco_parity.commands.check import checking
 from mujoco_parity.commands.check import drafting
 from mujoco_parity.core import results
@@ -15,6 +17,7 @@ from mujoco_parity.engines import table
 from mujoco_parity.io import models
 from mujoco_parity.io import protection
 from mujoco_parity.io import trace
+from mujoco_parity.report import checks
 from mujoco_parity.report import document
 from mujoco_parity.report import envelope
 
@@ -35,6 +38,7 @@ class Run:
     request: the options.
     others: further files that were read, such as a policy's.
     can_draft: whether the command takes a file of accepted differences.
+    in_shell: whether it was run from the command line.
     folder: which relative paths start from.
   """
 
@@ -43,6 +47,7 @@ class Run:
   request: checking.Request
   others: Sequence[object] = ()
   can_draft: bool = True
+  in_shell: bool = False
   folder: str = dataclasses.field(default_factory=os.getcwd)
 
   def report(
@@ -51,6 +56,9 @@ class Run:
     describe: Callable[[], document.Document] | None = None,
   ) -> envelope.Report:
     """Returns the report; `describe` builds its document, if not a check's."""
+    if describe is None:
+      steps = functools.partial(advice.steps, self.request, self.in_shell)
+      describe = functools.partial(checks.describe, found, steps)
     return envelope.Report(
       registry.versions(), tuple(found), describe=describe, run=self
     )

@@ -1,6 +1,9 @@
 """The document of a check, and the parts of it that other commands use."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+import dataclasses
+import math
+from typing import Any
 
 from mujoco_parity.core import fields
 from mujoco_parity.core import results
@@ -22,19 +25,76 @@ _QUESTION = 'Does the backend compute what MuJoCo does?'
 WARNING = 'warning: '
 
 
-def describe(found: Sequence[results.Result]) -> Document:
-  """Returns the document of a check of any number of models and backends."""
-  return document.combined([of(result) for result in found])
+def describe(
+  found: Sequence[results.Result],
+  advice: Callable[[results.Result], Iterable[Block]] = lambda _: (),
+) -> Document:
+  """Returns the document of a check of any number of models and backends.
+
+  Args:
+    found: a result for each model and backend.
+    advice: gives what to run next. It is left out if there are many models.
+  """
+  if len(found) == 1:
+    return of(found[0], advice(found[0]))
+  models = list(dict.fromkeys(result.model for result in found))
+  shared: list[str] = []
+  if len(models) == 1:
+    parts = [of(result, advice(result)) for result in found]
+  else:
+    # a note that several matches share is said once, under the table
+    said = [n for r in found if r.verdict == results.MATCH for n in r.notes]
+    shared = [note for note in dict.fromkeys(said) if said.count(note) > 1]
+    parts = [_one_of_many(result, shared) for result in found]
+  backends = list(dict.fromkeys(result.backend for result in found))
+  cells = {
+    (result.model, result.backend): document.Link(_summary(result), number)
+    for number, result in enumerate(found)
+  }
+  rows = [[m, *(cells.get((m, b), '') for b in backends)] for m in models]
+  blocks: list[Block] = [
+    document.Table(['model', *backends], rows),
+    *map(_note, shared),
+  ]
+  return dataclasses.replace(document.combined(parts), blocks=blocks)
 
 
-def of(result: results.Result) -> Document:
+def _one_of_many(result: results.Result, shared: Sequence[str]) -> Document:
+  plain = result.verdict == results.MATCH and {*result.notes} <= {*shared}
+  return dataclasses.replace(of(result), minor=plain)
+
+
+def _summary(result: results.Result) -> str:
+  stages = dict.fromkeys(f.stage for f in standing(result))
+  listed = ', '.join(stages) or '; '.join(coverage.reservations(result))
+  return f'{result.verdict} ({listed})' if listed else result.verdict
+
+
+def of(result: results.Result, advice: Iterable[Block] = ()) -> Document:
   """Returns the document of one model on one backend."""
   blocks = [*reason(result), *answer(result), *warnings(result)]
-  blocks += evidence(result)
-  headline = '; '.join([subject(result), *coverage.reservations(result)])
-  return Document(
-    result.verdict, headline, blocks, _QUESTION, cases(result), suite(result)
+  return headed(result, _QUESTION, [*blocks, *evidence(result, advice)])
+
+
+def headed(
+  result: results.Result, question: str, blocks: Iterable[Block], **more: Any
+) -> Document:
+  """Returns a document with a result's first line and cases, unless given."""
+  usual = Document(
+    result.verdict,
+    subject(result),
+    list(blocks),
+    question,
+    cases(result),
+    suite(result),
+    caveats=list(coverage.reservations(result)),
   )
+  return dataclasses.replace(usual, **more)
+
+
+def standing(result: results.Result) -> list[results.Finding]:
+  """Returns the findings that are not accepted."""
+  return [finding for finding in result.findings if finding.accepted is None]
 
 
 def subject(result: results.Result) -> str:
@@ -54,17 +114,18 @@ def reason(result: results.Result) -> Iterator[Block]:
   yield from findings.cause(result.cause)
 
 
+def _note(note: str) -> Labelled:
+  label = 'warning' if note.startswith(WARNING) else 'note'
+  return Labelled(label, note.removeprefix(WARNING))
+
+
 def warnings(result: results.Result) -> Iterator[Block]:
-  for note in result.notes:
-    if note.startswith(WARNING):
-      yield Labelled('warning', note.removeprefix(WARNING))
+  return (_note(note) for note in result.notes if note.startswith(WARNING))
 
 
 def notes(result: results.Result) -> Iterator[Block]:
   """Yields the notes that are not warnings, and how the two models differ."""
-  for note in result.notes:
-    if not note.startswith(WARNING):
-      yield Labelled('note', note)
+  yield from (_note(n) for n in result.notes if not n.startswith(WARNING))
   if differences := result.model_differences:
     yield Brief(f'The models differ in {words.some(differences, "; ")}.')
     ways = f'The models differ in {words.count(len(differences), "way")}'
@@ -75,21 +136,87 @@ def answer(result: results.Result) -> Iterator[Block]:
   """Yields whether the engines agree, and how much any difference matters."""
   if not result.stages:
     return
+  if result.verdict == results.MATCH:
+    yield _agreement(result)
+  elif result.verdict == results.DIFFERS:
+    yield _disagreement(result)
+  yield from _effect(standing(result) or result.findings)
+  if result.rollout and result.verdict != results.INCONCLUSIVE:
+    yield _drift(result.rollout)
+
+
+def _states(result: results.Result) -> str:
   states = words.count(result.states, 'state')
   if result.worlds:
-    states += f' of {words.count(result.worlds, "world")}'
-  if result.verdict == results.MATCH:
-    yield f'The backend agrees with MuJoCo in {states}.'
-  elif result.verdict == results.DIFFERS:
-    yield f'The backend differs from MuJoCo in some of {states}.'
+    return f'{states} from {words.count(result.worlds, "world")}'
+  return states
 
 
-def evidence(result: results.Result) -> Iterator[Block]:
-  """Yields a check's findings, notes, replay, plots and coverage."""
+def _allowed(result: results.Result) -> str:
+  return 'the fixed tolerances' if result.tolerance == 'table' else 'rounding'
+
+
+def _agreement(result: results.Result) -> str:
+  text = f'In {_states(result)}, the backend agrees with MuJoCo to within '
+  text += _allowed(result)
+  if result.findings:
+    count = words.count(len(result.findings), 'accepted difference')
+    text += f', apart from {count}'
+  if result.coverage.undecided or result.coverage.stages_not_judged:
+    text += ', as far as the check could tell'
+  return f'{text}.'
+
+
+def _disagreement(result: results.Result) -> str:
+  if states := findings.states(standing(result)):
+    where = f'in {len(states):,} of {_states(result)}'
+  else:
+    stages = dict.fromkeys(finding.stage for finding in standing(result))
+    where = f'in {", ".join(stages)}'
+  return f'The backend differs from MuJoCo {where}, beyond {_allowed(result)}.'
+
+
+def _effect(found: Sequence[results.Finding]) -> Iterator[str]:
+  """Yields what the largest of some findings does to the next velocities."""
+  effects = [f.largest_effect for f in found if f.largest_effect is not None]
+  if any(not math.isfinite(each) for each in effects):
+    yield 'After one step from the same state, qvel is not finite.'
+  elif effects:
+    yield (
+      'After one step from the same state, the velocities (qvel) differ by up '
+      f'to {max(effects):.2g} m/s or rad/s.'
+    )
+
+
+def _drift(rollout: results.Rollout) -> str:
+  """Says for how long the engines stay together, and rounding alone would."""
+  steps = words.count(rollout.reference_horizon, 'step')
+  close = f'within {rollout.threshold:g} m or rad'
+  text = f'In a rollout of {steps}, the positions (qpos) stay {close}'
+  if coverage.parting_step(rollout) is None:
+    return f'{text}.'
+  text += f' for the first {rollout.backend_horizon}'
+  if rollout.outcome == 'chaos':
+    return (
+      f'{text}. That is chaos: float32 rounding alone parts them after '
+      f'{rollout.shadow_horizon}.'
+    )
+  if rollout.shadow_horizon >= rollout.reference_horizon:
+    return f'{text}; with rounding alone they would stay that close throughout.'
+  return f'{text}; with rounding alone they would for {rollout.shadow_horizon}.'
+
+
+def evidence(
+  result: results.Result, advice: Iterable[Block] = ()
+) -> Iterator[Block]:
+  """Yields a check's findings, notes, any advice, replay and coverage."""
   yield from findings.sections(result.findings)
   yield from notes(result)
   if result.verdict != results.DIFFERS:
     yield from map(Brief, coverage.gaps(result))
+  else:
+    yield from map(Brief, coverage.doubts(result))
+  yield from advice
   yield document.Replay(result)
   if result.stages:
     yield Verbose([coverage.section(result)])
@@ -105,12 +232,12 @@ def cases(result: results.Result) -> list[Case]:
   found = []
   for stage in filter(listed.__contains__, fields.STAGES + fields.ALSO):
     word, text = rows.get(stage, ('not judged', ''))
-    if standing := [
+    if failed := [
       findings.section(finding)
-      for finding in result.findings
-      if finding.stage == stage and finding.accepted is None
+      for finding in standing(result)
+      if finding.stage == stage
     ]:
-      text = '\n'.join(terminal.lines(standing, verbose=True))
+      text = '\n'.join(terminal.lines(failed, verbose=True))
       found.append(Case(stage, document.FAILED, text))
     elif word == coverage.OK:
       found.append(Case(stage))

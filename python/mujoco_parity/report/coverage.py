@@ -7,7 +7,6 @@ from mujoco_parity.core import ledger
 from mujoco_parity.core import results
 from mujoco_parity.report import words
 from mujoco_parity.report.document import Block
-from mujoco_parity.report.document import Items
 from mujoco_parity.report.document import Section
 from mujoco_parity.report.document import Status
 from mujoco_parity.report.document import Table
@@ -18,6 +17,7 @@ _WORDS = {'passed': OK, 'failed': 'DIFFERS'}
 _OUTCOMES = {
   'agrees': (OK, ''),
   'chaos': (OK, '; this is chaos, since each step passes'),
+  'accepted': ('accepted', '; the accepted findings account for that'),
   'fault': ('drifts', '; see the findings'),
   'another model': ('drifts', '; its contacts and limits are another model'),
 }
@@ -35,20 +35,25 @@ def reservations(result: results.Result) -> Iterator[str]:
     yield f'undecided in {words.count(undecided, "state")}'
 
 
+def doubts(result: results.Result) -> Iterator[str]:
+  """Yields why some states are undecided."""
+  for doubt, why in ledger.DOUBTS.items():
+    if count := result.coverage.undecided.get(doubt.name.lower()):
+      yield f'The check is undecided in {words.count(count, "state")}: {why}.'
+
+
 def gaps(result: results.Result) -> Iterator[str]:
   """Yields a sentence on each thing that a `match` says nothing about."""
   coverage = result.coverage
-  for doubt, why in ledger.DOUBTS.items():
-    if count := coverage.undecided.get(doubt.name.lower()):
-      yield f'The check is undecided in {words.count(count, "state")}: {why}.'
-  if coverage.not_compared:
-    yield f'These were not compared: {words.some(coverage.not_compared)}.'
+  yield from doubts(result)
   if never := [
     f'{each.missed} of {each.total} {heading}'
     for heading, each in coverage.never_exercised.items()
     if each.missed
   ]:
     yield f'These states never exercised {", ".join(never)}.'
+  if coverage.not_compared:
+    yield f'The check left out {words.some(coverage.not_compared)}.'
 
 
 def section(result: results.Result) -> Section:
@@ -64,13 +69,15 @@ def section(result: results.Result) -> Section:
   if coverage.ambiguous_states:
     states = words.count(coverage.ambiguous_states, 'state')
     blocks.append(f'In {states}, rounding alone can change a contact.')
-  lists = {'not compared': coverage.not_compared}
+  named = [f'Not compared: {", ".join(coverage.not_compared) or "nothing"}.']
   for heading, each in coverage.never_exercised.items():
-    more = each.missed - len(each.names)
-    rest = [f'and {more} more'] if more > 0 else []
-    lists[f'{heading} never exercised'] = (*each.names, *rest)
-  if named := [Items(f'{k}:', names) for k, names in lists.items() if names]:
-    blocks.append(Verbose(named, 'What was left out, by name'))
+    if each.missed:
+      more = each.missed - len(each.names)
+      rest = f' and {more} more' if more > 0 else ''
+      named.append(
+        f'Never exercised, of {heading}: {", ".join(each.names)}{rest}.'
+      )
+  blocks.append(Verbose(named, 'What was left out, by name'))
   return Section('Stages and coverage', blocks)
 
 
@@ -152,7 +159,4 @@ def _spread(spread: results.Spread | None) -> Iterator[str]:
   judged = ', '.join(map(str, spread.judged))
   yield f'The worlds that drift most were judged step by step: {judged}.'
   if spread.overflow_step is not None:
-    yield (
-      f'The rollout ended at step {spread.overflow_step}, where a buffer '
-      'overflowed.'
-    )
+    yield f'A buffer first overflowed in step {spread.overflow_step}.'

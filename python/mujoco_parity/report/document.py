@@ -8,7 +8,10 @@ from collections.abc import Iterable, Iterator, Sequence
 import dataclasses
 from typing import Any, NamedTuple
 
+import mujoco
+
 from mujoco_parity.core import results
+from mujoco_parity.core.states import States
 
 # what becomes of a `Case`
 PASSED, FAILED, ERROR, SKIPPED = 'passed', 'failure', 'error', 'skipped'
@@ -78,6 +81,26 @@ class Replay(NamedTuple):
   result: results.Result
 
 
+class Track(NamedTuple):
+  """A model in motion: a row of `states` for each frame."""
+
+  label: str
+  mjm: mujoco.MjModel
+  states: States
+
+
+class Motion(NamedTuple):
+  """Tracks in 3D side by side, each in a view that follows it.
+
+  They may have different models and lengths. They play together by the `time`
+  since their first frames, and one that ends early stays in its last frame.
+  """
+
+  title: str
+  caption: str
+  tracks: Sequence[Track]
+
+
 class Section(NamedTuple):
   """Blocks under a title: indented in the terminal, and a card on the page.
 
@@ -105,9 +128,9 @@ class Verbose(NamedTuple):
 
 
 class Brief(NamedTuple):
-  """A sentence that stands in for what only --verbose and the page show."""
+  """A block that stands in for what only --verbose and the page show."""
 
-  text: str
+  block: 'Block'
 
 
 # a string is a sentence, or a few of them
@@ -120,6 +143,7 @@ Block = (
   | Chart
   | Grid
   | Replay
+  | Motion
   | Section
   | Verbose
   | Brief
@@ -145,7 +169,8 @@ class Document:
     blocks: in the order of a reader's questions: do they agree, how much does
       it matter, why, and what do I paste or run next.
     question: what the command answers, which heads the page.
-    cases: for JUnit. Without any, the verdict is the one case.
+    caveats: what the verdict does not cover. They end the first line.
+    cases: for JUnit. Without any, those of the parts count, or the verdict.
     suite: their suite's name, which stays the same from run to run. By default
       it is the subject.
     parts: further documents, of which the page shows one at a time.
@@ -164,6 +189,7 @@ class Document:
   word: str = ''
   minor: bool = False
   first: int = 0
+  caveats: Sequence[str] = ()
 
 
 def worst(verdicts: Iterable[str]) -> str:

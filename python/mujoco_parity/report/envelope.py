@@ -67,8 +67,6 @@ class Report:
 
   def to_text(self, verbose: bool = False, width: int | None = None) -> str:
     """Returns what the command prints, wrapped if a width is given."""
-    if not (self.describe or verbose):
-      return terminal.render_results(self.results)
     return terminal.render(self._document(), verbose, width)
 
   def to_dict(self) -> dict[str, Any]:

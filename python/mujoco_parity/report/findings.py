@@ -1,8 +1,9 @@
 """What a report says of a finding: what differs, how much, and why."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 import math
 
+from mujoco_parity.core import fields
 from mujoco_parity.core import results
 from mujoco_parity.report import ranking
 from mujoco_parity.report import words
@@ -23,6 +24,16 @@ def name(finding: results.Finding) -> str:
   return f'{finding.stage}: {finding.field} of {finding.element}{component}'
 
 
+def states(findings: Iterable[results.Finding]) -> set[int]:
+  """Returns the judged states in which any of some findings arises."""
+  return {
+    state
+    for finding in findings
+    if finding.level < 3 and finding.stage in fields.STAGES
+    for state in finding.where.failing.tolist()
+  }
+
+
 def _place(finding: results.Finding) -> str:
   return 'step' if finding.level == 3 else 'state'
 
@@ -35,6 +46,8 @@ def extent(finding: results.Finding) -> str:
 
 def title(finding: results.Finding) -> str:
   subject = f'{finding.stage}: {finding.field} of {finding.element}'
+  if (others := len(finding.elements) - 1) > 0:
+    subject += f' (and {others} more)'
   mark = '' if finding.accepted is None else ' (accepted)'
   return f'{subject} differs {extent(finding)}{mark}'
 
@@ -75,8 +88,8 @@ def section(finding: results.Finding, *others: results.Finding) -> Section:
   blocks: list[Block] = [*_gist(finding), *_why(finding)]
   blocks.append(Verbose(list(details(finding)), 'Details'))
   if others:
-    fields = list(dict.fromkeys(each.field for each in others))
-    blocks.append(Brief(f'The same cause also changes {words.some(fields)}.'))
+    named = list(dict.fromkeys(each.field for each in others))
+    blocks.append(Brief(f'The same cause also changes {words.some(named)}.'))
     blocks.append(Verbose([_of_same_cause(each) for each in others]))
   return Section(title(finding), blocks, finding)
 
@@ -92,19 +105,19 @@ def _gist(finding: results.Finding) -> Iterator[str]:
   where = f'{_place(finding)} {finding.state}'
   if finding.world is not None:
     where += f' (world {finding.world})'
-  part = f'component {finding.component}' if finding.component else 'it'
+  part = finding.field
+  if finding.component:
+    part += f' ({finding.component})'
   ours, theirs = _told_apart(finding.reference, finding.value)
-  yield f'In {where}, {part} is {ours} in MuJoCo and {theirs} in the backend.'
+  text = f'In {where}, {part} is {ours} in MuJoCo and {theirs} in the backend'
   if finding.largest_effect is not None:
-    yield (
-      'In the states where it differs, the next qvel is off by up to '
-      f'{finding.largest_effect:.2g}.'
-    )
+    text += f'; the next qvel is off by up to {finding.largest_effect:.2g}'
+  yield f'{text}.'
   if readings := [
-    f'{sensor} reads {each.value:.4g} for {each.reference:.4g}'
+    f'{sensor} reads {each.value:.4g} in place of {each.reference:.4g}'
     for sensor, each in finding.sensors.items()
   ]:
-    yield f'Sensors show it: {words.some(readings, "; ", most=2)}.'
+    yield f'Sensors differ there too: {words.some(readings, "; ", most=2)}.'
   if finding.world is not None:
     text = f'It arises in {words.count(finding.failing_worlds or 1, "world")}'
     if finding.world_values:
@@ -132,7 +145,7 @@ def _why(finding: results.Finding) -> Iterator[Block]:
   elif finding.cause:
     yield from cause(finding.cause)
   else:
-    yield Labelled('cause', 'unexplained; no known difference accounts for it')
+    yield Labelled('cause', 'unexplained: No known difference accounts for it.')
     yield from _leads(finding)
 
 

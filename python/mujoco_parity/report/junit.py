@@ -1,6 +1,6 @@
 """Renders a document as JUnit XML."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from xml.etree import ElementTree
 
 from mujoco_parity import errors
@@ -9,13 +9,8 @@ from mujoco_parity.report import terminal
 
 
 def render(found: document_lib.Document) -> str:
-  return document(_suites(found))
-
-
-def document(suites: Iterable[ElementTree.Element]) -> str:
-  """Returns the file of some suites, with their cases counted."""
   root = ElementTree.Element('testsuites', name='mujoco-parity')
-  root.extend(suites)
+  root.extend(_suites(found))
   for element in (*root, root):
     _count(element)
   ElementTree.indent(root)
@@ -23,8 +18,8 @@ def document(suites: Iterable[ElementTree.Element]) -> str:
 
 
 def _suites(found: document_lib.Document) -> Iterator[ElementTree.Element]:
-  """Yields a suite for a document, or for each part of a mere list of them."""
-  if not found.subject:
+  """Yields a document's suite, or those of its parts if it has no cases."""
+  if found.parts and not found.cases:
     for part in found.parts:
       yield from _suites(part)
     return

@@ -1,11 +1,20 @@
-"""What `bisect` finds."""
+"""What `bisect` finds, and its document."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 import dataclasses
 import enum
 from typing import Any, NamedTuple
 
 from mujoco_parity.core import results
+from mujoco_parity.report import checks
+from mujoco_parity.report import coverage
+from mujoco_parity.report import words
+from mujoco_parity.report.document import Block
+from mujoco_parity.report.document import Document
+from mujoco_parity.report.document import Items
+from mujoco_parity.report.document import Section
+from mujoco_parity.report.document import Status
+from mujoco_parity.report.document import Table
 
 
 class Checked(NamedTuple):
@@ -125,3 +134,60 @@ class Bisection:
       'not_run': self.not_run,
     }
     return dataclasses.replace(self.newest(), extra={'bisect': extra})
+
+
+_QUESTION = 'Bisect: in which releases did the findings come and go?'
+_SIDES = {
+  Side.BACKEND: 'the backend changed',
+  Side.MUJOCO: 'MuJoCo changed',
+  Side.BOTH: 'both changed',
+  Side.STATES: 'only the judged states changed',
+  Side.UNKNOWN: 'which side changed cannot be told',
+}
+_MOST_FINDINGS = 3  # in a row of the table
+
+
+def describe(found: Bisection) -> Document:
+  """Returns the newest verdict, the changes, and the releases that ran."""
+  result = found.newest()
+  subject = f'{checks.subject(result)}, {found.package} {found.versions[-1]}'
+  blocks = [*checks.reason(result), *_blocks(found)]
+  return checks.headed(result, _QUESTION, blocks, subject=subject)
+
+
+def _blocks(found: Bisection) -> Iterator[Block]:
+  for change in found.changes:
+    title = f'{change.old} to {change.new}: {change.verdict}'
+    if change.skipped:
+      title += f'; the change may be in {", ".join(change.skipped)}'
+    yield Section(title, [*map(_shift, change.shifts)])
+  if not found.changes and len(found.judged) > 1:
+    yield 'There is no change: the judged releases have the same findings.'
+  if found.judged:
+    rows = [_row(*each) for each in found.judged.items()]
+    yield Table(('release', 'MuJoCo', 'verdict', 'findings'), rows)
+  for release, why in found.skipped.items():
+    yield f'The search skipped {release}: {why}'
+  if found.not_run:
+    yield (
+      f'These were not run: {", ".join(found.not_run)}. A finding that came '
+      'and went among them is not seen; --every runs them.'
+    )
+
+
+def _shift(shift: Shift) -> Items:
+  lead = f'{"came" if shift.came else "went"}: {shift.finding}'
+  return Items(lead, [f'{_SIDES[shift.side]}: {shift.evidence}'])
+
+
+def _row(release: str, checked: Checked) -> tuple[str, str, Status, str]:
+  listed = [
+    words.some(checked.findings, '; ', _MOST_FINDINGS),
+    *coverage.reservations(checked.result),
+  ]
+  return (
+    release,
+    checked.versions['mujoco'],
+    Status(checked.result.verdict),
+    '; '.join(filter(None, listed)),
+  )

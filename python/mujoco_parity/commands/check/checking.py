@@ -327,6 +327,4 @@ class Job:
       result = dataclasses.replace(result, notes=(*result.notes, note))
     result = warnings.add(comparison, result)
     result = also_lib.add(comparison, result, request.also, request.seed)
-    if request.replay:
-      result = replay.attach(result, comparison.evaluate)
-    return result
+    return replay.add(result, comparison, now=request.replay)

@@ -9,8 +9,8 @@ from mujoco_parity import files
 from mujoco_parity.commands import worker
 from mujoco_parity.commands.hunt import merging
 from mujoco_parity.commands.hunt import tasks
+from mujoco_parity.commands.reduce import bug_report
 from mujoco_parity.commands.reduce import script
-from mujoco_parity.commands.reduce import text as text_lib
 from mujoco_parity.core import elements
 from mujoco_parity.core import results
 from mujoco_parity.engines import registry
@@ -72,13 +72,13 @@ def write(
     f'# {target.backend}: {key.title}',
     'This generated model gets no answer. Beyond the skeleton that all '
     f'generated models have, it has: {", ".join(features) or "nothing"}.',
-    text_lib.block(details),
+    bug_report.block(details),
     '## To reproduce',
-    text_lib.block('\n'.join(commands), 'sh'),
+    bug_report.block('\n'.join(commands), 'sh'),
     '## Model',
-    text_lib.block(text, 'xml'),
+    bug_report.block(text, 'xml'),
     '## Versions',
-    text_lib.block('\n'.join(terminal.table([*registry.versions().items()]))),
+    bug_report.block('\n'.join(terminal.table([*registry.versions().items()]))),
     f'{script.MARK}.',
   ]
   files.write_text(target.folder / f'{name}.md', '\n\n'.join(parts) + '\n')

@@ -1,5 +1,6 @@
-"""What `hunt` finds."""
+"""What `hunt` finds, and its document."""
 
+from collections.abc import Iterator
 import dataclasses
 import pathlib
 from typing import Any
@@ -11,6 +12,33 @@ from mujoco_parity.commands.hunt.state import Entry
 from mujoco_parity.commands.hunt.state import State
 from mujoco_parity.commands.hunt.state import Status
 from mujoco_parity.core import results
+from mujoco_parity.report import checks
+from mujoco_parity.report import document
+from mujoco_parity.report import findings
+from mujoco_parity.report import terminal
+from mujoco_parity.report import words
+from mujoco_parity.report.document import Block
+from mujoco_parity.report.document import Brief
+from mujoco_parity.report.document import Case
+from mujoco_parity.report.document import Document
+from mujoco_parity.report.document import Items
+from mujoco_parity.report.document import Labelled
+from mujoco_parity.report.document import Paste
+from mujoco_parity.report.document import Section
+from mujoco_parity.report.document import Verbose
+
+OUR_BUG = 'a bug in mujoco-parity'
+EARLIER = 'listed by --known'
+
+_MOST_REASONS = 5
+_STATUSES = {
+  Status.PENDING: 'its reduction is not finished; run the hunt again',
+  Status.CONFIRMED: 'confirmed by its script',
+  Status.NO_SCRIPT: 'reduced; this backend has no script to confirm it',
+  Status.MERGED: 'the same as',
+}
+_QUESTION = 'Hunt: in which generated models does the backend differ?'
+_MOST_LISTED = 8  # findings in a default report
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,7 +123,8 @@ class Hunt:
     reason = None
     if not state.judged:
       reason = 'no model was judged'
-      reason += '; compiling may need a larger --budget' * (not state.done)
+      if not state.done:
+        reason += '; compiling may need a larger --budget'
     result = results.Result(
       str(self.target.folder),
       self.target.backend,
@@ -104,3 +133,119 @@ class Hunt:
       extra={'hunt': figures},
     )
     return result.with_findings(tuple(e.as_finding() for e in state.new))
+
+
+def status(entry: Entry) -> str:
+  word = _STATUSES.get(entry.status, entry.status.value)
+  return f'{word}: {entry.note}' if entry.note else word
+
+
+def so_far(state: State, seconds_left: float) -> str:
+  coverage = Coverage.of(state)
+  return (
+    f'{words.count(state.judged, "model")} judged, '
+    f'{words.count(len(state.new), "distinct finding")}, '
+    f'{coverage.pairs / coverage.of_pairs:.0%} of the pairs of features; '
+    f'{max(seconds_left, 0):.0f} s left'
+  )
+
+
+def bugs(hunt: Hunt) -> Iterator[str]:
+  """Yields a report of each bug of ours that the hunt ran into."""
+  for trace, numbers in hunt.state.bugs.items():
+    yield from trace.splitlines()
+    model = hunt.target.original(numbers[0])
+    yield f'this is {OUR_BUG}; please report it, with {model}'
+
+
+def describe(hunt: Hunt) -> Document:
+  """Returns an index of the findings, with a part for each."""
+  result, entries = hunt.published(), hunt.state.new
+  items = [_item(hunt, entry) for entry in entries]
+  cases = [
+    Case(entry.key.name, document.FAILED, '\n'.join(terminal.lines([item])))
+    for entry, item in zip(entries, items, strict=True)
+  ]
+  reason = OUR_BUG if hunt.state.bugs else result.reason
+  outcome = document.ERROR if reason else document.PASSED
+  cases.append(Case('conclusive', outcome, reason or ''))
+  rows = [
+    (
+      document.Link(each.title, number),
+      str(len(each.models)),
+      each.status.value,
+    )
+    for number, each in enumerate(entries)
+  ]
+  blocks: list[Block] = [*checks.reason(result), _tally(hunt.state)]
+  if entries:
+    blocks.append(
+      Verbose([document.Table(('finding', 'models', 'status'), rows)])
+    )
+  blocks += map(Brief, items[:_MOST_LISTED])
+  if more := len(items[_MOST_LISTED:]):
+    blocks.append(
+      Brief(f'--verbose lists {words.count(more, "more finding")}.')
+    )
+  return Document(
+    result.verdict,
+    f'the hunt in {result.model} on {result.backend}',
+    [*blocks, *_coverage(hunt)],
+    _QUESTION,
+    cases,
+    f'hunt on {result.backend}',
+    [_part(hunt, entry) for entry in entries],
+  )
+
+
+def _tally(state: State) -> str:
+  confirmed = sum(entry.status == Status.CONFIRMED for entry in state.new)
+  return (
+    f'The hunt judged {words.count(state.judged, "model")} in '
+    f'{state.seconds:.0f} s, and has '
+    f'{words.count(len(state.new), "distinct finding")}, {confirmed} confirmed.'
+  )
+
+
+def _item(hunt: Hunt, entry: Entry) -> Items:
+  where = f'in {hunt.target.folder}: {hunt.target.command(entry.models[0])}'
+  if path := hunt.file(entry):
+    where = str(path.with_suffix('.md'))
+  extent = f'in {words.count(len(entry.models), "model")}; {status(entry)}'
+  return Items(entry.title, [extent, where])
+
+
+def _coverage(hunt: Hunt) -> Iterator[Block]:
+  state, coverage = hunt.state, Coverage.of(hunt.state)
+  if known := hunt.known:
+    listed = ', '.join(f'{cause} ({count})' for cause, count in known.items())
+    yield f'These known differences were set aside: {listed}.'
+  yield (
+    f'It tried {coverage.features} of {coverage.of_features} features, and '
+    f'{coverage.pairs} of {coverage.of_pairs} pairs of them.'
+  )
+  if coverage.left_out:
+    yield f'Left out, as refused or unstable: {"; ".join(coverage.left_out)}.'
+  reasons = sorted(state.not_judged.items(), key=lambda item: -len(item[1]))
+  for reason, numbers in reasons[:_MOST_REASONS]:
+    yield f'It could not judge {words.count(len(numbers), "model")}: {reason}'
+  if rest := sum(len(numbers) for _, numbers in reasons[_MOST_REASONS:]):
+    yield f'It could not judge {words.count(rest, "model")} for other reasons.'
+  if hunt.interrupted:
+    yield 'The hunt was interrupted; the same command resumes it.'
+
+
+def _part(hunt: Hunt, entry: Entry) -> Document:
+  finding = entry.as_finding()
+  blocks: list[Block] = [
+    Section(findings.name(finding), list(findings.cause(finding.cause)))
+    if entry.is_incident
+    else findings.section(finding),
+    Labelled('status', status(entry)),
+  ]
+  if path := hunt.file(entry):
+    lead = f'The bug report is {path.with_suffix(".md")}. This is {path.name}:'
+    blocks.append(Paste(lead, path.read_text('utf-8').splitlines()))
+  lead = f'To see it in the first model, run this in {hunt.target.folder}:'
+  blocks.append(Paste(lead, [hunt.target.command(entry.models[0])]))
+  return Document(results.DIFFERS, entry.title, blocks, minor=True)

@@ -21,7 +21,6 @@ from mujoco_parity.commands.hunt import merging
 from mujoco_parity.commands.hunt import result as result_lib
 from mujoco_parity.commands.hunt import state as state_lib
 from mujoco_parity.commands.hunt import tasks
-from mujoco_parity.commands.hunt import text
 from mujoco_parity.commands.hunt.generator import plan
 from mujoco_parity.commands.hunt.generator.recipes import Recipe
 from mujoco_parity.commands.hunt.state import Entry
@@ -180,7 +179,7 @@ class _Run:
             each.result()
           with self._lock:
             left = self._deadline - time.monotonic()
-            progress.LOGGER.info('%s', text.so_far(self.state, left))
+            progress.LOGGER.info('%s', result_lib.so_far(self.state, left))
         interrupted = False
       except KeyboardInterrupt:
         interrupted = True
@@ -250,7 +249,7 @@ class _Run:
     try:
       examined = self._examined(worker, recipe)
     except worker_lib.BugError as error:
-      examined, bug = tasks.Examined(reason=text.OUR_BUG), str(error)
+      examined, bug = tasks.Examined(reason=result_lib.OUR_BUG), str(error)
     except (worker_lib.StoppedError, errors.InputError):
       self._target.discard(number)
       raise
@@ -258,7 +257,7 @@ class _Run:
       first = self.state.add(number, examined)
       for entry in first:
         if entry.key in self.known:
-          entry.status, entry.note = Status.KNOWN, text.EARLIER
+          entry.status, entry.note = Status.KNOWN, result_lib.EARLIER
         else:
           progress.LOGGER.info('model %d: %s', number, entry.key.title)
           self._queue.append(entry)
@@ -294,7 +293,7 @@ class _Run:
       for bug in follower.bugs:
         self.state.bugs.setdefault(bug, []).append(entry.models[0])
       self._save()
-    progress.LOGGER.info('%s: %s', entry.key.name, text.status(entry))
+    progress.LOGGER.info('%s: %s', entry.key.name, result_lib.status(entry))
 
   def _set_aside_if_seen(self, entry: Entry, reduced: tasks.Sighting) -> None:
     """In a small model, a cause or a likeness can show that was hidden."""
@@ -302,7 +301,7 @@ class _Run:
     if reduced.known is not None:
       entry.status, entry.note = Status.KNOWN, reduced.known
     elif reduced.key in self.known:
-      entry.status, entry.note = Status.KNOWN, text.EARLIER
+      entry.status, entry.note = Status.KNOWN, result_lib.EARLIER
     elif other is None or other is entry:
       entry.reduced_key = reduced.key
     elif other.status not in (Status.PENDING, Status.NOT_REDUCED):

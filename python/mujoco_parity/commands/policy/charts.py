@@ -7,6 +7,7 @@ import numpy as np
 
 from mujoco_parity.commands.policy.result import Metric
 from mujoco_parity.commands.policy.result import Samples
+from mujoco_parity.report import document
 from mujoco_parity.report.html import charts
 
 _MOST_BINS = 30
@@ -14,7 +15,7 @@ _MOST_BINS = 30
 
 def of(
   name: str, metric: Metric, samples: Samples, backend: str
-) -> charts.Chart:
+) -> document.Chart:
   series = {
     'MuJoCo': (samples.reference, charts.GREY),
     'shadow': (samples.shadow, charts.GREEN),
@@ -55,7 +56,7 @@ def of(
     _interval('shadow', metric.shadow_interval, charts.GREEN),
     _interval('backend', metric.interval, charts.BLUE),
   ]
-  return charts.Chart(
+  return document.Chart(
     f'{name}: {metric.verdict}',
     'Above is how many episodes had each value. Below are the intervals of the '
     "means minus MuJoCo's.",

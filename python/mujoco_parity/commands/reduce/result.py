@@ -1,10 +1,21 @@
-"""What `reduce` finds."""
+"""What `reduce` finds, and its document."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 import dataclasses
 import enum
 
 from mujoco_parity.core import results
+from mujoco_parity.engines import registry
+from mujoco_parity.report import checks
+from mujoco_parity.report import coverage
+from mujoco_parity.report import document
+from mujoco_parity.report import findings
+from mujoco_parity.report.document import Block
+from mujoco_parity.report.document import Document
+from mujoco_parity.report.document import Labelled
+from mujoco_parity.report.document import Paste
+from mujoco_parity.report.document import Section
+from mujoco_parity.report.document import Verbose
 
 
 class Stopped(enum.StrEnum):
@@ -62,3 +73,79 @@ class Reduction:
       return self.result
     extra = {'reduction': dataclasses.asdict(self.figures)}
     return dataclasses.replace(self.result, extra=extra)
+
+
+_QUESTION = 'Reduce: what is the smallest model that shows the difference?'
+_PLURALS = {'body': 'bodies', 'equality': 'equalities', 'mesh': 'meshes'}
+_STOPPED = {
+  Stopped.RUNNING: 'the search had not ended',
+  Stopped.BUDGET: (
+    'the budget ran out; a larger --budget may find a smaller model'
+  ),
+  Stopped.INTERRUPTED: (
+    'the search was interrupted; this is the best model so far'
+  ),
+}
+
+
+def counted(sizes: Mapping[str, int]) -> str:
+  """Returns sizes as words, such as "1 body, 2 geoms"."""
+  return ', '.join(
+    f'{count} {kind if count == 1 else _PLURALS.get(kind, kind + "s")}'
+    for kind, count in sizes.items()
+    if count
+  )
+
+
+def notes(result: results.Result, figures: Figures) -> Iterator[str]:
+  yield from result.notes
+  if figures.stopped in _STOPPED:
+    yield _STOPPED[figures.stopped]
+  if parts := figures.beyond_keyframe:
+    yield (
+      f'the finding needs {" and ".join(parts)}, which a keyframe cannot hold: '
+      'the script and check take it from the custom numerics'
+    )
+  if not registry.script(result.backend):
+    yield f'there is no script for {result.backend}'
+  if figures.script_exit == 0:
+    yield 'the script, which runs each engine whole, does not show the finding'
+
+
+def section(finding: results.Finding) -> Section:
+  """Describes the finding of a reduced model, which is in no batch."""
+  alone = findings.section(dataclasses.replace(finding, world=None))
+  return alone._replace(finding=finding)
+
+
+def describe(reduction: Reduction) -> Document:
+  """Returns what was kept and written, or why nothing was."""
+  result, figures = reduction.result, reduction.figures
+  if figures is None:
+    why = {
+      results.MATCH: 'There is nothing to reduce, since there is no finding',
+      results.INCONCLUSIVE: 'There is nothing to reduce: it is inconclusive',
+      results.DIFFERS: 'It was not reduced: no saved state shows the finding',
+    }[result.verdict]
+    usual = checks.of(result)
+    blocks = [f'{why}; no model was written.', *usual.blocks]
+    return dataclasses.replace(usual, blocks=blocks, question=_QUESTION)
+  return checks.headed(result, _QUESTION, _blocks(result, figures))
+
+
+def _blocks(result: results.Result, figures: Figures) -> Iterator[Block]:
+  kept, *others = result.findings
+  yield f'The reduced model has {counted(figures.after)}.'
+  yield f'The original has {counted(figures.before)}.'
+  yield f'The search took {figures.trials} trials and {figures.seconds:.0f} s.'
+  yield section(kept)
+  yield Verbose([section(each) for each in others])
+  yield from (Labelled('note', note) for note in notes(result, figures))
+  yield Paste(
+    f'The command wrote {", ".join(figures.files)}. To see the difference, '
+    'run this in that folder:',
+    [figures.command],
+  )
+  yield document.Replay(result)
+  if result.stages:
+    yield Verbose([coverage.section(result)])

@@ -14,11 +14,12 @@ from mujoco_parity import files
 from mujoco_parity import progress
 from mujoco_parity.commands import trials
 from mujoco_parity.commands.check import checking
+from mujoco_parity.commands.reduce import bug_report
 from mujoco_parity.commands.reduce import passes
 from mujoco_parity.commands.reduce import problem as problem_lib
+from mujoco_parity.commands.reduce import result as result_lib
 from mujoco_parity.commands.reduce import script
 from mujoco_parity.commands.reduce import search as search_lib
-from mujoco_parity.commands.reduce import text as reduction_report
 from mujoco_parity.commands.reduce import tree
 from mujoco_parity.commands.reduce.outputs import Outputs
 from mujoco_parity.commands.reduce.result import Figures
@@ -141,7 +142,7 @@ class _Run:
   def on_trial(self, search: search_lib.Search, accepted: bool) -> None:
     if not search.best:
       return
-    sizes = reduction_report.counted(tree.sizes(search.best.root))
+    sizes = result_lib.counted(tree.sizes(search.best.root))
     # the tasks of a trial hide ours, so each new size is said at once
     if not self.task.text.endswith(f'at {sizes}'):
       progress.LOGGER.info('trial %d: %s', search.trials, sizes)
@@ -250,7 +251,7 @@ class _Run:
       model=self.outputs.model,
       findings=tuple(findings),
     )
-    report = reduction_report.markdown(
+    report = bug_report.markdown(
       result, figures, registry.versions(), case.texts, ran[1] if ran else None
     )
     contents['.md'] = report.encode(errors='backslashreplace')

@@ -7,7 +7,7 @@ import mujoco
 
 from mujoco_parity import errors
 from mujoco_parity import progress
-from mujoco_parity.commands.check import api
+from mujoco_parity.commands import runs
 from mujoco_parity.commands.check import checking
 from mujoco_parity.commands.simulation import recorder as recorder_lib
 from mujoco_parity.engines import registry
@@ -48,7 +48,7 @@ def check_simulation(
   with progress.task('reading the simulation'), models.quiet():
     reader = registry.reader(mjm, m)
     recording = recorder_lib.taken(recorder, reader)
-  names = api.backend_names(options.pop('backend', reader.backend))
+  names = runs.backend_names(options.pop('backend', reader.backend))
   if isinstance(options.get('override'), str):
     options['override'] = [options['override']]
   if isinstance(options.get('also'), str):

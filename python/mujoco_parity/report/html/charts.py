@@ -13,13 +13,11 @@ from typing import Any
 import markupsafe
 
 from mujoco_parity import errors
-from mujoco_parity.report import document
 
 BLUE, GREY, RED, GREEN, AMBER, BAND, SHADE = (
   f'var(--{name})'
   for name in ('blue', 'grey', 'red', 'green', 'amber', 'band', 'shade')
 )
-Chart = document.Chart
 LOG = {'type': 'log', 'exponentformat': 'power'}
 LEAST, MOST = 1e-4, 1e6  # of an error over its tolerance, as drawn
 

@@ -2,6 +2,8 @@
 'use strict';
 
 const MOST_PAIRS = 8;  // in the table
+const CONTACT = 12;  // numbers in a row of contacts.py
+const SAME_TANGENT = 0.01;  // radians
 
 function metres(value) {
   const size = Math.abs(value);
@@ -23,20 +25,52 @@ function contactsOf(scene, clip, frame, pair) {
   return clip.sides.flatMap(({contactStart, contacts}, side) => {
     const found = [];
     for (let n = contactStart[frame]; n < contactStart[frame + 1]; n++) {
-      const [one, other, dist, ...rest] = contacts.subarray(9 * n, 9 * n + 9);
+      const row = contacts.subarray(CONTACT * n, CONTACT * (n + 1));
+      const [one, other, dist] = row;
       if (pair && (one !== pair[0] || other !== pair[1])) continue;
       const name = `${scene.geomNames[one]}|${scene.geomNames[other]}`;
-      found.push({side, name, dist, pos: rest.slice(0, 3), normal: rest.slice(3)});
+      const [pos, normal, tangent] = [3, 6, 9].map((at) => vector(row.subarray(at)));
+      found.push({side, name, dist, pos, normal, tangent});
     }
     return found;
   });
 }
 
-/** Draws a dot or a diamond and a normal for each; returns where they are. */
+/** The other engine's nearest contact of the same pair, if it has one. */
+function partnerOf(contact, contacts) {
+  const away = (other) => other.pos.distanceTo(contact.pos);
+  return contacts
+      .filter(({side, name}) => side !== contact.side && name === contact.name)
+      .sort((a, b) => away(a) - away(b))[0];
+}
+
+/** The angle between two engines' tangents. Friction ignores their sign. */
+function twistOf(contact, contacts) {
+  const angle = partnerOf(contact, contacts)?.tangent.angleTo(contact.tangent) ?? 0;
+  return Math.min(angle, Math.PI - angle);
+}
+
+/** Where to zoom in: on the contact that the engines differ in the most. */
+function focusOf(contacts) {
+  const gap = (contact) => {
+    const other = partnerOf(contact, contacts);
+    if (!other) return 1;
+    return other.pos.distanceTo(contact.pos) + Math.abs(other.dist - contact.dist) +
+        0.01 * (other.normal.angleTo(contact.normal) + twistOf(contact, contacts));
+  };
+  const sound = contacts.filter(({pos}) => isSound(pos));
+  return sound.sort((a, b) => gap(b) - gap(a))[0]?.pos;
+}
+
+/**
+ * Draws a dot or a diamond and a normal for each, and a dashed tangent where
+ * the engines' differ. Returns where they are.
+ */
 function drawContacts(context, contacts, camera, colours, size) {
   const markers = contacts.flatMap((contact) => {
-    const at = isSound(contact.pos) && camera.project(contact.pos);
-    return at ? [{...contact, at}] : [];
+    const at = isSound(contact.pos) && onCanvas(contact.pos, camera);
+    const twisted = twistOf(contact, contacts) > SAME_TANGENT;
+    return at ? [{...contact, at, twisted}] : [];
   });
   const stroke = (colour, width) => {
     for (const [style, more] of [[colours.halo, 2], [colour, 0]]) {
@@ -46,12 +80,17 @@ function drawContacts(context, contacts, camera, colours, size) {
   };
   // the backend's go first and are larger, so that both show where they agree
   const ordered = [...markers].reverse();
-  for (const {side, pos, normal, at} of ordered) {
+  for (const {side, pos, normal, tangent, twisted, at} of ordered) {
     const length = camera.radius * size * (side ? 0.06 : 0.042);
-    context.beginPath();
-    context.moveTo(...at);
-    context.lineTo(...camera.project(along(pos, normal, length)) ?? at);
-    stroke(colours.sides[side], size / 2.5);
+    for (const axis of twisted ? [tangent, normal] : [normal]) {
+      const isTangent = axis === tangent;
+      const tip = pos.clone().addScaledVector(axis, length * (isTangent ? 1.5 : 1));
+      context.setLineDash(isTangent ? [6, 4] : []);
+      context.beginPath();
+      context.moveTo(...at);
+      context.lineTo(...onCanvas(tip, camera) ?? at);
+      stroke(colours.sides[side], size / 2.5);
+    }
   }
   for (const {side, at: [x, y]} of ordered) {
     context.beginPath();

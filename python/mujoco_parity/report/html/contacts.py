@@ -7,15 +7,15 @@ import numpy as np
 from mujoco_parity.core import batch
 
 MOST = 300  # for one engine in one frame, beside those of the findings' pairs
-NONE = np.zeros((0, 9), np.float32)
+NONE = np.zeros((0, 12), np.float32)
 
 
 def listed(table: np.ndarray) -> np.ndarray:
-  """Returns a row for each contact of a state: geoms, dist, pos and normal."""
+  """Returns a row a contact: geoms, dist, pos, normal and first tangent."""
   table = table[~np.isnan(table[:, 0])]
   parts = [table[:, batch.CONTACT[name]] for name in ('geom', 'dist', 'pos')]
-  rows = np.hstack([*parts, table[:, batch.CONTACT['frame']][:, :3]])
-  # an engine that names the geoms the other way round has the opposite normal
+  rows = np.hstack([*parts, table[:, batch.CONTACT['frame']][:, :6]])
+  # an engine that names the geoms the other way round has the opposite frame
   rows[rows[:, 0] > rows[:, 1], 6:] *= -1
   rows[:, :2].sort(axis=1)
   with np.errstate(over='ignore'):

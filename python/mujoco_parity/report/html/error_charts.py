@@ -7,6 +7,10 @@ import numpy as np
 
 from mujoco_parity.core import results
 from mujoco_parity.judge.tolerance import rollouts
+from mujoco_parity.report import document
+from mujoco_parity.report import findings
+from mujoco_parity.report import ranking
+from mujoco_parity.report import words
 from mujoco_parity.report.html import charts
 from mujoco_parity.report.html import frames
 
@@ -14,11 +18,12 @@ _MOST_POINTS = 1000  # of a result that has no replay
 _HEAT = 3  # decades of colour on either side of the tolerance
 _LEAST_DISTANCE = 1e-9
 _POINTS_A_DECADE = 3
+_MOST_ROWS = 12
 
 
 def of(
   result: results.Result, kept: Mapping[str, np.ndarray]
-) -> Iterator[charts.Chart]:
+) -> Iterator[document.Chart]:
   """Yields the plots that a result has data for.
 
   Args:
@@ -33,27 +38,78 @@ def of(
       return kept[kind]
     return frames.choose(result, kind, np.arange(total), _MOST_POINTS)
 
-  def linked(chart: charts.Chart, kind: str, more: str) -> charts.Chart:
-    click = ' Click a point to see it in 3D.' * (kind in kept)
+  def linked(chart: document.Chart, kind: str, more: str) -> document.Chart:
+    click = ' Click a point to see it in 3D.' if kind in kept else ''
     caption = chart.caption + more + click
-    return charts.Chart(chart.title, caption, chart.figure | {'clip': kind})
+    return document.Chart(chart.title, caption, chart.figure | {'clip': kind})
 
   if errors := frames.errors(result):
     total = len(detail.ambiguous)
     states = points(frames.STATES, total)
-    some = f' The worst {len(states)} of {total} states are drawn, run by run.'
+    some = ''
+    if len(states) < total:
+      some = (
+        f' The worst {len(states)} of {total} states are drawn, run by run.'
+      )
     errors = {stage: each[states] for stage, each in errors.items()}
+    differing = _counted(findings.states(result.findings), states)
     for chart in (
-      _states(states, errors, detail.ambiguous[states]),
+      _states(states, errors, detail.ambiguous[states], differing),
+      *_findings(result, states),
       _stages(states, errors),
     ):
-      yield linked(chart, frames.STATES, some * (len(states) < total))
+      yield linked(chart, frames.STATES, some)
   same_bits = frames.two_runs(result) and not result.findings
   if 'backend' in detail.tracks and not same_bits:
     total = len(detail.tracks['backend'])
     steps = points(frames.ROLLOUT, total)
-    some = f' {len(steps)} of {total} steps are drawn.' * (len(steps) < total)
+    some = (
+      f' {len(steps)} of {total} steps are drawn.' if len(steps) < total else ''
+    )
     yield linked(_rollout(result, detail, steps), frames.ROLLOUT, some)
+
+
+def _counted(failing: set[int], drawn: np.ndarray) -> str:
+  """Returns how many states are marked, and of how many if that is more."""
+  marked = len(failing.intersection(drawn.tolist()))
+  text = words.count(len(failing), 'state')
+  return text if marked == len(failing) else f'{marked} of {text}'
+
+
+def _findings(
+  result: results.Result, states: np.ndarray
+) -> Iterator[document.Chart]:
+  """Yields a plot of each finding's own states, if there are several."""
+  ranked = [f for group in ranking.groups(result.findings) for f in group]
+  rows = [(f, own) for f in ranked if (own := findings.states([f]))]
+  if len(rows := rows[:_MOST_ROWS]) < 2:
+    return
+  traces, labels = [], []
+  for row, (finding, own) in enumerate(rows):
+    marked = sorted(own.intersection(states.tolist()))
+    labels.append(f'{charts.text(finding.field)}<br>{_counted(own, states)}')
+    colour = charts.RED if finding.accepted is None else charts.GREY
+    traces.append({
+      'x': marked,
+      'y': [row] * len(marked),
+      'mode': 'markers',
+      'marker': {'color': colour, 'size': 6},
+      'hovertemplate': 'state %{x}<extra></extra>',
+    })  # fmt: skip
+  span = [len(rows) - 0.5, -0.5]
+  layout = charts.layout(
+    charts.axis('state'),
+    charts.axis(tickvals=list(range(len(rows))), ticktext=labels, range=span),
+    height=70 + 36 * len(rows),
+    showlegend=False,
+  )
+  caption = 'A row has the states that its card counts.'
+  figure = {'data': traces, 'layout': layout}
+  yield document.Chart('Where each finding arises', caption, figure)
+
+
+def _said(error: float) -> str:
+  return f'{error:.3g} times the tolerance' if error > 1 else 'no finding'
 
 
 def _drawn(errors: np.ndarray) -> np.ndarray:
@@ -61,15 +117,18 @@ def _drawn(errors: np.ndarray) -> np.ndarray:
 
 
 def _states(
-  states: np.ndarray, errors: Mapping[str, np.ndarray], ambiguous: np.ndarray
-) -> charts.Chart:
+  states: np.ndarray,
+  errors: Mapping[str, np.ndarray],
+  ambiguous: np.ndarray,
+  differing: str,
+) -> document.Chart:
   def worst(stages: list[str]) -> tuple[np.ndarray, list[str]]:
     table = np.array([errors[stage] for stage in stages])
     largest = np.fmax.reduce(table)
     rows = np.nan_to_num(table, nan=-1).argmax(axis=0)
     return _drawn(largest), [
-      f'state {state}<br>{stages[row]}: {error:.3g} times the tolerance'
-      + '<br>it has an ambiguous contact' * int(unsure)
+      f'state {state}<br>{stages[row]}: {_said(error)}'
+      + ('<br>it has an ambiguous contact' if unsure else '')
       for state, row, error, unsure in zip(
         states, rows, largest, ambiguous, strict=True
       )
@@ -86,11 +145,11 @@ def _states(
       'hoverinfo': 'text',
     }
 
-  traces = list(_stems(states, worst(list(errors))[0]))
+  traces = list(_stems(states, worst(list(errors))[0], differing))
   forward = [stage for stage in errors if stage != 'integrator']
   for name, stages, colour in (
-    ('forward pass (level 1)', forward, charts.GREY),
-    ('step (level 2)', ['integrator'] * ('integrator' in errors), charts.BLUE),
+    ('forward pass', forward, charts.GREY),
+    ('step', [s for s in errors if s == 'integrator'], charts.BLUE),
   ):
     if stages:
       dots = {'mode': 'markers', 'marker': {'color': colour, 'size': 5}}
@@ -113,7 +172,7 @@ def _states(
     hoverdistance=8,
     shapes=[charts.rule('tolerance', charts.GREEN, y=1)],
   )
-  return charts.Chart(
+  return document.Chart(
     'One step at a time' if 'integrator' in errors else 'The forward pass',
     'Both engines start from the same state each time. Errors are drawn '
     f'between {charts.LEAST:g} and {charts.MOST:g}; a NaN is at the top.',
@@ -121,7 +180,9 @@ def _states(
   )
 
 
-def _stems(states: np.ndarray, heights: np.ndarray) -> Iterator[dict[str, Any]]:
+def _stems(
+  states: np.ndarray, heights: np.ndarray, differing: str
+) -> Iterator[dict[str, Any]]:
   """Yields the trace of a line from the tolerance up to each error above it."""
   x, y = [], []
   for row in np.flatnonzero(heights > 1):
@@ -131,7 +192,7 @@ def _stems(states: np.ndarray, heights: np.ndarray) -> Iterator[dict[str, Any]]:
     y += charts.numbers(np.geomspace(1, heights[row], count)) + [None]
   if x:
     yield {
-      'name': 'over the tolerance',
+      'name': f'differs: {differing}',
       'x': x,
       'y': y,
       'mode': 'lines',
@@ -143,20 +204,20 @@ def _stems(states: np.ndarray, heights: np.ndarray) -> Iterator[dict[str, Any]]:
 
 def _stages(
   states: np.ndarray, errors: Mapping[str, np.ndarray]
-) -> charts.Chart:
+) -> document.Chart:
   trace = {
     'type': 'heatmap',
     'x': states.tolist(),
     'y': list(errors),
     'z': [charts.numbers(np.log10(_drawn(row))) for row in errors.values()],
-    'customdata': [[f'{e:.3g}' for e in row] for row in errors.values()],
+    'customdata': [[*map(_said, row)] for row in errors.values()],
     'zmin': -_HEAT,
     'zmax': _HEAT,
     'ygap': 2,
     'colorscale': [
       (0, 'var(--least)'),
-      (0.5, '#4fa970'),
-      (0.5, '#f5a25d'),
+      (0.5002, '#4fa970'),  # an error of just 1 is green
+      (0.5002, '#f5a25d'),
       (1, '#d02b20'),
     ],
     'colorbar': {
@@ -171,8 +232,7 @@ def _stages(
       'outlinewidth': 0,
     },
     'hoverongaps': False,
-    'hovertemplate': 'state %{x}<br>%{y}: %{customdata} times the tolerance'
-    '<extra></extra>',
+    'hovertemplate': 'state %{x}<br>%{y}: %{customdata}<extra></extra>',
   }
   layout = charts.layout(
     charts.axis('state', showgrid=False),
@@ -180,7 +240,7 @@ def _stages(
     height=110 + 20 * len(errors),
     showlegend=False,
   )
-  return charts.Chart(
+  return document.Chart(
     'Error by stage',
     'The largest error over the tolerance: green is within it. Blank was not '
     'judged, or follows from another finding.',
@@ -190,7 +250,7 @@ def _stages(
 
 def _rollout(
   result: results.Result, detail: results.Detail, steps: np.ndarray
-) -> charts.Chart:
+) -> document.Chart:
   solid, ghost = frames.labels(result)
   parting, ours = frames.parting(result), detail.tracks['reference']['qpos']
 
@@ -226,7 +286,5 @@ def _rollout(
     hovermode='x',
     shapes=rules,
   )
-  title = (
-    'Rollout (level 3)' if result.rollout else 'How far apart the runs get'
-  )
-  return charts.Chart(title, caption, {'data': traces, 'layout': layout})
+  title = 'The rollout' if result.rollout else 'How far apart the runs get'
+  return document.Chart(title, caption, {'data': traces, 'layout': layout})

@@ -10,9 +10,11 @@ import numpy as np
 
 from mujoco_parity.core import fields
 from mujoco_parity.core import results
-from mujoco_parity.report import terminal
+from mujoco_parity.report import coverage
+from mujoco_parity.report import findings
 
 ROLLOUT, STATES, SUSPECTS = 'rollout', 'states', 'suspects'
+_JUST_OVER = 1.01
 
 
 class Parting(NamedTuple):
@@ -37,7 +39,7 @@ def labels(result: results.Result) -> tuple[str, str]:
 def parting(result: results.Result) -> Parting:
   """Returns where the rollouts part, as the terminal has it."""
   if rollout := result.rollout:
-    step = terminal.parting_step(rollout)
+    step = coverage.parting_step(rollout)
     text = (
       f'qpos is within {rollout.threshold:g} for {rollout.backend_horizon} of '
       f'{rollout.reference_horizon} steps'
@@ -62,13 +64,22 @@ def place(result: results.Result, finding: results.Finding) -> str:
 
 
 def errors(result: results.Result) -> dict[str, np.ndarray]:
-  """Returns each judged stage's error in each state, in a step's order."""
-  found = result.detail.errors if result.detail else {}
-  return {
-    stage: found[stage]
-    for stage in fields.STAGES
-    if stage in found and not np.isnan(found[stage]).all()
-  }
+  """Returns each judged stage's error in each state, in a step's order.
+
+  An error is over 1 in exactly those states that the stage's findings count.
+  The judge lets a few states pass their tolerance by a little.
+
+  Args:
+    result: of a check.
+  """
+  found, judged = result.detail.errors if result.detail else {}, {}
+  for stage in fields.STAGES:
+    if stage in found and not np.isnan(found[stage]).all():
+      own = [finding for finding in result.findings if finding.stage == stage]
+      failing = list(findings.states(own))
+      judged[stage] = np.minimum(found[stage], 1)
+      judged[stage][failing] = np.fmax(found[stage][failing], _JUST_OVER)
+  return judged
 
 
 def choose(

@@ -1,117 +1,111 @@
-// Vectors, the poses and shapes of scene.py, and the camera.
+// The poses and shapes of scene.py as three.js objects, and the camera.
 'use strict';
 
-const dot = (a, b) => a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
-const minus = (a, b) => [a[0] - b[0], a[1] - b[1], a[2] - b[2]];
-const along = (a, b, t) => [a[0] + t * b[0], a[1] + t * b[1], a[2] + t * b[2]];
-const cross = (a, b) => [
-  a[1] * b[2] - a[2] * b[1],
-  a[2] * b[0] - a[0] * b[2],
-  a[0] * b[1] - a[1] * b[0],
-];
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
-const isSound = (point) => point.every((value) => Math.abs(value) < 1e7);
+const vector = (values) => new THREE.Vector3().fromArray(values);
+const isSound = (point) => point.length() < 1e7;
 
-/** The position and the three axes of a geom, or null if it has none. */
+/** A geom's matrix in a frame, or null if the engine has none for it. */
 function poseOf(side, geom, frame) {
+  if (!side) return null;
   const row =
       Math.min(side.start[geom.column] + frame, side.start[geom.column + 1] - 1);
-  const pos = [...side.pos.subarray(3 * row, 3 * row + 3)];
-  if (!isSound(pos)) return null;
-  const both =
-      Array.from(side.axes.subarray(6 * row, 6 * row + 6), (v) => v / 32767);
-  const [x, y] = [both.slice(0, 3), both.slice(3)];
-  return {pos, axes: [x, y, cross(x, y)]};
+  const position = vector(side.pos.subarray(3 * row));
+  if (!isSound(position)) return null;
+  const [x, y] = [0, 3].map(
+      (at) => vector(side.axes.subarray(6 * row + at)).normalize());
+  return new THREE.Matrix4().makeBasis(x, y, x.clone().cross(y))
+      .setPosition(position);
 }
+
+const placeOf = (pose) => new THREE.Vector3().setFromMatrixPosition(pose);
 
 /** The bounding balls of those geoms that are solids. */
 function ballsOf(geoms, side, frame) {
   return geoms.flatMap((geom) => {
     const pose = geom.radius && poseOf(side, geom, frame);
-    return pose ? [{centre: pose.pos, radius: geom.radius}] : [];
+    return pose ? [new THREE.Sphere(placeOf(pose), geom.radius)] : [];
   });
 }
 
 /** A ball around some others, or null if there are none. */
 function around(balls) {
   if (!balls.length) return null;
-  const most = (value) => balls.reduce((m, b) => Math.max(m, value(b)), -1e9);
-  const centre = [0, 1, 2].map((axis) =>
-      (most((b) => b.centre[axis] + b.radius) -
-       most((b) => b.radius - b.centre[axis])) / 2);
-  const radius = most((b) => Math.hypot(...minus(b.centre, centre)) + b.radius);
-  return {centre, radius};
+  const box = new THREE.Box3();
+  for (const ball of balls) box.union(ball.getBoundingBox(new THREE.Box3()));
+  const center = box.getCenter(new THREE.Vector3());
+  const reach = (most, ball) =>
+      Math.max(most, ball.center.distanceTo(center) + ball.radius);
+  return new THREE.Sphere(center, balls.reduce(reach, 0));
 }
 
-/** A plane is this square, stretched over the part in view. */
-const SQUARE = {
-  vertices: new Float32Array([-1, -1, 0, 1, -1, 0, 1, 1, 0, -1, 1, 0]),
-  faces: new Uint16Array([0, 1, 2, 0, 2, 3]),
-};
+function solid({vertices, faces}) {
+  const made = new THREE.BufferGeometry();
+  made.setAttribute('position', new THREE.BufferAttribute(vertices, 3));
+  made.setIndex(new THREE.BufferAttribute(faces, 1));
+  made.computeVertexNormals();
+  return made;
+}
+
+/** Lays a texture on level ground, a unit to a metre. */
+function tiled(geometry) {
+  const {position, uv} = geometry.attributes;
+  for (let n = 0; n < uv.count; n++) uv.setXY(n, position.getX(n), position.getY(n));
+  return geometry;
+}
 
 /** A height field, with its cells split as MuJoCo splits them. */
 function terrain({shape: [rows, columns], z}, [width, depth]) {
-  const vertices = new Float32Array(3 * z.length), faces = [];
-  z.forEach((height, n) => {
-    const [row, column] = [Math.floor(n / columns), n % columns];
-    const x = width * (2 * column / (columns - 1) - 1);
-    vertices.set([x, depth * (2 * row / (rows - 1) - 1), height], 3 * n);
-    const below = n - columns;
-    if (row && column) faces.push(below - 1, below, n, below - 1, n, n - 1);
-  });
-  return {vertices, faces: new Uint32Array(faces)};
+  const made = new THREE.PlaneGeometry(2 * width, 2 * depth, columns - 1, rows - 1);
+  // three.js lists the rows from the other end
+  z.forEach((height, n) => made.attributes.position.setZ(
+      (rows - 1 - Math.floor(n / columns)) * columns + n % columns, height));
+  made.computeVertexNormals();
+  return tiled(made);
 }
 
-function normalsOf({vertices, faces}) {
-  const normals = new Float32Array(vertices.length);
-  for (let n = 0; n < faces.length; n += 3) {
-    const corners = [...faces.subarray(n, n + 3)];
-    const [a, b, c] = corners.map((v) => vertices.subarray(3 * v, 3 * v + 3));
-    const normal = cross(minus(b, a), minus(c, a));
-    const size = Math.hypot(...normal) || 1;
-    for (const v of corners) {
-      normal.forEach((value, axis) => normals[3 * v + axis] += value / size);
-    }
-  }
-  return normals;
+/** The part of a plane that is in view. A size of zero is endless. */
+function patch(size, pose, center, reach) {
+  const middle = center.clone().applyMatrix4(pose.clone().invert()).toArray();
+  const [[left, right], [near, far]] = [0, 1].map((axis) => {
+    const half = size[axis] || Infinity;
+    return [-reach, reach].map((end) => clamp(middle[axis] + end, -half, half));
+  });
+  return tiled(new THREE.PlaneGeometry(right - left, far - near)
+      .translate((left + right) / 2, (near + far) / 2, 0));
 }
 
 const FOCAL = 3.2;  // in halves of the view's shorter side
 
-/** Looks at a ball from an azimuth and an elevation, both in radians. */
-class Camera {
-  constructor(ball, {azimuth, elevation, zoom}, width, height) {
-    const [c, s] = [Math.cos(elevation), Math.sin(elevation)];
-    const back = [c * Math.cos(azimuth), c * Math.sin(azimuth), s];
-    const right = [-Math.sin(azimuth), Math.cos(azimuth), 0];
-    this.axes = [right, cross(back, right), back];
-    this.centre = ball.centre;
-    this.radius = ball.radius / zoom;
-    this.distance = 1.1 * FOCAL * this.radius;
-    this.eye = along(ball.centre, back, this.distance);
-    this.size = [width, height];
-    this.pixels = FOCAL * Math.min(width, height) / 2;
-  }
+/** A camera that has a ball fill its view, from two angles in radians. */
+function cameraOn({center, radius}, {azimuth, elevation}, width, height) {
+  const distance = 1.1 * FOCAL * radius;
+  const angle = 2 * Math.atan(height / Math.min(width, height) / FOCAL);
+  const camera = new THREE.PerspectiveCamera(
+      THREE.MathUtils.radToDeg(angle), width / height, distance / 20,
+      100 * distance);
+  const level = Math.cos(elevation);
+  camera.position.set(
+      level * Math.cos(azimuth), level * Math.sin(azimuth), Math.sin(elevation))
+      .multiplyScalar(distance).add(center);
+  camera.up.set(0, 0, 1);
+  camera.lookAt(center);
+  camera.updateMatrixWorld();
+  return Object.assign(camera, {center, radius, distance, width, height});
+}
 
-  /** A direction, in the camera's axes. */
-  turn(vector) {
-    return this.axes.map((axis) => dot(axis, vector));
-  }
-
-  /** A point's place on the canvas, or null if it is behind the eye. */
-  project(point) {
-    const [x, y, z] = this.turn(minus(point, this.eye));
-    if (!(z < 0)) return null;
-    const scale = this.pixels / -z;
-    return [this.size[0] / 2 + scale * x, this.size[1] / 2 - scale * y];
-  }
+/** A point's place on the canvas, or null if it is behind the eye. */
+function onCanvas(point, camera) {
+  const {x, y, z} = point.clone().project(camera);
+  if (!(z < 1)) return null;
+  return [camera.width * (1 + x) / 2, camera.height * (1 - y) / 2];
 }
 
 /** The azimuth from which some points are the most spread out. */
 function widestAzimuth(points, usual) {
   const width = (azimuth) => {
-    const right = [-Math.sin(azimuth), Math.cos(azimuth), 0];
-    const places = points.map((point) => dot(point, right));
+    const right = vector([-Math.sin(azimuth), Math.cos(azimuth), 0]);
+    const places = points.map((point) => point.dot(right));
     return Math.max(...places) - Math.min(...places);
   };
   const choices = [0, 1, 2, 3, 4, 5].map((n) => usual + n * Math.PI / 6);

@@ -19,6 +19,8 @@ function unpack(key, value) {
 
 const DATA = JSON.parse(document.getElementById('data').textContent, unpack);
 const SECTIONS = [...document.querySelectorAll('.result')];
+const MOTIONS = [...document.querySelectorAll('.motion')].map(
+    (root) => new Motion(root, DATA.scenes[root.dataset.scene]));
 
 function reveal(player) {
   player.root.scrollIntoView({block: 'start'});
@@ -41,15 +43,17 @@ function drawAll() {
   document.drawn = Promise.all([
     ...[...document.querySelectorAll('.chart')].map(drawChart),
     ...SECTIONS.map((section) => section.hidden || section.player?.redraw()),
+    ...MOTIONS.map((motion) => motion.redraw()),
   ]);
 }
 
 function show(number) {
+  MOTIONS.forEach((motion) => motion.pause());
   SECTIONS.forEach((section, each) => {
     section.player?.pause();
     section.hidden = each !== number;
     document.querySelector(`[data-result="${each}"]`)
-        ?.closest('tr')?.classList.toggle('current', each === number);
+        ?.closest('td').classList.toggle('current', each === number);
   });
   const section = SECTIONS[number], root = section?.querySelector('.replay');
   if (root && !section.player) {
@@ -65,7 +69,7 @@ document.addEventListener('click', ({target}) => {
   const {result, finding} = target.dataset ?? {};
   if (result) {
     show(Number(result));
-    SECTIONS[result].querySelector('h1, h2')?.scrollIntoView({block: 'center'});
+    SECTIONS[result].querySelector('h1')?.scrollIntoView({block: 'center'});
   }
   const {player} = target.closest?.('.result') ?? {};
   if (finding && player.jump(Number(finding))) reveal(player);

@@ -65,10 +65,7 @@ class Player {
     this.part('rest').closest('label').hidden = !finding?.geoms.length;
     const number = this.scene.findings.indexOf(finding);
     const card = this.cards.get(number)?.cloneNode(true);
-    card?.querySelectorAll('button, summary').forEach((each) => each.remove());
-    const details = card?.querySelector('details');
-    card?.querySelector('.gist').replaceWith(...details.children);
-    details?.remove();
+    card?.querySelectorAll('button, details, .card').forEach((each) => each.remove());
     this.part('chosen').replaceChildren(...card?.children ?? []);
     this.cards.forEach((each, n) => each.classList.toggle('current', n === number));
     this.view.reset(this.state());
@@ -140,7 +137,7 @@ class Player {
         ...over.map((frame) => mark(frame, 'over')),
         ...parts < 0 ? [] : [mark(parts, 'after')]);
     this.part('marked').textContent = parting?.text ??
-        (over.length ? 'A red mark is a state that is over a tolerance.' : '');
+        (over.length ? 'A red mark is a state that differs.' : '');
     this.part('parting').hidden = parts < 0;
   }
 
@@ -194,6 +191,11 @@ class Player {
       text = `Contacts of this pair: ${list(drawn)}.`;
     } else if (drawn.some((count, side) => count < totals[side])) {
       text += ` Drawn: ${list(drawn)}, of the same pairs in both.`;
+    }
+    const twist = Math.max(0, ...contacts.map((each) => twistOf(each, contacts)));
+    if (twist > SAME_TANGENT) {
+      const degrees = THREE.MathUtils.radToDeg(twist).toFixed(0);
+      text += ` The dashed lines are tangents, which are up to ${degrees}° apart.`;
     }
     this.part('counts').textContent = text;
     this.part('pairs').replaceChildren(

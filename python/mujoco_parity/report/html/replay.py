@@ -17,17 +17,18 @@ from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
 from mujoco_parity.engines.reference import evaluator
 from mujoco_parity.engines.reference import pipeline
+from mujoco_parity.io import models
+from mujoco_parity.levels import comparison as comparison_lib
 from mujoco_parity.report.html import contacts
 from mujoco_parity.report.html import frames
 from mujoco_parity.report.html import visible
 
 _MOST_FRAMES = 1000
 _MOST_BESIDE_ROLLOUT = 250  # frames of judged states; most are in the rollout
-_MOST_POSES = 200_000  # frames times geoms
+_MOST_POSES = 200_000  # frames times parts
 _CHUNK = 128
 _LOST = 1e6  # an engine may hang on a state beyond this, so gets none
 _SHAPES = {'geom_size', 'geom_dataid', 'hfield_size', 'hfield_data'}
-_POSES = ('geom_xpos', 'geom_xmat')
 
 Evaluate = Callable[[States, bool], Record]
 
@@ -35,8 +36,8 @@ Evaluate = Callable[[States, bool], Record]
 class Side(NamedTuple):
   """One engine's results, a row a frame; NaN where it has none."""
 
-  pos: np.ndarray  # (frames, geoms, 3)
-  mat: np.ndarray  # (frames, geoms, 3, 3)
+  pos: np.ndarray  # (frames, parts, 3)
+  mat: np.ndarray  # (frames, parts, 3, 3)
   contacts: list[np.ndarray]  # those that are drawn; see contacts.listed
   ncon: np.ndarray  # of all; -1 if the engine does not report contacts
 
@@ -69,7 +70,7 @@ class Clip:
 class Replay:
   """What `Detail.replay` holds."""
 
-  geoms: np.ndarray  # the ids of those that have poses
+  drawing: visible.Drawing
   clips: tuple[Clip, ...]
   own_poses: bool  # whether the backend's are its own, not MuJoCo's of its qpos
   mjm: mujoco.MjModel  # whose shapes are drawn
@@ -88,8 +89,56 @@ class Replay:
       yield 'Flexes are not drawn.'
 
 
+class _Later:
+  """Films a result when its page is first asked for."""
+
+  def __init__(self, load: Callable[[], Evaluate]) -> None:
+    self._load = load
+    self._filmed: Replay | None = None
+
+  def film(self, result: results.Result) -> Replay | None:
+    if self._filmed is None:
+      try:
+        with models.quiet():
+          self._filmed = of(attach(result, self._load()))
+      except errors.InconclusiveError:
+        return None
+    return self._filmed
+
+  def __reduce__(self) -> tuple[type[None], tuple[()]]:
+    return type(None), ()  # an engine cannot go to another process
+
+
 def of(result: results.Result) -> Replay | None:
-  return result.detail.replay if result.detail else None
+  """Returns a result's replay, which this films if that was left for later."""
+  found = result.detail.replay if result.detail else None
+  return found.film(result) if isinstance(found, _Later) else found
+
+
+def add(
+  result: results.Result, comparison: comparison_lib.Comparison, now: bool
+) -> results.Result:
+  """Returns the result with a replay, which is filmed now or when it is shown.
+
+  A report must not hold a device's memory or the user's simulation, so a later
+  film loads the backend again.
+
+  Args:
+    result: of a check.
+    comparison: that gave it.
+    now: whether a page will certainly be written.
+  """
+  if now or result.detail is None:
+    return attach(result, comparison.evaluate)
+  if comparison.backend.LIVE:
+    options = dataclasses.replace(comparison.setup.options, simulation=None)
+    setup = dataclasses.replace(comparison.setup, options=options)
+    later = _Later(lambda: comparison_lib.Comparison(setup).evaluate)
+  else:
+    evaluate = comparison.evaluate
+    later = _Later(lambda: evaluate)
+  detail = dataclasses.replace(result.detail, replay=later)
+  return dataclasses.replace(result, detail=detail)
 
 
 def attach(result: results.Result, evaluate: Evaluate) -> results.Result:
@@ -97,7 +146,7 @@ def attach(result: results.Result, evaluate: Evaluate) -> results.Result:
   if (detail := result.detail) is None:
     return result
   camera = _Camera(result, detail, evaluate)
-  most = min(max(_MOST_POSES // max(len(camera.geoms), 1), 20), _MOST_FRAMES)
+  most = min(max(_MOST_POSES // max(len(camera.drawing), 1), 20), _MOST_FRAMES)
 
   def clip(kind: str, ours: States, theirs: States, most: int) -> Clip:
     total = min(len(ours), len(theirs))
@@ -125,9 +174,15 @@ def attach(result: results.Result, evaluate: Evaluate) -> results.Result:
       worlds = _worlds(states)
       clips.append(Clip(frames.SUSPECTS, index, len(steps), sides, worlds))
   drawn = _shapes(result, detail)
-  replay = Replay(camera.geoms, tuple(clips), camera.own_poses, *drawn)
+  replay = Replay(camera.drawing, tuple(clips), camera.own_poses, *drawn)
   detail = dataclasses.replace(detail, replay=replay)
   return dataclasses.replace(result, detail=detail)
+
+
+def is_sound(states: States) -> np.ndarray:
+  """Returns which states can be given to an engine."""
+  moving = states.only(('qpos', 'qvel', 'act')).values()
+  return np.all([(np.abs(part) < _LOST).all(axis=1) for part in moving], axis=0)
 
 
 def _worlds(states: States) -> np.ndarray | None:
@@ -146,9 +201,8 @@ def _shapes(
   if not (states.worlds and shaped):
     return detail.mjm, None
   vary = any(len(edit.values) > 1 for edit in shaped)
-  return states.model(detail.mjm), int(
-    states.worlds.number[0]
-  ) if vary else None
+  world = int(states.worlds.number[0]) if vary else None
+  return states.model(detail.mjm), world
 
 
 class _Camera:
@@ -160,7 +214,7 @@ class _Camera:
     mjm = detail.mjm
     loci = [finding.where.locus for finding in result.findings]
     marked = [geom for locus in loci for geom in visible.of(mjm, locus)]
-    self.geoms = np.union1d(visible.shown(mjm), marked).astype(int)
+    self.drawing = visible.drawing(mjm, marked)
     self._pairs = {pair for each in loci if (pair := visible.pair(mjm, each))}
     self.own_poses = True
     self._engine = evaluator.installed(mjm)
@@ -183,7 +237,9 @@ class _Camera:
     return one, other
 
   def _reference(self, states: States) -> batch.Batch:
-    return pipeline.constraints(self._engine, states, *_POSES, 'contact')
+    return pipeline.constraints(
+      self._engine, states, *self.drawing.fields, 'contact'
+    )
 
   def _backend(self, states: States) -> batch.Batch:
     try:
@@ -193,18 +249,20 @@ class _Camera:
     theirs = dict(record.arrays)
     if record.contacts is not None:
       theirs['contact'] = record.contacts
-    if 'geom_xquat' in theirs:
-      theirs = {'geom_xmat': layouts.matrices(theirs['geom_xquat'])} | theirs
-    if all(name in theirs for name in _POSES):
+    for prefix in ('geom_', ''):
+      if (quat := theirs.get(f'{prefix}xquat')) is not None:
+        theirs.setdefault(f'{prefix}xmat', layouts.matrices(quat))
+    poses = self.drawing.fields
+    if all(name in theirs for name in poses):
       return theirs
     self.own_poses = False
     ours = self._reference(states)
-    return theirs | {name: ours[name] for name in _POSES if name in ours}
+    return theirs | {name: ours[name] for name in poses if name in ours}
 
   def _blank(self, count: int) -> Side:
     return Side(
-      np.full((count, len(self.geoms), 3), np.nan, np.float32),
-      np.full((count, len(self.geoms), 3, 3), np.nan, np.float32),
+      np.full((count, len(self.drawing), 3), np.nan, np.float32),
+      np.full((count, len(self.drawing), 3, 3), np.nan, np.float32),
       [contacts.NONE] * count,
       np.full(count, -1),
     )
@@ -216,14 +274,10 @@ class _Camera:
     run: Callable[[States], batch.Batch],
     states: States,
   ) -> None:
-    moving = states.take(rows).only(('qpos', 'qvel', 'act')).values()
-    sound = [(np.abs(part) < _LOST).all(axis=1) for part in moving]
-    if not len(rows := rows[np.all(sound, axis=0)]):
+    if not len(rows := rows[is_sound(states.take(rows))]):
       return
-    found, geoms = run(states.take(rows)), self.geoms
-    if len(geoms):
-      side.pos[rows] = found['geom_xpos'].reshape(len(rows), -1, 3)[:, geoms]
-      side.mat[rows] = found['geom_xmat'].reshape(len(rows), -1, 3, 3)[:, geoms]
+    found = run(states.take(rows))
+    side.pos[rows], side.mat[rows] = self.drawing.poses(found, len(rows))
     if 'contact' in found:
       side.ncon[rows] = batch.counts(found['contact'])
       for row, table in zip(rows, found['contact'], strict=True):

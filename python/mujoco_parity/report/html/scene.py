@@ -1,6 +1,7 @@
 """A result's replay as the data that the page's script reads."""
 
 import base64
+from collections.abc import Collection, Mapping
 import dataclasses
 import itertools
 from typing import Any
@@ -11,6 +12,10 @@ import numpy as np
 from mujoco_parity.core import elements
 from mujoco_parity.core import names
 from mujoco_parity.core import results
+from mujoco_parity.engines.reference import evaluator
+from mujoco_parity.engines.reference import pipeline
+from mujoco_parity.report import document
+from mujoco_parity.report.html import contacts
 from mujoco_parity.report.html import frames
 from mujoco_parity.report.html import replay as replay_lib
 from mujoco_parity.report.html import shapes
@@ -18,10 +23,12 @@ from mujoco_parity.report.html import visible
 
 _TRIANGLES = 50_000
 _FEWEST_FRAMES = 40
+_POSE_BYTES, _CONTACT_BYTES = 32, 64  # in base64
+_BONE_RADIUS = 0.05  # of the usual length
 _TITLES = {
   frames.ROLLOUT: ('Rollout: each on its own course', 'step'),
   frames.STATES: ('Judged states: both in the same state', 'state'),
-  frames.SUSPECTS: ("Level 3: both in a finding's state", 'step'),
+  frames.SUSPECTS: ("Rollout: both in a finding's state", 'step'),
 }
 _CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
 
@@ -48,7 +55,7 @@ def build(
       'clip': frames.place(result, finding),
       'index': int(finding.state),
       'element': finding.element,
-      'geoms': visible.of(mjm, finding.where.locus),
+      'geoms': visible.of(mjm, finding.where.locus, replay.drawing.bones),
       'pair': visible.pair(mjm, finding.where.locus),
     }
     for finding in result.findings
@@ -57,24 +64,77 @@ def build(
     visible.pair(mjm, finding.where.locus) for finding in result.findings
   )
   colliding = {geom for pair in pairs for geom in pair or ()}
-  return {
+  return _model(mjm, replay.drawing, budget, colliding) | {
     'labels': frames.labels(result),
-    'geoms': _geoms(
-      mjm, replay.geoms, min(_TRIANGLES, budget // 40), colliding
-    ),
     # a contact numbers the flexes after the geoms
     'geomNames': [names.name(mjm, 'geom', i) for i in range(mjm.ngeom)]
     + [f'flex {names.name(mjm, "flex", i)}' for i in range(mjm.nflex)],
     'bodyNames': [names.name(mjm, 'body', i) for i in range(mjm.nbody)],
-    'heights': {
-      int(field): _grid(shapes.heights(mjm, field))
-      for field in _fields(mjm, replay.geoms).values()
-    },
-    'extent': float(mjm.stat.extent),
     'timestep': float(mjm.opt.timestep),
     'clips': [_clip(result, replay, clip) for clip in replay.clips],
     'findings': findings,
   }
+
+
+def of_track(track: document.Track, budget: int) -> dict[str, Any]:
+  """Returns the scene of a track, posed by MuJoCo, until it blows up."""
+  lost = np.flatnonzero(~replay_lib.is_sound(track.states))
+  states = track.states.take(slice(lost[0] if len(lost) else None))
+  mjm = track.states.model(track.mjm)
+  drawing = visible.drawing(mjm)
+  most = max(budget // (_POSE_BYTES * max(len(drawing), 1)), _FEWEST_FRAMES)
+  clip = None
+  if count := len(states := states.spaced(most)):
+    engine = evaluator.installed(track.mjm)
+    found = pipeline.constraints(engine, states, *drawing.fields)
+    pos, mat = drawing.poses(found, count)
+    side = replay_lib.Side(
+      pos, mat, [contacts.NONE] * count, np.full(count, -1)
+    )
+    times = states['time'][:, 0] - states['time'][0, 0]
+    clip = {
+      'kind': frames.ROLLOUT,
+      'index': times.tolist(),
+      'sides': [_side(side)],
+    }
+  return _model(mjm, drawing, budget, ()) | {'label': track.label, 'clip': clip}
+
+
+def _model(
+  mjm: mujoco.MjModel,
+  drawing: visible.Drawing,
+  budget: int,
+  colliding: Collection[int],
+) -> dict[str, Any]:
+  """Returns the shapes; `colliding` geoms also get one for a close view."""
+  triangles = min(_TRIANGLES, budget // 40)
+  geoms = _geoms(mjm, drawing.geoms, triangles, colliding)
+  return {
+    'geoms': geoms + _bones(drawing.bones),
+    'heights': {
+      int(field): _grid(shapes.heights(mjm, field))
+      for field in _fields(mjm, drawing.geoms).values()
+    },
+    'extent': float(mjm.stat.extent),
+  }
+
+
+def _bones(bones: Mapping[int, np.ndarray]) -> list[dict[str, Any]]:
+  lengths = {
+    b: float(np.linalg.norm(e, axis=1).max()) for b, e in bones.items()
+  }
+  radius = _BONE_RADIUS * float(np.median([*lengths.values()] or [0]))
+  return [
+    {
+      'id': -body,
+      'fixed': False,
+      'shown': True,
+      'light': 0.5,
+      'radius': lengths[body],
+      'shape': _shape(*shapes.bones(ends, radius)),
+    }
+    for body, ends in bones.items()
+  ]
 
 
 def _packed(array: np.ndarray, dtype: str = '<f4') -> dict[str, str]:
@@ -101,7 +161,10 @@ def _shape(vertices: np.ndarray, faces: np.ndarray) -> dict[str, Any]:
 
 
 def _geoms(
-  mjm: mujoco.MjModel, geoms: np.ndarray, triangles: int, colliding: set[int]
+  mjm: mujoco.MjModel,
+  geoms: np.ndarray,
+  triangles: int,
+  colliding: Collection[int],
 ) -> list[dict[str, Any]]:
   solids = shapes.solids(mjm, geoms, triangles)
   shown, fields = set(visible.shown(mjm)), _fields(mjm, geoms)
@@ -119,6 +182,7 @@ def _geoms(
     if geom in solids:
       entry['radius'] = float(np.linalg.norm(solids[geom][0], axis=1).max())
       entry['shape'] = _shape(*solids[geom])
+      entry['flat'] = shapes.is_mesh(mjm, geom)
       if geom in colliding:
         entry['collider'] = _shape(*shapes.collider(mjm, geom))
         entry['hull'] = shapes.has_hull(mjm, geom)
@@ -140,18 +204,18 @@ def _moving(side: replay_lib.Side) -> np.ndarray:
 def _bytes(clip: replay_lib.Clip) -> int:
   """Returns about what a clip's frames take in the page."""
   poses = len(clip.index) * sum(_moving(side).sum() for side in clip.sides)
-  contacts = sum(len(rows) for side in clip.sides for rows in side.contacts)
-  return int(4 / 3 * (24 * poses + 36 * contacts))
+  listed = sum(len(rows) for side in clip.sides for rows in side.contacts)
+  return int(_POSE_BYTES * poses + _CONTACT_BYTES * listed)
 
 
 def _clip(
   result: results.Result, replay: replay_lib.Replay, clip: replay_lib.Clip
 ) -> dict[str, Any]:
-  mjm, geoms = replay.mjm, replay.geoms
+  mjm, drawing = replay.mjm, replay.drawing
   title, unit = _TITLES[clip.kind]
-  distance = _distance(mjm, geoms, *clip.sides)
-  owners = mjm.geom_bodyid[geoms]
-  furthest = owners[distance.argmax(axis=1)] if len(geoms) else np.zeros(0)
+  distance = _distance(mjm, drawing, *clip.sides)
+  owners = drawing.owners(mjm)
+  furthest = owners[distance.argmax(axis=1)] if len(drawing) else np.zeros(0)
   described = {
     'kind': clip.kind,
     'title': title,
@@ -207,22 +271,18 @@ def _rollout(
 
 
 def _judged(result: results.Result, states: np.ndarray) -> dict[str, Any]:
-  """Returns which states are over a tolerance, and in which stages."""
+  """Returns which states have a finding, and in which stages."""
   errors = frames.errors(result)
   over = [
-    [
-      f'{stage} ({error[state]:.3g} times)'
-      for stage, error in errors.items()
-      if error[state] > 1
-    ]
+    [stage for stage, error in errors.items() if error[state] > 1]
     for state in states
   ]
   return {
     'over': [frame for frame, stages in enumerate(over) if stages],
     'remarks': [
-      f'Over the tolerance: {", ".join(stages)}.'
+      f'This state differs in {", ".join(stages)}.'
       if stages
-      else 'Nothing that was judged is over the tolerance.'
+      else 'This state has no finding.'
       for stages in over
     ],
   }
@@ -230,14 +290,16 @@ def _judged(result: results.Result, states: np.ndarray) -> dict[str, Any]:
 
 def _distance(
   mjm: mujoco.MjModel,
-  geoms: np.ndarray,
+  drawing: visible.Drawing,
   ours: replay_lib.Side,
   theirs: replay_lib.Side,
 ) -> np.ndarray:
   """Returns how far apart the corners of each geom's bounding box get."""
-  box = mjm.geom_aabb[geoms].reshape(-1, 1, 6)
+  box = np.zeros((len(drawing), 1, 6))  # a bone counts by its origin
+  for part, geom in enumerate(drawing.geoms):
+    if not shapes.is_ground(mjm, geom):
+      box[part] = mjm.geom_aabb[geom]
   corners = box[..., :3] + _CORNERS * box[..., 3:]
-  corners[[shapes.is_ground(mjm, geom) for geom in geoms]] = 0
   with np.errstate(invalid='ignore', over='ignore'):
     apart = np.einsum('fgij,gcj->fgci', theirs.mat - ours.mat, corners)
     apart += (theirs.pos - ours.pos)[:, :, None]

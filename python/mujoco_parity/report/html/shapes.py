@@ -50,6 +50,23 @@ def solids(
   return shapes
 
 
+def bones(ends: np.ndarray, radius: float) -> Shape:
+  """Returns rods from the origin to each of some points."""
+  import trimesh
+
+  rods = [
+    trimesh.creation.cylinder(radius, segment=[(0, 0, 0), end], sections=8)
+    for end in ends
+  ]
+  joint = trimesh.creation.icosphere(1, 1.6 * radius)
+  mesh = trimesh.util.concatenate([joint, *rods])
+  return np.array(mesh.vertices), np.array(mesh.faces)
+
+
+def is_mesh(mjm: mujoco.MjModel, geom: int) -> bool:
+  return _mesh(mjm, geom) is not None
+
+
 def collider(mjm: mujoco.MjModel, geom: int) -> Shape:
   """Returns a solid for a close view; a mesh collides by its convex hull."""
   mesh = _mesh(mjm, geom)

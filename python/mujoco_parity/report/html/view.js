@@ -10,9 +10,7 @@ function themed(name) {
   return getComputedStyle(document.body).getPropertyValue(name).trim();
 }
 
-function rgb(name) {
-  return themed(name).match(/\w\w/g).map((pair) => parseInt(pair, 16) / 255);
-}
+const colourOf = (name) => new THREE.Color(themed(name));
 
 class View {
   /** `changed` is called when the view has to be drawn again. */
@@ -23,7 +21,9 @@ class View {
     scene.geoms.forEach((geom, column) => {
       const grid = scene.heights[geom.field];
       geom.column = column;
-      geom.shape ??= grid ? terrain(grid, geom.size) : SQUARE;
+      // a plane has no shape until the painter knows what is in view
+      geom.shape = grid ? terrain(grid, geom.size) : geom.shape && solid(geom.shape);
+      geom.collider &&= solid(geom.collider);
     });
     this.listen();
     new ResizeObserver(changed).observe(this.canvas);
@@ -98,19 +98,21 @@ class View {
     // of two geoms, the smaller is where they touch
     const balls = ballsOf(finding?.pair ? marked.slice(0, 1) : marked, side, frame);
     if (finding?.pair) {
-      balls.push(...points.map((centre) => ({centre, radius: 1e-3})));
+      balls.push(...points.map((point) => new THREE.Sphere(point, 1e-3)));
     }
     this.close = around(balls);
+    this.touch = finding?.pair ? focusOf(contacts) : null;
     this.aim = {azimuth: AZIMUTH, elevation: 0.35, zoom: 1};
     if (this.close && finding.pair) {
       this.close.radius *= 1.15;
-      const centres = ballsOf(marked, side, frame).map(({centre}) => centre)
-          .filter((c) => Math.hypot(...minus(c, this.close.centre)) <
-                      4 * this.close.radius);
+      const centres = ballsOf(marked, side, frame).map(({center}) => center)
+          .filter((c) => c.distanceTo(this.close.center) < 4 * this.close.radius);
       this.aim.azimuth = widestAzimuth([...points, ...centres], AZIMUTH);
     } else if (this.close) {
-      const whole = this.whole(clip, frame).radius, {radius} = this.close;
-      this.close.radius = Math.max(1.3 * radius, Math.min(whole / 2, 8 * radius));
+      // an element is seen in the whole model, unless it would be a speck there
+      this.touch = this.close.center;
+      this.close.radius *= 8;
+      if (this.close.radius > 0.8 * this.whole(clip, frame).radius) this.close = null;
     }
   }
 
@@ -119,12 +121,21 @@ class View {
     const moving = this.scene.geoms.filter((geom) => geom.shown && !geom.fixed);
     const at = (each) => around(ballsOf(moving, clip.sides[0], each));
     const ball = at(frame);
-    if (!ball) return {centre: [0, 0, 0], radius: this.scene.extent};
+    if (!ball) return new THREE.Sphere(vector([0, 0, 0]), this.scene.extent);
     if (clip.kind !== 'rollout') return ball;
     clip.ball ??= around(clip.index.map((_, each) => at(each)).filter(Boolean));
     clip.usual ??= at(0)?.radius ?? ball.radius;
     if (clip.ball.radius < 1.4 * clip.usual) return clip.ball;
-    return {...ball, radius: Math.max(1.1 * clip.usual, ball.radius)};
+    return ball.set(ball.center, Math.max(1.1 * clip.usual, ball.radius));
+  }
+
+  /** The ball that fills the view. A zoom closes in on a finding's place. */
+  framed({clip, frame}) {
+    const {zoom} = this.aim, {center, radius} = this.close ?? this.whole(clip, frame);
+    // a model fills little of the ball around its geoms' balls
+    const ball = new THREE.Sphere(center.clone(), (this.close ? 1 : 0.8) * radius / zoom);
+    if (this.touch && zoom > 1) ball.center.lerp(this.touch, 1 - 1 / zoom);
+    return ball;
   }
 
   layers({clip, frame, finding, shows}, camera) {
@@ -134,14 +145,14 @@ class View {
       ground: {alpha: 1},
       first: {alpha: shows.xray ? 0.55 : 1},
       second: {alpha: 0.6},
-      faint: {alpha: marked.length ? 0.25 : 0.4},
+      faint: {alpha: 0.45},
       walls: {alpha: 0.25},
       ghost: {alpha: 0.4, behind: true},
     };
     for (const layer of Object.values(layers)) layer.items = [];
     const colours = Object.fromEntries(
         ['first', 'second', 'solid', 'floor', 'parted', 'ghost'].map(
-            (name) => [name, rgb(`--${name}`)]));
+            (name) => [name, colourOf(`--${name}`)]));
     for (const geom of this.scene.geoms) {
       const rank = marked.indexOf(geom);
       if (rank < 0 && !(geom.shown && (shows.rest || !marked.length))) continue;
@@ -155,14 +166,14 @@ class View {
       } else if (geom.radius) {
         const bit = frame * this.scene.geoms.length + geom.column;
         const parted = clip.parted && clip.parted[bit >> 3] >> (bit & 7) & 1;
-        const grey = colours.solid.map((c) => c * (0.7 + 0.4 * geom.light));
+        const grey = colours.solid.clone().multiplyScalar(0.7 + 0.4 * geom.light);
         add(faint ? 'faint' : 'solid', parted ? colours.parted : grey);
       } else if (pose) {
         // a plane that is seen from behind would hide the model
-        const hides = dot(minus(camera.eye, pose.pos), pose.axes[2]) < 0;
+        const hides = camera.position.clone().applyMatrix4(pose.clone().invert()).z < 0;
         add(hides || faint ? 'walls' : 'ground', colours.floor);
       }
-      const moved = !pose || String(pose.pos) !== String(other?.pos);
+      const moved = !pose || !other || !placeOf(pose).equals(placeOf(other));
       if (shows.ghost && (moved || !geom.fixed)) {
         add('ghost', colours.ghost, other);
       }
@@ -174,20 +185,15 @@ class View {
     const {canvas} = this, {clientWidth: width, clientHeight: height} = canvas;
     const painter = Painter.shared();
     if (!width) return;
-    let ball = this.close;
-    if (!ball) {
-      // a model fills little of the ball around its geoms' balls
-      const {centre, radius} = this.whole(state.clip, state.frame);
-      ball = {centre, radius: 0.8 * radius};
-    }
-    const camera = new Camera(ball, this.aim, width, height);
+    const camera = cameraOn(this.framed(state), this.aim, width, height);
     const density = Math.min(devicePixelRatio, 2);
     [canvas.width, canvas.height] = [width * density, height * density];
     const context = canvas.getContext('2d');
     context.scale(density, density);
     this.drawn = this.layers(state, camera);
     if (painter) {
-      const picture = painter.paint(Object.values(this.drawn), camera, density);
+      const picture = painter.paint(
+          Object.values(this.drawn), camera, density, colourOf('--sky'));
       context.drawImage(picture, 0, 0, width, height);
     }
     const colours = {

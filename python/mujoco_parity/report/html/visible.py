@@ -1,4 +1,7 @@
-"""Which geoms stand for a model, and for one of its elements."""
+"""What is drawn of a model, and which of it stands for one of its elements."""
+
+from collections.abc import Collection, Mapping
+import dataclasses
 
 import mujoco
 import numpy as np
@@ -42,8 +45,74 @@ def shown(mjm: mujoco.MjModel) -> np.ndarray:
   return np.flatnonzero(seen | ~np.isin(mjm.geom_bodyid, mjm.geom_bodyid[seen]))
 
 
-def of(mjm: mujoco.MjModel, element: elements.Element | None) -> list[int]:
-  """Returns an element's geoms: itself, or those of the bodies it acts on."""
+@dataclasses.dataclass(frozen=True, eq=False)
+class Drawing:
+  """The rigid parts that are drawn: some geoms, and then each body's bones.
+
+  A model for training often has only the geoms that collide, such as four feet.
+  Bones join those up to a robot.
+
+  Attributes:
+    geoms: their ids.
+    bones: by body, the points in its frame that a bone from its origin ends in.
+  """
+
+  geoms: np.ndarray
+  bones: Mapping[int, np.ndarray]
+
+  def __len__(self) -> int:
+    return len(self.geoms) + len(self.bones)
+
+  @property
+  def fields(self) -> tuple[str, ...]:
+    """Those of mjData that `poses` reads."""
+    return ('geom_xpos', 'geom_xmat', *(('xpos', 'xmat') if self.bones else ()))
+
+  def owners(self, mjm: mujoco.MjModel) -> np.ndarray:
+    """Returns each part's body."""
+    return np.array([*mjm.geom_bodyid[self.geoms], *self.bones], int)
+
+  def poses(
+    self, found: Mapping[str, np.ndarray], count: int
+  ) -> tuple[np.ndarray, np.ndarray]:
+    """Returns each part's position and orientation in `count` states."""
+    pos, mat = [np.zeros((count, 0, 3))], [np.zeros((count, 0, 3, 3))]
+    for prefix, ids in (('geom_', self.geoms), ('', list(self.bones))):
+      if len(ids):
+        pos.append(found[f'{prefix}xpos'].reshape(count, -1, 3)[:, ids])
+        mat.append(found[f'{prefix}xmat'].reshape(count, -1, 3, 3)[:, ids])
+    return np.hstack(pos), np.hstack(mat)
+
+
+def drawing(mjm: mujoco.MjModel, also: Collection[int] = ()) -> Drawing:
+  """Returns what is drawn of a model, with some geoms whatever their group."""
+  geoms, bones = shown(mjm), {}
+  for body in np.flatnonzero(mjm.body_weldid).tolist():
+    own = geoms[mjm.geom_bodyid[geoms] == body]
+    children = mjm.body_parentid == body
+    ends = np.vstack([mjm.body_pos[children], mjm.geom_pos[own]])
+    if not len(ends) and mjm.body_mass[body]:
+      ends = 2 * mjm.body_ipos[[body]]
+    # no bone is needed where the body's own geoms reach
+    away = np.linalg.norm(ends[:, None] / 2 - mjm.geom_pos[own], axis=2)
+    bare = (away > mjm.geom_rbound[own]).all(axis=1) & ends.any(axis=1)
+    if bare.any():
+      bones[body] = ends[bare]
+  return Drawing(np.union1d(geoms, list(also)).astype(int), bones)
+
+
+def of(
+  mjm: mujoco.MjModel,
+  element: elements.Element | None,
+  boned: Collection[int] = (),
+) -> list[int]:
+  """Returns an element's geoms: itself, or those of the bodies it acts on.
+
+  Args:
+    mjm: the model.
+    element: of a finding.
+    boned: the bodies that have bones. Those stand for minus the body's id.
+  """
   if element is None:
     return []
   if element.kind in ('geom', 'flex'):  # flexes are not drawn
@@ -54,8 +123,9 @@ def of(mjm: mujoco.MjModel, element: elements.Element | None) -> list[int]:
   bodies = set()
   for index in element.ids:
     for body in _bodies(mjm, element.kind, index):
-      bodies.add(_with_geoms(mjm, body, owners))
-  return geoms[np.isin(owners, list(bodies - {0}))].tolist()
+      bodies.add(body if body in boned else _with_geoms(mjm, body, owners))
+  bones = [-body for body in boned if body in bodies]
+  return geoms[np.isin(owners, list(bodies - {0}))].tolist() + bones
 
 
 def pair(
@@ -65,7 +135,9 @@ def pair(
   if element is None or element.kind not in ('geom', 'flex'):
     return None
   members = elements.members(mjm, element)
-  ids = sorted(int(i) + mjm.ngeom * (kind == 'flex') for kind, i in members)
+  ids = sorted(
+    int(i) + (mjm.ngeom if kind == 'flex' else 0) for kind, i in members
+  )
   return (ids[0], ids[1]) if len(ids) == 2 else None
 
 
