@@ -50,7 +50,7 @@ def push(env, _):
 def config(worlds=4):
   """Returns a hopper that holds its hip at an angle, and may fall over."""
   robot = EntityCfg(
-    spec_fn=lambda: mujoco.MjSpec.from_xml_string(XML),
+    spec_fn=lambda: mujoco.MjSpec.from_string(XML),
     articulation=EntityArticulationInfoCfg(
       actuators=(XmlActuatorCfg(target_names_expr=('hip',)),)
     ),

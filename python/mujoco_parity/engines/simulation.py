@@ -1,7 +1,7 @@
 """Reads a user's own model of a backend, for what they have changed in it."""
 
 import abc
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 import copy
 from typing import Any, NamedTuple
 
@@ -10,6 +10,8 @@ import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity.core import worlds as worlds_lib
+from mujoco_parity.core.record import Record
+from mujoco_parity.core.states import States
 from mujoco_parity.core.worlds import Edit
 
 _SIZES = ('nq', 'nv', 'nu', 'nbody', 'ngeom', 'nsite', 'nsensordata')
@@ -22,7 +24,8 @@ class Simulation(NamedTuple):
     model: the backend's model.
     data: its batched data, or None if only a recording of it is left.
     mjm: the very MjModel that `model` stands for. A backend that is given
-      another, as in an experiment, takes only the user's options.
+      another, as in an experiment, makes the same changes to `model`. With
+      None, it takes only the user's options.
   """
 
   model: Any
@@ -60,10 +63,12 @@ class Reader(abc.ABC):
   Attributes:
     backend: the name of the one that runs such a model.
     device: where the model is, as --device calls it.
+    in_place: whether such a model is randomized by writing to it.
   """
 
   backend: str
   device: str
+  in_place: bool
 
   def __init__(self, mjm: mujoco.MjModel, model: Any) -> None:
     for size in _SIZES:
@@ -89,6 +94,19 @@ class Reader(abc.ABC):
     self, model: Any, by_world: bool
   ) -> Iterator[tuple[str, np.ndarray]]:
     """Yields the MjModel's fields that may differ by world, or the others."""
+
+  @abc.abstractmethod
+  def last_pass(
+    self, data: Any, states: States, rows: np.ndarray, names: Collection[str]
+  ) -> Record | None:
+    """Returns the forward pass that some worlds of a batch have last computed.
+
+    Args:
+      data: the batch. If it has no axis of worlds, the result is None.
+      states: those of all its worlds.
+      rows: the worlds to read.
+      names: the arrays to read, as far as the data has them.
+    """
 
   def options(self) -> dict[str, str]:
     """Returns the backend's own options that the user has changed."""
@@ -146,3 +164,10 @@ class Reader(abc.ABC):
       )
     # fewer rows than worlds are used in turn
     return Edit(edit.columns, edit.of(np.arange(worlds)))
+
+
+class Own(NamedTuple):
+  """A user's or a framework's own model, by its reader, and its data."""
+
+  reader: Reader
+  data: Any

@@ -1,5 +1,6 @@
 """Loads a model, and reads its parameters by name."""
 
+import abc
 from collections.abc import Iterator, Sequence
 import contextlib
 import copy
@@ -17,7 +18,23 @@ from mujoco_parity import errors
 from mujoco_parity import files
 from mujoco_parity.io import uris
 
-Source: TypeAlias = files.PathLike | mujoco.MjModel | mujoco.MjSpec
+
+class Built(abc.ABC):
+  """Something that has built its own model, as a training task has.
+
+  Attributes:
+    label: what reports call it.
+  """
+
+  label: str
+
+  @property
+  @abc.abstractmethod
+  def mjm(self) -> mujoco.MjModel:
+    """The model, after any code has set its gains and timestep."""
+
+
+Source: TypeAlias = files.PathLike | mujoco.MjModel | mujoco.MjSpec | Built
 
 # a broken file must still be listed, so these do not parse the XML
 _ROOT = re.compile(r'<(mujoco|robot)[\s>]')
@@ -43,6 +60,8 @@ _CALLBACKS = tuple(
 def load(source: Source) -> mujoco.MjModel:
   """Returns a private compiled copy of an MJCF, URDF, .mjb, model or spec."""
   require_no_callbacks()
+  if isinstance(source, Built):
+    source = source.mjm
   if isinstance(source, mujoco.MjModel):
     return copy.copy(source)
   try:
@@ -179,6 +198,8 @@ def quiet() -> Iterator[None]:
 
 def label(source: Source) -> str:
   """Returns what reports call the model."""
+  if isinstance(source, Built):
+    return source.label
   if isinstance(source, mujoco.MjSpec):
     return source.modelname
   if isinstance(source, mujoco.MjModel):

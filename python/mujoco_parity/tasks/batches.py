@@ -7,6 +7,7 @@ from mujoco_parity import errors
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.states import States
 from mujoco_parity.core.worlds import Worlds
+from mujoco_parity.engines import registry
 from mujoco_parity.engines.reference import constants
 from mujoco_parity.engines.reference import evaluator
 from mujoco_parity.engines.reference import pipeline
@@ -21,6 +22,36 @@ HELD_STEPS = 100  # of level 3, in which each world keeps its controls
 _MOST_TIMES = 256
 _MOST_NAMED = 3
 _STEPS_PAST_NAN = 20
+
+
+def states_of(
+  mjm: mujoco.MjModel, recording: Recording, start: States
+) -> States:
+  """Returns every state of a recording; `start` supplies what it lacks."""
+  times, size = len(recording.steps), recording.worlds
+  number = np.tile(np.arange(size), times)
+  version = np.repeat(recording.first_version, size) + number
+  worlds = Worlds(size, number, version, recording.edits)
+  given = {n: p.reshape(times * size, -1) for n, p in recording.parts.items()}
+  with np.errstate(over='ignore'):
+    filled = parts.filled(start, given)
+  return States(filled.parts, constants.completed(mjm, worlds))
+
+
+def as_read_by(backend: str, mjm: mujoco.MjModel, worlds: Worlds) -> Worlds:
+  """Updates, for MuJoCo, the derived values that a backend does without."""
+  traits = registry.find(backend).TRAITS
+  if traits.sums_masses:
+    worlds = constants.with_subtree_masses(mjm, worlds)
+  if traits.ignores_bounds:
+    worlds = constants.with_bounds(mjm, worlds)
+  return worlds
+
+
+def for_backend(backend: str, mjm: mujoco.MjModel, states: States) -> States:
+  """Returns the states with their worlds as a backend reads them."""
+  worlds = states.worlds and as_read_by(backend, mjm, states.worlds)
+  return States(states.parts, worlds)
 
 
 def sample(
@@ -41,20 +72,14 @@ def sample(
   """
   times, size = len(recording.steps), recording.worlds
   number = np.tile(np.arange(size), times)
-  version = np.repeat(recording.first_version, size) + number
-  worlds = constants.completed(
-    mjm, Worlds(size, number, version, recording.edits)
-  )
-  given = {n: p.reshape(times * size, -1) for n, p in recording.parts.items()}
-  with np.errstate(over='ignore'):
-    states = States(parts.filled(start, given).parts, worlds)
+  states = states_of(mjm, recording, start)
   # a state whose only NaN is in the warm start can be judged all the same
   sound = states.without_bad_warm_starts()
   finite = sound.finite().reshape(times, size)
   wholly_finite = states.finite().reshape(times, size)
   if not finite.any():
     raise errors.InconclusiveError('no state of any world is finite')
-  parts.check(mjm, sound.take(finite.ravel()).only(given))
+  parts.check(mjm, sound.take(finite.ravel()).only(recording.parts))
 
   lost = np.flatnonzero(~wholly_finite.all(axis=0) | recording.before_nan)
   notes = [
@@ -67,8 +92,6 @@ def sample(
       f'{len(lost)} of {size} worlds went to NaN, and the states before that '
       'do not show why'
     )
-  if note := constants.stale_note(mjm, engine, sound.take(finite.ravel())):
-    notes.append(note)
 
   wanted = np.zeros((times, size), bool)
   count = min(-(-most // size), times) if most else _MOST_TIMES

@@ -14,9 +14,9 @@ from mujoco_parity.core.states import States
 from mujoco_parity.core.worlds import Edit
 from mujoco_parity.core.worlds import Worlds
 from mujoco_parity.engines import interface
-from mujoco_parity.engines import registry
 from mujoco_parity.engines.reference import constants
 from mujoco_parity.io import models
+from mujoco_parity.tasks import batches
 
 # Makes the engine that stands in for the framework's. It is given the task's
 # model and a state for each world, which carries that world's parameters.
@@ -68,10 +68,7 @@ def worlds_of(
   """Returns a batch's worlds, so that MuJoCo reads them as a backend does."""
   number = np.arange(size)
   worlds = constants.completed(mjm, Worlds(size, number, number, edits))
-  if registry.find(backend).TRAITS.sums_masses:
-    summed = constants.with_subtree_masses(mjm, States({}, worlds))
-    worlds = summed.worlds or worlds
-  return worlds
+  return batches.as_read_by(backend, mjm, worlds)
 
 
 class Swap:

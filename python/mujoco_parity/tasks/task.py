@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 import types
 from typing import Any, NamedTuple
 
-import mujoco
 import numpy as np
 
 from mujoco_parity import errors
@@ -14,6 +13,7 @@ from mujoco_parity.core import parameters
 from mujoco_parity.core import worlds as worlds_lib
 from mujoco_parity.core.states import States
 from mujoco_parity.engines import simulation
+from mujoco_parity.io import models
 from mujoco_parity.tasks import swap as swap_lib
 
 Physics = swap_lib.Physics
@@ -69,6 +69,10 @@ class Episodes(abc.ABC):
     """Takes one step of the environment, with a row of actions an episode."""
 
   @abc.abstractmethod
+  def parts(self) -> dict[str, np.ndarray]:
+    """Returns the parts of each world's state, which costs little."""
+
+  @abc.abstractmethod
   def states(self) -> States:
     """Returns the state of each world, with that world's parameters."""
 
@@ -94,11 +98,10 @@ class Episodes(abc.ABC):
     return self.observation
 
 
-class Task(abc.ABC):
+class Task(models.Built):
   """An environment, built as training builds it.
 
   Attributes:
-    label: what reports call it.
     name: its name in the framework's registry, if it came from there.
     backend: the name of the engine that it trains on.
     device: where that runs, as --device calls it.
@@ -109,7 +112,6 @@ class Task(abc.ABC):
 
   framework: str  # 'playground' or 'mjlab'
 
-  label: str
   name: str | None
   backend: str
   device: str
@@ -121,11 +123,6 @@ class Task(abc.ABC):
   @abc.abstractmethod
   def env(self) -> Any:
     """The framework's own object, for its loader of checkpoints."""
-
-  @property
-  @abc.abstractmethod
-  def mjm(self) -> mujoco.MjModel:
-    """The model, after the environment's code has set gains and timestep."""
 
   @property
   @abc.abstractmethod

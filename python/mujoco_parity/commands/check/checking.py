@@ -15,17 +15,17 @@ from mujoco_parity.commands.check import tracing
 from mujoco_parity.core import results
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core import worlds
+from mujoco_parity.core.change import Change
 from mujoco_parity.engines import backend
+from mujoco_parity.engines import console
 from mujoco_parity.engines import refusals
 from mujoco_parity.engines import registry
+from mujoco_parity.engines import simulation
 from mujoco_parity.engines.recorded import engine as recorded_lib
-from mujoco_parity.engines.reference import constants
 from mujoco_parity.engines.reference import evaluator
 from mujoco_parity.engines.reference import native
-from mujoco_parity.engines.simulation import Simulation
 from mujoco_parity.io import accepted
 from mujoco_parity.io import models
-from mujoco_parity.io import overrides
 from mujoco_parity.io import trace
 from mujoco_parity.io import user
 from mujoco_parity.io.recording import Recording
@@ -35,6 +35,9 @@ from mujoco_parity.levels.also import stages as also_lib
 from mujoco_parity.report.html import replay
 from mujoco_parity.tasks import batches
 from mujoco_parity.tasks import choosing
+from mujoco_parity.tasks import randomization
+from mujoco_parity.tasks import task as task_lib
+from mujoco_parity.tasks import visited
 
 _MOST_STEPS = 1_000_000
 
@@ -98,44 +101,110 @@ class Request:
     if self.accept is not None:
       accepted.read(self.accept)
 
+  @property
+  def chooses_states(self) -> bool:
+    choosers = (self.states, self.ctrl, self.policy, self.keyframe)
+    return any(each is not None for each in choosers)
+
 
 class Job:
-  """One model under one request, for any number of backends."""
+  """One model or task under one request, for any number of backends."""
 
-  def __init__(self, source: models.Source, request: Request) -> None:
-    self.request = request
+  def __init__(
+    self,
+    source: models.Source,
+    request: Request,
+    own: simulation.Own | None = None,
+  ) -> None:
+    """Takes, in `own`, the user's simulation that made the request's states."""
+    self.request, self._own = request, own
     self.label = models.label(source)
-    shared = [o for o in request.override if not o.startswith('backend.')]
-    self._extra = {
-      name.removeprefix('backend.'): text
-      for name, text in map(overrides.split, request.override)
-      if name.startswith('backend.')
-    }
-    mjm, self._given = models.load(source), None
+    self._change = Change.of(*request.override)
+    self._given: states_lib.States | Recording | None = None
+    self._notes: tuple[str, ...] = ()
+    if isinstance(source, task_lib.Task):
+      self._take_task(source)
+    mjm = models.load(source)
     if request.states is not None and mjm.nv:
       start = states_lib.initial(mjm, request.keyframe)
       self._given = user.states(mjm, request.states, start)
-    self.mjm = self.variant = self._as_it_ran(mjm, shared)
+    edits = self._given.edits if isinstance(self._given, Recording) else {}
+    overrides_worlds = bool(edits.keys() & self._change.settings.keys())
+    self.mjm = self.variant = self._as_it_ran(mjm)
+    # what the user's own model stands for, if the overrides can be put into it
+    self._unchanged = (
+      None if overrides_worlds or request.backend_model is not None else mjm
+    )
     if request.backend_model is not None:
       variant = models.load(request.backend_model)
       models.require_same_elements(mjm, variant)
-      self.variant = self._as_it_ran(variant, shared)
+      self.variant = self._as_it_ran(variant)
       self._require_variant_to_run()
     self.reference = evaluator.installed(self.mjm)
     self._sample: choosing.Sample | None = None
     self.unwritten: list[errors.WriteError] = []
 
-  def _as_it_ran(
-    self, mjm: mujoco.MjModel, changes: Sequence[str]
-  ) -> mujoco.MjModel:
+  def _take_task(self, task: task_lib.Task) -> None:
+    """Takes a task's own worlds and states, unless the user chose others."""
+    request = self.request = dataclasses.replace(
+      self.request, device=task.device
+    )
+    if not request.chooses_states:
+      found = visited.of(task, request.seed, request.steps)
+      self._given, self._own, self._notes = (
+        found.recording,
+        found.own,
+        found.notes,
+      )
+    elif not isinstance(request.states, Recording):
+      self._notes = (
+        "the states are not the task's own, so its randomization and its "
+        'capacities were not used',
+      )
+
+  def _as_it_ran(self, mjm: mujoco.MjModel) -> mujoco.MjModel:
     """Gives a model the changes that all worlds share, then the overrides."""
     if isinstance(self._given, Recording):
       for name, (columns, values) in self._given.common.items():
         worlds.write(mjm, name, columns, values[0])
-      overridden = {overrides.split(each)[0] for each in changes}
-      kept = {k: v for k, v in self._given.edits.items() if k not in overridden}
+      edits, overridden = self._given.edits, self._change.settings
+      kept = {k: v for k, v in edits.items() if k not in overridden}
       self._given = dataclasses.replace(self._given, edits=kept)
-    return overrides.apply(mjm, changes)
+    if self._change.changes_model('reference'):
+      return self._change.model(mjm)
+    return mjm
+
+  def _runs_own(self, name: str) -> bool:
+    """Whether a backend is the very one of the user's simulation or task."""
+    if self._own is None:
+      return False
+    reader = self._own.reader
+    return (name, self.request.device) == (reader.backend, reader.device)
+
+  def request_for(self, name: str) -> Request:
+    """Returns the request, with the capacities that the user's own has."""
+    request = self.request
+    if not (
+      self._own and self._runs_own(name) and isinstance(self._given, Recording)
+    ):
+      return request
+    room = self._own.reader.capacities(self._own.data, self._given.worlds)
+    return dataclasses.replace(
+      request,
+      nconmax=request.nconmax or room.nconmax,
+      njmax=request.njmax or room.njmax,
+    )
+
+  def _simulation(self, name: str) -> simulation.Simulation | None:
+    """Returns as much of the user's own as the request leaves as it is."""
+    if not (self._own and self._runs_own(name)):
+      return None
+    request = self.request
+    return simulation.Simulation(
+      self._own.reader.model,
+      None if request.nconmax or request.njmax else self._own.data,
+      self._unchanged,
+    )
 
   @property
   def recorded_options(self) -> Mapping[str, str]:
@@ -182,14 +251,12 @@ class Job:
       return choosing.drive(mjm, self.reference, start, count, request.seed)
     return choosing.default(mjm, self.reference, count, request.seed)
 
-  def setup(
-    self, name: str, states: states_lib.States, own: Simulation | None = None
-  ) -> comparison_lib.Setup:
+  def setup(self, name: str, states: states_lib.States) -> comparison_lib.Setup:
     """Returns how to compare a backend, with room for these states."""
-    request = self.request
+    request = self.request_for(name)
     with progress.task(f'importing {name}'):
       valid = () if name.startswith(trace.PREFIX) else registry.find(name).EXTRA
-    for option in self._extra.keys() - valid:
+    for option in self._change.options.keys() - valid:
       raise errors.unknown(f'option of {name}', option, valid)
     batch = self.sample().batch if states.worlds else None
     options = backend.Options(
@@ -198,8 +265,8 @@ class Job:
       request.nconmax,
       request.njmax,
       {k: v for k, v in self.recorded_options.items() if k in valid}
-      | self._extra,
-      own,
+      | self._change.options,
+      self._simulation(name),
       None if batch is None else len(batch),
       rolls_out=batch is None and 3 in request.levels,
     )
@@ -220,33 +287,38 @@ class Job:
   def sample_for(self, name: str) -> choosing.Sample:
     """Returns the states to judge, with the constants that a backend reads."""
     sample = self.sample()
-    if sample.batch is None or not registry.find(name).TRAITS.sums_masses:
+    sample = dataclasses.replace(sample, notes=(*sample.notes, *self._notes))
+    if sample.batch is None:
       return sample
+    states = batches.for_backend(name, self.mjm, sample.states)
+    review = randomization.review(self.mjm, states)
     return dataclasses.replace(
       sample,
-      states=constants.with_subtree_masses(self.mjm, sample.states),
-      batch=constants.with_subtree_masses(self.mjm, sample.batch),
+      states=states,
+      batch=batches.for_backend(name, self.mjm, sample.batch),
+      notes=(*review.notes, *sample.notes),
+      reason=sample.reason or review.reason,
     )
 
-  def check(self, name: str, own: Simulation | None = None) -> results.Result:
-    """Returns the diagnosed result for one backend, or the user's own of it."""
+  def check(self, name: str) -> results.Result:
+    """Returns the diagnosed result for one backend."""
     registry.require(name)
     try:
-      with models.quiet():
-        if name.startswith(trace.PREFIX):
-          return self._check_trace(name)
-        return self._check_live(name, own)
+      with models.quiet(), console.listening() as heard:
+        is_trace = name.startswith(trace.PREFIX)
+        result = self._check_trace(name) if is_trace else self._check_live(name)
+      return dataclasses.replace(result, notes=(*result.notes, *heard.notes()))
     except errors.InconclusiveError as error:
       why = refusals.with_elements(self.variant, str(error))
       return results.Result(self.label, name, results.INCONCLUSIVE, reason=why)
 
-  def _check_live(self, name: str, own: Simulation | None) -> results.Result:
+  def _check_live(self, name: str) -> results.Result:
     sample, path = self.sample_for(name), self.request.save_trace
     if path is not None and sample.batch is not None:
       raise errors.InputError(
         'a trace cannot hold a batch of worlds; keep the recording instead'
       )
-    comparison = comparison_lib.Comparison(self.setup(name, sample.states, own))
+    comparison = comparison_lib.Comparison(self.setup(name, sample.states))
     tape, wanted = trace.Tape(), self.request.levels
     if path is not None:
       # a trace holds every state, even if only level 3 was asked for
@@ -297,8 +369,7 @@ class Job:
     result = self._diagnosed(
       comparison, sample, request.levels, request.explain
     )
-    choosers = (request.states, request.ctrl, request.policy, request.keyframe)
-    if any(each is not None for each in choosers):
+    if request.chooses_states:
       note = 'the states are those of the trace, not those asked for'
       result = dataclasses.replace(result, notes=(*result.notes, note))
     return tracing.with_recorded_causes(recorded.header, result)

@@ -1,6 +1,6 @@
 """Reads a user's mjx.Model, of either implementation."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import jax
@@ -8,14 +8,21 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import errors
+from mujoco_parity.core.record import Record
+from mujoco_parity.core.states import States
+from mujoco_parity.engines import console
 from mujoco_parity.engines import simulation
+from mujoco_parity.engines.mjx import data as mjx_data
 from mujoco_parity.engines.mjx import engine
+from mujoco_parity.engines.mjx import private
 from mujoco_parity.engines.mjx import worlds as mjx_worlds
 
 _BACKENDS = {'jax': 'mjx', 'warp': 'mjx_warp'}
 
 
 class Reader(simulation.Reader):
+  in_place = False
+
   def __init__(self, mjm: mujoco.MjModel, model: Any) -> None:
     if (impl := model.impl.value) not in _BACKENDS:
       raise errors.unknown('implementation of MJX', impl, _BACKENDS)
@@ -28,7 +35,8 @@ class Reader(simulation.Reader):
     super().__init__(mjm, model)
 
   def _put_model(self) -> Any:
-    return engine.mjx.put_model(self._mjm, impl=self.model.impl)
+    with console.captured():
+      return engine.mjx.put_model(self._mjm, impl=self.model.impl)
 
   def _leaves(self, model: Any, by_world: bool) -> Iterator[tuple[str, Any]]:
     for name, path in mjx_worlds.paths(self._mjm, self._fresh).items():
@@ -63,11 +71,29 @@ class Reader(simulation.Reader):
       if leaf.size and not _same(leaf, self._usual[name])
     }
 
+  def last_pass(
+    self, data: Any, states: States, rows: np.ndarray, names: Collection[str]
+  ) -> Record | None:
+    if data.qpos.ndim != 2:
+      return None
+    if self.backend == 'mjx_warp':
+      from mujoco_parity.engines.mjx_warp import view  # Warp is optional
+      from mujoco_parity.engines.warp import worlds as warp_worlds
+
+      return warp_worlds.last_pass(
+        self._mjm, view.of(data), states, rows, names
+      )
+    some = jax.tree.map(lambda leaf: np.asarray(leaf)[rows], data)
+    names = mjx_data.present(some, names)
+    collect = jax.jit(jax.vmap(lambda d: mjx_data.collect(d, d.qvel, names)))
+    first = jax.tree.map(lambda leaf: leaf[0], some)
+    found = jax.device_get(collect(some))
+    return mjx_data.record(self._mjm, first, found, states.take(rows))
+
   def capacities(self, data: Any, worlds: int) -> simulation.Capacities:
-    if not hasattr(data._impl, 'naconmax'):
+    if not hasattr(inner := private.inner(data), 'naconmax'):
       return simulation.Capacities()
-    pool = data._impl.naconmax
-    return simulation.Capacities(-(-pool // worlds), data._impl.njmax)
+    return simulation.Capacities(-(-inner.naconmax // worlds), inner.njmax)
 
 
 def _same(leaf: Any, values: Any) -> bool:

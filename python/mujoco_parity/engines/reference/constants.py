@@ -13,9 +13,8 @@ from mujoco_parity.core import worlds as worlds_lib
 from mujoco_parity.core.states import States
 from mujoco_parity.core.worlds import Edit
 from mujoco_parity.core.worlds import Worlds
-from mujoco_parity.engines.reference import evaluator
-from mujoco_parity.engines.reference import pipeline
 
+BOUNDS = ('geom_rbound', 'geom_aabb')
 # Backends keep these for each world, and leave it to the user to update them.
 KEPT = (
   'body_subtreemass',
@@ -24,12 +23,20 @@ KEPT = (
   'tendon_invweight0',
   'tendon_length0',
   'actuator_acc0',
-  'geom_rbound',
+  *BOUNDS,
 )
 _FRAMES = ('body_ipos', 'body_iquat')
 _SHAPES = ('pos', 'quat', 'size', 'dataid', 'rbound', 'margin', 'gap')
+_GEOM = mujoco.mjtGeom
+# what turns each primitive's size into the half sizes of its bounding box
+_HALF_SIZES = {
+  int(_GEOM.mjGEOM_SPHERE): [[1, 0, 0], [1, 0, 0], [1, 0, 0]],
+  int(_GEOM.mjGEOM_CAPSULE): [[1, 0, 0], [1, 0, 0], [1, 1, 0]],
+  int(_GEOM.mjGEOM_CYLINDER): [[1, 0, 0], [1, 0, 0], [0, 1, 0]],
+  int(_GEOM.mjGEOM_ELLIPSOID): [[1, 0, 0], [0, 1, 0], [0, 0, 1]],
+  int(_GEOM.mjGEOM_BOX): [[1, 0, 0], [0, 1, 0], [0, 0, 1]],
+}
 _BOUNDLESS = 1e6  # metres
-_TRIED_STATES = 32
 _STALE = 1e-3  # of a constant; a backend's own float32 update is nearer
 
 
@@ -142,16 +149,66 @@ def recomputed(
   return {name: np.array(rows) for name, rows in found.items()}
 
 
-def updated(mjm: mujoco.MjModel, states: States) -> tuple[States, list[str]]:
-  """Returns the states with no stale constant, and the names of those."""
+def _bounds(mjm: mujoco.MjModel, worlds: Worlds) -> dict[str, Edit]:
+  """Returns the bounds of resized geoms; an older mj_setConst leaves them."""
+  geoms = _edited(mjm, worlds, 'geom_size')
+  geoms = geoms[np.isin(mjm.geom_type[geoms], list(_HALF_SIZES))]
+  if not len(geoms):
+    return {}
+  columns, values = worlds.edits['geom_size']
+  sizes = np.tile(mjm.geom_size[geoms], (len(values), 1, 1))
+  own = np.isin(columns // 3, geoms)
+  at = np.searchsorted(geoms, columns[own] // 3)
+  sizes[:, at, columns[own] % 3] = values[:, own]
+  kinds = mjm.geom_type[geoms]
+  halves = np.einsum('gij,wgj->wgi', [_HALF_SIZES[k] for k in kinds], sizes)
+  radii = np.select(
+    [kinds == int(_GEOM.mjGEOM_BOX), kinds == int(_GEOM.mjGEOM_CYLINDER)],
+    [np.linalg.norm(halves, axis=2), np.linalg.norm(halves[..., 1:], axis=2)],
+    halves.max(axis=2),
+  )
+  entries = (6 * geoms[:, None] + np.arange(3, 6)).ravel()
+  return {
+    'geom_rbound': Edit(geoms, radii),
+    'geom_aabb': Edit(entries, halves.reshape(len(values), -1)),
+  }
+
+
+def with_bounds(mjm: mujoco.MjModel, worlds: Worlds) -> Worlds:
+  """Returns the worlds with bounds for MuJoCo that follow the geoms' sizes."""
+  return dataclasses.replace(
+    worlds, derived={**worlds.derived, **_bounds(mjm, worlds)}
+  )
+
+
+def updated(
+  mjm: mujoco.MjModel, states: States, names: Iterable[str] = KEPT
+) -> tuple[States, list[str]]:
+  """Returns the states with no stale constant, and the names of those.
+
+  An entry is stale if the randomization moves it, and it has not followed. One
+  that a backend merely works out in another way than MuJoCo is not.
+
+  Args:
+    mjm: the model.
+    states: with their worlds.
+    names: the constants to look at.
+  """
   if not ((worlds := states.worlds) and worlds.edits):
     return states, []
-  stale = {}
-  for name, fresh in recomputed(mjm, worlds, KEPT).items():
-    size = np.maximum(np.abs(fresh), _STALE * np.abs(fresh).max(initial=0))
+  names = [n for n in names if not (n in BOUNDS and n in worlds.derived)]
+  stale, bounds = {}, _bounds(mjm, worlds)
+  for name, fresh in recomputed(mjm, worlds, names).items():
+    if name in bounds:
+      fresh[:, bounds[name].columns] = bounds[name].of(worlds.version)
+    size = np.abs(fresh)
+    largest = size[size < _BOUNDLESS].max(initial=0)  # a plane's is endless
+    allowed = _STALE * np.maximum(size, _STALE * largest)
     kept = states.parameter(mjm, name)
-    if (np.abs(kept.reshape(len(kept), -1) - fresh) > _STALE * size).any():
-      stale[name] = Edit(np.arange(fresh.shape[1]), fresh)
+    kept = kept.reshape(len(kept), -1)
+    moved = (np.abs(worlds_lib.field(mjm, name) - fresh) > allowed).any(axis=0)
+    if (moved & (np.abs(kept - fresh) > allowed)).any():
+      stale[name] = Edit(np.arange(len(moved)), np.where(moved, fresh, kept))
   edits, derived = (
     {name: Edit(e.columns, e.of(worlds.version)) for name, e in each.items()}
     for each in (worlds.edits, worlds.derived)
@@ -161,36 +218,14 @@ def updated(mjm: mujoco.MjModel, states: States) -> tuple[States, list[str]]:
   return States(states.parts, worlds), list(stale)
 
 
-def stale_note(
-  mjm: mujoco.MjModel, engine: evaluator.Engine, states: States
-) -> str | None:
-  """Says which constants were not updated after randomizing, and the effect."""
-  some = states.spaced(_TRIED_STATES)
-  fresh, names = updated(mjm, some)
-  if not names:
-    return None
-  before, after = (
-    pipeline.whole(engine, mjm, each, True).arrays['step.qvel']
-    for each in (some, fresh)
-  )
-  effect = np.nanmax(np.abs(before - after))
-  return (
-    f'stale after randomizing: {", ".join(names)}. MuJoCo was given them as '
-    'the backend reads them. Calling set_const would move the next qvel by up '
-    f'to {effect:.2g}, in the {len(some)} states tried'
-  )
-
-
-def with_subtree_masses(mjm: mujoco.MjModel, states: States) -> States:
-  """Returns the states with each world's masses summed up for MuJoCo."""
-  worlds = states.worlds
-  if not (worlds and 'body_mass' in worlds.edits):
-    return states
+def with_subtree_masses(mjm: mujoco.MjModel, worlds: Worlds) -> Worlds:
+  """Returns the worlds with their masses summed up for MuJoCo."""
+  if 'body_mass' not in worlds.edits:
+    return worlds
   columns, values = worlds.edits['body_mass']
   masses = np.tile(mjm.body_mass, (len(values), 1))
   masses[:, columns] = values
   for body in range(mjm.nbody - 1, 0, -1):
     masses[:, mjm.body_parentid[body]] += masses[:, body]
   summed = {'body_subtreemass': Edit(np.arange(mjm.nbody), masses)}
-  worlds = dataclasses.replace(worlds, derived={**worlds.derived, **summed})
-  return States(states.parts, worlds)
+  return dataclasses.replace(worlds, derived={**worlds.derived, **summed})

@@ -1,6 +1,6 @@
 """Reads a user's mjw.Model."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import mujoco
@@ -8,13 +8,15 @@ import mujoco_warp as mjw
 import numpy as np
 import warp as wp
 
+from mujoco_parity.core.record import Record
+from mujoco_parity.core.states import States
 from mujoco_parity.engines import simulation
 from mujoco_parity.engines.warp import engine
 from mujoco_parity.engines.warp import worlds as warp_worlds
 
 
 class Reader(simulation.Reader):
-  backend = 'warp'
+  backend, in_place = 'warp', True
 
   def __init__(self, mjm: mujoco.MjModel, model: mjw.Model) -> None:
     self.device = model.qpos0.device.alias
@@ -28,6 +30,11 @@ class Reader(simulation.Reader):
     self, model: Any, by_world: bool
   ) -> Iterator[tuple[str, np.ndarray]]:
     return warp_worlds.fields(self._mjm, model, by_world)
+
+  def last_pass(
+    self, data: Any, states: States, rows: np.ndarray, names: Collection[str]
+  ) -> Record:
+    return warp_worlds.last_pass(self._mjm, data, states, rows, names)
 
   def options(self) -> dict[str, str]:
     return {

@@ -1,6 +1,6 @@
 """The fields of MJWarp's Model that differ from world to world."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 import copy
 from typing import Any
 
@@ -9,8 +9,11 @@ import numpy as np
 import warp as wp
 
 from mujoco_parity import errors
+from mujoco_parity.core.record import Record
+from mujoco_parity.core.states import States
 from mujoco_parity.core.worlds import Edit
 from mujoco_parity.core.worlds import Worlds
+from mujoco_parity.engines.warp import data as warp_data
 
 # MJWarp keeps this option as 1 / sqrt(impratio)
 IMPRATIO, INVERSE_ROOT = 'opt.impratio', 'impratio_invsqrt'
@@ -84,6 +87,22 @@ def copy_common(source: Any, m: Any, names: Iterable[str]) -> None:
   for name, value in vars(source.opt).items():
     if not isinstance(value, wp.array):
       setattr(m.opt, name, value)
+
+
+def last_pass(
+  mjm: mujoco.MjModel,
+  d: Any,
+  states: States,
+  rows: np.ndarray,
+  names: Collection[str],
+) -> Record:
+  """Returns what some worlds of a Data, or of MJX's view of one, hold."""
+  read = np.isin(np.arange(len(states)), rows)
+  record = warp_data.record(mjm, d, states, {}, read).take(rows)
+  arrays = {name: warp_data.field(mjm, d, name) for name in names}
+  return record.replace(
+    arrays={k: v[rows] for k, v in arrays.items() if v is not None}
+  )
 
 
 def batched(m: Any, worlds: Worlds | None) -> Any:

@@ -25,7 +25,6 @@ from mujoco_parity.core import change
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core import worlds as worlds_lib
 from mujoco_parity.core.states import States
-from mujoco_parity.engines import console
 from mujoco_parity.engines import simulation
 from mujoco_parity.engines.warp import data as warp_data
 from mujoco_parity.engines.warp import engine as warp_engine
@@ -33,7 +32,6 @@ from mujoco_parity.engines.warp import room
 from mujoco_parity.engines.warp import runtime
 from mujoco_parity.engines.warp import simulation as warp_simulation
 from mujoco_parity.engines.warp import worlds as warp_worlds
-from mujoco_parity.io import models
 from mujoco_parity.io import programs
 from mujoco_parity.tasks import swap as swap_lib
 from mujoco_parity.tasks import task as task_lib
@@ -170,8 +168,7 @@ class Task(task_lib.Task):
       random.seed(number)
       with (
         torch.no_grad(),
-        models.quiet(),
-        console.captured(),
+        runtime.running(runtime.find_device(self.device)),
         programs.blaming(self.label, when),
       ):
         yield
@@ -366,16 +363,20 @@ class Episodes(task_lib.Episodes):
     with task.context('in reset', seed, 1):
       self.observation = _numpy(env.reset()[0])
     self._default = states_lib.initial(env.sim.mj_model).repeat(env.num_envs)
-    self._starts = self._parts()
+    self._starts = self.parts()
     measured = env.metrics_manager
     self.reductions = {
       name: measured.cfg[name].reduce for name in measured.active_terms
     } | dict.fromkeys(self._of_commands(), 'last')
 
-  def _parts(self) -> dict[str, np.ndarray]:
+  def parts(self) -> dict[str, np.ndarray]:
     d = self.env.sim.wp_data
-    names = [name for name in self._default.parts if hasattr(d, name)]
-    return {name: warp_data.host(getattr(d, name)) for name in names}
+    known = {
+      n: warp_data.host(getattr(d, n))
+      for n in self._default.parts
+      if hasattr(d, n)
+    }
+    return dict(self._default.replace(known).parts)
 
   def _of_commands(self) -> dict[str, torch.Tensor]:
     manager = self.env.command_manager
@@ -419,7 +420,7 @@ class Episodes(task_lib.Episodes):
 
   def _put_back(self, worlds: np.ndarray) -> None:
     """Returns fallen worlds to their starts, to spare the pool of contacts."""
-    now = self._parts()
+    now = self.parts()
     warp_data.put(
       self.env.sim.wp_data,
       {
@@ -456,4 +457,4 @@ class Episodes(task_lib.Episodes):
     count = self.env.num_envs
     edits = self._reader.edits(count, by_world=True)
     worlds = swap_lib.worlds_of(self._task.mjm, 'warp', count, edits)
-    return States(self._default.replace(self._parts()).parts, worlds)
+    return States(self.parts(), worlds)

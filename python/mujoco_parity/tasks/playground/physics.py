@@ -20,6 +20,7 @@ from mujoco_playground import wrapper
 import numpy as np
 
 from mujoco_parity.core import states as states_lib
+from mujoco_parity.engines import guest
 from mujoco_parity.engines.mjx import data as mjx_data
 from mujoco_parity.engines.mjx import private
 from mujoco_parity.engines.mjx import simulation
@@ -82,7 +83,7 @@ class StandIn:
       for name in states_lib.EVOLVING
       if name in arrays and arrays[name].size
     }
-    known = {*d.__dataclass_fields__, *d._impl.__dataclass_fields__}
+    known = {*d.__dataclass_fields__, *private.inner(d).__dataclass_fields__}
     # MJX flattens MJWarp's `contact` and `efc` into contact__dist and so on
     known |= {name.partition('__')[0] for name in known}
     return Data(arrays, exact, self, frozenset(known))
@@ -250,38 +251,17 @@ def _make_data(
   return _STAND_IN.value.adopt(d) if _STAND_IN.value else d
 
 
-class _Replacements:
+@guest.shared
+@contextlib.contextmanager
+def installed() -> Iterator[None]:
   """Replaces MJX's functions by ones that pass on the calls of others."""
-
-  def __init__(self) -> None:
-    self._lock = threading.Lock()
-    self._users = 0
-    self._originals: list[tuple[Any, str, Any]] = []
-
-  @contextlib.contextmanager
-  def __call__(self) -> Iterator[None]:
-    with self._lock:
-      if not self._users:
-        self._install()
-      self._users += 1
-    try:
-      yield
-    finally:
-      with self._lock:
-        self._users -= 1
-        while self._originals and not self._users:
-          setattr(*self._originals.pop())
-
-  def _install(self) -> None:
+  with contextlib.ExitStack() as stack:
     for module, name, ours, *fixed in (
       (mjx, 'step', _advance, 1),
       (mjx, 'forward', _advance, 0),
       (mjx, 'make_data', _make_data),
       (wrapper.mjx_env, 'step', _substeps),
     ):
-      original = getattr(module, name)
-      self._originals.append((module, name, original))
-      setattr(module, name, functools.partial(ours, original, *fixed))
-
-
-installed = _Replacements()
+      replacement = functools.partial(ours, getattr(module, name), *fixed)
+      stack.enter_context(guest.attribute(module, name, replacement))
+    yield

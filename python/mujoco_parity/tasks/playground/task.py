@@ -47,12 +47,23 @@ _NOISE_GROUPS = ('noise_config', 'obs_noise')
 
 
 @contextlib.contextmanager
-def _running(device: str | None, label: str, when: str) -> Iterator[None]:
+def _running(
+  impl: str, device: str | None, label: str, when: str
+) -> Iterator[None]:
   """Selects the device, and keeps the framework and its engine quiet."""
+  registry.require(_BACKENDS[impl])
+  chosen = backend_lib.pick_device(device, mjx_engine.devices())
+  quiet = console.captured()
+  if impl == 'warp':
+    from mujoco_parity.engines.warp import runtime  # Warp is optional
+
+    on_warp = runtime.find_device('cpu' if chosen.platform == 'cpu' else device)
+    quiet = runtime.running(on_warp, private.WARP_PACKAGE)
   with (
-    jax.default_device(backend_lib.pick_device(device, mjx_engine.devices())),
+    quiet,
     models.quiet(),
-    console.captured(),
+    mjx_engine.compilation_cached(),
+    jax.default_device(chosen),
     programs.blaming(label, when),
   ):
     yield
@@ -65,8 +76,7 @@ def registered(name: str, backend: str | None, device: str | None) -> 'Task':
     raise errors.unknown('task of Playground', name, tasks.ALL_ENVS)
   config = tasks.get_default_config(name)
   impl = _IMPLS.get(backend or '', config.impl)
-  registry.find(_BACKENDS[impl]).devices()  # sets the engine up
-  with _running(device, label, 'when it was built'):
+  with _running(impl, device, label, 'when it was built'):
     env = tasks.load(name, config, {'impl': impl})
     randomizer = tasks.get_domain_randomizer(name)
   return Task(env, label, device, name, randomizer)
@@ -89,10 +99,9 @@ def given(
 
 def _on_impl(env: Any, impl: str, device: str | None, label: str) -> Any:
   """Returns a copy of an environment whose models are of the other impl."""
-  registry.find(_BACKENDS[impl]).devices()
   env = wrappers.copied(env)
   bare = wrappers.layers(env)[-1]
-  with _running(device, label, f'with impl={impl!r}'):
+  with _running(impl, device, label, f'with impl={impl!r}'):
     reader = mjx_simulation.Reader(bare.mj_model, bare.mjx_model)
     fresh = mjx_engine.mjx.put_model(reader.as_it_runs(), impl=impl)
     if layer := wrappers.find(env, wrappers.Randomizing):
@@ -233,7 +242,8 @@ class Task(task_lib.Task):
     return self._key if self._key in sizes else next(iter(sizes))
 
   def context(self, when: str) -> contextlib.AbstractContextManager[None]:
-    return _running(self.device, self.label, when)
+    impl = self._bare.mjx_model.impl.value
+    return _running(impl, self.device, self.label, when)
 
   def _batch(self, count: int, seed: int) -> tuple[Any, dict[int, Any], Any]:
     """Returns the wrapped environment, its worlds' values, and their keys."""
@@ -465,11 +475,12 @@ class Episodes(task_lib.Episodes):
   def _default(self) -> States:
     return states_lib.initial(self._task.mjm).repeat(self._count)
 
-  def states(self) -> States:
+  def parts(self) -> dict[str, np.ndarray]:
     data = self._state.data
-    parts = {
+    known = {
       n: getattr(data, n) for n in self._default.parts if hasattr(data, n)
     }
-    return States(
-      self._default.replace(jax.device_get(parts)).parts, self._worlds
-    )
+    return dict(self._default.replace(jax.device_get(known)).parts)
+
+  def states(self) -> States:
+    return States(self.parts(), self._worlds)
