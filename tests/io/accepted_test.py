@@ -4,7 +4,10 @@ import pathlib
 
 from absl.testing import absltest
 from absl.testing import parameterized
+import mujoco
 
+import mujoco_parity
+from tests import cpu
 from tests import fixture
 
 _STACK = fixture.case('warp_box_box_twisted_stack')
@@ -36,7 +39,7 @@ class AcceptedTest(parameterized.TestCase):
     ),
     ('pos="0 0 -0.03"', 'pos="0 0 -0.0299"', 'geom_xpos'),
     # the cause's experiment no longer mends this pair, so nothing is accepted
-    ('0.03" pos', '0.0301" pos', 'collision    DIFFERS'),
+    ('0.03" pos', '0.0301" pos', 'contact.'),
   )
   def test_a_draft_accepts_the_stack_and_not_a_fault_in_it(
     self, old, new, field
@@ -83,9 +86,11 @@ class AcceptedTest(parameterized.TestCase):
     self.assertEqual(self.file.read_text(), 'version = 1')
 
   @parameterized.parameters(
-    ('version = 3', 'reads 1 and 2'),
+    ('version = 4', 'reads 1 to 3'),
+    ('verison = 3', "unknown key 'verison'"),
     ('version = ', 'cannot read'),
-    ('version = 1\n[[accept]]\nmodel = "*"', 'needs exactly the keys'),
+    ('version = 1\n[[accept]]\nmodel = "*"', 'has no backend'),
+    (_ENTRY.format(field='qacc', bound=1).replace('bound', 'bond'), "'bond'"),
     (_ENTRY.format(field='qac', bound=1), 'unknown field'),
     (_ENTRY.format(field='qacc', bound='inf'), 'finite'),
     (_ENTRY.format(field='qacc', bound=1).replace('known', ''), 'reason'),
@@ -95,6 +100,39 @@ class AcceptedTest(parameterized.TestCase):
     ran = self._check(f'--accept={self.file}')
     self.assertEqual(ran.code, 2)
     self.assertIn(expected, ran.err)
+
+
+class NamesTest(fixture.TestCase):
+  _MODEL = """<mujoco><worldbody>
+    <body><joint name="a*&#x9b;\\" damping="1"/><geom size=".1"/></body>
+    <body pos="1 0 0"><joint name="ab&#x9b;\\" damping="1"/><geom size=".1"/>
+    </body>
+  </worldbody><keyframe><key qvel="1 1"/></keyframe></mujoco>"""
+
+  def _check(self, joint, **options):
+    mjm = mujoco.MjModel.from_xml_string(self._MODEL)
+    variant = fixture.variant(mjm, 'dof_damping', joint, 2)
+    with cpu.registered():
+      return mujoco_parity.check(
+        mjm,
+        backend=cpu.NAME,
+        backend_model=variant,
+        keyframe=0,
+        steps=2,
+        levels=[1],
+        **options,
+      )
+
+  def test_a_draft_accepts_only_the_element_that_it_names(self):
+    with cpu.registered():
+      self._check(0).save(path := self.folder / 'draft.toml')
+    self.assertNotIn('\x9b', path.read_text())
+    self.assertEqual(self._check(0, accept=path).verdict, 'match')
+    self.assertEqual(self._check(1, accept=path).verdict, 'differs')
+
+  def test_a_backslash_of_an_earlier_version_stands_for_itself(self):
+    path = self.accept({'qfrc_passive': 10}, elements=['*a*\\*'])
+    self.assertEqual(self._check(1, accept=path).verdict, 'match')
 
 
 if __name__ == '__main__':

@@ -51,9 +51,8 @@ class StepsTest(parameterized.TestCase):
 
   def _failing(self, constrained=False, **options):
     mask = np.full(5, constrained)
-    return _failing(
-      steps.compare(_MJM, self.after, self.fresh, mask, **options)
-    )
+    compared = steps.compare(_MJM, self.after, self.fresh, mask, **options)
+    return _failing(steps.accounts(compared))
 
   def test_rounding_passes(self):
     self.assertEmpty(self._failing())
@@ -71,7 +70,7 @@ class StepsTest(parameterized.TestCase):
 
   def test_the_table_is_looser(self):
     self.after['qpos'] += 9e-6
-    self.assertEmpty(self._failing(measured=False))
+    self.assertEmpty(self._failing(tolerance=steps.Tolerance.TABLE))
 
   def test_a_constraint_leaves_room_for_its_solve(self):
     self.after['qvel'][0] += 3e-4

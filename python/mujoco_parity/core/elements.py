@@ -230,7 +230,8 @@ def component(
 
 def _dof(mjm: mujoco.MjModel, index: int) -> str:
   own = component(mjm, '', 'dof', index, 0)
-  return describe(mjm, 'dof', index).text + f' ({own})' * bool(own)
+  text = describe(mjm, 'dof', index).text
+  return f'{text} ({own})' if own else text
 
 
 def _derivative(
@@ -242,4 +243,4 @@ def _derivative(
     describe(mjm, 'activation', column).text if of_act else _dof(mjm, column)
   )
   own = component(mjm, '', kind, index, 0)
-  return f'{own}, ' * bool(own) + f'on {output}'
+  return f'{own}, on {output}' if own else f'on {output}'

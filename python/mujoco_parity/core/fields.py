@@ -300,13 +300,21 @@ STEP_INPUTS = {
 }
 
 
+def _derivative(prefix: str, output: str, by: str) -> Field:
+  follows = []
+  if prefix != 'gradient':
+    follows.append(f'gradient.d{output}_d{by}')
+  if output == 'qpos':
+    follows.append(f'{prefix}.dqvel_d{by}')
+  return _F('gradient', f'{prefix}.d{output}_d{by}', STEP_INPUTS[by], VELOCITY,
+            64, follows=tuple(follows))
+
+
 def _derivatives(prefix: str) -> list[Field]:
   return [
-    _F('gradient', f'{prefix}.d{output}_d{by}', kind, VELOCITY, 64,
-       follows=(f'gradient.d{output}_d{by}',) * (prefix != 'gradient')
-       + (f'{prefix}.dqvel_d{by}',) * (output == 'qpos'))
+    _derivative(prefix, output, by)
     for output in STEP_OUTPUTS
-    for by, kind in STEP_INPUTS.items()
+    for by in STEP_INPUTS
   ]
 
 

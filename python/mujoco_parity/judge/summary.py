@@ -120,9 +120,12 @@ def coverage_of(
   }
   lacking = [field for field in expected if not compared[field].any()]
   gaps = [field.name for field in lacking if step or field.level == 1]
-  gaps += ['integrator (level 2)'] * (not step)
-  gaps += ['rollout (level 3)'] * (rollout is None)
-  gaps += ['rows of capstans'] * bool(getattr(mjm, 'ncap', 0))
+  if not step:
+    gaps.append('integrator (level 2)')
+  if rollout is None:
+    gaps.append('rollout (level 3)')
+  if getattr(mjm, 'ncap', 0):
+    gaps.append('rows of capstans')
   # what a step of this model does not compute, though a trace may hold it
   gaps += [
     field.name

@@ -13,17 +13,15 @@ def explain(options: backend.Options, bits: int) -> tuple[str, results.Cause]:
   )
   if bits & (Overflow.CONTACTS | Overflow.ROWS):
     full = {'nconmax': Overflow.CONTACTS, 'njmax': Overflow.ROWS}
-    listed = [
-      f'{k}={getattr(options, k)}'
-      for k, bit in full.items()
-      if bits & bit and getattr(options, k)
-    ]
-    nconmax = 2 * max(
-      peak.contacts, (options.nconmax or 0) * bool(bits & Overflow.CONTACTS), 1
-    )
-    njmax = 2 * max(
-      peak.rows, (options.njmax or 0) * bool(bits & Overflow.ROWS), 1
-    )
+    # the capacities of the user's own that were too small
+    small = {
+      name: size
+      for name, bit in full.items()
+      if bits & bit and (size := getattr(options, name))
+    }
+    listed = [f'{name}={size}' for name, size in small.items()]
+    nconmax = 2 * max(peak.contacts, small.get('nconmax', 1))
+    njmax = 2 * max(peak.rows, small.get('njmax', 1))
     return (
       f'a buffer overflowed: {", ".join(listed) or "contacts or rows"}',
       results.Cause(

@@ -50,7 +50,9 @@ def rounded(mjm: mujoco.MjModel) -> mujoco.MjModel:
     if np.asarray(value).dtype == float:
       with np.errstate(over='ignore'):
         models.put(result, name, np.float32(value))
-  for name in _EXACT_PARAMETERS + ('opt.timestep',) * bool(mjm.nhistory):
+  if mjm.nhistory:
+    result.opt.timestep = mjm.opt.timestep
+  for name in _EXACT_PARAMETERS:
     models.put(result, name, models.get(mjm, name))
   return result
 

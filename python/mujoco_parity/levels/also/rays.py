@@ -25,7 +25,8 @@ def run(trial: Trial) -> None:
     mujoco.mj_kinematics(mjm, mjd)
   casts = aiming.casts(mjm, datas, trial.rng)
   poses, found = trial.calls.rays(trial.states, casts)
-  trial.gaps += ['ray.normal'] * ('normal' not in found[0])
+  if 'normal' not in found[0]:
+    trial.gaps.append('ray.normal')
 
   numbers = collections.defaultdict(list)
   for row, mjd in enumerate(datas):

@@ -92,7 +92,8 @@ def add(
     result = _with_coverage(result, stage, trial, ledger, stopped is not None)
 
     judged = ledger.status(stage).any()
-    unjudged += [stage] * (not judged)
+    if not judged:
+      unjudged.append(stage)
     why = _reason(comparison, trial, ledger, stage) or str(stopped or '')
     if why:
       text = f'{stage} is not {"fully " if judged else ""}judged: {why}'
@@ -184,8 +185,8 @@ def _with_coverage(
   coverage = dataclasses.replace(
     old,
     not_compared=(*trial.gaps, *old.not_compared),
-    stages_not_judged=old.stages_not_judged + (stage,) * (not judged),
-    stages_in_part=old.stages_in_part + (stage,) * in_part,
+    stages_not_judged=old.stages_not_judged + (() if judged else (stage,)),
+    stages_in_part=old.stages_in_part + ((stage,) if in_part else ()),
     undecided=undecided,
   )
   return dataclasses.replace(result, coverage=coverage)
