@@ -11,6 +11,8 @@ from mujoco import mjx
 import numpy as np
 
 import mujoco_parity
+from mujoco_parity.commands.bisect import frozen
+from mujoco_parity.commands.check import checking
 from mujoco_parity.core import change
 from mujoco_parity.tasks import loading
 from tests import fixture
@@ -84,6 +86,19 @@ class TaskTest(parameterized.TestCase):
       tasks.for_training(tasks.Hopper('jax')), steps=8, levels=(1,)
     )
     self.assertEqual(own.backend, 'mjx')
+
+  def test_bisect_gets_files_that_hold_the_same_worlds(self):
+    request = checking.Request(steps=8)
+    with frozen.as_files(_TASK, 'warp', request) as (path, backend, given):
+      frozen_job = checking.Job(path, given)
+    self.assertEqual(backend, 'mjx_warp')
+    job = checking.Job(loading.load(_TASK), request)
+    one, other = (each.sample().states for each in (frozen_job, job))
+    np.testing.assert_array_equal(one['qvel'], other['qvel'])
+    np.testing.assert_array_equal(
+      one.parameter(frozen_job.mjm, 'body_mass'),
+      other.parameter(job.mjm, 'body_mass'),
+    )
 
   def test_pasted_lines_change_the_model_that_runs(self):
     env = tasks.Hopper('jax')

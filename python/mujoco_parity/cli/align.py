@@ -6,7 +6,7 @@ from mujoco_parity import errors
 from mujoco_parity.cli import check
 from mujoco_parity.cli import common
 
-USAGE = 'MODEL [flags]'
+USAGE = 'MODEL [flags]    (a model or a task)'
 
 
 def define(values: flags.FlagValues) -> None:

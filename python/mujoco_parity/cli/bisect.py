@@ -32,13 +32,14 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   model = common.one_model(arguments)
   if len(values.backend) != 1:
     raise errors.InputError(f'give one backend, not {len(values.backend)}')
+  from mujoco_parity.commands.bisect import frozen
   from mujoco_parity.commands.bisect import result
   from mujoco_parity.commands.bisect import run as bisect
 
   asked = common.run_of(values, [model])
   request = dataclasses.replace(asked.request, replay=False)
-  found = bisect.bisect(
-    model, values.backend[0], request, values.versions, values.every
-  )
+  with frozen.as_files(model, values.backend[0], request) as given:
+    found = bisect.bisect(*given, values.versions, values.every)
+  found = frozen.named(found, model)
   report = asked.report([found.published()], lambda: result.describe(found))
   return common.publish(values, report)

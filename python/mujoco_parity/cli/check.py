@@ -5,7 +5,7 @@ from absl import flags
 from mujoco_parity import errors
 from mujoco_parity.cli import common
 
-USAGE = 'MODEL... [flags]    (MJCF, URDF, .mjb, or a folder of them)'
+USAGE = 'MODEL... [flags]    (MJCF, URDF, .mjb, a folder of them, or a task)'
 
 
 def define(values: flags.FlagValues) -> None:
@@ -25,14 +25,12 @@ def define(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues, arguments: list[str]) -> int:
   if not arguments:
     raise errors.InputError('give at least one model')
-  from mujoco_parity.commands import runs
   from mujoco_parity.commands.check import checking
   from mujoco_parity.commands.check import isolation
   from mujoco_parity.io import models
 
-  sources = models.expand(arguments)
-  asked = common.run_of(values, sources)
-  request, backends = asked.request, runs.backend_names(asked.backends)
+  asked = common.run_of(values, models.expand(arguments)).loaded()
+  sources, backends, request = asked.sources, asked.backends, asked.request
   if values.save_trace and len(sources) * len(backends) > 1:
     raise errors.InputError('--save_trace takes one model and one backend')
   if len(sources) == 1:

@@ -118,6 +118,7 @@ def run_of(
     checking.Request(**given, replay=replay),
     others,
     in_shell=True,
+    chose_backends='backend' in values and bool(values['backend'].present),
   )
   written = (*_KINDS, 'save_trace', *outputs)
   made.require_safe([getattr(values, name, None) for name in written])

@@ -5,7 +5,7 @@ from absl import flags
 from mujoco_parity import errors
 from mujoco_parity.cli import common
 
-USAGE = 'MODEL --out=FILE.xml [flags]    (MJCF, URDF or .mjb)'
+USAGE = 'MODEL --out=FILE.xml [flags]    (MJCF, URDF, .mjb or a task)'
 
 _INTERRUPTED = 130
 

@@ -19,7 +19,6 @@ from mujoco_parity.commands.reduce import result as reduce_result
 from mujoco_parity.commands.reduce import run as reduce_lib
 from mujoco_parity.core import results
 from mujoco_parity.engines import registry
-from mujoco_parity.engines import table
 from mujoco_parity.io import models
 from mujoco_parity.io import protection
 from mujoco_parity.report import envelope
@@ -28,7 +27,7 @@ from mujoco_parity.report import envelope
 def check(
   model: models.Source,
   *,
-  backend: str | Sequence[str] = table.DEFAULT,
+  backend: str | Sequence[str] = runs.UNCHOSEN,
   levels: Sequence[int] = (1, 2, 3),
   steps: int | None = None,
   keyframe: int | str | None = None,
@@ -52,7 +51,10 @@ def check(
 
   Args:
     model: the path of an MJCF, URDF or .mjb file, an MjModel or an MjSpec.
-    backend: one name or several, such as 'warp' and 'mjx'.
+      Or a task: 'playground:NAME', 'mjlab:NAME', 'FILE.py:NAME', or an
+      environment.
+    backend: one name or several, such as 'warp' and 'mjx'. By default a task
+      runs on its own.
     levels: 1 for the forward pass, 2 for single steps, 3 for a rollout.
     steps: how many states to judge; by default 200, or all that are given.
     keyframe: judge one trajectory, from the keyframe of this name or index.
@@ -89,7 +91,7 @@ def check(
   run.require_safe([save_trace])
   if save_trace is not None:
     protection.require_own_kind(save_trace, '.npz')
-  job = checking.Job(model, run.request)
+  job = checking.Job(run.sources[0], run.request)
   report = run.report([job.check(name) for name in run.backends])
   return runs.delivered(report, job.unwritten)
 
@@ -115,7 +117,8 @@ def align(
 
   Args:
     model: the path of an MJCF, URDF or .mjb file, an MjModel or an MjSpec.
-      Or the report of a check, whose model, states and options are then used.
+      Or a task, as for `check`. Or the report of a check, whose model, states
+      and options are then used.
     backend: one name or several; each gets settings of its own. By default it
       is the report's, or that of `check`.
     **options: those of `check`.
@@ -135,7 +138,8 @@ def align(
 
 def aligned(run: runs.Run) -> tuple[envelope.Report, list[errors.WriteError]]:
   """Returns the report of `align`, and why a trace was not saved."""
-  names, (model,) = runs.backend_names(run.backends), run.sources
+  run = run.loaded()
+  names, (model,) = run.backends, run.sources
   if run.request.save_trace is not None and len(names) > 1:
     raise errors.InputError('save_trace takes one backend')
   for name in names:
@@ -166,7 +170,8 @@ def reduce(
 
   Args:
     model: the path of an MJCF, URDF or .mjb file, an MjModel or an MjSpec.
-      Or the report of a check, whose model, states and options are then used.
+      Or a task, as for `check`. Or the report of a check, whose model, states
+      and options are then used.
     out: the reduced model, FILE.xml. FILE.py and FILE.md are written beside it.
     backend: the name of one; by default the report's, or that of `check`.
     finding: its place in the list of `check` from 1, or its stage, field or
@@ -204,7 +209,8 @@ def reduced(
   budget: float,
 ) -> tuple[envelope.Report, bool]:
   """Returns the report of `reduce`, and whether the search was interrupted."""
-  names, (model,) = runs.backend_names(run.backends), run.sources
+  run = run.loaded()
+  names, (model,) = run.backends, run.sources
   if len(names) != 1:
     raise errors.InputError(f'give one backend, not {len(names)}')
   found = reduce_lib.reduce(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 import dataclasses
 import functools
 import os
-from typing import Any
+from typing import Any, Self
 
 from mujoco_parity import errors
 from mujoco_parity import files
@@ -20,9 +20,17 @@ from mujoco_parity.io import trace
 from mujoco_parity.report import checks
 from mujoco_parity.report import document
 from mujoco_parity.report import envelope
+from mujoco_parity.tasks import loading
 
 # options that choose the states, of which a request has at most one
 _CHOOSERS = ('states', 'ctrl', 'policy')
+
+
+class _Unchosen(str):
+  """The usual backend's name, where the user has not asked for it."""
+
+
+UNCHOSEN: str = _Unchosen(table.DEFAULT)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,12 +41,13 @@ class Run:
   an accept file, and so that `align` and `reduce` can go on from it.
 
   Attributes:
-    sources: the models.
+    sources: the models or tasks.
     backends: their names.
     request: the options.
     others: further files that were read, such as a policy's.
     can_draft: whether the command takes a file of accepted differences.
     in_shell: whether it was run from the command line.
+    chose_backends: whether the user named them; if not, a task runs its own.
     folder: which relative paths start from.
   """
 
@@ -48,7 +57,25 @@ class Run:
   others: Sequence[object] = ()
   can_draft: bool = True
   in_shell: bool = False
+  chose_backends: bool = True
   folder: str = dataclasses.field(default_factory=os.getcwd)
+
+  def loaded(self) -> Self:
+    """Returns the run with its one task built, and with usable backends."""
+    source, names = self.sources[0], self.backends
+    if len(self.sources) > 1 or not loading.is_task(source):
+      return dataclasses.replace(self, backends=backend_names(names))
+    first = names[0] if names and self.chose_backends else None
+    task = loading.load(source, first, self.request.device)
+    names = (
+      [*map(task.backend_for, names)] if self.chose_backends else [task.backend]
+    )
+    return dataclasses.replace(
+      self,
+      sources=[task],
+      backends=backend_names(names),
+      others=[*self.others, *loading.files_of(source)],
+    )
 
   def report(
     self,
@@ -72,6 +99,7 @@ class Run:
       if name.startswith(trace.PREFIX)
     ]
     others = [request.states, request.ctrl, request.accept, *traces]
+    others += [path for each in self.sources for path in loading.files_of(each)]
     protection.require_safe(
       [path for path in outputs if path is not None],
       map(self._found, [*self.sources, request.backend_model]),
@@ -106,7 +134,7 @@ def of(
 
   Args:
     command: the function's name.
-    model: a model, or the report of an earlier run to go on from.
+    model: a model, a task, or the report of an earlier run to go on from.
     backend: one name or several; by default the report's, or else MJWarp.
     options: fields of a request. They replace those of the report's run.
     valid: the names of those that the function takes.
@@ -119,8 +147,12 @@ def of(
   if isinstance(options.get('also'), str):
     options['also'] = options['also'].split(',')
   if not isinstance(model, envelope.Report):
-    names = backend_names(table.DEFAULT if backend is None else backend)
-    return Run([model], names, checking.Request(**options))
+    backend = UNCHOSEN if backend is None else backend
+    request = checking.Request(**options)
+    chose = backend is not UNCHOSEN
+    return Run(
+      [model], _listed(backend), request, chose_backends=chose
+    ).loaded()
 
   earlier = model.run
   if not isinstance(earlier, Run) or len(earlier.sources) != 1:
@@ -133,18 +165,25 @@ def of(
     *earlier.request.override,
     *options.get('override', ()),
   ]
-  names = backend_names(earlier.backends if backend is None else backend)
+  names = _listed(earlier.backends if backend is None else backend)
   request = checking.Request(**(kept | options))
   return dataclasses.replace(
-    earlier, backends=names, request=request, can_draft=True
-  )
+    earlier,
+    backends=names,
+    request=request,
+    can_draft=True,
+    chose_backends=True,
+  ).loaded()
+
+
+def _listed(backend: str | Sequence[str]) -> list[str]:
+  listed = backend.split(',') if isinstance(backend, str) else backend
+  return list(dict.fromkeys(name.strip() for name in listed))
 
 
 def backend_names(backend: str | Sequence[str]) -> list[str]:
   """Returns the distinct names, having checked that each can run here."""
-  listed = backend.split(',') if isinstance(backend, str) else backend
-  names = list(dict.fromkeys(name.strip() for name in listed))
-  if not names:
+  if not (names := _listed(backend)):
     raise errors.InputError('no backend was given')
   for name in names:
     registry.require(name)

@@ -15,7 +15,7 @@ from mujoco_parity.core.states import spaced
 from mujoco_parity.core.states import States
 
 MATCH, DIFFERS, INCONCLUSIVE = 'match', 'differs', 'inconclusive'
-
+WARNING = 'warning: '  # begins a note that reports put under the verdict
 
 _SAMPLES = 16  # failing states of a finding that experiments run again
 # by the kind of a field's elements, the enum of their varieties

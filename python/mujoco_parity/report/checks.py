@@ -22,7 +22,7 @@ from mujoco_parity.report.document import Verbose
 
 _QUESTION = 'Does the backend compute what MuJoCo does?'
 # a note that starts with this stands under the verdict
-WARNING = 'warning: '
+WARNING = results.WARNING
 
 
 def describe(

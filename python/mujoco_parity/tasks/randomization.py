@@ -13,11 +13,11 @@ import numpy as np
 
 from mujoco_parity.core import batch
 from mujoco_parity.core import names
+from mujoco_parity.core import results
 from mujoco_parity.core.states import States
 from mujoco_parity.engines import cpu
 from mujoco_parity.engines.reference import constants
 
-_WARNING = 'warning: '
 _TRIED_STATES = 32
 _TRIED_STEPS = 100
 _SEARCHED_STATES = 256  # for the geoms that touch
@@ -61,7 +61,7 @@ def review(mjm: mujoco.MjModel, states: States) -> Review:
     return Review()
   stale = _stale(mjm, states)
   lost = [*_overridden(mjm, states), *_switched_off(mjm, states)]
-  warnings = [_WARNING + each for each in lost]
+  warnings = [results.WARNING + each for each in lost]
   return Review((*stale.notes, *warnings), stale.reason)
 
 
@@ -80,7 +80,7 @@ def _stale(mjm: mujoco.MjModel, states: States) -> Review:
     'the backend reads them. Calling set_const would move the next qvel by up '
     f'to {effect:.2g}, in the {len(some)} states tried'
   )
-  note = _WARNING + note if effect > _NO_EFFECT else note
+  note = results.WARNING + note if effect > _NO_EFFECT else note
   return Review((*bounds.notes, note), bounds.reason)
 
 
@@ -136,7 +136,7 @@ def _stale_bounds(mjm: mujoco.MjModel, states: States) -> Review:
     f'bounds in world {worlds.number[0]}, so contacts up to that deep can be '
     f'missed. {effect}. Set geom_rbound and geom_aabb with geom_size'
   )
-  return Review((_WARNING + note,), reason)
+  return Review((results.WARNING + note,), reason)
 
 
 def _can_collide(mjm: mujoco.MjModel) -> np.ndarray:

@@ -11,6 +11,7 @@ from mujoco_parity.report import checks
 from mujoco_parity.report.document import Block
 from mujoco_parity.report.document import Paste
 from mujoco_parity.report.document import Section
+from mujoco_parity.tasks import loading
 
 # the options that decide what is simulated, and those that decide the states
 _PHYSICS = 'device override backend_model nconmax njmax'.split()
@@ -77,6 +78,8 @@ class _Shell:
     return self._line('reduce', _PHYSICS + _SAMPLING, *more)
 
   def policy(self) -> str:
+    if loading.is_task(self.result.model):
+      return self._line('policy', _PHYSICS, '--policy=CHECKPOINT')
     more = '--policy=FILE.py:NAME', '--metrics=FILE.py:NAME'
     return self._line('policy', _PHYSICS, *more)
 

@@ -11,6 +11,7 @@ from mujoco_parity.commands import worker as worker_lib
 from mujoco_parity.commands.check import checking
 from mujoco_parity.core import results
 from mujoco_parity.io import models
+from mujoco_parity.tasks import loading
 
 
 class Failure(enum.StrEnum):
@@ -68,6 +69,9 @@ def _check(
   source: models.Source, name: str, request: checking.Request
 ) -> Checked:
   try:
+    if loading.is_task(source):
+      source = loading.load(source, name, request.device)
+      name = source.backend_for(name)
     return Checked(checking.Job(source, request).check(name))
   except errors.InputError as error:
     return _failed(source, name, Failure.BAD_INPUT, str(error))

@@ -90,7 +90,8 @@ def _spec(source: models.Source) -> mujoco.MjSpec | None:
   """Returns a spec of our own to edit, unless the source is compiled."""
   if isinstance(source, mujoco.MjSpec):
     return source.copy()
-  if isinstance(source, mujoco.MjModel) or str(source).lower().endswith('.mjb'):
+  is_compiled = isinstance(source, mujoco.MjModel | models.Built)
+  if is_compiled or str(source).lower().endswith('.mjb'):
     return None
   return models.read_spec(str(source))
 
