@@ -45,6 +45,11 @@ def _sled(*replacements):
   return mujoco.MjModel.from_xml_string(xml)
 
 
+def _cold_solver(iterations):
+  flag = '<flag warmstart="disable"/></option>'
+  return _sled('"0.004"/>', f'"0.004" iterations="{iterations}">{flag}')
+
+
 def _compare(change=None, mjm=None, **options):
   """Returns the report and figures, on a backend that changes its model."""
   with cpu.registered(cpu.faulty(model=change)):
@@ -72,7 +77,7 @@ def _slippery_front(mjm):
 
 def _stops_early(mjm):
   if mjm.opt.iterations < 20:
-    mjm.opt.iterations = 0
+    mjm.opt.iterations = 1
 
 
 def _longer_step(mjm):
@@ -109,6 +114,26 @@ class StageTest(fixture.TestCase):
   def test_a_planted_fault_goes_to_its_stage(self, stage, change):
     mjm = _sled('damping=', 'armature="0.01" damping=')
     self.assert_blames(*_compare(change, mjm), stage)
+
+  def test_a_fault_of_the_solver_has_a_remedy_with_its_cost(self):
+    report, figures = _compare(_stops_early, _cold_solver(15), episodes=64)
+    self.assert_blames(report, figures, 'solver')
+    remedy = figures['trials'][-1]
+    self.assertEqual(remedy['accounts_for'], 'all', str(report))
+    self.assertGreater(remedy['step_cost'], 0)
+    self.assertRegex(str(report), r'<option iterations="\d\d')
+
+  def test_engines_that_agree_may_both_be_far_from_converged(self):
+    report, figures = _compare(mjm=_cold_solver(1), episodes=64)
+    self.assertEqual(report.verdict, 'match', str(report))
+    self.assertIn('Both engines are far from converged', str(report))
+    report, exact = _compare(mjm=_cold_solver(100), episodes=64)
+    self.assertNotIn('far from converged', str(report))
+    self.assertAlmostEqual(
+      figures['metrics']['distance']['converged'],
+      exact['metrics']['distance']['reference'],
+      places=4,
+    )
 
   def test_two_faults_share_the_gap_by_what_they_do_to_the_metric(self):
     def both(mjm):

@@ -44,6 +44,7 @@ _JUDGED_STATES = 128  # of each engine's episodes
 # Shorter episodes serve if their gap is so many times its interval's half
 # width, and within this factor of the whole episodes' gap.
 _CLEAR, _ALIKE = 2, 2
+_FASTER = 10  # than on MuJoCo, at which a state is no longer judged
 _MOST_SCREENED = 32  # pairs of geoms
 _OF_EFFECT = 0.9  # that the suspected pairs have in single steps, together
 _MOST_ALONE = 2  # suspected pairs that are also run one by one
@@ -125,7 +126,10 @@ class Gap:
     if reference.sampled_round == backend.sampled_round:
       groups.append(reference.visited.spaced(_JUDGED_STATES))
     states = States.join(groups)
-    self.states = states.take(states.finite())
+    # a world that is well on its way to blowing up differs in every stage
+    fastest = _FASTER * np.abs(reference.visited['qvel']).max() + 1
+    sane = (np.abs(states['qvel']) < fastest).all(axis=1)
+    self.states = states.take(states.finite() & sane)
 
   def _clearest(
     self, reference: Episodes, backend: Episodes, metrics: Mapping[str, Metric]

@@ -102,13 +102,26 @@ class Difference:
         return results.DIFFERS
     return results.INCONCLUSIVE
 
-  def needed(self, margin: float) -> int | None:
-    """Estimates how many episodes would decide; None if no number would."""
+  @property
+  def is_likely(self) -> bool:
+    """Whether the mean is two standard errors from zero: a mere hint."""
+    return abs(self.mean) * math.sqrt(self.count) > 2 * self.deviation
+
+  def needed(self, margin: float, differs_at: float | None = None) -> int | None:
+    """Estimates how many episodes would decide; None if no number would.
+
+    Args:
+      margin: within which the interval matches.
+      differs_at: beyond which it differs, if that is not the margin.
+    """
     if self.count < 2:
       return FEWEST_EPISODES
     low, high = self.interval
     # until the mean is shown not to be 0, it may be nothing but chance
     room = margin if low <= 0 <= high else abs(abs(self.mean) - margin)
+    if self.is_likely:
+      beyond = margin if differs_at is None else differs_at
+      room = max(room, abs(self.mean) - beyond)
     count = max(math.ceil(1.25 * self.count), FEWEST_EPISODES)
     while self.radius(count, _SPARE) > room:
       if (count := math.ceil(1.05 * count)) > _MOST_EPISODES:

@@ -123,7 +123,8 @@ class Rules:
     verdict, needed = self.verdict(name, gap), None
     shown = self.is_shown(name, gap)
     if verdict == results.INCONCLUSIVE and (given(name) or not shown):
-      needed = gap.needed(self.margin(name))
+      differs_at = None if given(name) else self.rounding(name)
+      needed = gap.needed(self.margin(name), differs_at)
     # What a backend computes after an overflow is not its physics. And the
     # episodes that were lost may have been the very ones that differ.
     some_lost = not (reference.sound & backend.sound).all()
@@ -167,8 +168,7 @@ class Rules:
       return max(gaps[name].clarity for name in differing) >= _CLEAR
     # A default margin must not end a run that is about to show a gap.
     hints = any(
-      abs(gap.mean) * math.sqrt(gap.count) > 2 * gap.deviation
-      and abs(gap.mean) > max(metrics[name].rounding, _LEAST_GAP)
+      gap.is_likely and abs(gap.mean) > max(metrics[name].rounding, _LEAST_GAP)
       for name, gap in gaps.items()
       if not self._options.margin(name)
     )
