@@ -115,7 +115,9 @@ class PlaygroundTest(fixture.TestCase):
     self.assertEqual(ran.code, 3, ran)  # no falls in 8 episodes prove nothing
     self.assertIn('reward/tracking', ran.out)
     (result,) = json.loads((self.folder / 'report.json').read_text())['results']
-    self.assertEqual((result['model'], result['backend']), ('task.py:env', 'mjx'))
+    self.assertEqual(
+      (result['model'], result['backend']), ('task.py:env', 'mjx')
+    )
 
 
 if __name__ == '__main__':

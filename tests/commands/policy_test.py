@@ -398,6 +398,7 @@ class CommandTest(_Case):
     suites = ElementTree.parse(self.folder / 'report.junit').getroot()
     self.assertEqual(suites.get('failures'), '1')
     page = (self.folder / 'report.html').read_text()
+    self.assertTrue('The pair of episodes that differ most' in page)
     for text in (ran.out, page):
       self.assertTrue('actuator_gainprm accounts for the gap' in text)
 

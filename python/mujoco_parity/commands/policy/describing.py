@@ -317,6 +317,18 @@ def _trial(trial: Trial, title: str, traced: str | None) -> Section:
 
 def _pictures(found: Comparison, figures: Figures) -> Iterator[Block]:
   """Yields what only the page shows."""
+  if pair := found.pair:
+    labels = 'MuJoCo', found.result.backend
+    yield document.Motion(
+      'The pair of episodes that differ most',
+      f'Episode {pair.episode} has the same start, parameters and noise on '
+      f'both engines. Its {pair.metric} is {pair.values[0]:.5g} on MuJoCo and '
+      f'{pair.values[1]:.5g} on {found.title}.',
+      [
+        document.Track(label, states.model(pair.mjm), states)
+        for label, states in zip(labels, pair.tracks, strict=True)
+      ],
+    )
   yield document.Grid([
     charts.of(name, metric, found.samples[name], found.result.backend)
     for name, metric in figures.metrics.items()

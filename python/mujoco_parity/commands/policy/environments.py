@@ -193,7 +193,8 @@ class _Running:
     action_size: int,
   ) -> None:
     self._episodes, self._policy, self._status = started, policy, status
-    self._worlds, self._shape = worlds, (len(status.ended), action_size)
+    self._worlds = worlds(started.states().worlds)
+    self._shape = len(status.ended), action_size
 
   def act(self) -> np.ndarray:
     # a NaN of a lost world must not reach a policy that mixes its rows
@@ -231,5 +232,4 @@ class _Running:
     return episodes.Outcome(values, step.done, step.overflow)
 
   def states(self) -> States:
-    states = self._episodes.states()
-    return States(states.parts, self._worlds(states.worlds))
+    return States(self._episodes.parts(), self._worlds)

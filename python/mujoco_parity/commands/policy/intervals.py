@@ -107,7 +107,9 @@ class Difference:
     """Whether the mean is two standard errors from zero: a mere hint."""
     return abs(self.mean) * math.sqrt(self.count) > 2 * self.deviation
 
-  def needed(self, margin: float, differs_at: float | None = None) -> int | None:
+  def needed(
+    self, margin: float, differs_at: float | None = None
+  ) -> int | None:
     """Estimates how many episodes would decide; None if no number would.
 
     Args:

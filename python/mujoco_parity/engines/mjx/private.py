@@ -51,3 +51,33 @@ def copied_constants() -> Iterator[None]:
       if isinstance(value, np.ndarray):
         stack.enter_context(guest.attribute(module, name, value.copy()))
     yield
+
+
+@guest.shared
+@contextlib.contextmanager
+def wide_masks() -> Iterator[None]:
+  """Lets impl='warp' run a model with a contact sensor, or another late type.
+
+  MJX 4.2.0 passes the model's sensor types to Warp as a bit mask, which then
+  needs more than 32 bits. Warp keeps such a number for its callback, and also
+  makes it an operand of XLA's call, which JAX refuses and nothing reads.
+  """
+  import jax
+
+  original = jax.ffi.ffi_call
+
+  def ffi_call(*arguments: Any, **options: Any) -> Any:
+    call = original(*arguments, **options)
+
+    def narrowed(*operands: Any, **attributes: Any) -> Any:
+      if 'call_id' in attributes:  # it is Warp's
+        operands = tuple(
+          0 if isinstance(each, int) and each >= 2**31 else each
+          for each in operands
+        )
+      return call(*operands, **attributes)
+
+    return narrowed
+
+  with guest.attribute(jax.ffi, 'ffi_call', ffi_call):
+    yield

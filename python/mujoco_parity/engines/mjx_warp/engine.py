@@ -127,6 +127,7 @@ class Backend(backend.Backend):
     with (
       runtime.running(self._on_warp, private.WARP_PACKAGE) as printed,
       mjx_engine.compilation_cached(),
+      private.wide_masks(),
       jax.enable_x64(False),
       jax.default_device(self._device),
       _blaming_another_warp(),

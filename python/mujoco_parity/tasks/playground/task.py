@@ -63,6 +63,7 @@ def _running(
     quiet,
     models.quiet(),
     mjx_engine.compilation_cached(),
+    private.wide_masks(),
     jax.default_device(chosen),
     programs.blaming(label, when),
   ):
