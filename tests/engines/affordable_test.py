@@ -3,15 +3,23 @@
 from unittest import mock
 
 from absl.testing import absltest
+import mujoco
 
 from mujoco_parity.engines.mjx import engine
 from tests import fixture
 
+_PENDULUM = """
+<mujoco>
+  <worldbody>
+    <body><joint axis="0 1 0"/><geom size=".1" pos=".3 0 0"/></body>
+  </worldbody>
+</mujoco>"""
+
 
 class AffordableTest(fixture.TestCase):
   def _check(self, **options):
-    arm = fixture.example('arm')
-    return fixture.check(arm, backend='mjx', levels=(1, 2), **options)
+    mjm = mujoco.MjModel.from_xml_string(_PENDULUM)
+    return fixture.check(mjm, backend='mjx', levels=(1, 2), **options)
 
   def test_a_small_model_gets_all_states(self):
     self.assertEqual(self._check().states, 200)
@@ -20,8 +28,8 @@ class AffordableTest(fixture.TestCase):
     with mock.patch.object(engine, '_CPU_OPERATIONS', 1):
       fewer, asked = self._check(), self._check(steps=40)
     self.assertEqual((fewer.states, asked.states), (16, 40))
-    self.assertIn('only 16 states', '\n'.join(fixture.lines(fewer)))
-    self.assertNotIn('slow', '\n'.join(fixture.lines(asked)))
+    self.assertIn('only 16 states', ' '.join(fewer.notes))
+    self.assertNotIn('slow', ' '.join(asked.notes))
 
 
 if __name__ == '__main__':

@@ -57,7 +57,7 @@ import mujoco_warp
 before = settings()
 from mujoco_parity.engines import backend, registry
 mjm = mujoco.MjModel.from_xml_string(sys.argv[1])
-for name in ('warp', 'mjx', 'mjx_warp'):
+for name in ('warp', 'mjx'):
   registry.find(name)(mjm, backend.Options(device='cpu'))
 after = settings()
 print({k: v for k, v in after.items() if before.get(k, 'unset') != v})

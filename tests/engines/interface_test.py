@@ -7,6 +7,7 @@ from absl.testing import parameterized
 import mujoco
 import numpy as np
 
+from tests import tiers
 from mujoco_parity import errors
 from mujoco_parity.core import batch
 from mujoco_parity.core import states as states_lib
@@ -49,11 +50,16 @@ def _gravities(*values):
 
 
 class EngineTest(parameterized.TestCase):
-  @parameterized.parameters(
-    ('mujoco', 0), ('native32', 1e-4), ('warp', 1e-4), ('mjx', 1e-4),
-    ('mjx_warp', 1e-4),
-  )  # fmt: skip
+  @parameterized.parameters(('mujoco', 0), ('native32', 1e-4), ('warp', 1e-4))
   def test_does_what_a_plain_loop_does(self, name, tolerance):
+    self._compare_with_a_plain_loop(name, tolerance)
+
+  @parameterized.parameters('mjx', 'mjx_warp')
+  @tiers.scheduled
+  def test_so_does_mjx(self, name):
+    self._compare_with_a_plain_loop(name, 1e-4)
+
+  def _compare_with_a_plain_loop(self, name, tolerance):
     mjm = _ball()
     starts = States(_starts(mjm).parts, _gravities(-9.0, -5.0, -1.0))
     options = backend.Options(Peak(1, 4), device='cpu')

@@ -220,7 +220,7 @@ class SteelBackend(_Backend):
         rigid_contact_max=contacts * model.world_count,
         deterministic=self._mode,
       )
-    jointed = rows * bool(collider and not loose) + 2 * limits + mjm.nv
+    jointed = 2 * limits + mjm.nv + (rows if collider and not loose else 0)
     solver = self._class(
       model,
       enable_joint_limits=bool(limits),

@@ -96,7 +96,8 @@ def build(
       lock_inertia=True,
     )
     _add_joint(builder, mjm, link, index)
-    roots += [index] * (link.parent == tree.WORLD)
+    if link.parent == tree.WORLD:
+      roots.append(index)
   for first, end in itertools.pairwise([*roots, len(links.links)]):
     builder.add_articulation(list(range(first, end)))
 

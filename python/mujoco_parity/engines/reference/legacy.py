@@ -55,7 +55,7 @@ class Fields:
       'nconmax': 2 * ncon + 64,
       'nstack': 10**6 + 8 * (mjm.nv * (mjm.nv + 4 * nefc) + mjm.ngeom**2),
       'opt.disableflags': sum(on << i for i, on in enumerate(disabled))
-      | _EULERDAMP * bool(eulerdamp),
+      | (_EULERDAMP if eulerdamp else 0),
       'opt.enableflags': 0,
       # options that are gone, at their defaults
       'opt.apirate': 100,

@@ -222,7 +222,7 @@ def operations(
   program = _Program(mjm, given, round_others)
   # sleep and flexes keep more in mjData than the state
   resets = depth < Depth.FULL or pipeline.sleeps(mjm)
-  load = calls(*['resetData'] * resets) + sets(state)
+  load = (calls('resetData') if resets else []) + sets(state)
 
   program.ops += load
   for function in _POSITION:
@@ -295,7 +295,9 @@ def _dynamics(
   program.ops += calls('sensorPos', 'sensorVel', 'sensorAcc')
   program.ops += gets(*program.arrays('sensorAcc'))
   for function in filter(program.arrays, _ON_DEMAND):
-    program.ops += calls(*['energyPos'] * (function == 'energyVel'), function)
+    if function == 'energyVel':
+      program.ops += calls('energyPos')
+    program.ops += calls(function)
     program.ops += gets(*program.arrays(function))
 
 
