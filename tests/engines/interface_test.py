@@ -7,7 +7,6 @@ from absl.testing import parameterized
 import mujoco
 import numpy as np
 
-from tests import tiers
 from mujoco_parity import errors
 from mujoco_parity.core import batch
 from mujoco_parity.core import states as states_lib
@@ -20,6 +19,7 @@ from mujoco_parity.engines import cpu
 from mujoco_parity.engines import interface
 from mujoco_parity.engines import outputs
 from mujoco_parity.engines.native import installed
+from tests import tiers
 
 _BALL = """
 <mujoco>

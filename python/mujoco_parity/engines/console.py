@@ -177,7 +177,7 @@ def _without_warnings(lines: bytes) -> bytes:
     warnings = [each['warning'] for each in pattern().finditer(lines)]
     for warning, count in collections.Counter(filter(None, warnings)).items():
       text = warning.decode(errors='replace')
-      words = re.split(r' - | ?[,(=]| \d', text)[0].removeprefix('Warning: ')
+      words = re.split(r' - | ?[:,(=]| \d', text.removeprefix('Warning: '))[0]
       for _, buffer in list(_buffers):
         buffer.write(text + '\n')
       for tally in _tallies[:1]:

@@ -13,7 +13,7 @@ from mujoco_parity.engines import table
 # no page, and one check does not repay compiling the reference.
 OURS = (
   'absl-py',
-  'chardet',
+  'chardet>=7.8',
   'markupsafe',
   'numpy',
   'tomli-w',

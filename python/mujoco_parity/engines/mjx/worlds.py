@@ -9,6 +9,7 @@ import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity.core.worlds import Worlds
+from mujoco_parity.engines.mjx import private
 from mujoco_parity.io import models
 
 
@@ -22,12 +23,8 @@ def paths(mjm: mujoco.MjModel, m: Any) -> dict[str, str]:
   for name in models.parameters(mjm):
     group, dot, leaf = name.rpartition('.')
     owner = getattr(m, group, None) if group else m
-    for inner, holder in (
-      ('_impl.', getattr(owner, '_impl', None)),
-      ('', owner),
-    ):
-      if leaf in getattr(holder, '__dataclass_fields__', ()):
-        found[name] = group + dot + inner + leaf
+    if path := private.path(owner, leaf):
+      found[name] = group + dot + path
   return found
 
 

@@ -218,7 +218,9 @@ class Evaluator:
     residual, cost, inertial = np.zeros(mjd.nefc), np.zeros(1), np.zeros(mjm.nv)
     mujoco.mj_mulJacVec(mjm, mjd, residual, mjd.qacc)
     # the last argument went after 3.10.0
-    flag = [0] if 'flg_coneHessian' in mujoco.mj_constraintUpdate.__doc__ else []
+    flag = (
+      [0] if 'flg_coneHessian' in mujoco.mj_constraintUpdate.__doc__ else []
+    )
     mujoco.mj_constraintUpdate(mjm, mjd, residual - mjd.efc_aref, cost, *flag)
     mujoco.mj_mulM(mjm, mjd, inertial, mjd.qacc)
     inertial -= mjd.qfrc_smooth
