@@ -7,11 +7,20 @@ The lines marked `parity` are all that a training script needs.
 import sys
 
 from mjlab.envs import ManagerBasedRlEnv
-import mjlab.tasks  # noqa: F401
 from mjlab.tasks.registry import load_env_cfg
 import torch
 
 import mujoco_parity  # parity
+
+
+def mean_reward(env: ManagerBasedRlEnv, steps: int = 20) -> float:
+  """Takes random actions; your own evaluation would stand here."""
+  env.reset(seed=0)
+  total = 0.0
+  for _ in range(steps):
+    actions = 0.3 * torch.randn(env.action_space.shape, device=env.device)
+    total += float(env.step(actions)[1].mean())
+  return total / steps
 
 
 def main(
@@ -20,14 +29,11 @@ def main(
   config = load_env_cfg(f'Mjlab-Velocity-{ground}-Unitree-G1')
   config.scene.num_envs, config.seed = int(worlds), 0
   env = ManagerBasedRlEnv(config, device=device)
-  env.reset()
-  for _ in range(20):
-    env.step(0.3 * torch.randn(env.action_space.shape, device=device))
 
-  sim = env.sim  # parity
-  print(
-    mujoco_parity.check_simulation(sim.mj_model, sim.wp_model, sim.wp_data)
-  )  # parity
+  with mujoco_parity.on_mujoco(env) as on_cpu:  # parity
+    print('mean reward on CPU MuJoCo:', mean_reward(on_cpu))
+  print('mean reward on MJWarp:', mean_reward(env))
+  print(mujoco_parity.check_simulation(env))  # parity
 
 
 if __name__ == '__main__':

@@ -1,49 +1,45 @@
-"""Checks a stock MuJoCo Playground task under a randomizing function.
+"""Checks a stock MuJoCo Playground task, wrapped as its trainer wraps it.
 
 Usage: python playground_task.py [jax|warp] [WORLDS] [TASK]
 The lines marked `parity` are all that a training script needs.
 """
 
+import functools
 import sys
 from typing import Any
 
 import jax
-from mujoco import mjx
 from mujoco_playground import registry
 from mujoco_playground import wrapper
 
 import mujoco_parity  # parity
 
 
-def randomize(model: mjx.Model, worlds: int) -> tuple[mjx.Model, Any]:
-  """Scales masses and frictions by up to 30%, in Playground's own way."""
-  fields = {}
-  for seed, name in enumerate(('body_mass', 'geom_friction')):
-    usual = getattr(model, name)
-    fields[name] = usual * jax.random.uniform(
-      jax.random.key(seed), (worlds, *usual.shape), minval=0.7, maxval=1.3
-    )
-  axes = jax.tree.map(lambda _: None, model)
-  return model.tree_replace(fields), axes.tree_replace(dict.fromkeys(fields, 0))
+def evaluate(env: Any, keys: jax.Array, steps: int = 20) -> tuple[float, Any]:
+  """Returns the mean reward under random actions, and the last state."""
+  state, step, total = jax.jit(env.reset)(keys), jax.jit(env.step), 0.0
+  for key in jax.random.split(jax.random.PRNGKey(1), steps):
+    actions = 0.3 * jax.random.normal(key, (len(keys), env.action_size))
+    state = step(state, actions)
+    total += float(state.reward.mean())
+  return total / steps, state
 
 
 def main(
-  impl: str = 'warp', worlds: str = '256', task: str = 'FingerSpin'
+  impl: str = 'jax', worlds: str = '256', task: str = 'Go1JoystickFlatTerrain'
 ) -> None:
-  env = registry.load(task, config_overrides={'impl': impl})
-  model, axes = randomize(env.mjx_model, int(worlds))
-  batch = wrapper.BraxDomainRandomizationVmapWrapper(
-    env, lambda _: (model, axes)
+  keys = jax.random.split(jax.random.PRNGKey(0), int(worlds))
+  randomize = registry.get_domain_randomizer(task)
+  env = wrapper.wrap_for_brax_training(
+    registry.load(task, config_overrides={'impl': impl}),
+    randomization_fn=randomize and functools.partial(randomize, rng=keys),
   )
-  keys = jax.random.split(jax.random.key(0), int(worlds))
-  state, step = jax.jit(batch.reset)(keys), jax.jit(batch.step)
 
-  recorder = mujoco_parity.Recorder(env.mj_model, model)  # parity
-  for key in jax.random.split(jax.random.key(1), 16):
-    shape = int(worlds), env.action_size
-    state = step(state, jax.random.uniform(key, shape, minval=-1))
-    recorder.record(state.data)  # parity
-  print(mujoco_parity.check_simulation(env.mj_model, model, recorder))  # parity
+  with mujoco_parity.on_mujoco(env) as on_cpu:  # parity
+    print('mean reward on CPU MuJoCo:', evaluate(on_cpu, keys)[0])
+  reward, state = evaluate(env, keys)
+  print('mean reward on MJX:', reward)
+  print(mujoco_parity.check_simulation(env, state))  # parity
 
 
 if __name__ == '__main__':

@@ -136,6 +136,12 @@ class EpisodesTest(parameterized.TestCase):
     np.testing.assert_array_equal(seen[:, 3], states['qvel'][:, 2])
     self.assertEqual(_task().env._config.noise_config.level, 0.01)
 
+  def test_the_ranges_are_those_of_the_worlds(self):
+    masses = tasks.randomize(_task().env.mjx_model, _WORLDS)[0].body_mass
+    least, most = _task().ranges()['body_mass']
+    np.testing.assert_array_equal([least, most], [masses.min(0), masses.max(0)])
+    self.assertEmpty(loading.load(tasks.Hopper()).ranges())
+
   def test_an_array_that_is_not_filled_is_an_error(self):
     episodes = loading.load(_ReadsContacts())
     with self.assertRaisesRegex(mujoco_parity.InputError, r'reads data\.nefc'):

@@ -174,6 +174,10 @@ class Task(models.Built):
   def style(self, settings: Sequence[change.Setting]) -> list[str]:
     """Returns the lines that make settings in the framework's own terms."""
 
+  @abc.abstractmethod
+  def _drawn(self, count: int) -> Mapping[str, worlds_lib.Edit]:
+    """Returns how so many freshly started worlds differ from the model."""
+
   def backend_for(self, name: str) -> str:
     """Returns the backend that a name stands for, in this framework."""
     return name
@@ -184,11 +188,9 @@ class Task(models.Built):
     They are the extremes of a batch of freshly started worlds, in the field's
     own shape.
     """
-    worlds = self.running(_RANGE_WORLDS, 0)[0].states().worlds
-    assert worlds is not None
     found = {}
-    for name in worlds.edits:
-      values = worlds.filled(name, worlds_lib.field(self.mjm, name))
-      shape = np.shape(parameters.get(self.mjm, name))
-      found[name] = values.min(0).reshape(shape), values.max(0).reshape(shape)
+    for name, (columns, values) in self._drawn(_RANGE_WORLDS).items():
+      least, most = (np.array(parameters.get(self.mjm, name)) for _ in range(2))
+      least.flat[columns], most.flat[columns] = values.min(0), values.max(0)
+      found[name] = least, most
     return found

@@ -240,6 +240,10 @@ class Task(task_lib.Task):
     episodes = self.start(count, seed)
     return episodes, live(episodes.env)
 
+  def _drawn(self, count: int) -> dict[str, worlds_lib.Edit]:
+    episodes = self.start(count, 0)  # some fields are drawn at each reset
+    return episodes.edits()
+
   def observation_terms(self) -> dict[str, slice]:
     manager, terms, start = self.env.observation_manager, {}, 0
     shapes = manager.group_obs_term_dim[self.actor]
@@ -453,8 +457,10 @@ class Episodes(task_lib.Episodes):
   def _reader(self) -> warp_simulation.Reader:
     return warp_simulation.Reader(self.env.sim.mj_model, self.env.sim.wp_model)
 
+  def edits(self) -> dict[str, worlds_lib.Edit]:
+    return self._reader.edits(self.env.num_envs, by_world=True)
+
   def states(self) -> States:
     count = self.env.num_envs
-    edits = self._reader.edits(count, by_world=True)
-    worlds = swap_lib.worlds_of(self._task.mjm, 'warp', count, edits)
+    worlds = swap_lib.worlds_of(self._task.mjm, 'warp', count, self.edits())
     return States(self.parts(), worlds)

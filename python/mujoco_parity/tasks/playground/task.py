@@ -312,6 +312,10 @@ class Task(task_lib.Task):
     own = jax.device_get(self._reader.changed(model))
     return self._reader.edits_in(own.items(), count, True)
 
+  def _drawn(self, count: int) -> dict[str, Any]:
+    with self.context('when it was randomized'):
+      return self.edits(wrappers.model(self._batch(count, 0)[0]), count)
+
   def is_reward(self, metric: str) -> bool:
     scales = self._config.get('reward_config', {}).get('scales', {})
     return metric.startswith('reward/') or metric in scales
