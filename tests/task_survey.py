@@ -79,9 +79,8 @@ def _row(task):
 
 def main(arguments):
   pathlib.Path(_OUT.value).mkdir(parents=True, exist_ok=True)
-  print(
-    '| task | verdict | seconds | causes, reason and warnings |\n|---|---|---|---|'
-  )
+  print('| task | verdict | seconds | causes, reason and warnings |')
+  print('|---|---|---|---|')
   with concurrent.futures.ThreadPoolExecutor(_JOBS.value) as pool:
     verdicts = list(pool.map(_row, arguments[1:] or _stock_tasks()))
   return int('FAILED' in verdicts)

@@ -52,10 +52,7 @@ def of(task: task_lib.Task, seed: int, most: int | None) -> Visited:
       registry.reader(live.mjm, live.model), live.data
     )
     recorded = dataclasses.replace(recorded, options=own.reader.options())
-    note = (
-      f'{worlds} worlds ran, since this is a CPU; training runs {task.worlds}, '
-      'so a pool of contacts that all worlds share was not tried at its size'
-    )
+    note = f'{worlds} of the {task.worlds} worlds of training ran, on this CPU'
     known[seed, times] = Visited(
       recorded, own, (note,) if worlds < task.worlds else ()
     )

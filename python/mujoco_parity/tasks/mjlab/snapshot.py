@@ -1,5 +1,6 @@
 """Remembers all that an environment holds, to put it back as it was."""
 
+import collections
 from collections.abc import Iterator
 import copy
 import types
@@ -30,11 +31,11 @@ def reachable(root: Any, *without: Any) -> Iterator[Any]:
     if id(found := waiting.pop()) in seen:
       continue
     seen.add(id(found))
-    if isinstance(found, (*_ARRAYS, list, dict)):
+    if isinstance(found, (*_ARRAYS, list, collections.deque, dict)):
       yield found
     if isinstance(found, dict):
       waiting += found.values()
-    elif isinstance(found, list | tuple):
+    elif isinstance(found, list | tuple | collections.deque):
       waiting += found
     elif _has_state(found):
       waiting.append(vars(found))
@@ -88,8 +89,11 @@ def _put_back(live: Any, saved: Any) -> None:
     if list(live) != list(saved):
       live.clear()
     live.update(saved)
-  else:
+  elif isinstance(live, list):
     live[:] = saved
+  else:
+    live.clear()
+    live.extend(saved)
 
 
 def _same(one: np.ndarray, other: np.ndarray) -> bool:
