@@ -1,6 +1,7 @@
 """Acceptance by effect and by cause, and what it must never let through."""
 
 import tomllib
+from unittest import mock
 
 from absl.testing import absltest
 from absl.testing import parameterized
@@ -9,7 +10,10 @@ import numpy as np
 import tomli_w
 
 import mujoco_parity
+from mujoco_parity.core import results
+from mujoco_parity.core.change import Change
 from mujoco_parity.engines.backend import Traits
+from mujoco_parity.explain import catalogue
 from tests import cpu
 from tests import fixture
 
@@ -100,7 +104,26 @@ class EffectTest(fixture.TestCase):
       _check(cpu.Backend, max_effect=bound)
 
 
+def _goes_when_cold(trial):
+  """Stands in for the real test, whose prediction our backend fails."""
+  change = Change.of('flag.warmstart=disable')
+  is_it = trial.confirms(under=change)
+  return (
+    results.Cause('warm_start', 'a', 'b', change.overrides) if is_it else None
+  )
+
+
 class CauseTest(fixture.TestCase):
+  def setUp(self):
+    super().setUp()
+    table = [
+      entry._replace(test=_goes_when_cold)
+      if entry.ids == 'warm_start'
+      else entry
+      for entry in catalogue.TABLE
+    ]
+    self.enter_context(mock.patch.object(catalogue, 'TABLE', table))
+
   def _file(self, **changes):
     entry = {'model': '*', 'backend': '*', 'cause': 'warm_start'}
     entry |= {'max_effect': 1, 'max_share': 1, 'reason': 'known', **changes}

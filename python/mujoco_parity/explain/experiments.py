@@ -1,42 +1,49 @@
-"""Reruns a finding's states with one thing changed."""
+"""Runs a finding's states again with one change, and tests predictions there.
 
-from collections.abc import Callable, Mapping
-import dataclasses
+That a finding goes away under a change shows only what it needs: a fault in the
+code that the change switches off goes away too. So a cause also predicts the
+backend's numbers, and is confirmed only where that prediction holds.
+"""
+
+from collections.abc import Callable
 import math
+from typing import Any, TypeAlias
 
 import mujoco
 import numpy as np
 
 from mujoco_parity import errors
+from mujoco_parity.core import elements
 from mujoco_parity.core import fields
 from mujoco_parity.core import results
 from mujoco_parity.core.change import Change
 from mujoco_parity.core.ledger import Ledger
 from mujoco_parity.core.ledger import Status
+from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
-from mujoco_parity.io import overrides
+from mujoco_parity.engines.reference import staged
+from mujoco_parity.judge import alignment
 from mujoco_parity.judge.tolerance import tail
 from mujoco_parity.levels import comparison as comparison_lib
 from mujoco_parity.levels import neighbours
 
-Edit = Callable[[mujoco.MjModel], object]
-# says for each of some states whether a cause accounts for the finding there
-Test = Callable[[States], np.ndarray]
+# says for each of some states whether something holds there
+Test: TypeAlias = Callable[[States], np.ndarray]
 
 _MULTICCD = int(mujoco.mjtDisableBit.mjDSBL_MULTICCD)
 _MARGINAL_STATES = 32
+_MOST_LEFT = 0.1  # of the states, in which a confirmed test may fail
 _UNLIKELY = 0.01  # that luck alone removes a marginal finding
 
 
 class Experiments:
-  """Reruns of one finding's states.
+  """The experiments on one finding.
 
   Attributes:
     states: some failing states, the worst first. Those of a finding that is
       within the reach of rounding are followed by their near neighbours.
     repeats: the states that show it again with nothing changed. Without this
       control, luck on a GPU would confirm any cause.
-    judged_last: whether the last experiment could judge at all.
     marginal: whether a confirmation must also be shown not to be luck.
     confirmed: the test that was last confirmed, to be run on further states.
   """
@@ -57,17 +64,21 @@ class Experiments:
     )
     self.states = finding.where.samples
     if self.marginal:
-      copies = -(-_MARGINAL_STATES // len(self.states)) - 1
+      copies = math.ceil(_MARGINAL_STATES / len(self.states)) - 1
       self.states = States.join(
         [self.states, neighbours.of(self.states, copies)]
       )
-    self.judged_last = False
     self.confirmed: Test | None = None
-    self.repeats = self._failing(comparison.run(self.states, self._step))
+    self._latest: dict[Change, comparison_lib.Comparison] = {}
+    self._controls: dict[Change, comparison_lib.Comparison] = {}
+    self._outcomes: dict[Change, tuple[np.ndarray, bool]] = {}
+    self._shown: dict[Change, np.ndarray] = {}
+    self.repeats = self._shows(comparison.run(self.states, self._step))
 
   def close(self) -> None:
-    """Frees the models that the last test holds; it refers back to us."""
+    """Frees the backends that were made; the last test refers back to us."""
     self.confirmed = None
+    self._latest, self._controls = {}, {}
 
   @property
   def _step(self) -> bool:
@@ -77,128 +88,189 @@ class Experiments:
   def on_gpu(self) -> bool:
     return self.comparison.backend.device != 'cpu'
 
-  def _failing(self, ledger: Ledger) -> np.ndarray:
+  def under(self, change: Change) -> comparison_lib.Comparison:
+    """Returns the changed comparison. Only the latest is kept in memory."""
+    if change not in self._latest:
+      self._latest = {change: self.comparison.under(change)}
+    return self._latest[change]
+
+  def vanishes(self, change: Change) -> bool | None:
+    """Whether the finding goes away; None if the experiment cannot be made."""
+    try:
+      return self._is_enough(*self._outcome(change))
+    except errors.InconclusiveError:
+      return None
+
+  def curing(self, change: Change) -> tuple[str, ...]:
+    """Returns a change's overrides if the finding goes away under them."""
+    return change.overrides if self.vanishes(change) else ()
+
+  def confirms(self, *predictions: Test, under: Change | None = None) -> bool:
+    """Whether a cause holds in the worst state and in nearly all the others.
+
+    Args:
+      *predictions: what its mechanism says of the backend's numbers.
+      under: a change that takes the mechanism away, and with it the finding.
+    """
+    holds = np.ones(len(self.states), bool)
+    try:
+      for prediction in predictions:
+        holds &= _quietly(prediction, self.states) | ~self.repeats
+        if not self._is_most(holds):
+          return False
+      gone, is_tiny = self._outcome(under) if under else (holds, False)
+    except errors.InconclusiveError:
+      return False
+    if not self._is_enough(holds & gone, is_tiny):
+      return False
+
+    def test(states: States) -> np.ndarray:
+      found = [_quietly(each, states) for each in predictions]
+      if under:
+        try:
+          found.append(self._gone(under, states)[0])
+        except errors.InconclusiveError:
+          return np.zeros(len(states), bool)
+      return np.logical_and.reduce(found)
+
+    self.confirmed = test
+    return True
+
+  def excess(self, states: States) -> list[np.ndarray | None]:
+    """Returns the elements in which each state fails as the finding does.
+
+    It is None for a state that could not be judged.
+    """
+    ledger = self.comparison.run(states, self._step)
+    account, excess = (
+      ledger.accounts[self.finding.field],
+      self._own_excess(ledger),
+    )
+    return [
+      None
+      if status == Status.NOT_COMPARED
+      else excess['element'][excess['state'] == state]
+      for state, status in enumerate(account.status())
+    ]
+
+  def record(self, states: States, step: bool = False) -> Record:
+    """Returns the backend's results, with all that can be derived from them."""
+    record = self.comparison.evaluate(states, step)
+    return alignment.complete(self.comparison.mjm, record)
+
+  def staged(self, given: Record, **options: Any) -> staged.Staged:
+    """Returns what MuJoCo makes of each stage, given those results."""
+    mjm, engine = self.comparison.mjm, self.comparison.reference
+    step = 'step.qvel' in given.arrays
+    depth = staged.deepest(engine, mjm, given.states, step)
+    state = alignment.exact_state(mjm, given.states)
+    return staged.run(engine, mjm, depth, state, given, step, **options)
+
+  def _own_excess(self, ledger: Ledger) -> np.ndarray:
+    """Returns what is out of tolerance in the finding's field and variety."""
+    name = self.finding.field
+    kind, excess = fields.BY_NAME[name].kind, ledger.accounts[name].excess
+    varieties = elements.variety(ledger.mjm, kind, excess['element'])
+    return excess[varieties == self.finding.where.variety]
+
+  def _shows(self, ledger: Ledger) -> np.ndarray:
     """Returns the states that show the finding, or that could not be judged."""
     status = ledger.status(self.finding.stage)
     failing = np.isin(status, (Status.NOT_COMPARED, Status.FOLLOWS))
     if self.finding.stage != 'collision':
       failing |= status == Status.UNDECIDED
+    if self.finding.field in ledger.accounts:
+      own = self._own_excess(ledger)
+      failing[own['state'][own['status'] == Status.FOLLOWS]] = True
     for other in self.comparison.findings(ledger):
       if other.signature.family == self.finding.signature.family:
         failing[other.where.failing] = True
     return failing
 
-  def confirms(self, test: Test) -> bool:
-    """Whether a test holds in the worst state and nearly all the others."""
-    return self._settles(test, test(self.states))
+  def _is_most(self, holds: np.ndarray) -> bool:
+    left = ~holds[self.repeats]
+    return bool(len(left) and not left[0] and left.mean() <= _MOST_LEFT)
 
-  def _settles(self, test: Test, gone: np.ndarray, tiny: bool = False) -> bool:
-    left = ~gone[self.repeats]
-    if not len(left) or left[0] or not (left.mean() <= 0.1 or tiny):
+  def _is_enough(self, holds: np.ndarray, is_tiny: bool) -> bool:
+    in_the_worst = holds[self.repeats][:1].any()
+    if not (self._is_most(holds) or (is_tiny and in_the_worst)):
       return False
-    if self.marginal and _chance(self.repeats, ~gone) > _UNLIKELY:
-      return False
-    self.confirmed = test
-    return True
+    return not self.marginal or _chance(self.repeats, ~holds) <= _UNLIKELY
 
-  def vanishes(
-    self,
-    *changes: str,
-    edit: Edit | None = None,
-    reference: Edit | None = None,
-    backend: str | None = None,
-    extra: Mapping[str, str] | None = None,
-    states: Callable[[States], States] | None = None,
-    alone: bool = False,
-  ) -> bool:
-    """Whether the finding goes away, in its worst state and nearly all others.
+  def _outcome(self, change: Change) -> tuple[np.ndarray, bool]:
+    if change not in self._outcomes:
+      self._outcomes[change] = self._gone(change, self.states)
+    return self._outcomes[change]
+
+  def _gone(self, change: Change, states: States) -> tuple[np.ndarray, bool]:
+    """Returns where a change removes the finding, and whether little is left.
 
     Args:
-      *changes: as --override takes them.
-      edit: a change to both models.
-      reference: a change to the reference's model alone.
-      backend: another backend to use.
-      extra: options of the backend alone.
-      states: a change to the states, or to their worlds.
-      alone: whether each state runs in a batch of its own.
+      change: the experiment.
+      states: in which to make it.
+
+    Raises:
+      InconclusiveError: if it cannot run, or if its control shows no finding.
     """
-    setup = self.setup
-    both = [each for each in changes if not each.startswith('backend.')]
-    own = (each.removeprefix('backend.') for each in {*changes} - {*both})
-    extra = {**dict(map(overrides.split, own)), **(extra or {})}
-    mjm, variant = (
-      overrides.apply(m, both) for m in (setup.mjm, setup.variant)
-    )
-    for change, model in ((edit, mjm), (edit, variant), (reference, mjm)):
-      if change:
-        change(model)
-    options = dataclasses.replace(
-      setup.options,
-      extra={**setup.options.extra, **extra},
-      simulation=None if backend else setup.options.simulation,
-    )
-    changed = dataclasses.replace(
-      setup,
-      mjm=mjm,
-      variant=variant,
-      backend=backend or setup.backend,
-      options=options,
-      change=Change(alone=alone),
-    )
-    self.judged_last = False
-    same_backend = not (both or edit or backend or extra)
-    if (alone or not same_backend) and not self.comparison.backend.LIVE:
-      return False
-    engine = self.comparison.backend if same_backend else None
-
-    def judge(some: States) -> Ledger:
-      return rerun.run(states(some) if states else some, self._step)
-
-    def test(some: States) -> np.ndarray:
-      return ~self._failing(judge(some))
-
-    try:
-      rerun = comparison_lib.Comparison(changed, engine)
-      if self._rebuilds_collider(variant) and 'cpu' in rerun.backend.devices():
-        return self._settles(test, self._gone_on_cpu(changed, states))
-      judged = judge(self.states)
-    except errors.InconclusiveError:
-      return False
-    self.judged_last = True
-    # what a hundredfold drop leaves is at the edge of the noise
-    after = judged.error(self.finding.stage)
-    tiny = after.max() * 100 <= self.finding.error < np.inf
-    return self._settles(test, ~self._failing(judged), tiny)
-
-  def _rebuilds_collider(self, changed: mujoco.MjModel) -> bool:
-    """Whether a model needs another convex collider: minutes, for a GPU."""
-    before, after = (
-      (m.opt.ccd_iterations, m.opt.disableflags & _MULTICCD)
-      for m in (self.setup.variant, changed)
-    )
-    return self.on_gpu and self.traits.convex_search and before != after
-
-  def _gone_on_cpu(
-    self,
-    changed: comparison_lib.Setup,
-    states: Callable[[States], States] | None,
-  ) -> np.ndarray:
-    """Makes an experiment on the CPU, where that source compiles in seconds."""
-
-    def failing(setup: comparison_lib.Setup, some: States) -> np.ndarray:
-      options = dataclasses.replace(
-        setup.options, device='cpu', simulation=None
-      )
-      on_cpu = dataclasses.replace(setup, options=options)
-      ledger = comparison_lib.Comparison(on_cpu).run(some, self._step)
-      return self._failing(ledger)
-
-    shown = failing(self.setup, self.states) & self.repeats
+    if self._rebuilds_collider(change):
+      change += Change(device='cpu')
+    shown = self._control_shows(change, states)
     if not shown.any():
-      return shown
-    gone = ~failing(changed, states(self.states) if states else self.states)
-    # a state that fails on the GPU alone goes the way of all the others
-    return np.where(shown, gone, gone[shown].all())
+      raise errors.InconclusiveError('the control does not show the finding')
+    ledger = self.under(change).run(states, self._step)
+    gone = ~self._shows(ledger)
+    if change.device:
+      # a state that fails on the GPU alone goes the way of all the others
+      return np.where(shown, gone, gone[shown].all()), False
+    if states is self.states:
+      shown = shown | ~self.repeats
+    # what a hundredfold drop leaves is at the edge of the noise
+    left = ledger.error(self.finding.stage).max()
+    return gone & shown, bool(100 * left <= self.finding.error < np.inf)
+
+  def _control_shows(self, change: Change, states: States) -> np.ndarray:
+    """Returns where the finding shows in the experiment less its one change.
+
+    An experiment loads the backend again. If that loses something of the user's
+    own model object, the finding may go away whatever the change is.
+
+    Args:
+      change: the experiment.
+      states: in which to make it.
+    """
+    is_own = self.setup.options.simulation is not None
+    if not (change.device or (is_own and self.comparison.reloads(change))):
+      return np.ones(len(states), bool)
+    backend = self.setup.backend if change.backend else None
+    control = Change(backend=backend, device=change.device)
+    if states is self.states and control in self._shown:
+      return self._shown[control]
+    if control not in self._controls:
+      self._controls[control] = self.comparison.under(control)
+    shown = self._shows(self._controls[control].run(states, self._step))
+    if states is self.states:
+      self._shown[control] = shown = shown & self.repeats
+    return shown
+
+  def _rebuilds_collider(self, change: Change) -> bool:
+    """Whether a GPU would take minutes to compile another convex collider."""
+    if not (self.on_gpu and self.traits.convex_search):
+      return False
+    if not change.changes_model('backend'):
+      return False
+    before, after = (
+      (each.opt.ccd_iterations, each.opt.disableflags & _MULTICCD)
+      for each in (
+        self.setup.variant,
+        change.model(self.setup.variant, 'backend'),
+      )
+    )
+    return before != after and 'cpu' in self.comparison.backend.devices()
+
+
+def _quietly(prediction: Test, states: States) -> np.ndarray:
+  with np.errstate(all='ignore'):
+    return np.asarray(prediction(states), bool)
 
 
 def _chance(before: np.ndarray, after: np.ndarray) -> float:

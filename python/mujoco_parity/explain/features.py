@@ -1,6 +1,7 @@
-"""The features of a model that an experiment can take away."""
+"""The one table of a model's features that an experiment can take away."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+import copy
 import dataclasses
 from typing import Self
 
@@ -8,10 +9,10 @@ import mujoco
 import numpy as np
 
 from mujoco_parity.core import names
+from mujoco_parity.core import parameters
 from mujoco_parity.core import results
-from mujoco_parity.explain import ignored
-from mujoco_parity.io import models
-from mujoco_parity.io import overrides
+from mujoco_parity.core.change import Change
+from mujoco_parity.core.change import Side
 
 _SOLVES = 'solver integrator'
 _MOST_NAMED = 3
@@ -26,7 +27,8 @@ class Feature:
   Attributes:
     name: what reports call it.
     stages: where it can make a difference.
-    off: a value for each of some parameters.
+    off: by parameter, its value without the feature; or a function that returns
+      that value for a model.
     rows: the elements that have it, if the parameters are arrays of one kind.
   """
 
@@ -35,14 +37,19 @@ class Feature:
   off: Mapping[str, object]
   rows: tuple[int, ...] = ()
 
-  def remove(self, mjm: mujoco.MjModel) -> None:
-    for name, value in self.off.items():
+  def removal(self, only: Side | None = None) -> Change:
+    """Returns the change that takes it from both engines, or from one."""
+    fields = () if only else self.off.keys()
+    return Change.editing(f'no {self.name}', self._remove, only, fields)
+
+  def _remove(self, mjm: mujoco.MjModel) -> None:
+    for name, off in self.off.items():
+      value = off(mjm) if callable(off) else off
       if self.rows:
-        rows = list(self.rows)
-        now = models.get(mjm, name)
+        rows, now = list(self.rows), parameters.get(mjm, name)
         now[rows] = np.broadcast_to(np.asarray(value), now.shape)[rows]
       else:
-        models.put(mjm, name, value)
+        parameters.put(mjm, name, value)
 
   def halves(self) -> tuple[Self, Self]:
     middle = len(self.rows) // 2
@@ -52,106 +59,155 @@ class Feature:
     )
 
   def text(self, mjm: mujoco.MjModel) -> str:
+    """Names it with its elements, such as `damping of joint knee`."""
     prefix = next(iter(self.off)).split('_')[0]
     kind = _KINDS.get(prefix, prefix)
     if not self.rows or kind not in names.KINDS:
       return self.name
     ids = mjm.dof_jntid[list(self.rows)] if prefix == 'dof' else self.rows
     listed = list(dict.fromkeys(names.name(mjm, kind, int(i)) for i in ids))
+    text = f'{self.name} of {kind} {", ".join(listed[:_MOST_NAMED])}'
     more = len(listed) - _MOST_NAMED
-    some = ', '.join(listed[:_MOST_NAMED]) + f' and {more} more' * (more > 0)
-    return f'{self.name} of {kind} {some}'
+    return f'{text} and {more} more' if more > 0 else text
+
+  def within(self, mjm: mujoco.MjModel) -> Self | None:
+    """Returns the feature as far as a model has it, with its elements."""
+    off, on = {}, {}
+    for name, value in self.off.items():
+      if (now := parameters.get(mjm, name)) is not None:
+        differs = np.asarray(now != (value(mjm) if callable(value) else value))
+        if differs.any():
+          off[name], on[name] = value, differs
+    if not on:
+      return None
+    rows: list[int] = []
+    prefixes = {name.split('_')[0] for name in on}
+    if len(prefixes) == 1 and not any('.' in name for name in on):
+      each = [mask.reshape(len(mask), -1).any(axis=1) for mask in on.values()]
+      rows = np.flatnonzero(np.any(each, axis=0)).tolist()
+    return dataclasses.replace(self, off=off, rows=tuple(rows))
 
 
-# a name, its stages, and the parameters that are 0 without it
+def _zero(name: str, stages: str, fields: str) -> Feature:
+  return Feature(name, stages, dict.fromkeys(fields.split(), 0))
+
+
+def _single_contacts(mjm: mujoco.MjModel) -> int:
+  return mjm.opt.disableflags | int(mujoco.mjtDisableBit.mjDSBL_MULTICCD)
+
+
+def _no_midpoint(mjm: mujoco.MjModel) -> int:
+  # this flag switches it off, in the versions that have it
+  if mjm.opt.integrator != mujoco.mjtIntegrator.mjINT_IMPLICITFAST:
+    return mjm.opt.enableflags
+  return mjm.opt.enableflags | int(mujoco.mjtEnableBit.mjENBL_INVDISCRETE)
+
+
+def _hidden(name: str, geom_type: int) -> Feature:
+  """Returns the geoms of one type; a ray passes through an invisible geom."""
+
+  def clear(field: str, value: int) -> Callable[[mujoco.MjModel], np.ndarray]:
+    def values(mjm: mujoco.MjModel) -> np.ndarray:
+      found = copy.copy(getattr(mjm, field))
+      found[mjm.geom_type == geom_type] = value
+      return found
+
+    return values
+
+  off = {
+    'geom_rgba': clear('geom_rgba', 0),
+    'geom_matid': clear('geom_matid', -1),
+  }
+  return Feature(name, 'sensors', off)
+
+
 # fmt: off
-_ZEROS = (
-  ('frictionloss', _SOLVES, 'dof_frictionloss'),
-  ('frictionloss', _SOLVES, 'tendon_frictionloss'),
-  ('limit', _SOLVES, 'jnt_limited'),
-  ('limit', _SOLVES, 'tendon_limited'),
-  ('margin', 'collision constraints', 'geom_margin geom_gap'),
-  ('margin', 'constraints', 'jnt_margin'),
-  ('armature', 'mass smooth', 'dof_armature'),
-  ('damping', 'passive integrator', 'dof_damping'),
-  ('damping', 'passive integrator', 'tendon_damping'),
-  ('stiffness', 'passive', 'jnt_stiffness'),
-  ('stiffness', 'passive', 'tendon_stiffness'),
-  ('edge stiffness and damping', 'passive integrator',
-   'flex_edgestiffness flex_edgedamping'),
-  ('force limit', 'actuation integrator', 'actuator_forcelimited'),
-  ('actuator force limit', 'actuation integrator', 'jnt_actfrclimited'),
-  ('actuatorgravcomp', 'actuation passive', 'jnt_actgravcomp'),
+# Every backend has these.
+_BASIC = (
+  _zero('frictionloss', _SOLVES, 'dof_frictionloss'),
+  _zero('frictionloss', _SOLVES, 'tendon_frictionloss'),
+  _zero('limit', _SOLVES, 'jnt_limited'),
+  _zero('limit', _SOLVES, 'tendon_limited'),
+  _zero('margin', 'collision constraints', 'geom_margin geom_gap'),
+  _zero('margin', 'constraints', 'jnt_margin'),
+  _zero('armature', 'mass smooth', 'dof_armature'),
+  _zero('damping', 'passive integrator', 'dof_damping'),
+  _zero('damping', 'passive integrator', 'tendon_damping'),
+  _zero('stiffness', 'passive', 'jnt_stiffness'),
+  _zero('stiffness', 'passive', 'tendon_stiffness'),
+  _zero('edge stiffness and damping', 'passive integrator',
+        'flex_edgestiffness flex_edgedamping'),
+  _zero('force limit', 'actuation integrator', 'actuator_forcelimited'),
+  _zero('actuator force limit', 'actuation integrator', 'jnt_actfrclimited'),
+  _zero('actuatorgravcomp', 'actuation passive', 'jnt_actgravcomp'),
 )
-# the override that takes it away, its stages, and what shows that it is there
-_OPTIONS = (
-  ('opt.solver=Newton', _SOLVES, None),
-  ('opt.cone=pyramidal', f'constraints sensors {_SOLVES}', None),
-  ('opt.integrator=Euler', 'integrator', None),
-  ('opt.jacobian=dense', f'constraints {_SOLVES}', mujoco.mj_isSparse),
-  ('flag.contact=disable', f'sensors {_SOLVES}', lambda mjm: mjm.ngeom > 1),
-  ('flag.equality=disable', f'sensors {_SOLVES}', lambda mjm: mjm.neq),
-  ('flag.sleep=disable', f'sensors {_SOLVES}', None),
+# A backend may accept a model with one of these, and then ignore it.
+_OPTIONAL = (
+  _zero('the ellipsoid fluid model', 'passive', 'geom_fluid'),
+  _zero('fluid forces', 'passive', 'opt.density opt.viscosity'),
+  _zero('wind', 'passive', 'opt.wind'),
+  _zero('gravity compensation', 'passive actuation', 'body_gravcomp'),
+  _zero('polynomial springs and dampers', 'passive integrator',
+        'jnt_stiffnesspoly dof_dampingpoly tendon_stiffnesspoly '
+        'tendon_dampingpoly'),
+  _zero('the springs and dampers of flex edges', 'passive',
+        'flex_edgestiffness flex_edgedamping'),
+  _zero('actuator damping', 'passive integrator',
+        'actuator_damping actuator_dampingpoly'),
+  _zero('actuator armature', 'mass', 'actuator_armature'),
+  _zero('tendon armature', 'mass bias', 'tendon_armature'),
+  _zero('disabled actuator groups', 'actuation', 'opt.disableactuator'),
+  _zero('actearly', 'actuation', 'actuator_actearly'),
+  _zero('actuator delays', 'actuation', 'actuator_delay'),
+  _zero('force limits of tendons', 'actuation', 'tendon_actfrclimited'),
+  _zero('sensor delays', 'sensors', 'sensor_delay sensor_interval'),
+  _zero('sensor cutoffs', 'sensors', 'sensor_cutoff'),
+  _zero('the noslip solver', 'solver', 'opt.noslip_iterations'),
+  _zero('contact adhesion', 'passive constraints solver',
+        'geom_adhesion pair_adhesion'),
+  _zero('surface velocities', 'constraints solver', 'geom_surfacevel'),
+  _zero('the enabled flags', 'collision constraints solver', 'opt.enableflags'),
+  Feature('multiple contacts between convex geoms', 'collision',
+          {'opt.disableflags': _single_contacts}),
+)
+# Taking these away changes what the model is, so they are no needs.
+_ONLY_IGNORED = (
+  Feature('midpoint integration of free bodies', 'integrator',
+          {'opt.enableflags': _no_midpoint}),
+  # a plugin finds its bodies through this array at every call
+  Feature('plugins', 'passive actuation sensors', {'body_plugin': -1}),
+  _hidden('rays that hit a height field', int(mujoco.mjtGeom.mjGEOM_HFIELD)),
 )
 # fmt: on
-
-
-def setting(mjm: mujoco.MjModel, override: str) -> str:
-  """Returns what a model has in place of an override, such as `solver=CG`."""
-  name, _ = overrides.split(override)
-  return f'{name.partition(".")[2] or name}={overrides.current(mjm, name)}'
-
-
-def _present(
-  mjm: mujoco.MjModel, name: str, stages: str, off: Mapping[str, object]
-) -> Iterator[Feature]:
-  """Yields the feature, if the model has it."""
-  on = {
-    parameter: np.asarray(now != value)
-    for parameter, value in off.items()
-    if np.any((now := models.get(mjm, parameter)) != value) and now is not None
-  }
-  prefixes = {parameter.split('_')[0] for parameter in on}
-  rows: list[int] = []
-  if len(prefixes) == 1 and not any('.' in parameter for parameter in on):
-    each = [mask.reshape(len(mask), -1).any(axis=1) for mask in on.values()]
-    rows = np.flatnonzero(np.any(each, axis=0)).tolist()
-  if on:
-    yield Feature(name, stages, {k: off[k] for k in on}, tuple(rows))
-
-
-def _seen_by_rays(mjm: mujoco.MjModel) -> Iterator[Feature]:
-  """Yields the geoms of each type; a ray passes through an invisible geom."""
-  clear = {'geom_rgba': 0, 'geom_matid': -1}
-  for kind in np.unique(mjm.geom_type):
-    rows = np.flatnonzero(mjm.geom_type == kind).tolist()
-    yield Feature(f'{shape(kind)} shape', 'sensors', clear, tuple(rows))
 
 
 def shape(geom_type: int) -> str:
   return mujoco.mjtGeom(int(geom_type)).name.removeprefix('mjGEOM_').lower()
 
 
-def of(mjm: mujoco.MjModel, finding: results.Finding) -> list[Feature]:
-  """Returns the model's features that could matter to a finding."""
-  found: list[Feature] = []
-  for override, stages, is_there in _OPTIONS:
-    changed = models.parameters(overrides.apply(mjm, [override]))
-    off = {k: v for k, v in changed.items() if k.startswith('opt.')}
-    if is_there is None or is_there(mjm):
-      found += _present(mjm, setting(mjm, override), stages, off)
-  for name, stages, parameters in _ZEROS:
-    found += _present(mjm, name, stages, dict.fromkeys(parameters.split(), 0))
-  for name, stages, changes, _ in ignored.FEATURES:
-    off = {
-      parameter: value(models.get(mjm, parameter)) if callable(value) else value
-      for parameter, value in changes.items()
-    }
-    found += _present(mjm, name, stages, off)
-  by_ray = finding.where.variety == mujoco.mjtSensor.mjSENS_RANGEFINDER
-  if finding.field == 'sensordata' and by_ray:
-    found += _seen_by_rays(mjm)
+def bears_on(mjm: mujoco.MjModel, stage: str, stages: tuple[str, ...]) -> bool:
+  """Whether what acts in some stages can make a difference in this one."""
   # a step of RK4 holds whole forward passes
-  whole = mjm.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4
-  whole &= finding.stage == 'integrator'
-  return [f for f in found if whole or finding.stage in f.stages.split()]
+  is_rk4 = mjm.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4
+  return stage in stages or (is_rk4 and stage == 'integrator')
+
+
+def of(mjm: mujoco.MjModel, finding: results.Finding) -> list[Feature]:
+  """Returns the model's features that a finding could need."""
+  listed = [*_BASIC, *_OPTIONAL]
+  if finding.signature.types == ('rangefinder',):
+    for kind in np.unique(mjm.geom_type).tolist():
+      listed.append(_hidden(f'{shape(kind)} shape', kind))
+  return [
+    found
+    for each in listed
+    if bears_on(mjm, finding.stage, (*each.stages.split(),))
+    and (found := each.within(mjm))
+  ]
+
+
+def ignorable(mjm: mujoco.MjModel, stage: str) -> Iterator[Feature]:
+  """Yields the model's features whose absence would show in a stage."""
+  for each in (*_OPTIONAL, *_ONLY_IGNORED):
+    if stage in each.stages.split() and (found := each.within(mjm)):
+      yield found

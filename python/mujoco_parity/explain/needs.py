@@ -1,19 +1,17 @@
-"""Finds the features of a model without which a finding goes away."""
+"""Finds the options and features of a model without which a finding goes."""
 
 from collections.abc import Iterator, Sequence
-import dataclasses
-import functools
+from typing import NamedTuple
 
 import mujoco
 
-from mujoco_parity.core import elements
 from mujoco_parity.core import fields
 from mujoco_parity.core import results
-from mujoco_parity.core.states import States
+from mujoco_parity.core.change import Change
 from mujoco_parity.explain import features
+from mujoco_parity.explain import settings
 from mujoco_parity.explain.experiments import Experiments
 from mujoco_parity.explain.features import Feature
-from mujoco_parity.io import models
 from mujoco_parity.levels import variants
 
 _MOST_EXPERIMENTS = 16  # for a finding; each may have to compile
@@ -31,43 +29,39 @@ def of(
     mjm: the model.
     finding: with its cause, whose experiment is not made again.
   """
-  cause, found = finding.cause, []
-  changes = cause.overrides if cause else ()
-  ours = [each for each in changes if each.startswith(('opt.', 'flag.'))]
+  cure = Change.of(*finding.cause.overrides) if finding.cause else Change()
+  found = settings.replaced(mjm, cure)
   # an array, such as geom_margin, is still to be narrowed to its elements
-  if ours or any(each.startswith('backend.') for each in changes):
-    found = [features.setting(mjm, each) for each in ours]
-  elif trial:
+  if trial and not (found or cure.options):
     search = _Search(trial)
     found = search.in_variant() or search.in_model()
-  return (*found, *_subject(mjm, finding, always=not found))
+  return (*found, *_subject(finding, always=not found))
 
 
-def _subject(
-  mjm: mujoco.MjModel, finding: results.Finding, always: bool
-) -> Iterator[str]:
+def _subject(finding: results.Finding, always: bool) -> Iterator[str]:
   """Yields the elements whose own numbers differ, which needs no experiment."""
   kind, locus = fields.BY_NAME[finding.field].kind, finding.where.locus
   assert locus is not None
-  more = len(finding.elements) - 1
-  where = finding.element + f' and {more} more' * (more > 0)
+  where, types = finding.element, finding.signature.types
+  if len(finding.elements) > 1:
+    where += f' and {len(finding.elements) - 1} more'
   if kind == 'pair' and locus.ids:
-    types = sorted(elements.geom_types(finding.where.variety))
-    first, second = map(features.shape, (types[0], types[-1]))
-    yield f'{first}-{second} contact of {where}'
+    yield f'{types[0]}-{types[-1]} contact of {where}'
   elif kind == 'reading':
-    sensor = mujoco.mjtSensor(finding.where.variety).name.removeprefix(
-      'mjSENS_'
-    )
-    yield f'{sensor.lower()} {where}'
+    yield f'{types[0]} {where}'
   elif kind == 'tree':
     yield f'sleep of {where}'
   elif kind == 'row' or always:
     yield where
 
 
+class _Suspect(NamedTuple):
+  removal: Change
+  subject: Feature | str  # or an option, such as solver=CG
+
+
 class _Search:
-  """Takes groups of features away, and halves one that mends the finding."""
+  """Takes groups of suspects away, and halves a group that mends a finding."""
 
   def __init__(self, trial: Experiments) -> None:
     self._trial = trial
@@ -78,12 +72,8 @@ class _Search:
     mjm, variant = self._trial.mjm, self._trial.setup.variant
     changed = [] if variant is mjm else variants.changed(mjm, variant)
 
-    def mends(kept: Sequence[str]) -> bool:
-      def adopt(reference: mujoco.MjModel) -> None:
-        for name in kept:
-          models.put(reference, name, models.get(variant, name))
-
-      return self._spend() and self._trial.vanishes(reference=adopt)
+    def mends(kept: Sequence[str]) -> bool | None:
+      return self._goes(variants.adoption(variant, kept))
 
     if not (changed and variants.same_shapes(mjm, variant) and mends(changed)):
       return []
@@ -99,44 +89,41 @@ class _Search:
     ]
 
   def in_model(self) -> list[str]:
-    mjm = self._trial.mjm
-    needed = self._among(features.of(mjm, self._trial.finding))
-    return [self._narrowed(each).text(mjm) for each in needed]
+    mjm, finding = self._trial.mjm, self._trial.finding
+    suspects = [
+      _Suspect(change, replaced[0])
+      for row in settings.TABLE
+      if features.bears_on(mjm, finding.stage, row.stages)
+      and row.is_need
+      and row.is_need(mjm, finding)
+      and (replaced := settings.replaced(mjm, change := row.change(mjm)))
+    ]
+    suspects += (_Suspect(f.removal(), f) for f in features.of(mjm, finding))
+    return [
+      each if isinstance(each, str) else self._narrowed(each).text(mjm)
+      for _, each in self._among(suspects)
+    ]
 
-  def _spend(self) -> bool:
+  def _goes(self, change: Change) -> bool | None:
     self._left -= 1
-    return self._left >= 0
+    return self._left >= 0 and self._trial.vanishes(change)
 
-  def _goes_without(self, group: Sequence[Feature]) -> bool:
-    def remove(mjm: mujoco.MjModel) -> None:
-      for feature in group:
-        feature.remove(mjm)
-
-    names = {name for feature in group for name in feature.off}
-    return self._spend() and self._trial.vanishes(
-      edit=remove, states=functools.partial(_without_edits, names)
-    )
-
-  def _among(self, group: Sequence[Feature]) -> list[Feature]:
-    if not (group and self._goes_without(group)):
+  def _among(self, group: Sequence[_Suspect]) -> list[_Suspect]:
+    if not group:
       return []
+    goes = self._goes(sum((each.removal for each in group), Change()))
     if len(group) == 1:
-      return list(group)
+      return list(group) if goes else []
+    # a backend that refuses one of the changes may still run the others
+    if goes is False:
+      return []
     middle = len(group) // 2
     return self._among(group[:middle]) + self._among(group[middle:])
 
   def _narrowed(self, feature: Feature) -> Feature:
     while len(feature.rows) > 1:
-      needed = (half for half in feature.halves() if self._goes_without([half]))
+      needed = (half for half in feature.halves() if self._goes(half.removal()))
       if (half := next(needed, None)) is None:
         break
       feature = half
     return feature
-
-
-def _without_edits(names: set[str], states: States) -> States:
-  """Returns the states in worlds that have the model's own of some fields."""
-  if not (states.worlds and names & states.worlds.edits.keys()):
-    return states
-  kept = {k: v for k, v in states.worlds.edits.items() if k not in names}
-  return States(states.parts, dataclasses.replace(states.worlds, edits=kept))

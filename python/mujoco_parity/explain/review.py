@@ -7,8 +7,10 @@ import dataclasses
 import numpy as np
 
 from mujoco_parity import progress
+from mujoco_parity.core import fields
 from mujoco_parity.core import results
 from mujoco_parity.core import threads
+from mujoco_parity.core.change import Change
 from mujoco_parity.core.states import States
 from mujoco_parity.explain import catalogue
 from mujoco_parity.explain.effects import Effects
@@ -38,6 +40,7 @@ class Review:
     self._effects = effects
     self._max_effect = max_effect
     self._causes: dict[str, results.Cause] = {}
+    self._stages: dict[str, str] = {}  # by cause, where it first showed
     self._states: dict[str, set[int]] = {}  # by cause, of levels 1 and 2
     self._tried: dict[Hashable, set[int]] = {}
     self._asked: set[Hashable] = set()
@@ -121,8 +124,18 @@ class Review:
       expected = {*self._causes, *(entry.cause for entry in self._entries)}
       if (cause := catalogue.cause(trial)) and cause.id in expected:
         return cause
-    known = (each for each in self._causes.values() if each.overrides)
-    return next((c for c in known if trial.vanishes(*c.overrides)), None)
+    # In the cause's own stage, only its prediction tells it from a fault. A
+    # later stage may just have been given the numbers that were accepted.
+    earlier = fields.STAGES[: fields.STAGES.index(trial.finding.stage)]
+    for name, known in self._causes.items():
+      change = Change.of(*known.overrides)
+      if (
+        self._stages[name] in earlier
+        and change
+        and trial.confirms(under=change)
+      ):
+        return known
+    return None
 
   def _entry(self, cause: results.Cause) -> accepted_lib.CauseEntry | None:
     return next((each for each in self._entries if each.names(cause.id)), None)
@@ -160,10 +173,11 @@ class Review:
     del self._too_large[key]
     self._refusals.pop(key, None)
     self._causes[cause.id], self._states[cause.id] = cause, states
+    self._stages.setdefault(cause.id, finding.stage)
     for each, effect in zip(bounds, effects, strict=True):
       if effect:
         each[cause.id] = entry.max_effect
-    reason = f'{cause.evidence}. Remedy: {cause.remedy}'
+    reason = f'{cause.evidence.rstrip(".")}. Remedy: {cause.remedy}'
     before = self.seen.get(cause.id) or dataclasses.replace(
       entry, cause=cause.id, max_effect=0, max_share=0, reason=reason
     )

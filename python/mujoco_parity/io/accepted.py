@@ -168,7 +168,7 @@ def _matches(pattern: str, text: str) -> bool:
 
 
 def read(
-  path: files.PathLike, causes: Collection[str] = ()
+  path: files.PathLike, causes: Collection[str]
 ) -> list[Entry | CauseEntry]:
   """Returns a file's entries, which may name only the given causes."""
   try:
@@ -238,7 +238,7 @@ def _entry(
     if problem := _problem(types[key], value):
       raise errors.InputError(f'{where}: {key} must be {problem}')
   key, known = ('field', fields.BY_NAME) if kind is Entry else ('cause', causes)
-  if known and not any(_matches(table[key], name) for name in known):
+  if not any(_matches(table[key], name) for name in known):
     raise errors.InputError(
       f'{where}: {errors.unknown(key, table[key], known)}'
     )

@@ -1,8 +1,6 @@
-"""For a backend that runs a variant: what differs, and what only follows."""
+"""Compares the two models, when the backend is given a variant of MuJoCo's."""
 
 from collections.abc import Iterator, Sequence
-import copy
-import dataclasses
 import re
 from typing import Any
 
@@ -11,8 +9,9 @@ import numpy as np
 
 from mujoco_parity.core import fields
 from mujoco_parity.core import names
+from mujoco_parity.core import parameters
 from mujoco_parity.core import results
-from mujoco_parity.io import models
+from mujoco_parity.core.change import Change
 from mujoco_parity.levels import comparison as comparison_lib
 
 # what the compiler works out from the poses, transmissions and inertias
@@ -42,6 +41,11 @@ _COSMETIC = re.compile(
 _KINDS = {'jnt': 'joint', 'cam': 'camera', 'eq': 'equality'}
 _MOST_LISTED = 50
 _MOST_TRIALS = 200
+_WITH_CONSTANTS = Change.editing(
+  'the derived constants worked out again',
+  lambda mjm: mujoco.mj_setConst(mjm, mujoco.MjData(mjm)),
+  only='reference',
+)
 
 
 def is_physical(parameter: str) -> bool:
@@ -57,7 +61,7 @@ def is_chosen(parameter: str) -> bool:
 
 def entry(mjm: mujoco.MjModel, name: str, column: int) -> str:
   """Names one number of a parameter, by its flat index."""
-  shape = np.shape(models.get(mjm, name))
+  shape = np.shape(parameters.get(mjm, name))
   row, *rest = map(int, np.unravel_index(column, shape or (1,)))
   if element := _element(mjm, name, row):
     return f'{name}{rest or ""}{element}'
@@ -73,17 +77,18 @@ def _element(mjm: mujoco.MjModel, name: str, row: int) -> str:
 
 
 def changed(mjm: mujoco.MjModel, variant: mujoco.MjModel) -> list[str]:
-  theirs = models.parameters(variant)
+  theirs = parameters.of(variant)
   return [
     name
-    for name, ours in models.parameters(mjm).items()
+    for name, ours in parameters.of(mjm).items()
     if is_physical(name) and not np.array_equal(ours, theirs[name])
   ]
 
 
 def same_shapes(mjm: mujoco.MjModel, variant: mujoco.MjModel) -> bool:
   return all(
-    np.shape(models.get(mjm, name)) == np.shape(models.get(variant, name))
+    np.shape(parameters.get(mjm, name))
+    == np.shape(parameters.get(variant, name))
     for name in changed(mjm, variant)
   )
 
@@ -109,7 +114,9 @@ def chosen_by_stage(
 
 
 def describe(mjm: mujoco.MjModel, variant: mujoco.MjModel, name: str) -> str:
-  ours, theirs = (np.atleast_1d(models.get(m, name)) for m in (mjm, variant))
+  ours, theirs = (
+    np.atleast_1d(parameters.get(m, name)) for m in (mjm, variant)
+  )
   if ours.shape != theirs.shape:
     return f'{name}: shape {ours.shape} and {theirs.shape}'
   at = np.argwhere(ours != theirs)
@@ -145,44 +152,56 @@ def root_causes(
   differing = changed(setup.mjm, setup.variant)
   failing = {each.stage for each in findings if each.accepted is None}
   accepted = [each for each in findings if each.stage not in failing]
-  mended = _with_accepted(comparison, differing, accepted) if accepted else None
+  mended = _with_accepted(comparison, differing, accepted)
   kept = list(findings)
   for finding in reversed(findings):
     if finding.accepted is not None or finding.stage == 'rollout':
       continue
     others = {f.stage for f in kept if f.accepted is None} - {finding.stage}
     patterns = [_OWNED[stage] for stage in others & _OWNED.keys()]
-    patterns += [_DERIVED] * bool(others & set(fields.STAGES[:3]))
+    if others & set(fields.STAGES[:3]):
+      patterns.append(_DERIVED)
     blamed = [n for n in differing if any(re.fullmatch(p, n) for p in patterns)]
     if not (blamed or mended):
       continue
-    mjm = copy.copy(mended or setup.mjm)
-    for name in blamed:
-      models.put(mjm, name, models.get(setup.variant, name))
-    left = _again(comparison, mjm, finding)
+    left = _again(comparison, mended + adoption(setup.variant, blamed), finding)
     if not any(f.stage == finding.stage and f.accepted is None for f in left):
       kept = [each for each in kept if each is not finding]
   stands = any(each.accepted is None for each in kept)
-  if mended is None or stands or len(kept) == len(findings):
+  if not mended or stands or len(kept) == len(findings):
     return tuple(kept), None
-  return tuple(kept), _with_reference(comparison, mended)
+  return tuple(kept), comparison.under(mended)
 
 
-def _with_reference(
-  comparison: comparison_lib.Comparison, mjm: mujoco.MjModel
-) -> comparison_lib.Comparison:
-  setup = dataclasses.replace(comparison.setup, mjm=mjm)
-  return comparison_lib.Comparison(setup, comparison.backend)
+def adoption(
+  variant: mujoco.MjModel, adopted: Sequence[str], index: Any = ...
+) -> Change:
+  """Returns the change that gives MuJoCo some of a variant's parameters.
+
+  Args:
+    variant: the backend's model.
+    adopted: the names of the parameters.
+    index: the one entry of each to adopt; by default all.
+  """
+
+  def adopt(mjm: mujoco.MjModel) -> None:
+    for name in adopted:
+      values = np.array(parameters.get(mjm, name))
+      values[index] = np.array(parameters.get(variant, name))[index]
+      parameters.put(mjm, name, values)
+
+  text = f"the backend model's {', '.join(adopted)} in MuJoCo"
+  return Change.editing(text, adopt, only='reference')
 
 
 def _again(
   comparison: comparison_lib.Comparison,
-  mjm: mujoco.MjModel,
+  change: Change,
   finding: results.Finding,
 ) -> list[results.Finding]:
-  """Judges a finding's states again, with `mjm` as the reference's model."""
+  """Judges a finding's states again."""
   assert finding.where.samples is not None
-  again = _with_reference(comparison, mjm)
+  again = comparison.under(change) if change else comparison
   return again.findings(again.run(finding.where.samples, finding.level > 1))
 
 
@@ -190,25 +209,19 @@ def _entries(
   mjm: mujoco.MjModel, variant: mujoco.MjModel, name: str
 ) -> Iterator[Any]:
   """Yields the index of each entry in which a parameter differs."""
-  ours, theirs = (np.array(models.get(each, name)) for each in (mjm, variant))
+  ours, theirs = (
+    np.array(parameters.get(each, name)) for each in (mjm, variant)
+  )
   if ours.shape == theirs.shape:
     yield from map(tuple, np.argwhere(ours != theirs))
-
-
-def _adopt(
-  mjm: mujoco.MjModel, variant: mujoco.MjModel, name: str, index: Any
-) -> None:
-  values = np.array(models.get(mjm, name))
-  values[index] = np.array(models.get(variant, name))[index]
-  models.put(mjm, name, values)
 
 
 def _with_accepted(
   comparison: comparison_lib.Comparison,
   differing: Sequence[str],
   accepted: Sequence[results.Finding],
-) -> mujoco.MjModel | None:
-  """Returns the model with each entry of the variant that mends a finding."""
+) -> Change:
+  """Returns the adoption of each entry of the variant that mends a finding."""
   setup = comparison.setup
   trials = [
     (finding, name, index)
@@ -217,24 +230,20 @@ def _with_accepted(
     if re.fullmatch(_OWNED.get(finding.stage, ''), name)
     for index in _entries(setup.mjm, setup.variant, name)
   ]
-  mended = None
+  mended = Change()
   for finding, name, index in trials[:_MOST_TRIALS]:
-    mjm = copy.copy(setup.mjm)
-    _adopt(mjm, setup.variant, name, index)
+    adopted = adoption(setup.variant, [name], index)
     before, after = (
-      _sizes(_again(comparison, each, finding), finding)
-      for each in (setup.mjm, mjm)
+      _sizes(_again(comparison, change, finding), finding)
+      for change in (Change(), adopted)
     )
     if any(
       after.get(each, 0) < before[each] / 2
       for each in finding.elements
       if each in before
     ):
-      mended = mended or copy.copy(setup.mjm)
-      _adopt(mended, setup.variant, name, index)
-  if mended:
-    mujoco.mj_setConst(mended, mujoco.MjData(mended))
-  return mended
+      mended += adopted
+  return mended + _WITH_CONSTANTS if mended else mended
 
 
 def _sizes(

@@ -24,6 +24,7 @@ from mujoco_parity.engines import simulation
 from mujoco_parity.engines.recorded import engine as recorded_lib
 from mujoco_parity.engines.reference import evaluator
 from mujoco_parity.engines.reference import native
+from mujoco_parity.explain import catalogue
 from mujoco_parity.io import accepted
 from mujoco_parity.io import models
 from mujoco_parity.io import trace
@@ -99,7 +100,7 @@ class Request:
     if self.shadow == 'native' and not native.version():
       raise errors.InputError(native.MISSING)
     if self.accept is not None:
-      accepted.read(self.accept)
+      accepted.read(self.accept, catalogue.IDS)
 
   @property
   def chooses_states(self) -> bool:
@@ -271,7 +272,9 @@ class Job:
       rolls_out=batch is None and 3 in request.levels,
     )
     measured = request.tolerance == 'measured'
-    entries = [] if request.accept is None else accepted.read(request.accept)
+    entries = []
+    if request.accept is not None:
+      entries = accepted.read(request.accept, catalogue.IDS)
     entries += [accepted.EVERY_CAUSE] * request.every_cause
     return comparison_lib.Setup(
       self.mjm,

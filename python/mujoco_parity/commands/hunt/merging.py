@@ -6,13 +6,11 @@ from typing import NamedTuple
 
 import mujoco
 
-from mujoco_parity.core import elements
 from mujoco_parity.core import fields
 from mujoco_parity.core import results
-from mujoco_parity.explain import features
 
 # These causes say where to look, but name no mechanism that is known.
-_OPEN_CAUSES = 'algorithm cone ignored_feature other_worlds scatter'.split()
+_OPEN_CAUSES = 'algorithm ignored_feature other_worlds scatter'.split()
 # the name of a generated element, and the rest of a need after it
 _ELEMENT = re.compile(r'\S*_\d+\b.*')
 
@@ -43,15 +41,16 @@ class Key(NamedTuple):
   @property
   def title(self) -> str:
     text = f'{self.stage}: {self.field}'
-    text += f' of {self.subject}' * bool(self.subject)
-    text += ', not finite' * (not self.finite)
-    return text + f'; needs {", ".join(self.needs)}' * bool(self.needs)
+    if self.subject:
+      text += f' of {self.subject}'
+    if not self.finite:
+      text += ', not finite'
+    return f'{text}; needs {", ".join(self.needs)}' if self.needs else text
 
 
 def key(mjm: mujoco.MjModel, finding: results.Finding) -> Key:
   signature = finding.signature
-  # one fault of a collider shows as any of these, from state to state
-  field = 'contact' if finding.field in fields.PLACEMENT else finding.field
+  field = signature.family.field or signature.field
   named = (n for n in finding.needs if not n.startswith(finding.element))
   needs = {_general(need) for need in named} - {''}
   subject = _subject(mjm, finding)
@@ -71,25 +70,17 @@ def known_cause(finding: results.Finding) -> str | None:
   return cause.id if cause and cause.id not in _OPEN_CAUSES else None
 
 
-def _word(enum: type, value: int) -> str:
-  return enum(int(value)).name.partition('_')[2].lower()
-
-
 def _subject(mjm: mujoco.MjModel, finding: results.Finding) -> str:
   """Names the signature's variety, or the type of an actuator or a tendon."""
   field, locus = fields.BY_NAME.get(finding.field), finding.where.locus
   # a rollout shows what is kept between steps, whichever sensor reads that
   if field is None or locus is None or finding.stage == 'rollout':
     return ''
-  if field.kind == 'pair':
-    types = sorted(elements.geom_types(finding.where.variety))
-    return f'{features.shape(types[0])}-{features.shape(types[-1])}'
-  if field.kind == 'reading':
-    return _word(mujoco.mjtSensor, finding.where.variety)
-  if field.kind == 'row':
-    return _word(mujoco.mjtConstraint, finding.where.variety)
+  if types := finding.signature.types:
+    return f'{types[0]}-{types[-1]}' if field.kind == 'pair' else types[0]
   if locus.kind == 'actuator' and finding.stage == 'tendons':
-    return _word(mujoco.mjtTrn, mjm.actuator_trntype[locus.ids[0]])
+    transmission = mujoco.mjtTrn(int(mjm.actuator_trntype[locus.ids[0]]))
+    return transmission.name.removeprefix('mjTRN_').lower()
   if locus.kind in ('actuator', 'tendon'):
     # the generator names these by their type
     return getattr(mjm, locus.kind)(locus.ids[0]).name.rpartition('_')[0]

@@ -32,7 +32,8 @@ class Outputs:
     if pathlib.Path(self.model).suffix != '.xml':
       raise errors.InputError(f'--out must end in .xml, unlike {self.model}')
     models = [self.path('.xml')]
-    models += [self.path('.backend.xml')] * (len(sources) > 1)
+    if len(sources) > 1:
+      models.append(self.path('.backend.xml'))
     texts = [self.path('.py'), self.path('.md')]
     protection.require_safe([*texts, *self.reports], sources, others, models)
     # the user named only the model, so these two may be anything

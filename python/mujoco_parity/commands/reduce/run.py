@@ -27,9 +27,12 @@ from mujoco_parity.commands.reduce.result import Reduction
 from mujoco_parity.commands.reduce.result import Stopped
 from mujoco_parity.core import results
 from mujoco_parity.core import states as states_lib
+from mujoco_parity.core.change import Change
+from mujoco_parity.core.change import PREFIX
 from mujoco_parity.engines import console
 from mujoco_parity.engines import registry
 from mujoco_parity.engines import scripts
+from mujoco_parity.explain import origin
 from mujoco_parity.io import models
 from mujoco_parity.levels import comparison
 from mujoco_parity.levels import verdict
@@ -65,6 +68,8 @@ def reduce(
       # accepting a finding takes its cause and its effect
       accepts = request.accept or request.max_effect is not None
       first = job.check(backend) if accepts else _compare(job, backend)
+      if not accepts and any(map(origin.has_spread, first.findings)):
+        first = job.check(backend)  # which finds where the NaN began
     except errors.InconclusiveError as error:
       return Reduction(
         results.Result(
@@ -118,6 +123,11 @@ class _Run:
   task: progress.Task = dataclasses.field(init=False)
   written: set[str] = dataclasses.field(default_factory=set)  # suffixes
 
+  @property
+  def _own_options(self) -> list[str]:
+    """The backend's own overrides; the others are written into the model."""
+    return [o for o in self.request.override if o.startswith(PREFIX)]
+
   def _request(self, mjm: mujoco.MjModel, variant: Any) -> checking.Request:
     """Returns what the command in the report asks of a reduced model."""
     return dataclasses.replace(
@@ -128,7 +138,7 @@ class _Run:
       states=None,
       ctrl=None,
       policy=None,
-      override=[o for o in self.request.override if o.startswith('backend.')],
+      override=self._own_options,
       backend_model=variant,
       accept=None,
       max_effect=None,
@@ -190,7 +200,7 @@ class _Run:
           self.request.device,
           self.request.nconmax,
           self.request.njmax,
-          trials.backend_options(self.request.override),
+          Change.of(*self.request.override).options,
         ),
       )
       yield '.py', text.encode()
@@ -211,9 +221,7 @@ class _Run:
     for flag in ('device', 'nconmax', 'njmax', 'tolerance', 'shadow'):
       if getattr(request, flag) != getattr(usual, flag):
         words.append(f'--{flag}={getattr(request, flag)}')
-    words += [
-      f'--override={o}' for o in request.override if o.startswith('backend.')
-    ]
+    words += [f'--override={each}' for each in self._own_options]
     return shlex.join(words)
 
   def _write(

@@ -15,6 +15,7 @@ from mujoco_parity.commands.reduce import tree
 from mujoco_parity.commands.reduce import values
 from mujoco_parity.commands.reduce.tree import Node
 from mujoco_parity.core import results
+from mujoco_parity.explain import origin
 
 _Item = TypeVar('_Item')
 
@@ -60,7 +61,10 @@ def gap(finding: results.Finding) -> float:
 
 def same(one: results.Finding, other: results.Finding) -> bool:
   """Whether two findings have one signature, and are in one element."""
-  return (one.signature, one.element) == (other.signature, other.element)
+  # a NaN that has spread is in every dof, whichever of them is named
+  return one.signature == other.signature and (
+    one.element == other.element or origin.has_spread(one)
+  )
 
 
 class Search:

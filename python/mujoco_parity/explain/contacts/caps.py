@@ -6,6 +6,7 @@ import itertools
 import mujoco
 
 from mujoco_parity.core import elements
+from mujoco_parity.core.change import Change
 from mujoco_parity.core.results import Cause
 from mujoco_parity.engines.colliders import Way
 from mujoco_parity.explain.contacts import height_fields
@@ -48,10 +49,10 @@ def contact_cap(trial: Experiments) -> Cause | None:
     return None
   return Cause(
     'contact_cap',
-    f'MuJoCo makes {finding.reference:.0f} contacts and the backend '
-    f'{finding.value:.0f}: it keeps at most {MOST_CONTACTS} for a pair with a '
-    f'{surfaces[0]}',
-    'use primitives or a coarser surface there, or accept the difference',
+    f'{trial.traits.title} keeps at most {MOST_CONTACTS} contacts between a '
+    f'geom and a {surfaces[0]}. Here it has {finding.value:.0f}, and MuJoCo '
+    f'has {finding.reference:.0f}.',
+    'Use primitives or a coarser surface there, or accept the difference.',
   )
 
 
@@ -61,24 +62,39 @@ def _lift(names: tuple[str, ...], mjm: mujoco.MjModel) -> None:
     mjm.numeric_data[[numeric.id, numeric.adr[0]]] = -1
 
 
+def _is_subset(pair: Pair) -> bool:
+  """Whether the backend only lacks contacts, and keeps a pair's deepest."""
+  if len(pair.theirs) >= len(pair.ours):
+    return False
+  depths = sorted(each.dist for each in pair.ours)
+  return all(
+    abs(theirs - ours) <= pair.room.dist
+    for theirs, ours in zip(
+      sorted(each.dist for each in pair.theirs), depths, strict=False
+    )
+  )
+
+
 def custom_limits(trial: Experiments) -> Cause | None:
   mjm = trial.mjm
-  if Way.CONTACT_LIMITS not in trial.traits.colliders:
+  is_count = trial.finding.field == 'contact.count'
+  if not (is_count and Way.CONTACT_LIMITS in trial.traits.colliders):
     return None
   numerics = {mjm.numeric(each).name for each in range(mjm.nnumeric)}
   present = [name for name in _LIMITS if name in numerics]
   for names in itertools.chain(
     itertools.combinations(present, 1), itertools.combinations(present, 2)
   ):
-    if trial.vanishes(edit=functools.partial(_lift, names)):
-      listed = ' and '.join(names)
-      kept = ', and the '.join(_LIMITS[name] for name in names)
+    listed = ' and '.join(names)
+    lifted = Change.editing(f'no {listed}', functools.partial(_lift, names))
+    if pairs.confirms(trial, _is_subset, under=lifted):
+      kept = ', and of the '.join(_LIMITS[name] for name in names)
       return Cause(
         'contact_limit',
-        f'it goes away without the custom numeric {listed}: '
-        f'{trial.traits.title} keeps only so many of the {kept}',
-        f'raise or remove {listed}, or accept the difference',
+        f'Under the custom numeric {listed}, {trial.traits.title} keeps only '
+        f'so many of the {kept}. MuJoCo ignores that limit and keeps them all.',
+        f'Raise or remove {listed}, or accept the difference.',
         # the override sets every numeric
-        ('numeric_data=-1',) * (numerics == set(present)),
+        ('numeric_data=-1',) if numerics == set(present) else (),
       )
   return None

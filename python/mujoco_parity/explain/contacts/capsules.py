@@ -89,11 +89,11 @@ def short_projection(trial: Experiments) -> Cause | None:
     return None
   return Cause(
     'short_projection',
-    f"{trial.traits.title}'s contacts are those that come of adding 1e-6 to "
-    "the divisor in the nearest point of a capsule's axis; that moves the "
-    'point by up to 1e-6 m^2 over the length of the axis',
-    f'{pairs.upgrade(trial, way)}make a very short capsule a sphere, or accept '
-    'the difference',
+    f'{trial.traits.title} adds 1e-6 to a divisor when it looks for the '
+    "nearest point of a capsule's axis. That moves the contact by up to 1e-6 "
+    'square metres over the length of the axis, which shows on a short '
+    'capsule.',
+    pairs.remedy(trial, way, 'make a very short capsule a sphere'),
   )
 
 
@@ -147,7 +147,7 @@ def _has_slid(pair: Pair) -> bool:
 
 def parallel(trial: Experiments) -> Cause | None:
   ways = trial.traits.colliders
-  guard = _GUARD * (Way.SHORT_CAPSULE_PROJECTION in ways)
+  guard = _GUARD if Way.SHORT_CAPSULE_PROJECTION in ways else 0
 
   def rule(pair: Pair) -> bool:
     return _lies_along(guard, pair) or (not guard and _has_slid(pair))
@@ -160,11 +160,14 @@ def parallel(trial: Experiments) -> Cause | None:
     return None
   return Cause(
     'parallel_capsules',
-    'the axes are so nearly parallel that float32 loses their nearest points: '
-    f"{trial.traits.title}'s contacts join other points of them, and one "
-    'engine may make a contact at each end where the other makes a single one',
-    f'{pairs.upgrade(trial, Way.PARALLEL_CAPSULES)}turn one capsule by some '
-    'degrees, exclude the pair, or accept the difference',
+    'The capsules are so nearly parallel that float32 cannot find the nearest '
+    f'points of their axes. {trial.traits.title} joins other points, and one '
+    'engine may make a contact at each end where the other makes a single one.',
+    pairs.remedy(
+      trial,
+      Way.PARALLEL_CAPSULES,
+      'turn one capsule by some degrees, exclude the pair',
+    ),
   )
 
 
@@ -241,9 +244,9 @@ def on_box(trial: Experiments) -> Cause | None:
     return None
   return Cause(
     'capsule_on_box',
-    f"{trial.traits.title}'s contacts are where the capsule's axis lies over "
-    "one face of the box, with that face's normal, or else one at the nearest "
-    "edge; MuJoCo's point to the nearest part of the box",
-    'use a plane for level ground, keep capsules from the edges of boxes, or '
-    'accept the difference',
+    f'{trial.traits.title} collides a capsule with one face of a box, or else '
+    'with its nearest edge. MuJoCo points each contact to the nearest part of '
+    'the box, so the two differ near the edges.',
+    'Use a plane for level ground, keep capsules away from the edges of boxes, '
+    'or accept the difference.',
   )

@@ -1,70 +1,143 @@
-"""Causes in pairs that a backend gives to MuJoCo's convex collider."""
+"""Causes in pairs that a backend gives to a convex collider.
+
+Two such colliders may choose different points where two faces touch, and either
+face for the normal. But each contact must join the surfaces of the two geoms.
+"""
 
 import mujoco
 import numpy as np
 
-from mujoco_parity.core import elements
+from mujoco_parity.core import fields
+from mujoco_parity.core.change import Change
 from mujoco_parity.core.results import Cause
+from mujoco_parity.explain import settings
+from mujoco_parity.explain.contacts import pairs
+from mujoco_parity.explain.contacts import shapes
+from mujoco_parity.explain.contacts.pairs import Contact
+from mujoco_parity.explain.contacts.pairs import Pair
 from mujoco_parity.explain.experiments import Experiments
 from mujoco_parity.judge.tolerance import collision
 
-_GEOM = mujoco.mjtGeom
-
-
-def _geom_types(trial: Experiments) -> set[int]:
-  return elements.geom_types(trial.finding.where.variety)
+_MOST_FOR_BOXES = 4
+_MOST_SLANT = 0.1  # radians between two faces that a collider takes as touching
 
 
 def _is_searched(trial: Experiments) -> bool:
-  """Whether the backend gives the pair to its convex collider."""
+  """Whether the finding is in the contacts of a backend's convex collider."""
   assert trial.finding.where.locus is not None
   _, kind, geoms = trial.finding.where.locus
-  if kind != 'geom' or not trial.traits.convex_search:
-    return False
-  return bool(collision.iterative(trial.mjm, np.array(geoms)))
-
-
-def box_box(trial: Experiments) -> Cause | None:
-  if not trial.traits.convex_search or _geom_types(trial) != {
-    int(_GEOM.mjGEOM_BOX)
-  }:
-    return None
-  if not trial.vanishes('flag.nativeccd=disable'):
-    return None
-  return Cause(
-    'box_box_collider',
-    f'it goes away with nativeccd disabled: {trial.traits.title} gives box-box '
-    'pairs to its convex collider (4 contacts at most), MuJoCo to a box '
-    'collider (8)',
-    'set <flag nativeccd="disable"/>, or accept the difference',
-    ('flag.nativeccd=disable',),
+  return (
+    kind == 'geom'
+    and trial.traits.convex_search
+    and trial.finding.field in fields.PLACEMENT
+    and not {'hfield', 'sdf'} & {*trial.finding.signature.types}
+    and bool(collision.iterative(trial.mjm, np.array(geoms)))
   )
 
 
+def _is_true(pair: Pair, distance: float, contact: Contact) -> bool:
+  """Whether a contact is one that two geoms at some distance really have."""
+  first, second, room = pair.first, pair.second, pair.room
+  normal, half = contact.normal, contact.normal * contact.dist / 2
+  if not pair.has_tangents(contact):
+    return False
+  # a collider may give every point the depth and normal of the whole pair
+  gap = -second.reach(-normal) - first.reach(normal)
+  tilt = room.normal * min(first.radius, second.radius)
+  if abs(contact.dist - distance) <= room.dist and gap >= distance - tilt:
+    most = abs(distance) / 2 + room.pos
+    if max(first.outside(contact.pos), second.outside(contact.pos)) <= most:
+      return True
+  # or it measures each point's own depth, from a face of either geom
+  ends = (
+    (first, contact.pos - half, normal),
+    (second, contact.pos + half, -normal),
+  )
+  slack = 2 * room.dist
+  under = [shape.reach(out) - end @ out for shape, end, out in ends]
+
+  def is_on_surface(side: int) -> bool:
+    shape, end, out = ends[side]
+    # an end in the plane of a slanted face may be just beyond that face's edge
+    beside = _MOST_SLANT * abs(contact.dist) if abs(under[side]) <= slack else 0
+    is_near = shape.outside(end) <= slack + beside
+    return is_near and shape.outside(end + 2 * slack * out) > room.dist
+
+  deepest = distance - _MOST_SLANT**2 * abs(distance)
+  return bool(
+    all(map(is_on_surface, (0, 1)))
+    and min(under) <= slack + tilt
+    and contact.dist >= deepest - room.dist
+  )
+
+
+def _is_patch(pair: Pair) -> bool:
+  """Whether all contacts are true ones, and geoms that touch have one."""
+  distance = shapes.distance(pair.first, pair.second)
+  if not pair.theirs:
+    return distance >= pair.margin - pair.room.dist
+  return all(_is_true(pair, distance, each) for each in pair.theirs)
+
+
+def _is_patch_of_boxes(pair: Pair) -> bool:
+  return len(pair.theirs) <= _MOST_FOR_BOXES and _is_patch(pair)
+
+
+def box_box(trial: Experiments) -> Cause | None:
+  change = Change.of('flag.nativeccd=disable')
+  if not (
+    trial.traits.convex_search
+    and pairs.is_between(trial, shapes.BOX, shapes.BOX)
+    and pairs.confirms(trial, _is_patch_of_boxes, under=change)
+  ):
+    return None
+  return Cause(
+    'box_box_collider',
+    f'{trial.traits.title} gives two boxes to its convex collider, which makes '
+    'up to 4 contacts, and MuJoCo to a box collider, which makes up to 8. Both '
+    'sets of contacts are true ones. With nativeccd disabled, the engines '
+    'agree.',
+    'Set <flag nativeccd="disable"/>, or accept the difference.',
+    change.overrides,
+  )
+
+
+def _is_no_deeper(pair: Pair) -> bool:
+  """The search for a depth grows from inside, so it can only fall short."""
+  distance = shapes.distance(pair.first, pair.second)
+  return pairs.deepest(pair.theirs) >= distance - pair.room.dist
+
+
 def convex_search(trial: Experiments) -> Cause | None:
-  opt = trial.mjm.opt
-  more = f'opt.ccd_iterations={max(100, 2 * opt.ccd_iterations)}'
-  if not (_is_searched(trial) and trial.vanishes(more)):
+  change = settings.longer_convex_search(trial.mjm)
+  if not (
+    _is_searched(trial) and pairs.confirms(trial, _is_no_deeper, under=change)
+  ):
     return None
   return Cause(
     'ccd_iteration_limit',
-    f'it goes away with {more}: the convex collider stops at '
-    f'{opt.ccd_iterations}',
-    f'set {more}',
-    (more,),
+    'The convex collider stops at '
+    f'ccd_iterations={trial.mjm.opt.ccd_iterations}, before it has found the '
+    f'whole depth. With {change}, the engines agree.',
+    f'Set {change}.',
+    change.overrides,
   )
 
 
 def contact_patch(trial: Experiments) -> Cause | None:
-  single = trial.mjm.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_MULTICCD
-  if single or not (
-    _is_searched(trial) and trial.vanishes('flag.multiccd=disable')
+  change = Change.of('flag.multiccd=disable')
+  if not (
+    not trial.mjm.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_MULTICCD
+    and _is_searched(trial)
+    and pairs.confirms(trial, _is_patch, under=change)
   ):
     return None
   return Cause(
     'contact_patch',
-    'it goes away with multiccd disabled: the engines agree on the deepest '
-    'point, and spread different contacts over the touching faces',
-    'set <flag multiccd="disable"/>, or accept the difference',
-    ('flag.multiccd=disable',),
+    'The engines agree on how deep the geoms overlap, but they spread '
+    'different contacts over the touching faces. Each of '
+    f"{trial.traits.title}'s is a true point of contact. With multiccd "
+    'disabled, the engines agree.',
+    'Set <flag multiccd="disable"/>, or accept the difference.',
+    change.overrides,
   )

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mujoco_parity.core.change import Change
 from mujoco_parity.core.results import Cause
 from mujoco_parity.engines.colliders import Way
 from mujoco_parity.explain.contacts import pairs
@@ -146,14 +147,17 @@ def _is_deeper_by_margin(pair: Pair) -> bool:
 def margin(trial: Experiments) -> Cause | None:
   if not (has_prisms(trial) and pairs.confirms(trial, _is_deeper_by_margin)):
     return None
-  none = ('geom_margin=0', *['pair_margin=0'] * int(trial.mjm.npair > 0))
+  none = Change.of('geom_margin=0')
+  if trial.mjm.npair:
+    none += Change.of('pair_margin=0')
   return Cause(
     'hfield_margin',
-    f'{trial.traits.title} raises the height field by the margin and inflates '
-    'the geom by half of it, and reports the depth between those two',
-    'set margin="0" on the height field and the geoms that touch it, or accept '
-    'the difference',
-    pairs.curing(trial, *none),
+    f"{trial.traits.title}'s contacts are deeper than MuJoCo's by more than "
+    'the margin. It raises the height field by the margin, inflates the geom '
+    'by half of it, and reports the depth between those two.',
+    'Set margin="0" on the height field and on the geoms that touch it, or '
+    'accept the difference.',
+    trial.curing(none),
   )
 
 
@@ -162,12 +166,13 @@ def prisms(trial: Experiments) -> Cause | None:
     return None
   early = ''
   if pairs.is_between(trial, shapes.HFIELD, *_POLYTOPES):
-    early = ', and its search can stop short of the depth of a box or a mesh'
+    early = ' For a box or a mesh, its search can also stop short of the depth.'
   return Cause(
     'hfield_prisms',
-    f"each of {trial.traits.title}'s contacts is that of one prism of the "
-    f'height field alone. It keeps {MOST_CONTACTS} at most, and measures one '
-    f"at a prism's wall straight up from a point of the geom{early}",
-    'build the ground from a plane and boxes, make its cells larger than the '
-    'feet, or accept the difference',
+    f'{trial.traits.title} cuts a height field into triangular prisms, '
+    f'collides the geom with each one alone, and keeps up to {MOST_CONTACTS} '
+    "contacts. Where a geom meets a prism's inner wall, it measures the depth "
+    f'straight up, and MuJoCo measures it to the surface.{early}',
+    "Build the ground from a plane and boxes, make the height field's cells "
+    'larger than the feet, or accept the difference.',
   )

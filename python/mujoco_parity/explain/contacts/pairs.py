@@ -17,7 +17,7 @@ from mujoco_parity.core import batch
 from mujoco_parity.core import elements
 from mujoco_parity.core import fields
 from mujoco_parity.core import pairs as pairs_lib
-from mujoco_parity.core.ledger import Status
+from mujoco_parity.core.change import Change
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
 from mujoco_parity.engines.colliders import Way
@@ -25,7 +25,6 @@ from mujoco_parity.engines.reference import staged
 from mujoco_parity.explain.contacts import shapes
 from mujoco_parity.explain.contacts.shapes import Shape
 from mujoco_parity.explain.experiments import Experiments
-from mujoco_parity.judge import alignment
 from mujoco_parity.judge.tolerance import collision
 
 
@@ -145,60 +144,52 @@ def is_between(trial: Experiments, first: int, *seconds: int) -> bool:
   )
 
 
-def upgrade(trial: Experiments, way: Way) -> str:
-  """Returns the start of a remedy, where a later release mends a way."""
-  release = trial.traits.colliders[way]
-  if not release:
-    return ''
-  return f'move to {trial.traits.title} {release} or later, which mends it; or '
-
-
-def confirms(trial: Experiments, rule: Rule) -> bool:
-  """Whether a rule holds for every pair that fails, in nearly every state."""
-
-  def test(states: States) -> np.ndarray:
-    with np.errstate(all='ignore'):
-      return np.array([
-        pairs is not None and all(map(rule, pairs))
-        for pairs in _failing(trial, states)
-      ])  # fmt: skip
-
-  return trial.confirms(test)
-
-
-def curing(trial: Experiments, *overrides: str) -> tuple[str, ...]:
-  """Returns overrides if they remove a finding whose rule is confirmed.
-
-  The rule stays the test for further states: an override may also hide a fault.
+def remedy(trial: Experiments, way: Way, workaround: str) -> str:
+  """Returns the ways out of a known difference, with the release that mends it.
 
   Args:
-    trial: whose last confirmed test is that of the rule.
-    *overrides: to try together.
+    trial: of a backend that has the difference.
+    way: which one.
+    workaround: what to change in the model, as an imperative in lower case.
   """
-  rule = trial.confirmed
-  cured = trial.vanishes(*overrides)
-  trial.confirmed = rule
-  return overrides * cured
+  if release := trial.traits.colliders[way]:
+    return (
+      f'Move to {trial.traits.title} {release} or later, which mends this. '
+      f'Otherwise {workaround}, or accept the difference.'
+    )
+  return f'{workaround[0].upper()}{workaround[1:]}, or accept the difference.'
+
+
+def confirms(
+  trial: Experiments, rule: Rule, under: Change | None = None
+) -> bool:
+  """Whether a rule holds for every pair that fails, in nearly every state."""
+
+  def holds(states: States) -> np.ndarray:
+    return np.array([
+      pairs is not None and all(map(rule, pairs))
+      for pairs in _failing(trial, states)
+    ])  # fmt: skip
+
+  return trial.confirms(holds, under=under)
 
 
 def _failing(trial: Experiments, states: States) -> list[list[Pair] | None]:
   """Returns each state's failing pairs; None where it could not be judged."""
-  comparison, finding = trial.comparison, trial.finding
-  mjm = comparison.mjm
-  account = comparison.run(states, step=False).accounts[finding.field]
-  varieties = elements.variety(mjm, 'pair', account.excess['element'])
-  excess = account.excess[varieties == finding.where.variety]
-
-  theirs = alignment.complete(mjm, comparison.evaluate(states, step=False))
+  comparison, excess = trial.comparison, trial.excess(states)
+  mjm, theirs = comparison.mjm, trial.record(states)
   ours = staged.run(
     comparison.reference, mjm, staged.Depth.POSES, states.parts, theirs, False
   ).record
   poses = {**ours.arrays, **theirs.arrays}
 
   found: list[list[Pair] | None] = []
-  for state, status in enumerate(account.status()):
+  for state, codes in enumerate(excess):
+    if codes is None:
+      found.append(None)
+      continue
     model, pairs = states.model(mjm, state), []
-    for code in excess['element'][excess['state'] == state]:
+    for code in codes:
       geoms = sorted(elements.pair_of(mjm, code), key=mjm.geom_type.__getitem__)
       first, second = (_shape(model, poses, state, geom) for geom in geoms)
       own = _contacts(mjm, ours, state, geoms)
@@ -208,7 +199,7 @@ def _failing(trial: Experiments, states: States) -> list[list[Pair] | None]:
       room = Room(*(tolerances[name].size[0] for name in Room._fields))
       given = _contacts(mjm, theirs, state, geoms)
       pairs.append(Pair(first, second, own, given, room))
-    found.append(None if status == Status.NOT_COMPARED else pairs)
+    found.append(pairs)
   return found
 
 

@@ -5,6 +5,7 @@ import itertools
 import mujoco
 import numpy as np
 
+from mujoco_parity.core.change import Change
 from mujoco_parity.core.results import Cause
 from mujoco_parity.engines.colliders import Way
 from mujoco_parity.explain.contacts import pairs
@@ -42,10 +43,11 @@ def box_corners(trial: Experiments) -> Cause | None:
     return None
   return Cause(
     'box_corners',
-    f'{trial.traits.title} has a contact at every corner of the box that is '
-    'under the plane; MuJoCo leaves out those above the center of the box',
-    'keep the center of the box above the plane, by better starting poses, a '
-    'thicker box or a stiffer contact, or accept the difference',
+    'The box has sunk past its center into the plane. '
+    f'{trial.traits.title} makes a contact at every corner that is under the '
+    'plane, and MuJoCo leaves out the corners that are higher than the center.',
+    'Keep the center of the box above the plane, with better starting poses, a '
+    'thicker box or a stiffer contact. Otherwise accept the difference.',
   )
 
 
@@ -105,11 +107,14 @@ def vertex_skin(trial: Experiments) -> Cause | None:
     return None
   return Cause(
     'vertex_skin',
-    f"{trial.traits.title}'s contacts are up to {_MOST_VERTICES} vertices of "
-    f'the {kind} within 1 mm of its deepest; MuJoCo chooses others among '
-    'those under the plane',
-    f'{pairs.upgrade(trial, way)}let spheres or capsules touch the plane in '
-    f'place of the {kind}, or accept the difference',
+    f'The engines rest the {kind} on different vertices. {trial.traits.title} '
+    f'takes up to {_MOST_VERTICES} within 1 mm of the deepest, and MuJoCo '
+    'chooses among all that are under the plane.',
+    pairs.remedy(
+      trial,
+      way,
+      f'let spheres or capsules touch the plane in place of the {kind}',
+    ),
   )
 
 
@@ -143,14 +148,13 @@ def capsule_tangent(trial: Experiments) -> Cause | None:
     return None
   cure: tuple[str, ...] = ()
   if _tangents_lie_in_planes(trial):
-    cure = pairs.curing(trial, 'opt.cone=elliptic')
+    cure = trial.curing(Change.of('opt.cone=elliptic'))
+  workaround = 'set <option cone="elliptic"/>' if cure else 'use spheres there'
   return Cause(
     'capsule_tangent',
-    "within 30 degrees of the plane's normal, a capsule gets an axis of the "
-    f'world as its first tangent from {trial.traits.title}, and its own axis '
-    'from MuJoCo; that turns the friction pyramid',
-    pairs.upgrade(trial, Way.WORLD_TANGENT)
-    + ('set <option cone="elliptic"/>' if cure else 'use spheres there')
-    + ', or accept the difference',
+    'The friction pyramid of an upright capsule is turned differently. Within '
+    f"30 degrees of the plane's normal, {trial.traits.title} takes an axis of "
+    "the world as the first tangent, and MuJoCo takes the capsule's own axis.",
+    pairs.remedy(trial, Way.WORLD_TANGENT, workaround),
     cure,
   )

@@ -14,7 +14,6 @@ from mujoco_parity.explain.contacts.shapes import Shape
 
 # the rows and columns of a cell's two triangles
 _TRIANGLES = np.array([[(1, 0), (0, 0), (1, 1)], [(0, 0), (1, 1), (0, 1)]])
-_FAR = 1e3  # beyond any distance that matters
 _MOST_CORNERS = 16  # of which `unfinished` tries every three
 
 
@@ -61,34 +60,16 @@ def contacts(
     skin: by how much to inflate the geom.
   """
   spec = mujoco.MjSpec()
-  spec.option.ccd_tolerance, spec.option.ccd_iterations = 1e-9, 200
   # around the geom, where the float32 vertices of a mesh are the most exact
   for vertices in prisms:
-    _add_mesh(spec, vertices - geom.pos)
-  if geom.type == shapes.MESH:
-    _add_mesh(spec, geom.vertices() - geom.pos)
-  else:
-    quat = np.zeros(4)
-    mujoco.mju_mat2Quat(quat, geom.mat.ravel())
-    spec.worldbody.add_geom(type=geom.type, size=geom.size, quat=quat)
-  mjm = spec.compile()
-  mjd = mujoco.MjData(mjm)
-  mujoco.mj_kinematics(mjm, mjd)
-
+    shapes.add_mesh(spec, vertices - geom.pos)
+  geom.add_to(spec, origin=geom.pos)
   found = []
-  for prism in range(len(prisms)):
-    ends = np.zeros(6)
-    dist = mujoco.mj_geomDistance(mjm, mjd, prism, len(prisms), _FAR, ends)
-    normal = shapes.unit((ends[3:] - ends[:3]) * np.sign(dist))
-    middle = geom.pos + (ends[:3] + ends[3:] - normal * skin) / 2
+  for dist, (start, end) in shapes.distances(spec):
+    normal = shapes.unit((end - start) * np.sign(dist))
+    middle = geom.pos + (start + end - normal * skin) / 2
     found.append(Contact(dist - skin, middle, normal))
   return found
-
-
-def _add_mesh(spec: mujoco.MjSpec, vertices: np.ndarray) -> None:
-  name = str(len(spec.meshes))
-  spec.add_mesh(name=name, uservert=vertices.ravel())
-  spec.worldbody.add_geom(type=shapes.MESH, meshname=name)
 
 
 def holds(prism: np.ndarray, point: np.ndarray, room: float) -> bool:
@@ -117,8 +98,9 @@ def plumb(prism: np.ndarray, point: np.ndarray, room: float) -> list[Contact]:
   kept = np.arange(3) != np.abs(np.cross(*sides)).argmax()
   shares = np.linalg.solve(sides[:, kept].T, (point - top[0])[kept])
   inside = min(*shares, 1 - shares.sum()) * np.linalg.norm(sides, axis=1).min()
-  ends = [top[0] + shares @ sides] * int(inside > -room)
-  ends += [np.append(point[:2], z) for z in top[:, 2]] * int(inside < room)
+  ends = [top[0] + shares @ sides] if inside > -room else []
+  if inside < room:
+    ends += [np.append(point[:2], z) for z in top[:, 2]]
   return [
     Contact(
       -float(np.linalg.norm(end - point)),

@@ -1,5 +1,6 @@
 """The geometry of one geom in one pose, in float64."""
 
+from collections.abc import Iterator
 import dataclasses
 import itertools
 from typing import Self
@@ -12,6 +13,7 @@ PLANE, HFIELD, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX, MESH = (
   for name in 'PLANE HFIELD SPHERE CAPSULE ELLIPSOID CYLINDER BOX MESH'.split()
 )
 CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
+_FAR = 1e3  # beyond any distance that matters
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -43,7 +45,7 @@ class Shape:
   @property
   def ends(self) -> np.ndarray:
     """The two ends of a capsule's axis; both are the center of a sphere."""
-    half = self.axis * self.size[1] * (self.type == CAPSULE)
+    half = self.axis * (self.size[1] if self.type == CAPSULE else 0)
     return np.array([self.pos - half, self.pos + half])
 
   def own_vertices(self) -> np.ndarray:
@@ -74,6 +76,67 @@ class Shape:
     else:
       beyond = (self.own_vertices() @ own).max()
     return self.pos @ direction + beyond
+
+  @property
+  def radius(self) -> float:
+    """Of the sphere around it."""
+    return float(self.mjm.geom_rbound[self.geom])
+
+  def outside(self, point: np.ndarray) -> float:
+    """Returns how far a point near the surface is outside; inside, under 0."""
+    own, size = (point - self.pos) @ self.mat, self.size
+    if self.is_round:
+      axis = nearest_on(self.ends, point)
+      return float(np.linalg.norm(point - axis) - size[0])
+    if self.type == BOX:
+      return float((np.abs(own) - size).max())
+    if self.type == CYLINDER:
+      return float(max(np.hypot(*own[:2]) - size[0], abs(own[2]) - size[1]))
+    if self.type == ELLIPSOID:
+      scale = np.linalg.norm(own / size)
+      return float(scale * (scale - 1) / np.linalg.norm(own / size**2))
+    mesh = self.mjm.geom_dataid[self.geom]
+    start, count = self.mjm.mesh_polyadr[mesh], self.mjm.mesh_polynum[mesh]
+    normals = self.mjm.mesh_polynormal[start : start + count]
+    first = self.mjm.mesh_polyvertadr[start : start + count]
+    corners = self.own_vertices()[self.mjm.mesh_polyvert[first]]
+    return float(((own - corners) * normals).sum(axis=1).max(initial=-np.inf))
+
+  def add_to(self, spec: mujoco.MjSpec, origin: np.ndarray) -> None:
+    """Adds it to a model whose origin is at some point."""
+    if self.type == MESH:
+      add_mesh(spec, self.vertices() - origin)
+      return
+    quat = np.zeros(4)
+    mujoco.mju_mat2Quat(quat, self.mat.ravel())
+    pos = self.pos - origin
+    spec.worldbody.add_geom(type=self.type, size=self.size, pos=pos, quat=quat)
+
+
+def add_mesh(spec: mujoco.MjSpec, vertices: np.ndarray) -> None:
+  name = str(len(spec.meshes))
+  spec.add_mesh(name=name, uservert=vertices.ravel())
+  spec.worldbody.add_geom(type=MESH, meshname=name)
+
+
+def distances(spec: mujoco.MjSpec) -> Iterator[tuple[float, np.ndarray]]:
+  """Yields each geom's signed distance to the last, and the nearest points."""
+  spec.option.ccd_tolerance, spec.option.ccd_iterations = 1e-9, 200
+  mjm = spec.compile()
+  mjd = mujoco.MjData(mjm)
+  mujoco.mj_kinematics(mjm, mjd)
+  for geom in range(last := mjm.ngeom - 1):
+    ends = np.zeros(6)
+    dist = mujoco.mj_geomDistance(mjm, mjd, geom, last, _FAR, ends)
+    yield dist, ends.reshape(2, 3)
+
+
+def distance(first: Shape, second: Shape) -> float:
+  """Returns the exact distance of two convex geoms; under 0 if they overlap."""
+  spec = mujoco.MjSpec()
+  for each in (first, second):
+    each.add_to(spec, origin=second.pos)
+  return next(distances(spec))[0]
 
 
 def nearest_on(

@@ -1,0 +1,244 @@
+"""Known causes that are neither in a collider nor in the solver."""
+
+import functools
+
+import mujoco
+import numpy as np
+
+from mujoco_parity.core import batch
+from mujoco_parity.core.change import Change
+from mujoco_parity.core.record import Record
+from mujoco_parity.core.results import Cause
+from mujoco_parity.core.results import Finding
+from mujoco_parity.core.states import States
+from mujoco_parity.explain import features
+from mujoco_parity.explain import settings
+from mujoco_parity.explain.experiments import Experiments
+from mujoco_parity.judge.tolerance.allowances import EPSILON
+
+_TF32_ROUNDINGS = 2.0**13  # it has that many fewer values than float32
+# of RK4: when each further pass is made, and the weight of each pass
+_RK4_TIMES, _RK4_WEIGHTS = (0.5, 0.5, 1.0), np.array([1, 2, 2, 1]) / 6
+_MOST_UNEXPLAINED = 0.05  # of the difference in a step of RK4
+
+
+def scatter(trial: Experiments) -> Cause | None:
+  """Is asked only if the finding does not repeat."""
+  if not trial.on_gpu:
+    return None
+  remedy = 'Run `mujoco-parity determinism` to see how far two runs part.'
+  if 'deterministic' in trial.comparison.backend.EXTRA:
+    remedy += f' Setting opt.deterministic makes {trial.traits.title} repeat.'
+  return Cause(
+    'scatter',
+    'The difference did not show when the same states were run again. A GPU '
+    'adds numbers up in another order in each run.',
+    remedy,
+  )
+
+
+def tf32(trial: Experiments) -> Cause | None:
+  change = settings.full_precision(type(trial.comparison.backend))
+  if not (change and trial.on_gpu and trial.finding.error <= _TF32_ROUNDINGS):
+    return None
+  if not trial.confirms(under=change):
+    return None
+  return Cause(
+    'tf32',
+    f"On a GPU, {trial.traits.title}'s matrix products are in TF32 by default, "
+    'with 10 bits of mantissa. The difference is no larger than that rounding, '
+    'and the engines agree with the products in full float32.',
+    f'To run in full float32, {trial.traits.full_precision_remedy}.',
+    change.overrides,
+  )
+
+
+def other_worlds(trial: Experiments) -> Cause | None:
+  if trial.setup.batch is not None:
+    return None
+  if not trial.confirms(under=Change(alone=True)):
+    return None
+  return Cause(
+    'other_worlds',
+    f'In {trial.traits.title}, one world changes another. The engines agree '
+    'when each state runs without the other worlds of its batch.',
+    f'Report it to the developers of {trial.traits.title}.',
+  )
+
+
+def _rotated(record: Record, by: int) -> Record:
+  """Returns a record in which each state's contact `by` comes first."""
+  assert record.contacts is not None
+  count = batch.counts(record.contacts).clip(1)[:, None]
+  places = np.arange(record.contacts.shape[1])
+  order = np.where(places < count, (places + by) % count, places)
+  contacts = np.take_along_axis(record.contacts, order[..., None], axis=1)
+  if (rows := record.rows) is not None:
+    kind, ids, _ = batch.split_keys(np.nan_to_num(rows[..., 0]))
+    moved = np.where(np.isin(kind, batch.CONTACT_ROWS), (ids - by) % count, ids)
+    rows = rows.copy()
+    rows[..., 0] += batch.row_keys(kind, moved) - batch.row_keys(kind, ids)
+    rows = batch.sort_rows(rows)
+  return record.replace(contacts=contacts, rows=rows)
+
+
+def _reads_real_contacts(
+  trial: Experiments, sensors: np.ndarray, states: States
+) -> np.ndarray:
+  """Where each slot of some sensors has MuJoCo's reading of some contact."""
+  mjm, given = trial.mjm, trial.record(states)
+  if given.contacts is None:
+    return np.zeros(len(states), bool)
+  share = 1e-2 if given.rows is None else 1e-4  # without rows, it solves anew
+
+  def slots(record: Record, sensor: int) -> np.ndarray:
+    start, count = mjm.sensor_adr[sensor], mjm.sensor_intprm[sensor, 2]
+    values = record.arrays['sensordata'][:, start:]
+    return values[:, : mjm.sensor_dim[sensor]].reshape(len(record), count, -1)
+
+  found = [np.zeros(slots(given, each).shape[:2], bool) for each in sensors]
+  left = np.arange(len(states))
+  for by in range(max(batch.counts(given.contacts).max(), 1)):
+    some = given.take(left)
+    ours = trial.staged(_rotated(some, by)).record
+    for sensor, is_real in zip(sensors, found, strict=True):
+      theirs, own = slots(some, sensor), slots(ours, sensor)
+      # a slot that MuJoCo leaves empty must be empty
+      expected = np.where(own.any(axis=2, keepdims=True), own[:, :1], 0)
+      room = share * (1 + np.abs(expected))
+      room += 64 * EPSILON * np.abs(expected).max(axis=2, keepdims=True)
+      is_real[left] |= (np.abs(theirs - expected) <= room).all(axis=2)
+    if not len(left := np.flatnonzero(~np.hstack(found).all(axis=1))):
+      break
+  return ~np.isin(np.arange(len(states)), left)
+
+
+def contact_order(trial: Experiments) -> Cause | None:
+  if trial.finding.signature.types != ('contact',):
+    return None
+  # the second number of a contact sensor is its `reduce`: none, mindist, ...
+  unsorted = np.flatnonzero(
+    (trial.mjm.sensor_type == int(mujoco.mjtSensor.mjSENS_CONTACT))
+    & (trial.mjm.sensor_intprm[:, 1] == 0)
+  )
+
+  def sort(mjm: mujoco.MjModel) -> None:
+    mjm.sensor_intprm[unsorted, 1] = 1
+
+  if not len(unsorted) or not trial.confirms(
+    functools.partial(_reads_real_contacts, trial, unsorted),
+    under=Change.editing('reduce="mindist"', sort),
+  ):
+    return None
+  return Cause(
+    'contact_order',
+    'A contact sensor without `reduce` reads the first contacts that match it, '
+    'and the engines list their contacts in different orders. Each reading is '
+    'right for another of the contacts.',
+    'Give the sensor reduce="mindist", "maxforce" or "netforce".',
+  )
+
+
+def _advanced(
+  mjm: mujoco.MjModel, start: States, rates: batch.Batch, time: float
+) -> States:
+  """Returns states moved for a time at some rates of qpos, qvel and act."""
+  qpos = start['qpos'].astype(float)
+  for row, qvel in zip(qpos, rates['qpos'].astype(float), strict=True):
+    mujoco.mj_integratePos(mjm, row, qvel, time)
+  moved = {n: start[n] + time * rates[n] for n in rates.keys() - {'qpos'}}
+  return start.replace({**moved, 'qpos': qpos, 'time': start['time'] + time})
+
+
+def _rk4(trial: Experiments, start: States) -> tuple[list[States], States]:
+  """Returns RK4's inner states and its end, from the backend's own passes."""
+  mjm, visited, rates = trial.mjm, [start], []
+  for share in (*_RK4_TIMES, None):
+    arrays = trial.comparison.evaluate(visited[-1], step=False).arrays
+    rate = {'qpos': visited[-1]['qvel'], 'qvel': arrays['qacc']}
+    if mjm.na and 'act_dot' in arrays:
+      rate['act'] = arrays['act_dot']
+    rates.append(rate)
+    if share:
+      visited.append(_advanced(mjm, start, rate, share * mjm.opt.timestep))
+  mean = {
+    name: np.tensordot(_RK4_WEIGHTS, [each[name] for each in rates], 1)
+    for name in rates[0]
+  }
+  return visited[1:], _advanced(mjm, start, mean, mjm.opt.timestep)
+
+
+def inner_forward_pass(trial: Experiments) -> Cause | None:
+  comparison, part = trial.comparison, trial.finding.field.removeprefix('step.')
+  is_rk4 = trial.mjm.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4
+  if not (is_rk4 and part in ('qpos', 'qvel', 'act')):
+    return None
+  inner_findings: list[Finding] = []
+
+  def follows_from_its_passes(states: States) -> np.ndarray:
+    inner, expected = _rk4(trial, states)
+    if not all(each.finite().all() for each in inner):
+      return np.zeros(len(states), bool)
+    found = comparison.findings(comparison.run(States.join(inner), step=False))
+    inner_findings[:] = found
+    differs = np.zeros(len(states), bool)
+    for each in found:
+      differs[each.where.failing % len(states)] = True
+    given = trial.record(states, step=True)
+    theirs = given.arrays[trial.finding.field]
+    ours = trial.staged(given).record.arrays[trial.finding.field]
+    room = _MOST_UNEXPLAINED * np.abs(theirs - ours).max(axis=1)
+    room += 8 * EPSILON * np.abs(theirs).max(axis=1)
+    return differs & (np.abs(theirs - expected[part]).max(axis=1) <= room)
+
+  if not trial.confirms(follows_from_its_passes):
+    return None
+  first = inner_findings[0]
+  return Cause(
+    'inner_forward_pass',
+    'RK4 makes three further forward passes within a step, and '
+    f'{first.field} of {first.element} differs in one of them. The step is '
+    f"just what RK4 makes of {trial.traits.title}'s own passes.",
+    f'Look at the {first.stage} stage, because the integrator itself is right.',
+  )
+
+
+def ignored_feature(trial: Experiments) -> Cause | None:
+  title = trial.traits.title
+  # a variant that lacks a feature is not ignoring it
+  for each in features.ignorable(trial.setup.variant, trial.finding.stage):
+    own = each.within(trial.mjm)
+    if own and trial.confirms(under=own.removal(only='reference')):
+      return Cause(
+        'ignored_feature',
+        f'The model has {each.name}, which {title} accepts and then ignores. '
+        f'Its results are those of MuJoCo without {each.name}.',
+        f'Do without {each.name}, or use another backend.',
+      )
+  return None
+
+
+def rounding_or_algorithm(trial: Experiments) -> Cause | None:
+  title, in_float64 = (
+    trial.traits.title,
+    Change(backend=trial.traits.in_float64),
+  )
+  if not in_float64:
+    return None
+  if trial.confirms(under=in_float64):
+    return Cause(
+      'rounding',
+      f'The difference is rounding in float32. When {title} runs the same code '
+      'in float64, the engines agree.',
+      f'Where this matters, {trial.traits.float64_remedy}. Otherwise accept '
+      'the difference.',
+    )
+  # with a variant, the difference may just be the variant's
+  if trial.setup.variant is not trial.mjm or trial.vanishes(in_float64) is None:
+    return None
+  return Cause(
+    'algorithm',
+    f'The difference stays when {title} runs in float64, so it is not '
+    f'rounding. {title} computes something else here.',
+    f'Accept the difference, or report it to the developers of {title}.',
+  )
