@@ -11,12 +11,12 @@ import mujoco
 import numpy as np
 
 import mujoco_parity
-from mujoco_parity.commands.align import paste
 from mujoco_parity.commands.align import run
 from mujoco_parity.commands.check import checking
+from mujoco_parity.core import change as change_lib
 from mujoco_parity.core import results
+from mujoco_parity.core.change import Change
 from mujoco_parity.engines import registry
-from mujoco_parity.io import overrides
 from mujoco_parity.tasks import choosing
 from tests import fixture
 
@@ -116,6 +116,34 @@ class SearchTest(_Quick):
       ('opt.iterations=128', 'opt.ls_iterations=128'),
     )
 
+  def test_two_unconverged_answers_are_not_made_equal(self):
+    """Either remedy serves, and the cause's own is the quicker to run."""
+    cold, check = 'flag.warmstart=disable', checking.Job.check
+
+    def with_the_cause(job, name):
+      result, cause = check(job, name), results.Cause('a', 'b', 'c', (cold,))
+      caused = (dataclasses.replace(f, cause=cause) for f in result.findings)
+      return result.with_findings(tuple(caused))
+
+    def strikes(opt, _):
+      return {'qacc': _warm(opt) and opt.iterations < 8}
+
+    with mock.patch.object(checking.Job, 'check', with_the_cause):
+      found = self.align(
+        strikes, 'match', override='opt.iterations=1', keyframe=0
+      )
+    self.assertEqual(found['overrides'], ('opt.iterations=16',))
+    self.assertEqual((found['rejected'], found['moves_away']), ((cold,), False))
+    shift = found['shift']
+    self.assertLess(
+      shift['from_converged_after'], shift['from_converged_before'] / 100
+    )
+
+  def test_other_physics_is_taken_if_nothing_else_serves_and_is_flagged(self):
+    found = self.align(lambda opt, _: {'qacc': not opt.cone}, 'match')
+    self.assertEqual(found['overrides'], ('opt.cone=elliptic',))
+    self.assertTrue(found['moves_away'])
+
   def test_a_limit_is_lowered_again_and_the_other_is_dropped(self):
     found = self.align(lambda opt, _: {'qacc': opt.iterations < 50}, 'match')
     self.assertEqual(found['overrides'], ('opt.iterations=128',))
@@ -190,7 +218,7 @@ class SearchTest(_Quick):
     ('opt.gravity=0 0 0', 'differs'),
   )
   def test_a_cause_is_followed_unless_it_switches_physics_off(self, text, ends):
-    cure, check = overrides.apply(_ball(), [text]).opt, checking.Job.check
+    cure, check = Change.of(text).model(_ball()).opt, checking.Job.check
 
     def with_the_cause(job, name):
       result, cause = check(job, name), results.Cause('a', 'b', 'c', (text,))
@@ -207,7 +235,7 @@ class SearchTest(_Quick):
       lambda opt, _: {'qacc': not opt.cone}, 'match', states=state
     )
     after = []
-    for mjm in (_ball(), overrides.apply(_ball(), found['overrides'])):
+    for mjm in (_ball(), Change.of(*found['overrides']).model(_ball())):
       mjd = mujoco.MjData(mjm)
       mjd.qvel = state['qvel'][0]
       mujoco.mj_step(mjm, mjd)
@@ -301,50 +329,27 @@ class CommandTest(_Quick):
       mujoco_parity.align(_ARM, max_efect=1)
 
 
-class PasteTest(parameterized.TestCase):
-  @parameterized.parameters(
-    'opt.iterations=16 opt.ls_iterations=8 opt.tolerance=1e-10',
-    'opt.solver=cg opt.cone=elliptic opt.integrator=rk4 opt.jacobian=sparse',
-    'opt.solver=Newton opt.integrator=Euler flag.sleep=disable',
-    'flag.warmstart=enable flag.multiccd=disable opt.impratio=2',
-  )
-  def test_the_lines_do_what_the_overrides_do(self, texts):
-    xml = _BALL.replace(
-      '<option iterations="20"/>',
-      '<option solver="PGS" integrator="implicit" timestep="0.01">'
-      '<flag warmstart="disable" sleep="enable"/></option>',
-    )
-    mjm = mujoco.MjModel.from_xml_string(xml)
-    settings = dict(map(overrides.split, texts.split()))
-    wanted = overrides.apply(mjm, texts.split()).opt
-    self.assertNotEqual(wanted, mjm.opt)
-    lines = paste.mjcf(mjm, settings), paste.python(mjm, settings)
-    for pasted in _pasted(xml, *lines):
-      self.assertEqual(pasted.opt, wanted)
-
-  def test_margins(self):
-    xml = _BALL.replace('size="0.05"', 'size="0.05" margin="0.01"')
-    mjm, settings = mujoco.MjModel.from_xml_string(xml), {'geom_margin': '0'}
-    (advice,) = paste.mjcf(mjm, settings)
-    self.assertRegex(advice, 'margin="0" on every geom.* on 1 now')
-    _, changed = _pasted(xml, [advice], paste.python(mjm, settings))
-    self.assertFalse(changed.geom_margin.any())
-
+class PasteTest(absltest.TestCase):
   def test_the_options_of_a_backend(self):
     warp, mjx = registry.find('warp'), registry.find('mjx')
     import jax
     import mujoco_warp as mjw
 
     m = mjw.put_model(_ball())
-    settings = {'backend.tolerance': '1e-08', 'backend.broadphase': '1'}
-    exec('\n'.join(paste.backend_python(warp, settings)), {'m': m})
+
+    def run_pasted(engine, names, *overrides):
+      style = change_lib.backend_style(engine.option_line)
+      exec('\n'.join(Change.of(*overrides).paste(_ball(), style)), names)
+
+    run_pasted(
+      warp, {'m': m}, 'backend.tolerance=1e-08', 'backend.broadphase=1'
+    )
     self.assertEqual(m.opt.tolerance.numpy(), np.float32(1e-8))
     self.assertEqual(m.opt.broadphase, 1)
 
     name = 'jax_default_matmul_precision'
     self.addCleanup(jax.config.update, name, getattr(jax.config, name))
-    (line,) = paste.backend_python(mjx, {'backend.matmul_precision': 'highest'})
-    exec(line, {'jax': jax})
+    run_pasted(mjx, {'jax': jax}, 'backend.matmul_precision=highest')
     self.assertEqual(getattr(jax.config, name), 'highest')
 
 

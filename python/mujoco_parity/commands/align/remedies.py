@@ -1,165 +1,81 @@
-"""The settings that `align` may try, from the mildest to the most drastic."""
+"""The changes that `align` may try, from the mildest to the most drastic."""
 
 from collections.abc import Collection, Iterable, Iterator
-from typing import NamedTuple
 
-import mujoco
 import numpy as np
 
-from mujoco_parity.commands import trials as shared
 from mujoco_parity.commands.align import trials
-from mujoco_parity.commands.align.trials import Settings
 from mujoco_parity.commands.check import checking
+from mujoco_parity.core import parameters
 from mujoco_parity.core import results
+from mujoco_parity.core.change import Change
+from mujoco_parity.core.change import PREFIX
 from mujoco_parity.engines import backend
-from mujoco_parity.io import models
-from mujoco_parity.io import overrides
+from mujoco_parity.explain import settings
+from mujoco_parity.explain.settings import Kind
 
-LIMITS = ('opt.iterations', 'opt.ls_iterations', 'opt.ccd_iterations')
-MARGINS = ('geom_margin', 'geom_gap', 'pair_margin', 'pair_gap')
-
-# These choose how the physics is computed. Nothing else may be changed, so no
-# cause can make the engines agree by taking away a force or a constraint.
-_ALLOWED = (
-  *LIMITS,
-  *MARGINS,
-  *'opt.tolerance opt.ls_tolerance opt.ccd_tolerance opt.solver opt.jacobian '
-  'opt.cone opt.integrator opt.impratio opt.noslip_iterations flag.warmstart '
-  'flag.nativeccd flag.multiccd flag.midphase flag.island flag.sleep'.split(),
-)
-
-_TOLERANCE = 1e-8  # MuJoCo's default
-# A step may hold further forward passes, and a rollout holds many steps.
-_STEPS = ('integrator', 'rollout')
-_ANY = (trials.NOT_RUN.stage, trials.NO_VERDICT.stage)
-_SOLVER = ('solver', *_STEPS, *_ANY)
-_COLLISION = ('collision', *_STEPS, *_ANY)
+# A step may hold further forward passes and a rollout holds many steps, so any
+# change may mend these.
+_ANY = {'integrator', 'rollout', trials.NOT_RUN.stage, trials.NO_VERDICT.stage}
 
 
-class _Remedy(NamedTuple):
-  stages: Collection[str] | None  # whose problems it may mend; None for all
-  settings: Settings
-
-
-def _parsed(texts: Iterable[str]) -> Settings:
-  return dict(map(overrides.split, texts))
-
-
-def _remedy(stages: Collection[str], *texts: str) -> _Remedy:
-  return _Remedy(stages, _parsed(texts))
-
-
-def of_causes(result: results.Result) -> list[Settings]:
+def of_causes(job: checking.Job, result: results.Result) -> list[Change]:
   """Returns each cause's overrides, unless they would switch physics off."""
   causes = [result.cause, *(f.cause for f in trials.unaccepted([result]))]
-  found = (_parsed(cause.overrides) for cause in causes if cause)
-  return [each for each in found if each and all(map(_is_allowed, each))]
-
-
-def _is_allowed(name: str) -> bool:
-  return name in _ALLOWED or name.startswith(shared.PREFIX)
-
-
-def _precise(job: checking.Job, engine: type[backend.Backend]) -> list[_Remedy]:
-  """Returns the remedies that compute the same thing more exactly."""
-  opts, traits = (job.mjm.opt, job.variant.opt), engine.TRAITS
-  tolerance = min(_TOLERANCE, *(opt.tolerance for opt in opts))
-  converged = [
-    f'opt.iterations={max(100, 10 * max(o.iterations for o in opts))}',
-    f'opt.ls_iterations={max(50, 10 * max(o.ls_iterations for o in opts))}',
-    f'opt.tolerance={tolerance!r}',
-  ]
-  if tolerance < traits.least_tolerance and 'tolerance' in engine.EXTRA:
-    converged.append(f'{shared.PREFIX}tolerance={tolerance!r}')
-  searches = max(100, 2 * job.mjm.opt.ccd_iterations)
-  exact = traits.full_precision or {}
-  return [
-    _remedy(_SOLVER, *converged),
-    _remedy(_COLLISION, f'opt.ccd_iterations={searches}'),
-    _Remedy(None, {shared.PREFIX + k: v for k, v in exact.items()}),
-  ]
-
-
-def _other_methods(mjm: mujoco.MjModel) -> list[_Remedy]:
-  """Returns the remedies that compute it another way."""
-  layout = 'dense' if mujoco.mj_isSparse(mjm) else 'sparse'
-  return [
-    _remedy(_SOLVER, 'opt.solver=Newton'),
-    _remedy(_SOLVER, 'flag.warmstart=disable'),
-    _remedy(_SOLVER, 'opt.noslip_iterations=0'),
-    _remedy(_COLLISION, 'flag.multiccd=disable'),
-    _remedy(_COLLISION, 'flag.nativeccd=disable'),
-    _remedy(('constraints', *_SOLVER), f'opt.jacobian={layout}'),
-    _remedy((*_STEPS, *_ANY), 'flag.sleep=disable'),
-  ]
-
-
-def _other_physics(mjm: mujoco.MjModel) -> list[_Remedy]:
-  """Returns the remedies that change the model of contact, or the step."""
-  elliptic = mjm.opt.cone == mujoco.mjtCone.mjCONE_ELLIPTIC
-  cone = 'pyramidal' if elliptic else 'elliptic'
-  no_margins = (f'{name}=0' for name in MARGINS)
-  return [
-    _remedy(('constraints', *_COLLISION), *no_margins),
-    _remedy(('constraints', *_SOLVER), f'opt.cone={cone}'),
-    _remedy(_SOLVER, 'opt.impratio=1'),
-    _remedy((*_STEPS, *_ANY), 'opt.integrator=implicitfast'),
-    _remedy((*_STEPS, *_ANY), 'opt.integrator=Euler'),
-  ]
+  found = (Change.of(*cause.overrides) for cause in causes if cause)
+  return [each for each in found if settings.is_remedy(job.mjm, each)]
 
 
 def tiers(
   job: checking.Job,
   engine: type[backend.Backend],
-  problems: Collection[trials.Problem],
-  known: Iterable[Settings],
-) -> Iterator[list[Settings]]:
+  problems: Collection[results.Signature],
+  known: Iterable[Change],
+) -> Iterator[list[Change]]:
   """Yields groups of remedies; a later group is for when the others fail.
 
   Args:
-    job: the user's model, with none of our settings.
+    job: the user's model, with no change of ours.
     engine: the backend.
     problems: what is to be mended.
     known: the remedies of the causes that were found.
   """
   stages = {each.stage for each in problems}
 
-  # adhesion acts within the margin, and would be lost with it
-  adheres = (job.mjm.actuator_trntype == int(mujoco.mjtTrn.mjTRN_BODY)).any()
-
-  def useful(remedies: Iterable[_Remedy]) -> list[Settings]:
+  def useful(kind: Kind) -> list[Change]:
     return [
-      each.settings
-      for each in remedies
-      if (each.stages is None or stages & {*each.stages})
-      and not (adheres and each.settings.keys() & MARGINS)
+      # a variant may have a margin or a loose tolerance that the model lacks
+      row.change(job.variant) + row.change(job.mjm)
+      for row in settings.TABLE
+      if row.kind == kind and stages & {*row.stages, *_ANY}
     ]
 
-  yield useful(
-    [*(_Remedy(None, each) for each in known), *_precise(job, engine)]
-  )
-  methods = useful(_other_methods(job.mjm))
-  yield methods
-  physics = useful(_other_physics(job.mjm))
-  yield physics
+  tolerance = settings.usual_tolerance(job.mjm).model(job.mjm).opt.tolerance
+  kept = settings.kept_tolerance(engine, tolerance)
+  precise = [
+    each + kept if 'opt.iterations' in each.settings else each
+    for each in useful(Kind.PRECISION)
+  ]
+  yield [*known, *precise, settings.full_precision(engine)]
+  yield (methods := useful(Kind.METHOD))
+  yield (physics := useful(Kind.PHYSICS))
   if trials.NOT_RUN in problems:
     # a backend refuses a model until the last thing that it lacks is gone
-    yield [{k: v for each in methods + physics for k, v in each.items()}]
+    yield [sum(methods + physics, Change())]
 
 
-def combined(job: checking.Job, settings: Settings, more: Settings) -> Settings:
-  """Returns both, without those that the user's model has already."""
-  own = {**job.recorded_options, **shared.backend_options(job.request.override)}
+def combined(job: checking.Job, change: Change, more: Change) -> Change:
+  """Returns both, without the settings that the user's model has already."""
+  own = {**job.recorded_options, **Change.of(*job.request.override).options}
 
-  def changes(name: str, text: str) -> bool:
-    if name.startswith(shared.PREFIX):
-      return own.get(name.removeprefix(shared.PREFIX)) != text
-    return any(_changes(each, name, text) for each in (job.mjm, job.variant))
+  def is_new(name: str, text: str) -> bool:
+    if name.startswith(PREFIX):
+      return own.get(name.removeprefix(PREFIX)) != text
+    models = job.mjm, job.variant
+    if name in settings.MARGINS:
+      return any(np.any(parameters.get(m, name) != float(text)) for m in models)
+    return any(Change({name: text}).model(m).opt != m.opt for m in models)
 
-  return {k: v for k, v in {**settings, **more}.items() if changes(k, v)}
-
-
-def _changes(mjm: mujoco.MjModel, name: str, text: str) -> bool:
-  if name in MARGINS:  # an empty array takes no override
-    return bool(np.any(models.get(mjm, name) != float(text)))
-  return overrides.apply(mjm, [f'{name}={text}']).opt != mjm.opt
+  # the earlier settings keep their places, so that they are dropped last
+  both = {**change.settings, **more.settings}
+  return Change({k: v for k, v in both.items() if is_new(k, v)})

@@ -7,17 +7,19 @@ import itertools
 from mujoco_parity import errors
 from mujoco_parity import progress
 from mujoco_parity.commands.align import measures
-from mujoco_parity.commands.align import paste
-from mujoco_parity.commands.align import search as search_lib
+from mujoco_parity.commands.align import result as result_lib
 from mujoco_parity.commands.align import trials as trials_lib
+from mujoco_parity.commands.align.descent import Descent
 from mujoco_parity.commands.align.result import Aligned
 from mujoco_parity.commands.align.result import Alignment
 from mujoco_parity.commands.align.result import Remaining
 from mujoco_parity.commands.align.result import StepTime
 from mujoco_parity.commands.align.trials import Draw
-from mujoco_parity.commands.align.trials import Settings
 from mujoco_parity.commands.check import checking
+from mujoco_parity.commands.search import Search
+from mujoco_parity.core import change as change_lib
 from mujoco_parity.core import results
+from mujoco_parity.core.change import Change
 from mujoco_parity.engines import registry
 from mujoco_parity.io import models
 from mujoco_parity.tasks import choosing
@@ -45,13 +47,14 @@ def align(
     backend: its name.
     unwritten: receives the reason why a trace could not be saved.
   """
-  trials = trials_lib.Trials(source, request, backend)
-  search = search_lib.Search(trials)
-  settings, fresh = _confirmed(trials, search)
+  search = Search(source, request, backend)
+  trials = trials_lib.Trials(search)
+  descent = Descent(trials)
+  settings, fresh = _confirmed(trials, descent)
   checked = {d: trials.check(settings, d) for d in (*fresh, *trials.draws)}
   worst = max(checked, key=lambda draw: _badness(checked[draw]))
 
-  job = trials.job(settings, worst)
+  job = search.job(settings, **worst._asdict())
   shown = job.check(backend)
   unwritten += job.unwritten
   # on a GPU a finding need not show twice, and it has shown once
@@ -62,41 +65,50 @@ def align(
   step_time = shift = None
   if settings and shown.stages:
     with progress.task('measuring what the settings cost'):
-      before = trials.job({}, worst)
-      worlds, seconds = measures.step_seconds([before, job], backend)
-      step_time, shift = StepTime(worlds, *seconds), measures.shift(before, job)
-  mjm, unchanged = trials.base.mjm, trials.check({}, trials.draws[0])
+      before = search.job(Change(), **worst._asdict())
+      worlds, seconds = measures.step_seconds(search, [before, job])
+      step_time = StepTime(worlds, *seconds)
+      shift = dataclasses.replace(
+        measures.shift(before, job),
+        from_converged_before=descent.ruler.distance(Change()),
+        from_converged_after=descent.ruler.distance(settings),
+      )
+  mjm, unchanged = search.base.mjm, trials.check(Change(), trials.draws[0])
+  own_style = change_lib.backend_style(registry.find(backend).option_line)
   alignment = Alignment(
-    overrides=trials.overrides(settings),
-    changes=paste.changes(mjm, settings),
-    mjcf=tuple(paste.mjcf(mjm, settings)),
-    python=tuple(paste.python(mjm, settings)),
-    backend_python=tuple(
-      paste.backend_python(registry.find(backend), settings)
-    ),
+    overrides=search.overrides(settings),
+    changes=tuple(result_lib.Change(*each) for each in settings.on(mjm)),
+    mjcf=settings.paste(mjm, change_lib.mjcf),
+    python=settings.paste(mjm, change_lib.python),
+    backend_python=settings.paste(mjm, own_style),
     verdict_before=unchanged.verdict,
     fresh_seeds=tuple(draw.seed for draw in fresh),
     states=sum(result.states for result in checked.values()),
     step_time=step_time,
     shift=shift,
     remaining=tuple(_remaining(_explained(trials, settings, checked, worst))),
-    tried=tuple(search.tried),
-    checks=trials.count + 1,
+    tried=tuple(descent.tried),
+    checks=search.checks + 1,
+    framework=settings.paste(mjm, search.task.style) if search.task else (),
+    moves_away=bool(settings) and descent.ruler.moves_away(Change(), settings),
+    rejected=tuple(
+      text for each in descent.rejected(settings) for text in each.overrides
+    ),
   )
   return Aligned(alignment, shown, worst.seed, unchanged)
 
 
 def _confirmed(
-  trials: trials_lib.Trials, search: search_lib.Search
-) -> tuple[Settings, list[Draw]]:
+  trials: trials_lib.Trials, descent: Descent
+) -> tuple[Change, list[Draw]]:
   """Returns settings, and the last fresh states on which they were checked."""
-  draws = _fresh_draws(trials.base.request)
-  settings = search.run({})
+  draws = _fresh_draws(trials.search.base.request)
+  settings = descent.run(Change())
   for searches in itertools.count(1):
     fresh = list(itertools.islice(draws, _FRESH_SEEDS))
     if searches == _MOST_SEARCHES or not _add_failures(trials, settings, fresh):
       break
-    settings, earlier = search.run(settings), settings
+    settings, earlier = descent.run(settings), settings
     if settings == earlier:
       break
   return settings, fresh
@@ -111,7 +123,7 @@ def _fresh_draws(request: checking.Request) -> Iterator[Draw]:
 
 
 def _add_failures(
-  trials: trials_lib.Trials, settings: Settings, fresh: Sequence[Draw]
+  trials: trials_lib.Trials, settings: Change, fresh: Sequence[Draw]
 ) -> bool:
   """Gives the search the states that show new problems, if there are any."""
   known = trials_lib.weights(trials.checks(settings))
@@ -131,7 +143,7 @@ def _badness(result: results.Result) -> tuple[int, float, int]:
 
 def _explained(
   trials: trials_lib.Trials,
-  settings: Settings,
+  settings: Change,
   checked: dict[Draw, results.Result],
   explained: Draw,
 ) -> list[results.Finding]:

@@ -1,6 +1,5 @@
 """Measures a rollout's physical error against a fine-step float64 run."""
 
-import copy
 import dataclasses
 
 import mujoco
@@ -10,12 +9,12 @@ from mujoco_parity import errors
 from mujoco_parity import progress
 from mujoco_parity.core import batch
 from mujoco_parity.core.states import States
+from mujoco_parity.engines import cpu
 from mujoco_parity.engines.reference import evaluator
 from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.tasks import choosing
 
 _FINER = 10  # than the smallest timestep that is compared with it
-_ITERATIONS = 100
 _MOST_STEPS = 1_000_000
 
 _JOINT = mujoco.mjtJoint
@@ -51,10 +50,8 @@ class Truth:
   ) -> None:
     """Follows `plan`, which has a row for each of mjm's timesteps."""
     self._plan, self._period, self.duration = plan, mjm.opt.timestep, duration
-    self.mjm = fine = copy.copy(mjm)
+    self.mjm = fine = cpu.converged(mjm)
     fine.opt.timestep = self.timestep = min(timesteps) / _FINER
-    fine.opt.iterations = max(fine.opt.iterations, _ITERATIONS)
-    fine.opt.ls_iterations = max(fine.opt.ls_iterations, _ITERATIONS // 2)
     self._engine = evaluator.installed(fine)
     # a coarse run ends up to one of its steps late
     controls = self.plan(self.timestep, duration + max(timesteps))

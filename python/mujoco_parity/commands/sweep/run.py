@@ -12,14 +12,16 @@ from mujoco_parity import progress
 from mujoco_parity.commands import timing
 from mujoco_parity.commands import trials
 from mujoco_parity.commands.check import checking
+from mujoco_parity.commands.search import Search
 from mujoco_parity.commands.sweep import accuracy
 from mujoco_parity.commands.sweep.result import Row
 from mujoco_parity.commands.sweep.result import Sweep
+from mujoco_parity.core import change as change_lib
 from mujoco_parity.core import results
+from mujoco_parity.core.change import Change
 from mujoco_parity.engines import backend
 from mujoco_parity.engines.native import installed
 from mujoco_parity.io import models
-from mujoco_parity.io import overrides
 from mujoco_parity.tasks import choosing
 
 DEFAULT = 'default'  # as a value, it leaves the option alone
@@ -33,10 +35,10 @@ _MOST_ERROR, _MOST_SHARE = 0.01, 0.01
 class _Draft:
   """A row, filled in as the sweep goes."""
 
-  name: str
   settings: Mapping[str, str]
-  job: checking.Job
-  asked: checking.Request  # what `check` would be given for this row
+  checked: Search  # on the user's model and states, which may be a batch
+  measured: Search  # on one world of them
+  job: checking.Job  # of that world, under the settings
   result: results.Result
   engine: backend.Backend | None = None
   error: accuracy.Accuracy | None = None
@@ -64,7 +66,7 @@ class _Draft:
 def axes(vary: Sequence[str]) -> dict[str, list[str]]:
   """Returns the values of each NAME=VALUE,VALUE,..."""
   found: dict[str, list[str]] = {}
-  for name, text in map(overrides.split, vary):
+  for name, text in map(change_lib.split, vary):
     values = [value.strip() for value in text.split(',')]
     if not all(values):
       raise errors.InputError(f'--vary={name}={text} has an empty value')
@@ -99,7 +101,7 @@ def sweep(
   values = axes(vary)
   world = trials.one_world(job, backends)
   given, job = job, world.job if world else job
-  rows = _rows(job, given.request, backends, values)
+  rows = _rows(given, job, backends, values)
   with models.quiet():
     timesteps = [row.job.mjm.opt.timestep for row in rows]
     plan = world.start if world else trials.plan(job, 1, strength=0)
@@ -107,7 +109,7 @@ def sweep(
     for index, row in enumerate(rows):
       try:
         with progress.task(f'running row {index + 1} of {len(rows)}'):
-          _judge(row, given)
+          _judge(row)
           _run(row, truth)
       except errors.InconclusiveError as error:
         row.give_up(str(error))
@@ -136,48 +138,48 @@ def sweep(
 
 
 def _rows(
-  job: checking.Job,
-  given: checking.Request,
+  given: checking.Job,
+  world: checking.Job,
   backends: Sequence[str],
   values: Mapping[str, list[str]],
 ) -> list[_Draft]:
-  """Returns empty rows; `given` is the user's request, even of a batch."""
-  named = [*job.request.override, *(f'{name}={DEFAULT}' for name in values)]
-  trials.require_known(trials.backend_options(named), backends)
+  """Returns empty rows, for the user's job and for one world of it."""
+  named = Change.of(*world.request.override) + Change(dict.fromkeys(values, ''))
+  trials.require_known(named.options, backends)
   rows = []
   for name in backends:
+    checked = _search(given, name)
+    measured = checked if world is given else _search(world, name)
     varied = {k: v for k, v in values.items() if _applies(k, name)}
     for chosen in itertools.product(*varied.values()):
       settings = dict(zip(varied, chosen, strict=True))
-      changed = checking.Job(job.mjm, _request(job.request, name, settings))
-      blank = results.Result(job.label, name, results.MATCH)
-      asked = _request(given, name, settings)
-      rows.append(_Draft(name, settings, changed, asked, blank))
+      job = measured.job(_change(settings))
+      blank = results.Result(given.label, name, results.MATCH)
+      rows.append(_Draft(settings, checked, measured, job, blank))
   return rows
 
 
 def _applies(option: str, name: str) -> bool:
   """Whether an option is the model's, or one that this backend has."""
-  own = option.removeprefix(trials.PREFIX)
+  own = option.removeprefix(change_lib.PREFIX)
   return own == option or own in installed.find(name).EXTRA
 
 
-def _request(
-  request: checking.Request, name: str, settings: Mapping[str, str]
-) -> checking.Request:
-  fixed = [o for o in request.override if _applies(overrides.split(o)[0], name)]
-  changes = [f'{k}={v}' for k, v in settings.items() if v != DEFAULT]
-  return dataclasses.replace(request, override=[*fixed, *changes])
+def _search(job: checking.Job, name: str) -> Search:
+  fixed = Change.of(*job.request.override)
+  fixed = fixed.without(*(k for k in fixed.settings if not _applies(k, name)))
+  request = dataclasses.replace(job.request, override=fixed.overrides)
+  return Search(job.mjm, request, name, job.label)
 
 
-def _judge(row: _Draft, given: checking.Job) -> None:
+def _change(settings: Mapping[str, str]) -> Change:
+  return Change({k: v for k, v in settings.items() if v != DEFAULT})
+
+
+def _judge(row: _Draft) -> None:
   """Runs `check` under the row's settings."""
-  if row.name == installed.NAME:
-    return
-  request = dataclasses.replace(row.asked, explain=False, replay=False)
-  job = checking.Job(given.mjm, request)
-  job.label = given.label
-  row.result = job.check(row.name)
+  if row.checked.backend != installed.NAME:
+    row.result = row.checked.check(_change(row.settings))
 
 
 def _run(row: _Draft, truth: accuracy.Truth) -> None:
@@ -185,9 +187,7 @@ def _run(row: _Draft, truth: accuracy.Truth) -> None:
   job = row.job
   plan = truth.plan(job.mjm.opt.timestep)
   states = choosing.follow(job.reference, plan).states
-  extra = trials.backend_options(job.request.override)
-  options = trials.options(job, states, extra)
-  engine = installed.find(row.name)(job.variant, options)
+  engine = row.measured.load(job, states)
   row.result = dataclasses.replace(row.result, device=engine.device)
 
   rolled = engine.rollout(plan)
