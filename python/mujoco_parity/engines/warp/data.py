@@ -1,6 +1,7 @@
 """Moves states into MJWarp's Data, and records out of it."""
 
 from collections.abc import Iterable, Mapping
+import math
 from typing import Any, TypeAlias
 
 import mujoco
@@ -44,13 +45,18 @@ def field(mjm: mujoco.MjModel, d: Data, name: str) -> np.ndarray | None:
   array: Any = getattr(d, name, None)
   if not (hasattr(array, 'numpy') and array.size):
     return None
-  return _dense(mjm, d, name, host(array))
+  return _in_our_layout(mjm, d, name, host(array))
 
 
-def _dense(
+def _in_our_layout(
   mjm: mujoco.MjModel, d: Data, name: str, values: np.ndarray
 ) -> np.ndarray:
-  """Expands those arrays that Data keeps sparse, and we do not."""
+  """Converts those arrays that Data lays out otherwise than we do."""
+  side = math.isqrt(values.shape[1])
+  if name == 'M' and side >= mjm.nv and side**2 == values.shape[1]:
+    # the MJWarp within MJX 3.10.0 keeps a small one dense and padded
+    row, column = layouts.mass_entries(mjm)
+    return values[:, row * side + column]
   if name == 'ten_J':
     pattern = mjm.ten_J_rownnz, mjm.ten_J_rowadr, mjm.ten_J_colind
   elif name == 'actuator_moment':
@@ -122,7 +128,7 @@ def record(
     dense: those arrays.
     read: the worlds whose constraint rows are wanted; those are slow to read.
   """
-  result = {k: _dense(mjm, d, k, values) for k, values in dense.items()}
+  result = {k: _in_our_layout(mjm, d, k, values) for k, values in dense.items()}
   return Record(
     states, result, *_constraints(mjm, d, read), host(d.solver_niter)[:, 0]
   )
