@@ -16,10 +16,11 @@ from mujoco_parity.commands.reduce import bodies
 from mujoco_parity.commands.reduce import flatten
 from mujoco_parity.commands.reduce import keyframe
 from mujoco_parity.commands.reduce import tree
+from mujoco_parity.core import parameters
 from mujoco_parity.core import states
 from mujoco_parity.core import states as states_lib
+from mujoco_parity.core.change import Change
 from mujoco_parity.io import models
-from mujoco_parity.io import overrides
 from tests import robots
 
 _ARM = """
@@ -111,7 +112,7 @@ class EditsTest(parameterized.TestCase):
 
   def flat(self, path, *changes, compiled=False):
     """Returns a model's tree, the model, and its data in a random state."""
-    mjm = overrides.apply(models.load(path), changes)
+    mjm = Change.of(*changes).model(models.load(path))
     root = flatten.flatten(mjm if compiled else path, mjm).root
     mjd, rng = mujoco.MjData(mjm), np.random.default_rng(0)
     mujoco.mj_integratePos(mjm, mjd.qpos, rng.normal(size=mjm.nv), 0.3)
@@ -133,8 +134,8 @@ class EditsTest(parameterized.TestCase):
     root, mjm, mjd = self.flat(path, compiled=compiled)
     self.assertNotRegex(keyframe.render(root), 'file=|class=|<frame |<include')
     flat, data = _forward(root)
-    theirs = models.parameters(flat)
-    for key, ours in models.parameters(mjm).items():
+    theirs = parameters.of(flat)
+    for key, ours in parameters.of(mjm).items():
       if not _MAY_CHANGE.match(key) and key != 'eq_active0':
         np.testing.assert_allclose(theirs[key], ours, 1e-11, 1e-12, err_msg=key)
     for key, ours in states.read(mjd).items():

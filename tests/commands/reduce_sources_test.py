@@ -10,6 +10,7 @@ import numpy as np
 from mujoco_parity import errors
 from mujoco_parity.commands.reduce import flatten
 from mujoco_parity.commands.reduce import tree
+from mujoco_parity.core import parameters
 from mujoco_parity.io import models
 from tests import samples
 
@@ -152,7 +153,7 @@ class SourcesTest(parameterized.TestCase):
       'body_mass body_ipos geom_friction geom_solref jnt_range wrap_prm '
       'actuator_gainprm actuator_biasprm actuator_gear opt.gravity'
     ).split():
-      values = models.get(mjm, name)
+      values = parameters.get(mjm, name)
       values *= rng.uniform(0.7, 1.3, values.shape)
     mjm.dof_armature[6], mjm.dof_frictionloss[6], mjm.qpos0[7] = 0.1, 0.2, 0.3
     mjm.geom_sameframe = mjm.body_sameframe = 0  # these assume the old frames

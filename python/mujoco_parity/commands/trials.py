@@ -11,13 +11,12 @@ import numpy as np
 from mujoco_parity import errors
 from mujoco_parity.commands.check import checking
 from mujoco_parity.core import states as states_lib
+from mujoco_parity.core.change import Change
+from mujoco_parity.core.change import PREFIX
 from mujoco_parity.engines import backend
 from mujoco_parity.engines.native import installed
-from mujoco_parity.io import overrides
 from mujoco_parity.tasks import choosing
 from mujoco_parity.tasks import seeded
-
-PREFIX = 'backend.'
 
 
 class World(NamedTuple):
@@ -55,7 +54,7 @@ def with_recorded_options(
 ) -> checking.Request:
   """Returns the request, with a recording's backend options as overrides."""
   valid = {each for name in backends for each in installed.find(name).EXTRA}
-  valid -= backend_options(job.request.override).keys()
+  valid -= Change.of(*job.request.override).options.keys()
   recorded = [
     f'{PREFIX}{name}={text}'
     for name, text in job.recorded_options.items()
@@ -104,15 +103,6 @@ def _start(job: checking.Job) -> states_lib.States:
   return states_lib.initial(
     job.mjm, 0 if keyframe is None and job.mjm.nkey else keyframe
   )
-
-
-def backend_options(settings: Iterable[str]) -> dict[str, str]:
-  """Returns the overrides that are a backend's own, without their prefix."""
-  return {
-    name.removeprefix(PREFIX): text
-    for name, text in map(overrides.split, settings)
-    if name.startswith(PREFIX)
-  }
 
 
 def require_known(options: Iterable[str], backends: Sequence[str]) -> None:

@@ -12,11 +12,11 @@ import numpy as np
 
 from mujoco_parity.core import batch
 from mujoco_parity.core import layouts
+from mujoco_parity.core import parameters
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
 from mujoco_parity.engines.reference import pipeline
-from mujoco_parity.io import models
 from mujoco_parity.judge.tolerance import solver
 
 _THRESHOLDS = ('jnt_range', 'jnt_margin', 'tendon_range', 'tendon_margin')
@@ -32,7 +32,7 @@ def reference_model(
   result = copy.copy(mjm) if result is None else result
   # a joint that is exactly at its limit must still be, once rounded
   for name in _THRESHOLDS:
-    models.put(result, name, np.float32(models.get(mjm, name)))
+    parameters.put(result, name, np.float32(parameters.get(mjm, name)))
   # and a tree that starts asleep wakes if its pose is not exactly the first one
   if pipeline.sleeps(mjm):
     result.qpos0 = np.float32(mjm.qpos0)
@@ -46,11 +46,11 @@ def _in_layout_of(
   if (variant.M_rownnz < mjm.M_rownnz).any():
     return None
   result = copy.copy(variant)
-  for name, value in models.parameters(mjm).items():
+  for name, value in parameters.of(mjm).items():
     if not _MASS_LAYOUT.match(name):
-      if np.shape(value) != np.shape(models.get(result, name)):
+      if np.shape(value) != np.shape(parameters.get(result, name)):
         return None
-      models.put(result, name, value)
+      parameters.put(result, name, value)
   return result
 
 

@@ -51,7 +51,7 @@ class Shift:
     steps: of one run under the same controls.
     distance: the metres between the two places of the body that is furthest
       off at its end. None if either run is unstable.
-    from_converged_before: the median of the largest difference in the next
+    from_converged_before: the mean of the largest difference in the next
       velocities from MuJoCo with its solver converged, without the settings.
     from_converged_after: the same with them.
   """
@@ -215,8 +215,8 @@ def _consequences(aligned: Aligned) -> Iterator[_Paragraph]:
     yield from _convergence(found.shift)
   if found.rejected:
     yield (
-      f'The search passed over {", ".join(found.rejected)}, which would make '
-      'the engines agree but take MuJoCo further from its converged solution.'
+      f'The search passed over {", ".join(found.rejected)}, which removes '
+      'a difference but leaves MuJoCo further from its converged solution.'
     )
   for lead, accepted in (
     ('No setting removes these:', False),
@@ -235,7 +235,7 @@ def _convergence(shift: Shift) -> Iterator[str]:
     way = 'nearer to' if after < before else 'further from'
     yield (
       f'They take MuJoCo {way} its converged solution: the next qvel is '
-      f'{after:.2g} from it at the median, and was {before:.2g}.'
+      f'{after:.2g} from it on average, and was {before:.2g}.'
     )
 
 

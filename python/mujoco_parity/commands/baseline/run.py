@@ -12,6 +12,7 @@ from mujoco_parity.commands.baseline.result import Parting
 from mujoco_parity.commands.baseline.result import Verification
 from mujoco_parity.core import batch
 from mujoco_parity.core import elements
+from mujoco_parity.core import parameters
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.record import Peak
 from mujoco_parity.core.states import States
@@ -20,7 +21,6 @@ from mujoco_parity.engines.native import engine as native_backend
 from mujoco_parity.engines.reference import evaluator
 from mujoco_parity.engines.reference import native
 from mujoco_parity.io import baseline
-from mujoco_parity.io import models
 from mujoco_parity.levels import variants
 from mujoco_parity.tasks import choosing
 
@@ -39,7 +39,7 @@ def _fingerprints(mjm: mujoco.MjModel) -> baseline.Fingerprints:
   }
   model = {
     name: hashlib.sha256(np.asarray(value).tobytes()).hexdigest()[:16]
-    for name, value in models.parameters(mjm).items()
+    for name, value in parameters.of(mjm).items()
     if variants.is_physical(name) and np.size(value)
   }
   return baseline.Fingerprints(build, model)

@@ -16,6 +16,7 @@ from mujoco_parity.commands.determinism.result import Mode
 from mujoco_parity.commands.determinism.result import Outcome
 from mujoco_parity.commands.determinism.result import RUNS
 from mujoco_parity.core import results
+from mujoco_parity.core.change import Change
 from mujoco_parity.core.states import States
 from mujoco_parity.engines import backend
 from mujoco_parity.engines.native import installed
@@ -32,7 +33,7 @@ def check(
 ) -> Determinism:
   """Returns `match` if every mode of the backend repeats bit for bit."""
   cls = installed.find(name)
-  trials.require_known(trials.backend_options(job.request.override), [name])
+  trials.require_known(Change.of(*job.request.override).options, [name])
   try:
     with models.quiet():
       steps, notes = job.request.steps or DEFAULT_STEPS, []
@@ -41,7 +42,7 @@ def check(
       else:
         plan = trials.plan(job, steps)
       plan = choosing.follow(job.reference, plan).states
-      extra = trials.backend_options(job.request.override)
+      extra = Change.of(*job.request.override).options
       options = trials.options(job, plan, extra)
       with progress.task(f'loading {name}'):
         engines = {'default': cls(job.variant, options)}

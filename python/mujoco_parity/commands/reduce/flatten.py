@@ -18,6 +18,7 @@ from mujoco_parity.commands.reduce import skeleton
 from mujoco_parity.commands.reduce import tree
 from mujoco_parity.commands.reduce.tree import Node
 from mujoco_parity.core import names
+from mujoco_parity.core import parameters as parameters_lib
 from mujoco_parity.io import models
 
 # taken from the compiled model, in which frames and mesh poses are applied
@@ -128,9 +129,9 @@ def _saved(spec: mujoco.MjSpec, mjm: mujoco.MjModel) -> str:
     for each in getattr(spec, compiled.KINDS[kind].listed):
       # what reports call it, so that a finding keeps its element's text
       each.name = each.name or names.name(mjm, kind, each.id)
-  for name in models.parameters(mjm):
+  for name in parameters_lib.of(mjm):
     if name.startswith('opt.') and hasattr(spec.option, name[4:]):
-      setattr(spec.option, name[4:], models.get(mjm, name))
+      setattr(spec.option, name[4:], parameters_lib.get(mjm, name))
   spec.compile()
   with _all_digits():
     return spec.to_xml()

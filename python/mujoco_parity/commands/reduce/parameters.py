@@ -14,8 +14,8 @@ from mujoco_parity.commands.reduce import assets
 from mujoco_parity.commands.reduce import compiled
 from mujoco_parity.commands.reduce import tree
 from mujoco_parity.commands.reduce.tree import Node
+from mujoco_parity.core import parameters
 from mujoco_parity.engines.reference import constants
-from mujoco_parity.io import models
 from mujoco_parity.levels import variants
 
 # By kind, each attribute and the arrays that hold its numbers. Without `=`, the
@@ -185,7 +185,7 @@ def _physical(mjm: mujoco.MjModel) -> dict[str, np.ndarray]:
   """Returns the parameters that a user chooses, with 0 where none is read."""
   found = {
     name: np.array(values, float, ndmin=1)
-    for name, values in models.parameters(mjm).items()
+    for name, values in parameters.of(mjm).items()
     if name in _SETTABLE.split()
     or (variants.is_chosen(name) and not _NOT_COMPARED.match(name))
   }

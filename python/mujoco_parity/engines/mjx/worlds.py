@@ -8,9 +8,9 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import errors
+from mujoco_parity.core import parameters
 from mujoco_parity.core.worlds import Worlds
 from mujoco_parity.engines.mjx import private
-from mujoco_parity.io import models
 
 
 def get(m: Any, path: str) -> Any:
@@ -20,7 +20,7 @@ def get(m: Any, path: str) -> Any:
 def paths(mjm: mujoco.MjModel, m: Any) -> dict[str, str]:
   """Returns where a Model keeps each field that MjModel has too."""
   found = {}
-  for name in models.parameters(mjm):
+  for name in parameters.of(mjm):
     group, dot, leaf = name.rpartition('.')
     owner = getattr(m, group, None) if group else m
     if path := private.path(owner, leaf):

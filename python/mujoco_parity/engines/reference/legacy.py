@@ -11,7 +11,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from mujoco_parity.io import models
+from mujoco_parity.core import parameters
 
 HEADER_VERSION = 222
 
@@ -78,7 +78,7 @@ class Fields:
       return self._changed[name]
     if _DROPPED.match(name):
       return np.zeros(count)
-    return models.get(self._mjm, name)
+    return parameters.get(self._mjm, name)
 
 
 def _equalities(mjm: mujoco.MjModel) -> dict[str, Any]:

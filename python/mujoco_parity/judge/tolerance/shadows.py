@@ -13,11 +13,11 @@ from mujoco_parity import errors
 from mujoco_parity.core import batch
 from mujoco_parity.core import fields
 from mujoco_parity.core import layouts
+from mujoco_parity.core import parameters
 from mujoco_parity.core.record import Peak
 from mujoco_parity.core.record import Record
 from mujoco_parity.engines.reference import evaluator
 from mujoco_parity.engines.reference import native
-from mujoco_parity.io import models
 from mujoco_parity.judge.tolerance import gaps
 from mujoco_parity.judge.tolerance.allowances import EPSILON
 
@@ -46,14 +46,14 @@ _CCD_FACTORS = (1.0, 10.0, 1.0, 0.1)
 def rounded(mjm: mujoco.MjModel) -> mujoco.MjModel:
   """Returns the model as a float32 engine holds it."""
   result = copy.copy(mjm)
-  for name, value in models.parameters(mjm).items():
+  for name, value in parameters.of(mjm).items():
     if np.asarray(value).dtype == float:
       with np.errstate(over='ignore'):
-        models.put(result, name, np.float32(value))
+        parameters.put(result, name, np.float32(value))
   if mjm.nhistory:
     result.opt.timestep = mjm.opt.timestep
   for name in _EXACT_PARAMETERS:
-    models.put(result, name, models.get(mjm, name))
+    parameters.put(result, name, parameters.get(mjm, name))
   return result
 
 

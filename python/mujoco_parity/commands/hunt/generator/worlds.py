@@ -7,10 +7,10 @@ import mujoco
 import numpy as np
 
 from mujoco_parity.commands.hunt.generator.scene import Group
+from mujoco_parity.core import parameters
 from mujoco_parity.core import worlds
 from mujoco_parity.core.states import States
 from mujoco_parity.engines.reference import constants
-from mujoco_parity.io import models
 from mujoco_parity.io.recording import Recording
 
 _WORLDS = 8
@@ -38,10 +38,12 @@ def recording(
   each = [copy.copy(mjm) for _ in range(_WORLDS)]
   for own in each:
     for name in fields:
-      value = np.asarray(models.get(own, name))
+      value = np.asarray(parameters.get(own, name))
       # one factor an element, so that an inertia or a range stays a valid one
       shape = value.shape[:1] + (1,) * (value.ndim - 1)
-      models.put(own, name, value * (1 + rng.uniform(-1, 1, shape) * _SPREAD))
+      parameters.put(
+        own, name, value * (1 + rng.uniform(-1, 1, shape) * _SPREAD)
+      )
     mujoco.mj_setConst(own, mujoco.MjData(own))
   edits = {}
   for name in (*fields, *constants.KEPT):
