@@ -13,8 +13,14 @@ WIDE, NARROW = ({'width': width, 'height': 900} for width in (1160, 390))
 PLAYER = 'document.querySelector(".result:not([hidden])")?.player'
 
 _MILLISECONDS = 120_000  # software rendering is slow on a busy machine
-# WebGL without a GPU
-_FLAGS = ['--use-angle=swiftshader', '--enable-unsafe-swiftshader']
+# WebGL in software; the rest of a page is drawn quicker without that
+_FLAGS = [
+  '--use-angle=swiftshader',
+  '--enable-unsafe-swiftshader',
+  '--disable-gpu-compositing',
+  '--disable-gpu-rasterization',
+  '--disable-accelerated-2d-canvas',
+]
 
 
 def _program():

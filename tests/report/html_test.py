@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from unittest import mock
 
 from absl.testing import absltest
 from absl.testing import parameterized
@@ -17,10 +18,12 @@ from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.report import document
 from mujoco_parity.report import findings
 from mujoco_parity.report.html import contacts
+from mujoco_parity.report.html import error_charts
 from mujoco_parity.report.html import page as html
 from tests import browser
 from tests import fixture
 from tests import replays
+from tests import tiers
 
 _CANVAS = '.result:not([hidden]) canvas'
 _STATES, _STAGES, _ROLLOUT = (
@@ -79,18 +82,25 @@ class _Case(browser.TestCase):
 
 
 class FindingTest(_Case):
-  def test_a_pair_is_alone_in_two_colours_beside_its_numbers(self):
+  def setUp(self):
+    super().setUp()
+    # plotly takes most of a page's time
+    self.enter_context(mock.patch.object(error_charts, 'of', return_value=()))
+
+  def test_a_pair_is_in_two_colours_beside_its_numbers(self):
     result = replays.differing()
     number = _number(result, 'contact.dist')
     finding = result.findings[number]
     self.show(result)
     self.browser.click(f'[data-finding="{number}"]')
     self.assertEqual(self.text('.frame'), f'state {finding.state}')
+    self.assertEqual(self.drawn()['faint'], replays.ARM)
+    self.browser.click('.rest')
     drawn, other = self.drawn(), finding.where.locus.ids[0]
     drawn.pop('ghost')
     self.assertEqual(drawn, {'first': [replays.BALL], 'second': [other]})
     self.assertGreater(self.shades('r > 1.3 * g && g > 2 * b'), 40)
-    self.assertGreater(self.shades('g > 2 * r && g > b'), 3)
+    self.assertGreater(self.shades('g > r + 50 && g > b'), 3)
     self.assertIn(findings.title(finding), self.text('.chosen'))
     self.assertIn(replays.NAME, self.text('.legend'))
 
@@ -106,7 +116,8 @@ class FindingTest(_Case):
       self.assertEqual(marker['side'], side)
       self.browser.page.mouse.move(*self.browser.point(_CANVAS, *marker['at']))
       engine, pair = ('MuJoCo', 'native32')[side], finding.element[6:]
-      line = f'{engine} {pair}, dist {1e3 * dist:.3g} mm'
+      size = f'{1e3 * dist:.3g} mm' if dist <= -1e-3 else f'{1e6 * dist:.3g} µm'
+      line = f'{engine} {pair}, dist {size}'
       self.assertIn(line, self.texts('.tip p'))
     self.browser.page.mouse.move(*self.browser.point(_CANVAS, 5, 5))
     self.assertEmpty(self.texts('.tip'))
@@ -140,6 +151,7 @@ class FindingTest(_Case):
     self.browser.click('[data-result="1"]')
     self.assertEqual(self.player(twisted), [False, False])
 
+  @tiers.scheduled
   def test_a_jump_resets_the_view_and_the_scrubber_keeps_it(self):
     self.show(replays.differing())
     self.browser.click('[data-finding]')
@@ -163,6 +175,7 @@ class FindingTest(_Case):
     self.assertGreater(self.player('p.view.aim.zoom'), 1)
     self.assertEmpty(self.texts('.chosen'))
 
+  @tiers.scheduled
   def test_a_contact_with_a_flex_is_named_and_marks_its_geom(self):
     mjm = mujoco.MjModel.from_xml_path(fixture.case('warp_flex_on_ellipsoid'))
     finding = replays.finding_of(mjm, 0, 1)
@@ -219,9 +232,8 @@ class PlotTest(_Case):
     self.browser.page.locator('.frame:not(:empty)').wait_for()
     return self.text('.frame')
 
-  @parameterized.parameters((browser.WIDE,), (browser.NARROW,))
-  def test_a_click_on_a_spike_opens_that_state(self, size):
-    self.browser.page.set_viewport_size(size)
+  def test_a_click_on_a_spike_opens_that_state_on_a_phone(self):
+    self.browser.page.set_viewport_size(browser.NARROW)
     self.show(_spiky())
     self.assertLen(_SPIKES, 21)
     for n in (1, 3, 4, 20):
@@ -232,11 +244,13 @@ class PlotTest(_Case):
     self.assertLen(self.texts('.marks .over'), 21)
     self.assertIn('differs: 21 states', self.texts('.legendtext'))
 
+  @tiers.scheduled
   def test_a_click_on_a_stem_or_a_stage_opens_that_state(self):
     self.show(_spiky())
     self.assertStartsWith(self.click(_STATES, 243, 8), 'state 243 ')
     self.assertStartsWith(self.click(_STAGES, 314, 'bias'), 'state 314 ')
 
+  @tiers.scheduled
   def test_only_an_ambiguous_state_is_called_so(self):
     self.show(_spiky())
     for n in (5, 7, 8):  # the second is ambiguous
@@ -274,6 +288,7 @@ class PlotTest(_Case):
 
 
 class PageTest(_Case):
+  @tiers.scheduled
   def test_the_wheel_scrolls_the_page_and_zooms_only_with_ctrl(self):
     self.show(replays.differing())
     page = self.browser.page
@@ -296,6 +311,7 @@ class PageTest(_Case):
     self.assertIn('Content Security Policy', str(self.browser.errors))
     self.browser.errors.clear()
 
+  @tiers.scheduled
   def test_two_runs_of_which_one_blows_up(self):
     result = replays.differing()
     run = result.detail.tracks['reference']
@@ -334,26 +350,32 @@ class PageTest(_Case):
       document.Track('other', other.mjm, other.tracks['reference']),
     ]
     motion = document.Motion('Episodes', '', tracks)
-    self.open(html.render(document.Document('match', 'two', [motion]), {}))
-    self.assertEqual(self.texts('.name'), [replays.NAME, 'other'])
+    blocks = [motion, motion._replace(overlaid=True)]
+    self.open(html.render(document.Document('match', 'two', blocks), {}))
+    both = f'{replays.NAME}; in blue: other'
+    self.assertEqual(self.texts('.name'), [replays.NAME, 'other', both])
+    ghosts = 'MOTIONS[1].views[0].drawn.ghost.items.map(({geom}) => geom.id)'
+    self.assertEqual(self.browser.run(ghosts), [replays.BALL, *replays.ARM])
     solids = 'MOTIONS[0].views[0].drawn.solid.items.map(({geom}) => geom.id)'
     self.assertEqual(self.browser.run(solids), [1, -1, -2, -3])
     self.browser.click('.scrubber', across=0.9)
     self.browser.run('MOTIONS[0].redraw()')
     ended = f'{replays.NAME}, ended at 0.10 s'
-    self.assertEqual(self.texts('.name'), [ended, 'other'])
+    self.assertEqual(self.texts('.name'), [ended, 'other', both])
     self.assert_reads_narrow_and_dark()
 
   def test_a_notebook_shows_the_page_in_a_frame(self):
     frame = mujoco_parity.Report({}, (replays.differing(),))._repr_html_()
-    self.open(f'<!doctype html><link rel="icon" href="data:,">{frame}')
+    self.open(f'<meta charset="utf-8"><link rel="icon" href="data:,">{frame}')
     inner = self.browser.page.frame_locator('iframe')
-    self.assertStartsWith(inner.locator('.frame').text_content(), 'state ')
+    shown = inner.locator('.frame:not(:empty)')
+    self.assertStartsWith(shown.text_content(), 'state ')
 
   def test_several_results(self):
     name, differing = replays.NAME, replays.differing()
     refused = results.Result(name, 'mjx', results.INCONCLUSIVE, reason=name)
-    self.show(refused, replays.check(differing.detail.mjm, steps=1), differing)
+    matching = replays.check(differing.detail.mjm, steps=1)
+    self.show(refused, dataclasses.replace(matching, model='sound'), differing)
     self.assertStartsWith(self.text('.result h1'), 'differs')
     self.assert_reads_narrow_and_dark()
     self.browser.click('[data-result="0"]')

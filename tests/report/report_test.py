@@ -148,7 +148,9 @@ class SaveTest(_Case):
         report.save('../ctrl.json')
 
   def test_a_report_can_be_pickled(self):
-    self.assertEqual(str(pickle.loads(pickle.dumps(_match()))), str(_match()))
+    with cpu.registered():
+      report = mujoco_parity.check(_ARM, policy=lambda m, d: None, **_QUICK)
+    self.assertEqual(str(pickle.loads(pickle.dumps(report))), str(report))
 
 
 class GoingOnTest(_Case):

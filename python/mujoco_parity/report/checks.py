@@ -54,7 +54,7 @@ def describe(
   rows = [[m, *(cells.get((m, b), '') for b in backends)] for m in models]
   blocks: list[Block] = [
     document.Table(['model', *backends], rows),
-    *map(_note, shared),
+    *map(labelled, shared),
   ]
   return dataclasses.replace(document.combined(parts), blocks=blocks)
 
@@ -114,18 +114,19 @@ def reason(result: results.Result) -> Iterator[Block]:
   yield from findings.cause(result.cause)
 
 
-def _note(note: str) -> Labelled:
+def labelled(note: str) -> Labelled:
+  """Returns one of a result's notes, as a note or as a warning."""
   label = 'warning' if note.startswith(WARNING) else 'note'
   return Labelled(label, note.removeprefix(WARNING))
 
 
 def warnings(result: results.Result) -> Iterator[Block]:
-  return (_note(note) for note in result.notes if note.startswith(WARNING))
+  return (labelled(note) for note in result.notes if note.startswith(WARNING))
 
 
 def notes(result: results.Result) -> Iterator[Block]:
   """Yields the notes that are not warnings, and how the two models differ."""
-  yield from (_note(n) for n in result.notes if not n.startswith(WARNING))
+  yield from (labelled(n) for n in result.notes if not n.startswith(WARNING))
   if differences := result.model_differences:
     yield Brief(f'The models differ in {words.some(differences, "; ")}.')
     ways = f'The models differ in {words.count(len(differences), "way")}'
@@ -186,6 +187,8 @@ def _effect(found: Sequence[results.Finding]) -> Iterator[str]:
       'After one step from the same state, the velocities (qvel) differ by up '
       f'to {max(effects):.2g} m/s or rad/s.'
     )
+  elif {finding.stage for finding in found} == {'sensors'}:
+    yield 'Only sensors differ, which matters if your policy observes them.'
 
 
 def _drift(rollout: results.Rollout) -> str:

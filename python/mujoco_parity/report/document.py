@@ -94,11 +94,13 @@ class Motion(NamedTuple):
 
   They may have different models and lengths. They play together by the `time`
   since their first frames, and one that ends early stays in its last frame.
+  If they are `overlaid`, all but the first are ghosts in its view.
   """
 
   title: str
   caption: str
   tracks: Sequence[Track]
+  overlaid: bool = False
 
 
 class Section(NamedTuple):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 import dataclasses
+import functools
 import json
 import math
 import os
@@ -114,6 +115,11 @@ class Report:
     if kind == JUNIT:
       return junit.render(self._document())
     return self.to_json() if kind == JSON else self.to_html()
+
+  def __getstate__(self) -> dict[str, Any]:
+    """Leaves out the run, which may hold the user's own functions."""
+    describe = functools.partial(dataclasses.replace, self._document())
+    return vars(self) | {'describe': describe, 'run': None}
 
   def __str__(self) -> str:
     return self.to_text()

@@ -106,8 +106,8 @@ def _gist(finding: results.Finding) -> Iterator[str]:
   if finding.world is not None:
     where += f' (world {finding.world})'
   part = finding.field
-  if finding.component:
-    part += f' ({finding.component})'
+  if component := finding.component:
+    part += component if component.startswith('[') else f' ({component})'
   ours, theirs = _told_apart(finding.reference, finding.value)
   text = f'In {where}, {part} is {ours} in MuJoCo and {theirs} in the backend'
   if finding.largest_effect is not None:

@@ -167,7 +167,10 @@ def _backend(aligned: Aligned) -> Document:
   blocks += map(document.Brief, checks.notes(result))
   if result.verdict == results.MATCH:
     blocks += map(document.Brief, coverage.gaps(result))
-  blocks.append(Verbose([*checks.answer(result), *checks.evidence(result)]))
+  worst = 'The rest is of the worst check that confirmed this.'
+  blocks.append(
+    Verbose([worst, *checks.answer(result), *checks.evidence(result)])
+  )
   caveats = ['with the settings below'] if found.changes else []
   caveats += coverage.reservations(result)
   return checks.headed(result, _QUESTION, blocks, caveats=caveats)

@@ -12,7 +12,6 @@ from mujoco_parity.report import document
 from mujoco_parity.report import findings
 from mujoco_parity.report.document import Block
 from mujoco_parity.report.document import Document
-from mujoco_parity.report.document import Labelled
 from mujoco_parity.report.document import Paste
 from mujoco_parity.report.document import Section
 from mujoco_parity.report.document import Verbose
@@ -140,7 +139,7 @@ def _blocks(result: results.Result, figures: Figures) -> Iterator[Block]:
   yield f'The search took {figures.trials} trials and {figures.seconds:.0f} s.'
   yield section(kept)
   yield Verbose([section(each) for each in others])
-  yield from (Labelled('note', note) for note in notes(result, figures))
+  yield from map(checks.labelled, notes(result, figures))
   yield Paste(
     f'The command wrote {", ".join(figures.files)}. To see the difference, '
     'run this in that folder:',

@@ -14,7 +14,6 @@ from mujoco_parity.report import document
 from mujoco_parity.report import words
 from mujoco_parity.report.document import Block
 from mujoco_parity.report.document import Document
-from mujoco_parity.report.document import Labelled
 from mujoco_parity.report.html import charts
 
 
@@ -207,7 +206,7 @@ def _footnotes(sweep: Sweep) -> Iterator[Block]:
   for row in sweep.rows:
     if row.parity.reason:
       yield f'{_label(row)}: {row.parity.reason}'
-  yield from (Labelled('note', note) for note in sweep.notes)
+  yield from map(checks.labelled, sweep.notes)
 
 
 def _label(row: Row) -> str:

@@ -39,12 +39,18 @@ function around(balls) {
   return new THREE.Sphere(center, balls.reduce(reach, 0));
 }
 
-function solid({vertices, faces}) {
+/** Gives a shape normals: each face's own if it is `flat`, or else smooth ones. */
+function shaded(geometry, flat) {
+  const made = flat ? geometry.toNonIndexed() : geometry;
+  made.computeVertexNormals();
+  return made;
+}
+
+function solid({vertices, faces}, flat) {
   const made = new THREE.BufferGeometry();
   made.setAttribute('position', new THREE.BufferAttribute(vertices, 3));
   made.setIndex(new THREE.BufferAttribute(faces, 1));
-  made.computeVertexNormals();
-  return made;
+  return shaded(made, flat);
 }
 
 /** Lays a texture on level ground, a unit to a metre. */
@@ -60,8 +66,7 @@ function terrain({shape: [rows, columns], z}, [width, depth]) {
   // three.js lists the rows from the other end
   z.forEach((height, n) => made.attributes.position.setZ(
       (rows - 1 - Math.floor(n / columns)) * columns + n % columns, height));
-  made.computeVertexNormals();
-  return tiled(made);
+  return shaded(tiled(made), true);
 }
 
 /** The part of a plane that is in view. A size of zero is endless. */

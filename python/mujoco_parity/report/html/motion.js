@@ -4,7 +4,9 @@
 class Motion {
   constructor(root, scenes) {
     this.part = (name) => root.querySelector(`.${name}`);
-    this.views = scenes.map((scene) => {
+    this.ghosts = root.classList.contains('overlaid') ? scenes.slice(1) : [];
+    this.ghosts.forEach(buildShapes);
+    this.views = scenes.filter((scene) => !this.ghosts.includes(scene)).map((scene) => {
       const stage = root.querySelector('template').content.firstElementChild.cloneNode(true);
       this.part('grid').append(stage);
       stage.querySelector('canvas').setAttribute('aria-label', scene.label);
@@ -55,12 +57,27 @@ class Motion {
     });
   }
 
+  /** A scene's label, which says so if its track is over. */
+  label({clip, label}) {
+    const end = clip?.index.at(-1) ?? 0;
+    const isOver = !clip || this.time > end * (1 + 1e-6);
+    return isOver ? `${label}, ended at ${end.toFixed(2)} s` : label;
+  }
+
+  frame(clip) {
+    return clip.index.findLastIndex((time) => time <= this.time * (1 + 1e-6));
+  }
+
   draw(view) {
-    const {clip, label} = view.scene, end = clip?.index.at(-1) ?? 0;
-    const over = !clip || this.time > end * (1 + 1e-6);
-    view.label.textContent = over ? `${label}, ended at ${end.toFixed(2)} s` : label;
-    if (!clip) return;
-    const frame = clip.index.findLastIndex((time) => time <= this.time * (1 + 1e-6));
-    view.draw({clip, frame, finding: null, contacts: [], shows: {}});
+    const names = this.ghosts.map((scene) => `in blue: ${this.label(scene)}`);
+    view.label.textContent = [this.label(view.scene), ...names].join('; ');
+    const ghosts = this.ghosts.filter(({clip}) => clip).flatMap(({clip, geoms}) =>
+        geoms.filter((geom) => geom.radius && !geom.fixed).map((geom) => ({
+          geom,
+          shape: geom.shape,
+          pose: poseOf(clip.sides[0], geom, this.frame(clip)),
+        }))).filter(({pose}) => pose);
+    const {clip} = view.scene;
+    if (clip) view.draw({clip, frame: this.frame(clip), contacts: [], shows: {}, ghosts});
   }
 }

@@ -148,7 +148,7 @@ class _Writer:
       _tag('h3', motion.title),
       Markup(_asset('motion.html')),
       _tag('p', motion.caption, class_='muted'),
-      class_='card motion',
+      class_='card motion overlaid' if motion.overlaid else 'card motion',
       data_scene=len(self.scenes) - 1,
     )
 

@@ -9,7 +9,7 @@ class Painter {
   static shared() {
     if (!Painter.one || Painter.one.renderer.getContext().isContextLost()) {
       const canvas = document.createElement('canvas');
-      const context = canvas.getContext('webgl2', {antialias: true});
+      const context = canvas.getContext('webgl2', {antialias: true, alpha: false});
       Painter.one = context && new Painter(canvas, context);
     }
     return Painter.one;
@@ -26,19 +26,18 @@ class Painter {
   }
 
   material({geom, colour}, opacity, colorWrite) {
-    const isGround = !geom.radius, flatShading = isGround || Boolean(geom.flat);
-    const key = [colour.getHex(), opacity, colorWrite, isGround, flatShading].join();
+    const isGround = !geom.radius;
+    const key = [colour.getHex(), opacity, colorWrite, isGround].join();
     if (!this.materials.has(key)) {
-      this.materials.set(key, new THREE.MeshPhongMaterial({
+      this.materials.set(key, new THREE.MeshLambertMaterial({
         color: colour,
         opacity,
         colorWrite,
-        flatShading,
         map: isGround ? this.tiles : null,
         fog: isGround,
-        transparent: true,  // so that `renderOrder` alone orders all of them
+        // blends as `transparent` does, but is ordered by `renderOrder` alone
+        blending: THREE.CustomBlending,
         side: THREE.DoubleSide,
-        specular: 0x0c0c0c,
       }));
     }
     return this.materials.get(key);

@@ -61,11 +61,11 @@ class Player {
   focus(finding) {
     this.finding = finding;
     for (const name of TOGGLES) this.part(name).checked = name !== 'xray';
-    this.part('rest').checked = !finding?.pair;
     this.part('rest').closest('label').hidden = !finding?.geoms.length;
     const number = this.scene.findings.indexOf(finding);
     const card = this.cards.get(number)?.cloneNode(true);
-    card?.querySelectorAll('button, details, .card').forEach((each) => each.remove());
+    card?.querySelectorAll('button, details, .card, .labelled')
+        .forEach((each) => each.remove());
     this.part('chosen').replaceChildren(...card?.children ?? []);
     this.cards.forEach((each, n) => each.classList.toggle('current', n === number));
     this.view.reset(this.state());

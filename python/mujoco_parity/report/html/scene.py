@@ -28,7 +28,7 @@ _BONE_RADIUS = 0.05  # of the usual length
 _TITLES = {
   frames.ROLLOUT: ('Rollout: each on its own course', 'step'),
   frames.STATES: ('Judged states: both in the same state', 'state'),
-  frames.SUSPECTS: ("Rollout: both in a finding's state", 'step'),
+  frames.SUSPECTS: ("A finding's state: both in it", 'step'),
 }
 _CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
 

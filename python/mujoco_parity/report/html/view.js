@@ -12,19 +12,25 @@ function themed(name) {
 
 const colourOf = (name) => new THREE.Color(themed(name));
 
+/** Turns the shapes of a scene's geoms into those of three.js. */
+function buildShapes(scene) {
+  scene.geoms.forEach((geom, column) => {
+    const grid = scene.heights[geom.field];
+    geom.column = column;
+    // a plane has no shape until the painter knows what is in view
+    geom.shape &&= solid(geom.shape, geom.flat);
+    geom.collider &&= solid(geom.collider, geom.flat);
+    if (grid) geom.shape = terrain(grid, geom.size);
+  });
+}
+
 class View {
   /** `changed` is called when the view has to be drawn again. */
   constructor(stage, scene, changed) {
     Object.assign(this, {scene, changed, markers: []});
     this.canvas = stage.querySelector('canvas');
     this.tip = stage.querySelector('.tip');
-    scene.geoms.forEach((geom, column) => {
-      const grid = scene.heights[geom.field];
-      geom.column = column;
-      // a plane has no shape until the painter knows what is in view
-      geom.shape = grid ? terrain(grid, geom.size) : geom.shape && solid(geom.shape);
-      geom.collider &&= solid(geom.collider);
-    });
+    buildShapes(scene);
     this.listen();
     new ResizeObserver(changed).observe(this.canvas);
   }
@@ -138,7 +144,7 @@ class View {
     return ball;
   }
 
-  layers({clip, frame, finding, shows}, camera) {
+  layers({clip, frame, finding, shows, ghosts = []}, camera) {
     const marked = this.marked(finding), faint = shows.xray || marked.length;
     const layers = {
       solid: {alpha: 1},
@@ -178,6 +184,7 @@ class View {
         add('ghost', colours.ghost, other);
       }
     }
+    layers.ghost.items.push(...ghosts.map((item) => ({...item, colour: colours.ghost})));
     return layers;
   }
 
