@@ -1,10 +1,10 @@
 """The layout of an engine's arrays and tables.
 
-A batch maps a field's name to an array of one row a state. Fields have the
-names and layouts of mjData, flattened, except that `ten_J` and
+A batch maps a field's name to an array with one row for each state. Fields have
+the names and layouts of mjData, flattened, except that `ten_J` and
 `actuator_moment` are dense. Contacts and constraint rows are tables of shape
-(states, most rows, columns), padded with NaN. cc/constraints.cc has the same
-columns.
+(states, most rows in any state, columns), padded with NaN. cc/constraints.cc
+has the same columns.
 """
 
 from collections.abc import Mapping, Sequence
@@ -56,10 +56,11 @@ def stack(parts: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def probe(nv: int) -> np.ndarray:
-  """Returns the vector by which a constraint Jacobian is compared.
+  """Returns the vector by which each row of efc_J is multiplied to compare it.
 
-  Whole Jacobians would outweigh all other outputs together. No entry of the
-  probe is small and no two are alike, so any wrong entry moves the product.
+  Whole Jacobians would take more memory than all other outputs together. No
+  entry of the probe is small and no two are alike, so any wrong entry of a row
+  changes the product.
   """
   dofs = np.arange(nv)
   golden = dofs * (np.sqrt(5) - 1) / 2 % 1
@@ -84,7 +85,7 @@ def counts(table: np.ndarray) -> np.ndarray:
 
 
 def places(groups: np.ndarray) -> np.ndarray:
-  """Numbers each run of equal values from 0."""
+  """Returns each value's position within its run of equal values, from 0."""
   index = np.arange(len(groups))
   first = np.ones(len(groups), bool)
   first[1:] = groups[1:] != groups[:-1]
@@ -100,7 +101,7 @@ def row_keys(kind: np.ndarray, ids: np.ndarray) -> np.ndarray:
 
 
 def split_keys(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-  """Returns each row's constraint type, id and place in its constraint."""
+  """Returns each row's constraint type, id and index in its constraint."""
   keys = keys.astype(np.int64)
   return keys >> 44, keys >> 20 & 0xFFFFFF, keys & 0xFFFFF
 
@@ -108,7 +109,7 @@ def split_keys(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def contact_table(
   states: int, state: np.ndarray, columns: Mapping[str, np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
-  """Returns the table of a flat list of contacts, and the row of each."""
+  """Returns a flat list of contacts as a table, and each contact's row."""
   order = np.argsort(state, kind='stable')
   row = np.empty_like(order)
   row[order] = places(state[order])
@@ -124,11 +125,11 @@ def row_table(
   keys: np.ndarray,
   columns: Mapping[str, np.ndarray],
 ) -> np.ndarray:
-  """Returns the table, sorted by key, of a flat list of constraint rows.
+  """Returns a flat list of constraint rows as a table, sorted by key.
 
-  Its columns are those of ROW, and `J` for the one at JACOBIAN.
+  `columns` has the names of ROW, and `J` for the column at JACOBIAN.
   """
-  # 15 bits are left for the state, which chunks stay under
+  # this leaves 15 bits for the state's index, which is enough for any chunk
   order = np.argsort((state.astype(np.int64) << 48) + keys, kind='stable')
   state, keys = state[order], keys[order]
   keys = keys + places((state.astype(np.int64) << 48) + keys)
@@ -147,7 +148,7 @@ def _table(
 
 
 def expand(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, ...]:
-  """Returns the range that each index of the given ranges is in, and it."""
+  """Returns each index in the given ranges, after the number of its range."""
   owner = np.repeat(np.arange(len(starts)), lengths)
   return owner, starts[owner] + places(owner)
 

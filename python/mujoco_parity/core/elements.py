@@ -27,7 +27,7 @@ class Element(NamedTuple):
   """An element as a report names it, and as the model numbers it."""
 
   text: str
-  kind: str = ''  # of inputs.names, if it is such an element
+  kind: str = ''  # a key of names.KINDS, if the element is of such a kind
   ids: tuple[int, ...] = ()
 
 
@@ -50,13 +50,13 @@ def count(mjm: mujoco.MjModel, kind: str, columns: int) -> int:
 
 
 def pair_code(mjm: mujoco.MjModel, geoms: np.ndarray) -> np.ndarray:
-  """Returns one number for each two geom ids, in either order."""
+  """Returns one number for each pair of geom ids, whatever their order."""
   geom1, geom2 = geoms[..., 0].astype(np.int64), geoms[..., 1].astype(np.int64)
   return np.minimum(geom1, geom2) * colliders(mjm) + np.maximum(geom1, geom2)
 
 
 def unknown_pair(mjm: mujoco.MjModel) -> int:
-  """Returns the code for a row's contact, where a record does not list it."""
+  """Returns the pair code for a row whose contact the record does not list."""
   return colliders(mjm) ** 2
 
 
@@ -71,22 +71,24 @@ def colliders(mjm: mujoco.MjModel) -> int:
 
 
 def collider_types(mjm: mujoco.MjModel) -> np.ndarray:
-  """Returns the mjtGeom of each of those."""
+  """Returns the mjtGeom of each geom, and then of each flex."""
   flexes = np.full(mjm.nflex, int(mujoco.mjtGeom.mjGEOM_FLEX))
   return np.concatenate([mjm.geom_type, flexes])
 
 
 def variety(mjm: mujoco.MjModel, kind: str, codes: np.ndarray) -> np.ndarray:
-  """Tells apart elements that different code computes, as their causes differ.
+  """Returns the type of each element, which decides what code computes it.
+
+  Elements of different types get separate findings, as their causes differ.
 
   Args:
     mjm: the model.
-    kind: of a field.
-    codes: of some of its elements.
+    kind: the `kind` of a field.
+    codes: the indices or codes of elements of that kind.
 
   Returns:
-    A number for each: the two types of a geom pair, the type of a constraint,
-    a sensor or a ray's target, and 0 for other kinds.
+    A number for each element: the two types of a geom pair, or the type of a
+    constraint, a sensor or a ray's target. It is 0 for other kinds.
   """
   if kind == 'pair':
     low, high = np.sort(collider_types(mjm)[pair_of(mjm, codes)], 0)
@@ -108,7 +110,7 @@ def row_code(kind: np.ndarray, ids: np.ndarray) -> np.ndarray:
 
 
 def describe(mjm: mujoco.MjModel, kind: str, index: int) -> Element:
-  """Names the element with an index or code among those of a field's kind."""
+  """Names an element, given a field's `kind` and its own index or code."""
   if kind == 'pair' and index == unknown_pair(mjm):
     return Element('a contact')
   if kind == 'pair':
@@ -153,9 +155,9 @@ def _pair(mjm: mujoco.MjModel, low: int, high: int) -> Element:
 
 
 def members(mjm: mujoco.MjModel, element: Element) -> list[tuple[str, int]]:
-  """Returns the kind and id of all that an element names.
+  """Returns the kind and id of each part of the model that an element names.
 
-  A pair with a flex holds only that flex's id, so the other is looked up.
+  A pair with a flex holds only that flex's id, so its partner is looked up.
 
   Args:
     mjm: the model.
@@ -171,7 +173,7 @@ def members(mjm: mujoco.MjModel, element: Element) -> list[tuple[str, int]]:
 
 
 def _owners(mjm: mujoco.MjModel, kind: str) -> tuple[str, np.ndarray] | None:
-  """Returns the named elements that those of a finer kind are part of."""
+  """Returns the kind and ids of the named owners of elements such as dofs."""
 
   def each(sizes: np.ndarray) -> np.ndarray:
     return np.repeat(np.arange(len(sizes)), sizes)
@@ -199,7 +201,7 @@ def _owners(mjm: mujoco.MjModel, kind: str) -> tuple[str, np.ndarray] | None:
 def component(
   mjm: mujoco.MjModel, field: str, kind: str, index: int, column: int
 ) -> str | None:
-  """Names one of an element's numbers, if it has several."""
+  """Names one of an element's numbers, if the element has several."""
   if field in ('ten_J', 'actuator_moment'):
     return describe(mjm, 'dof', column).text
   if field.startswith('jacobian.'):
@@ -237,7 +239,7 @@ def _dof(mjm: mujoco.MjModel, index: int) -> str:
 def _derivative(
   mjm: mujoco.MjModel, field: str, kind: str, index: int, column: int
 ) -> str:
-  """Names the input's own component, if it has several, and the output."""
+  """Names a derivative by its input's component, if any, and by its output."""
   of_act = '.dact_' in field
   output = (
     describe(mjm, 'activation', column).text if of_act else _dof(mjm, column)

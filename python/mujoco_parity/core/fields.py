@@ -26,7 +26,7 @@ _STAGES = {
   'rollout': '',
 }
 STAGES = tuple(_STAGES)
-# the stages of other calls than a step, which run only if they are asked for
+# the stages for calls other than a step, which run only if --also names them
 ALSO = ('reset', 'set_const', 'batch', 'inverse', 'ray', 'jacobian', 'gradient')
 
 
@@ -40,13 +40,13 @@ class Fixed(NamedTuple):
     return self.absolute + self.relative * np.abs(reference)
 
 
-# those of MuJoCo's parity recipe
+# the tolerances of MuJoCo's parity recipe
 POSE = Fixed(1e-5, 1e-4)
 MASS = Fixed(1e-8, 1e-5)
 FORCE = Fixed(1e-3, 1e-3)
 ACCELERATION = Fixed(1e-2, 1e-3)
 SOLVER = Fixed(1e-1, 1e-2)
-# and more in its spirit
+# further tolerances of our own, in the same style
 DIRECTION = Fixed(1e-3, 0.0)
 PARAMETER = Fixed(1e-8, 1e-4)
 VELOCITY = Fixed(1e-4, 1e-3)
@@ -60,15 +60,19 @@ class Field:
   Attributes:
     stage: where it is computed.
     name: its name in reports, and in a record unless it has a `part`.
-    kind: what its elements are.
+    kind: the kind of its elements, such as `body` or `dof`.
     table: its fixed tolerance.
     epsilons: its `rounding` allowance, in float32 epsilons of the value or of
       its `terms`, whichever is larger.
-    terms: the method of tolerance.terms.Terms that sizes what is summed.
-    follows: fields that it is computed from but not conditioned on. Where one
-      of them fails and is not accepted, so may this one.
-    part: (array, columns an element, which of them) to take from a record.
-    restates: (A, B) if it holds nothing but what fields A and B do together.
+    terms: the method of tolerance.terms.Terms that gives the size of the terms
+      that are summed into it.
+    follows: fields that it is computed from, and whose values MuJoCo is not
+      given from the backend. Where one of them fails and is not accepted, a
+      failure of this field is blamed on it.
+    part: for a field that is part of an array: the array's name, its number of
+      columns for each element, and which of those columns to take.
+    restates: the names of two fields that together determine this one, if any
+      do.
     call: the function of MuJoCo that computes it, if not its stage's usual one.
   """
 
@@ -93,7 +97,7 @@ class Field:
 
   @property
   def moves_qvel(self) -> bool:
-    """Whether one step's qvel is computed from it, and so shows its effect."""
+    """Whether the next qvel depends on this field, and so shows its effect."""
     if self.stage == 'integrator':
       return self.name == 'step.qvel'
     only_read = self.name.startswith(('site_', 'cam_', 'act_dot'))
@@ -101,12 +105,12 @@ class Field:
 
   @property
   def is_searched(self) -> bool:
-    """Whether a search or a solve finds it, and not a formula."""
+    """Whether it comes from a search or a solve, and not from a formula."""
     solved = self.stage in ('solver', 'integrator')
     return solved or self.name in (*PLACEMENT, *_SMOOTH[1:])
 
   def read(self, arrays: batch.Batch) -> np.ndarray | None:
-    """Returns the field's numbers, a row a state, if they are there."""
+    """Returns the field's numbers, a row for each state, or None if absent."""
     name, width, columns = self.part or (self.name, 0, None)
     values = arrays.get(name)
     if values is None or not width:
@@ -118,7 +122,7 @@ class Field:
 _F = Field
 _COM = ('cinert.mass', 'subtree_com')
 _SMOOTH = ('qfrc_smooth', 'qacc_smooth', 'qacc_smooth.residual')
-# where a pair's contacts are
+# the fields that say where the contacts of a geom pair are
 PLACEMENT = tuple(
   f'contact.{name}' for name in ('count', 'dist', 'normal', 'pos', 'frame')
 )
@@ -208,7 +212,8 @@ FIELDS = (
      'constraint_force', (*_PROBLEM, *_SOLUTION[:2])),
   _F('solver', 'efc_force', 'row', SOLVER, 16, follows=(*_PROBLEM, *_SOLUTION)),
 
-  # what sensors are computed from comes after them, since a user reads those
+  # the inputs of the sensors come after sensordata, since that is what a user
+  # reads
   _F('sensors', 'sensordata', 'reading', FORCE, 16, 'sensor', _ROWS),
   _F('sensors', 'subtree_linvel', 'body', VELOCITY, 8, 'body_speed', _SENSED,
      call='subtreeVel'),
@@ -246,7 +251,7 @@ FIELDS = (
   _F('rollout', 'rollout.act', 'activation', POSE),
   _F('rollout', 'rollout.sensordata', 'reading', FORCE,
      follows=('rollout.tree_asleep', 'rollout.qvel', 'rollout.qpos')),
-  # of these, only whether they are finite
+  # these are only checked for being finite
   _F('rollout', 'rollout.qacc_warmstart', 'dof', SOLVER),
   _F('rollout', 'rollout.history', 'slot', FORCE),
   _F('rollout', 'rollout.plastic', 'slot', POSE),
@@ -254,8 +259,8 @@ FIELDS = (
 )
 # fmt: on
 
-# What a reset sets, and the kind of its elements: the state, and the results
-# that describe the last solve or that a policy reads.
+# What a reset sets, each with the kind of its elements: the state, and the
+# results that describe the last solve or that a policy reads.
 # fmt: off
 RESET = {
   'time': 'clock', 'qpos': 'coordinate', 'qvel': 'dof', 'act': 'activation',
@@ -293,7 +298,8 @@ def _constant(name: str, kind: str, table: Fixed, epsilons: float) -> Field:
   return _F('set_const', f'set_const.{name}', kind, table, epsilons)
 
 
-# what a step's derivatives are of and by, and the kind of the latter's elements
+# the outputs and the inputs of a step's derivatives; each input has the kind of
+# its elements
 STEP_OUTPUTS = ('qvel', 'qpos', 'act')
 STEP_INPUTS = {
   'qpos': 'dof', 'qvel': 'dof', 'act': 'activation', 'ctrl': 'slot',
@@ -403,7 +409,7 @@ def _is_called(mjm: mujoco.MjModel, call: str) -> bool:
 
 
 def forward_arrays(mjm: mujoco.MjModel) -> dict[str, str]:
-  """Returns the compared arrays of a forward pass, each with its call."""
+  """Returns each compared array of a forward pass, and MuJoCo's call for it."""
   calls = {
     field.array: field.call or _STAGES[field.stage]
     for field in FIELDS

@@ -8,7 +8,8 @@ from mujoco_parity.core import batch
 
 def matrices(quats: np.ndarray) -> np.ndarray:
   """Converts (states, 4 * k) quaternions to (states, 9 * k) matrices."""
-  # not as a matrix product: BLAS's threads would spin on the cores we need
+  # not written as a matrix product: BLAS's threads would spin on the cores that
+  # we need
   w, x, y, z = np.ascontiguousarray(quats.reshape(-1, 4).T, float)
   ww, xx, yy, zz = w * w, x * x, y * y, z * z
   entries = [
@@ -22,7 +23,8 @@ def matrices(quats: np.ndarray) -> np.ndarray:
 def quaternions(mats: np.ndarray) -> np.ndarray:
   """Converts (states, 9 * k) matrices to (states, 4 * k) quaternions."""
   xx, xy, xz, yx, yy, yz, zx, zy, zz = mats.reshape(-1, 9).T.astype(float)
-  # for a rotation this is 4 * outer(q, q); its largest row is the safest
+  # for a rotation this is 4 * outer(q, q); its largest row gives q most
+  # accurately
   outer = np.array([
     [1 + xx + yy + zz, zy - yz, xz - zx, yx - xy],
     [zy - yz, 1 + xx - yy - zz, xy + yx, xz + zx],
@@ -53,7 +55,7 @@ def dense(
   colind: np.ndarray,
   columns: int,
 ) -> np.ndarray:
-  """Expands a sparse matrix a state; states may share one pattern."""
+  """Makes each state's sparse matrix dense. States may share one pattern."""
   states, rows = len(values), rownnz.shape[-1]
   result = np.zeros((states, rows * columns), values.dtype)
   if rownnz.ndim == 1:
@@ -96,7 +98,7 @@ def mass_times(
 
 
 def sampled_readings(mjm: mujoco.MjModel) -> tuple[np.ndarray, np.ndarray]:
-  """Returns the slots of `history` that hold a reading, and its column."""
+  """Returns the indices of the readings in `history`, and in `sensordata`."""
   counts = mjm.sensor_history[:, 0]
   # a buffer holds the last tick, a cursor, the times, then the samples
   first = mjm.sensor_historyadr + 2 + counts
@@ -108,7 +110,7 @@ def sampled_readings(mjm: mujoco.MjModel) -> tuple[np.ndarray, np.ndarray]:
 def convert_mass(
   mass: np.ndarray, source: mujoco.MjModel, target: mujoco.MjModel
 ) -> np.ndarray:
-  """Moves M between variants: a body that is simple in one stores less."""
+  """Converts M to another model's layout; a simple body has fewer entries."""
   if np.array_equal(source.M_rownnz, target.M_rownnz):
     return mass
   have, want = (

@@ -1,4 +1,4 @@
-"""What became of every comparison: one field, in one state."""
+"""The outcome of every comparison, for each field in each state."""
 
 from collections.abc import Mapping, Sequence
 import dataclasses
@@ -23,11 +23,14 @@ class Allowance(NamedTuple):
 
 
 class Status(enum.IntEnum):
-  """Only PASSED may read as "ok". Of a state's numbers, the highest counts."""
+  """The outcome of a comparison. Only PASSED may be reported as "ok".
+
+  A state has the highest status among its numbers.
+  """
 
   NOT_COMPARED = 0
   PASSED = 1
-  FOLLOWS = 2  # it is off, and so is something that it is computed from
+  FOLLOWS = 2  # out of tolerance, but so is a field it is computed from
   ACCEPTED = 3
   UNDECIDED = 4
   FAILED = 5
@@ -65,13 +68,14 @@ EXCESS = np.dtype([
   ('tolerance', np.float32),
   ('allowance', np.int8),  # the one that set the tolerance
   ('doubt', np.int8),
-  ('lasting', bool),  # whether the state's near neighbours fail alike
+  # Whether the states very near this one fail in the same way.
+  ('lasting', bool),
   ('status', np.int8),
 ])  # fmt: skip
 
 
 def excesses(**columns: np.ndarray | float) -> np.ndarray:
-  """Returns an array of EXCESS; they have failed until blame says otherwise."""
+  """Returns an array of EXCESS. Each is FAILED until blame.settle decides."""
   result = np.zeros(np.size(columns['state']), EXCESS)
   result['status'] = Status.FAILED
   for name, values in columns.items():
@@ -80,7 +84,7 @@ def excesses(**columns: np.ndarray | float) -> np.ndarray:
 
 
 def differences(found: np.ndarray) -> np.ndarray:
-  """Returns |value - reference| of some EXCESS; a NaN is infinitely far."""
+  """Returns |value - reference| for an array of EXCESS; a NaN gives inf."""
   with np.errstate(invalid='ignore'):
     gaps = np.abs(found['value'] - found['reference'])
   return np.where(np.isnan(gaps), np.inf, gaps)
@@ -88,12 +92,12 @@ def differences(found: np.ndarray) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Account:
-  """One field in every state.
+  """The outcome of comparing one field in every state.
 
   Attributes:
     error: (states,) the largest difference over its tolerance; NaN where the
       field was not compared.
-    allowance: (states,) the code of the one that set that tolerance.
+    allowance: (states,) the code of the allowance that set that tolerance.
     excess: the numbers that are out of tolerance, as an array of EXCESS.
   """
 
@@ -102,12 +106,12 @@ class Account:
   excess: np.ndarray
 
   def without(self, states: np.ndarray) -> 'Account':
-    """Returns the account with the masked states not compared."""
+    """Returns the account with the masked states marked as not compared."""
     kept = self.excess[~states[self.excess['state']]]
     return Account(np.where(states, np.nan, self.error), self.allowance, kept)
 
   def placed(self, states: np.ndarray, count: int) -> 'Account':
-    """Returns the account with its states at these places among `count`."""
+    """Returns an account of `count` states, with this one's at `states`."""
     error, allowance = np.full(count, np.nan), np.zeros(count, np.int8)
     error[states], allowance[states] = self.error, self.allowance
     excess = self.excess.copy()
@@ -115,7 +119,7 @@ class Account:
     return Account(error, allowance, excess)
 
   def updated(self, other: 'Account') -> 'Account':
-    """Returns the account with another's states in the place of its own."""
+    """Returns the account, overwritten in the states that `other` compared."""
     theirs = ~np.isnan(other.error)
     return Account(
       np.where(theirs, other.error, self.error),
@@ -132,14 +136,14 @@ class Account:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Facts:
-  """What else is known of each state; every array is (states,).
+  """Facts about each state besides its errors; every array is (states,).
 
   Attributes:
-    native: whether the native shadow served its solver stage.
+    native: whether the native shadow measured the rounding of its solver stage.
     ambiguous: whether rounding can change a geom pair's number of contacts.
-    unstable: whether the reference gave up.
+    unstable: whether MuJoCo found the state unstable, and gave up on it.
     overflow: the backend's bits of Overflow.
-    other_model: whether its solve and step were left out; see Record.
+    other_model: whether its solve and step were not compared; see Record.
     measures: residuals and costs of the solves, by their names in a report.
   """
 
@@ -152,7 +156,7 @@ class Facts:
 
 
 class Exercised(NamedTuple):
-  """What some states moved or made active."""
+  """The dofs, actuators and constraints that the judged states used."""
 
   dofs: np.ndarray
   actuators: np.ndarray
@@ -161,13 +165,13 @@ class Exercised(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Ledger:
-  """A few numbers a field and state, whatever the size of the model.
+  """The outcome of judging states. It keeps a few numbers per field and state.
 
   Attributes:
     mjm: the reference's model.
-    states: those that were judged.
-    accounts: by the name of each field that was compared.
-    whole: the stages that were not given the backend's inputs.
+    states: the states that were judged.
+    accounts: the Account of each field that was compared, by name.
+    whole: the stages for which MuJoCo was not given the backend's inputs.
   """
 
   mjm: mujoco.MjModel
@@ -181,7 +185,7 @@ class Ledger:
   def bare(
     cls, mjm: mujoco.MjModel, states: States, accounts: Mapping[str, Account]
   ) -> Self:
-    """Returns a ledger that knows nothing of its states but the accounts."""
+    """Returns a ledger that has accounts, and no facts about its states."""
     no, none = np.zeros(len(states), bool), np.zeros(0, int)
     facts = Facts(no, no, no, no.astype(int), no, {})
     return cls(mjm, states, accounts, facts, Exercised(none, none, none))
@@ -232,7 +236,10 @@ class Ledger:
     return np.max([nothing, *(a.status() for a in self._of_stage(stage))], 0)
 
   def error(self, stage: str) -> np.ndarray:
-    """Returns each state's largest error that is the stage's own; else NaN."""
+    """Returns each state's largest error in a stage, or NaN if it has none.
+
+    Errors that follow from another field's failure are left out.
+    """
     largest = np.full(len(self.states), np.nan)
     for account in self._of_stage(stage):
       own = account.status() != Status.FOLLOWS

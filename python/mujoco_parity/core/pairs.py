@@ -1,4 +1,4 @@
-"""What a contact takes from its two geoms, beyond the columns of its table."""
+"""What a contact takes from its geoms that the contact table does not hold."""
 
 import mujoco
 import numpy as np
@@ -17,14 +17,14 @@ def _has(mjm: mujoco.MjModel, feature: str) -> bool:
 
 
 def has_surfaces(mjm: mujoco.MjModel) -> bool:
-  """Whether some surface sticks or moves."""
+  """Whether any geom or pair has adhesion or a surface velocity."""
   return _has(mjm, 'adhesion') or _has(mjm, 'surfacevel')
 
 
 def _picked(
   values: np.ndarray, state: np.ndarray, at: np.ndarray
 ) -> np.ndarray:
-  """Indexes a field that has a row a state, or one row for all."""
+  """Indexes a field that has a row for each state, or one row for all."""
   return values[state % len(values), at]
 
 
@@ -36,7 +36,7 @@ def _or_explicit(
   name: str,
   mixed: np.ndarray,
 ) -> np.ndarray:
-  """Replaces the geoms' mixed values by those of a <pair>, if they have one."""
+  """Replaces the value mixed from two geoms by their <pair>'s, if any."""
   if not mjm.npair:
     return mixed
   listed = elements.pair_code(mjm, np.c_[mjm.pair_geom1, mjm.pair_geom2])
@@ -53,17 +53,17 @@ def reach(
   geoms: np.ndarray,
   margin: np.ndarray,
 ) -> np.ndarray:
-  """Returns the distance under which each contact acts on something.
+  """Returns the distance below which each contact has any effect.
 
   A contact in the gap beyond its margin has no constraint. But adhesion pulls
   on it, and a contact sensor reads it.
 
   Args:
     mjm: the model.
-    states: those that the contacts are from.
-    state: each contact's index among them.
-    geoms: its two colliders, (contacts, 2).
-    margin: its `includemargin`.
+    states: the states that the contacts are from.
+    state: the index in `states` of each contact's state.
+    geoms: each contact's two colliders, (contacts, 2).
+    margin: each contact's `includemargin`.
   """
   if not (
     _has(mjm, 'adhesion')
@@ -79,7 +79,7 @@ def reach(
 
 
 def with_surfaces(mjm: mujoco.MjModel, record: Record) -> np.ndarray:
-  """Returns the contacts, each followed by its adhesion and its surfacevel."""
+  """Returns the contact table with further columns: adhesion and surfacevel."""
   assert record.contacts is not None
   geoms = record.contacts[:, :, :2]
   state, slot = np.nonzero(((geoms >= 0) & (geoms < mjm.ngeom)).all(axis=2))
@@ -95,7 +95,7 @@ def with_surfaces(mjm: mujoco.MjModel, record: Record) -> np.ndarray:
 def _adhesion(
   mjm: mujoco.MjModel, states: States, state: np.ndarray, rows: np.ndarray
 ) -> np.ndarray:
-  """Returns the sum over the geoms that have the higher priority."""
+  """Returns the higher-priority geom's adhesion, or the sum if they tie."""
   geoms = rows[:, :2].T.astype(int)
   priority = mjm.geom_priority[geoms]
   each = _picked(states.parameter(mjm, 'geom_adhesion'), state, geoms)
@@ -106,7 +106,10 @@ def _adhesion(
 def _surface_velocity(
   mjm: mujoco.MjModel, record: Record, state: np.ndarray, rows: np.ndarray
 ) -> np.ndarray:
-  """Returns the second surface's slip over the first: two tangents and spin."""
+  """Returns the second surface's velocity relative to the first.
+
+  The columns are the slip along the two tangents, and the spin.
+  """
   geoms = rows[:, :2].T.astype(int)
   center, turn = (
     record.arrays[name].reshape(len(record), mjm.ngeom, 3, -1)[state, geoms]

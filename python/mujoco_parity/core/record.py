@@ -29,7 +29,7 @@ class Peak(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Record:
-  """An engine's outputs for some states. Every array has a row a state.
+  """An engine's outputs. Every array has one row for each state.
 
   What the engine does not have is None, or absent from `arrays`, and is
   reported as not compared.
@@ -38,13 +38,15 @@ class Record:
     states: what the engine was given.
     arrays: (states, numbers) by name in mjData; `step.NAME` is after a step.
     contacts: (states, contacts, 31), with the columns of batch.CONTACT.
-    rows: (states, rows, 8 or 9), with those of batch.ROW and then perhaps
-      batch.JACOBIAN, sorted by key.
-    iterations: (states,) of the solver.
+    rows: the constraint rows, (states, rows, 8 or 9), sorted by key. The
+      columns are those of batch.ROW, and then perhaps batch.JACOBIAN.
+    iterations: (states,) the solver's iterations.
     overflow: (states,) bits of Overflow.
-    other_model: (states,) where our adapter knows, from the model and the state
-      alone, that the engine's solve and step are by design not MuJoCo's.
-    disclaimed: (states,) where the engine itself says so.
+    other_model: (states,) where the engine's solve and step differ from
+      MuJoCo's by design, as our adapter can tell from the model and the state
+      alone.
+    disclaimed: (states,) where the engine itself reports that they differ by
+      design.
   """
 
   states: States
@@ -90,11 +92,11 @@ class Record:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Trajectory:
-  """A rollout. Every array has a row a step.
+  """A rollout. Every array has one row for each step.
 
   Attributes:
-    after: by name in mjData, what each step left: the evolving parts of the
-      state, and those of OBSERVED that the engine has.
+    after: the arrays after each step, by name in mjData: the evolving parts of
+      the state, and whichever of OBSERVED the engine has.
     overflow: bits of Overflow.
   """
 

@@ -18,7 +18,7 @@ MATCH, DIFFERS, INCONCLUSIVE = 'match', 'differs', 'inconclusive'
 WARNING = 'warning: '  # begins a note that reports put under the verdict
 
 _SAMPLES = 16  # failing states of a finding that experiments run again
-# by the kind of a field's elements, the enum of their varieties
+# for each kind of element, the enum that names its varieties
 _TYPES = {
   'pair': mujoco.mjtGeom,
   'target': mujoco.mjtGeom,
@@ -38,9 +38,9 @@ class Cause:
 
   Attributes:
     id: its name in the catalogue.
-    evidence: what confirmed it.
+    evidence: what confirmed the cause.
     remedy: what to do about it.
-    overrides: values for --override under which it went away, if there are any.
+    overrides: values for --override under which the finding went away, if any.
   """
 
   id: str
@@ -51,7 +51,7 @@ class Cause:
 
 @dataclasses.dataclass(frozen=True)
 class Reading:
-  """One number of a sensor, after each engine's own whole forward pass."""
+  """One number of a sensor, from each engine's own complete forward pass."""
 
   reference: float
   value: float
@@ -63,11 +63,11 @@ class Signature(NamedTuple):
   stage: str
   field: str
   variety: int  # of geom pair, constraint or sensor; see elements.variety
-  finite: bool  # a NaN is another fault than a wrong number
+  finite: bool  # a NaN and a wrong number are different faults
 
   @property
   def types(self) -> tuple[str, ...]:
-    """The variety in words, which unlike its number hold across releases."""
+    """The variety's names, which unlike its number are stable in releases."""
     field = fields.BY_NAME.get(self.field)
     if field is None or field.kind not in _TYPES:
       return ()
@@ -79,11 +79,12 @@ class Signature(NamedTuple):
 
   @property
   def family(self) -> 'Signature':
-    """What stays of the signature when a run is changed a little.
+    """The part of the signature that survives a small change to the run.
 
-    One fault can show in any field of its stage. In collision, only the fields
-    that place a contact stand for one another. Other types of geom pair,
-    constraint and sensor are computed by other code, and so stay apart.
+    One fault can show in any field of its stage, so the field is dropped. In
+    collision, only the fields that place a contact count as the same. The
+    variety is kept, since each type of geom pair, constraint and sensor is
+    computed by its own code.
     """
     field = ''
     if self.stage == 'collision':
@@ -106,7 +107,7 @@ class Where:
     locus: the worst element.
     variety: the type of its geom pair, constraint or sensor.
     judged: all the states that were judged.
-    failing: the indices of those that fail, the worst first.
+    failing: the indices of the states that fail, the worst first.
   """
 
   locus: Element | None = None
@@ -118,7 +119,7 @@ class Where:
 
   @property
   def samples(self) -> States | None:
-    """The worst failing state, then a few from all through the others."""
+    """The worst failing state, then a few spread evenly over the rest."""
     if self.judged is None:
       return None
     return self.judged.take(self.failing[spaced(len(self.failing), _SAMPLES)])
@@ -144,14 +145,15 @@ class Finding:
     measures: residuals and costs, for findings in a solve.
     cause: what an experiment confirmed, if any did.
     accepted: the user's reason for accepting it, if they did.
-    tolerance: of that number; None where it is 0.
-    allowance: the name of the one that set it.
-    world: that of the state, in a batch of the user's.
-    failing_worlds: in how many of its worlds the field fails.
-    world_values: what is most unusual in those, as that world has it.
+    tolerance: the tolerance of that number; None where it is 0.
+    allowance: the name of the allowance that set the tolerance.
+    world: the state's world, if the states are from a user's batch.
+    failing_worlds: in how many worlds of that batch the field fails.
+    world_values: the parameters that are most unusual in the failing worlds,
+      with their values in `world`.
     largest_effect: the largest `effect` in any failing state. None for a field
       that the next velocities are not computed from.
-    share: of the judged states, in which it fails; None at level 3.
+    share: the share of the judged states in which it fails; None at level 3.
     reached: whether it fails in a state that the model reaches by its own
       dynamics, and not only from a scattered start.
     sensors: for each sensor that is off in its states, the worst reading.
@@ -202,10 +204,10 @@ class Stage:
   """How one stage fared."""
 
   name: str
-  states: int  # in how many it was judged
-  error: float  # the largest, over the tolerance
-  status: str = 'passed'  # the worst of its comparisons'; see Tally
-  undecided: int = 0  # states
+  states: int  # in how many states it was judged
+  error: float  # the largest difference, divided by its tolerance
+  status: str = 'passed'  # the worst status of its comparisons; see Tally
+  undecided: int = 0  # how many states were left undecided
 
 
 @dataclasses.dataclass(frozen=True)
@@ -218,7 +220,7 @@ class Tally:
   undecided: int
   follows: int
   not_compared: int
-  error: float  # the largest, over the tolerance
+  error: float  # the largest difference, divided by its tolerance
   allowances: Mapping[str, int]  # in how many states each set the tolerance
 
 
@@ -231,13 +233,13 @@ class AllowanceText:
 
 @dataclasses.dataclass(frozen=True)
 class Spread:
-  """The horizons of a batch: the least, 10%, 50%, 90%, and the greatest."""
+  """A batch's horizons: the least, the percentiles 10, 50, 90, the greatest."""
 
-  worlds: int  # in which they were measured
+  worlds: int  # in how many worlds the horizons were measured
   backend_horizons: tuple[int, ...]
   shadow_horizons: tuple[int, ...]
-  judged: tuple[int, ...]  # those that drift most, judged step by step
-  overflow_step: int | None  # the first in which a world overflowed
+  judged: tuple[int, ...]  # the worlds that drift most, judged step by step
+  overflow_step: int | None  # the first step in which a world overflowed
 
 
 @dataclasses.dataclass(frozen=True)
@@ -252,15 +254,17 @@ class Rollout:
   shadow: str  # native or emulated
   backend_distance: float  # from the reference, at the end
   shadow_distance: float
-  suspect_step: int | None  # where the backend outran the shadow
-  spread: Spread | None = None  # of a batch; the rest is of its worst world
+  # The first step with far more drift than the shadow's.
+  suspect_step: int | None
+  # For a batch; the other attributes are then those of its worst world.
+  spread: Spread | None = None
 
 
 @dataclasses.dataclass(frozen=True)
 class Unexercised:
   total: int
   missed: int
-  names: tuple[str, ...]  # the first of them
+  names: tuple[str, ...]  # the first few that were missed
 
 
 @dataclasses.dataclass(frozen=True)
@@ -271,20 +275,21 @@ class Coverage:
     default_factory=dict
   )
   stages_not_judged: tuple[str, ...] = ()
-  stages_in_part: tuple[str, ...] = ()  # that lack a field, or some states
+  # Those that lack a field, or some states.
+  stages_in_part: tuple[str, ...] = ()
   undecided: Mapping[str, int] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Detail:
-  """What the HTML page draws. Arrays have a row a state, or a row a step.
+  """What the HTML page draws. Arrays have a row for each state or step.
 
   Attributes:
     mjm: the reference's model.
     states: the judged states.
     errors: each stage's largest error in each state; NaN if not judged.
     ambiguous: which states have an ambiguous geom pair.
-    tracks: `reference`, `backend` and `shadow`: the states of level 3.
+    tracks: the states of level 3, under `reference`, `backend` and `shadow`.
     replay: what report.html.replay adds, if a page was asked for.
     runs: what the first two tracks are called, if both are the backend's.
   """
@@ -309,7 +314,7 @@ class Result:
   native_share: float = 0.0
   findings: tuple[Finding, ...] = ()
   reason: str | None = None  # why it is, or would be, inconclusive
-  cause: Cause | None = None  # of that
+  cause: Cause | None = None  # the cause of `reason`
   device: str | None = None
   tolerance: str | None = None
   stages: tuple[Stage, ...] = ()
@@ -318,16 +323,17 @@ class Result:
   model_differences: tuple[str, ...] = ()
   notes: tuple[str, ...] = ()
   extra: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-  worlds: int | None = None  # in a batch of the user's
-  native_version: str | None = None  # of MuJoCo, if the native shadow served
+  worlds: int | None = None  # how many worlds the user's batch has
+  native_version: str | None = None  # the native shadow's MuJoCo, if it ran
   ledger: Mapping[str, Tally] = dataclasses.field(default_factory=dict)
   allowances: Mapping[str, AllowanceText] = dataclasses.field(
     default_factory=dict
   )
 
-  # the findings that there would be if all were accepted, for a draft
+  # the findings of a run in which all are accepted; they make a draft accept
+  # file
   to_accept: tuple[Finding, ...] = _unwritten(())
-  # for each cause that was accepted, the least entry that would do
+  # for each accepted cause, the narrowest entry that would accept it
   accepted_causes: tuple[Any, ...] = _unwritten(())
   detail: Detail | None = _unwritten()
 

@@ -35,17 +35,19 @@ DRIVING = (
 )
 
 
-# of the custom numerics in which `reduce` keeps what a keyframe cannot hold
+# begins the names of the custom numerics in which `reduce` keeps what a
+# keyframe cannot hold
 EXTRA_PREFIX = 'state/'
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class States:
-  """One float32 array, of one row a state, for each part of the state.
+  """A float32 array for each part of the state, with a row for each state.
 
-  Rounding here makes every engine start from the very same numbers. Parts
-  that the model does not have are left out. States of a user's batch carry
-  their worlds, so every engine that is given them also has their parameters.
+  Rounding here makes every engine start from exactly the same numbers. Parts
+  that the model does not have are left out. States from a user's batch carry
+  their worlds, so every engine that is given the states also gets each world's
+  parameters.
   """
 
   parts: Mapping[str, np.ndarray]
@@ -79,7 +81,7 @@ class States:
     return type(self)(parts, self.worlds and self.worlds.take(rows))
 
   def spaced(self, most: int) -> Self:
-    """Returns at most so many states, from all through the order."""
+    """Returns at most `most` states, evenly spaced through the sequence."""
     return self.take(spaced(len(self), most))
 
   def repeat(self, count: int) -> Self:
@@ -87,7 +89,7 @@ class States:
     return self.take(np.zeros(count, int))
 
   def replace(self, parts: Mapping[str, Any]) -> Self:
-    """Returns these states with some parts changed; ignores parts it lacks."""
+    """Returns these states with parts replaced. Unknown parts are ignored."""
     known = {k: v for k, v in parts.items() if k in self.parts}
     return self.of({**self.parts, **known}, self.worlds)
 
@@ -100,7 +102,7 @@ class States:
   def without_bad_warm_starts(self) -> Self:
     """Returns the states with each warm start that is not finite set to zero.
 
-    MuJoCo never keeps such a one, because a bad qacc makes it reset the data.
+    MuJoCo never keeps such a warm start: a bad qacc makes it reset the data.
     """
     warm = self.parts.get('qacc_warmstart')
     if warm is None or np.isfinite(warm).all():
@@ -112,14 +114,14 @@ class States:
     return {name: self.parts[name] for name in names if name in self.parts}
 
   def parameter(self, mjm: mujoco.MjModel, name: str) -> np.ndarray:
-    """Returns a field of the model with a row a state, or one row for all."""
+    """Returns a model field, with a row for each state or one row for all."""
     usual = np.asarray(operator.attrgetter(name)(mjm))
     if not (self.worlds and name in self.worlds.edits):
       return usual[None]
     return self.worlds.filled(name, usual).reshape(-1, *usual.shape)
 
   def model(self, mjm: mujoco.MjModel, row: int = 0) -> mujoco.MjModel:
-    """Returns the model of one state's world; `mjm` itself, if it is that."""
+    """Returns the model of a state's world; `mjm` itself if none is edited."""
     if self.worlds and self.worlds.edits:
       mjm = copy.copy(mjm)
       self.worlds.apply(mjm, row)

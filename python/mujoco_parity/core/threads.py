@@ -7,7 +7,7 @@ from typing import TypeVar
 
 # on 16 cores, judging took 1.6 times as long on 16 Python threads as on 4
 _MOST_PYTHON = 4
-_FEWEST_STATES = 16  # that are worth a thread
+_FEWEST_STATES = 16  # the fewest states that are worth a thread
 
 _In = TypeVar('_In')
 _Out = TypeVar('_Out')
@@ -29,7 +29,7 @@ def python_count() -> int:
 
 
 def each(states: int) -> int:
-  """Returns the engine's threads for some states, within one Python thread."""
+  """Returns how many threads an engine may use within one Python thread."""
   return max(min(count() // python_count(), states // _FEWEST_STATES), 1)
 
 
@@ -43,7 +43,7 @@ def run(function: Callable[[_In], _Out], items: Iterable[_In]) -> list[_Out]:
 
 
 def shares(total: int, size: int) -> list[slice]:
-  """Returns slices of about that size, equally many for each thread."""
+  """Returns slices of about `size` items, equally many for each thread."""
   rounds = max(round(total / size / python_count()), 1)
   return slices(total, -(-total // (rounds * python_count())))
 

@@ -10,7 +10,7 @@ import numpy as np
 
 
 class Edit(NamedTuple):
-  """The entries of one field that are not the model's in some world.
+  """The entries of one field in which any world differs from the model.
 
   Attributes:
     columns: (entries,) indices into the flattened field.
@@ -50,7 +50,7 @@ def write(
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Worlds:
-  """Which world of a batch each of some states is in, and that world's model.
+  """Each state's world in a batch, and the model of that world.
 
   A world that is randomized again at a reset has several versions of the model.
 
@@ -83,17 +83,20 @@ class Worlds:
     )
 
   def for_mujoco(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    """Yields each field, its columns and each state's values, in order."""
+    """Yields each field's name, its columns and each state's values.
+
+    They come in the order in which to write them to a model.
+    """
     for name, edit in (*self.edits.items(), *self.derived.items()):
       yield name, edit.columns, edit.of(self.version)
 
   def apply(self, mjm: mujoco.MjModel, row: int) -> None:
-    """Makes a model that of one state's world."""
+    """Edits `mjm` in place into the model of one state's world."""
     for name, columns, values in self.take([row]).for_mujoco():
       write(mjm, name, columns, values[0])
 
   def filled(self, name: str, usual: np.ndarray) -> np.ndarray:
-    """Returns an edited field, flat, with a row a state."""
+    """Returns an edited field, flattened, with a row for each state."""
     edit = self.edits[name]
     values = np.tile(usual.ravel(), (len(self.version), 1))
     values[:, edit.columns] = edit.of(self.version)

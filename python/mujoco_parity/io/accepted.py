@@ -65,8 +65,9 @@ class Accepted:
   """The entries that apply to one model on one backend.
 
   Attributes:
-    entries: those for a field, which its numbers decide.
-    causes: those for a cause, which experiments turn into grants.
+    entries: the entries that name a field. A difference's size decides whether
+      they apply.
+    causes: the entries that name a cause. Experiments turn them into grants.
     grants: what has been accepted in the states of this one run.
   """
 
@@ -126,7 +127,7 @@ class Accepted:
         yield f'{finding.field}: {element} {problem}'
 
   def within(self, judged: Sequence[fields.Field]) -> 'Accepted':
-    """Returns the entries that are about one of some fields."""
+    """Returns only the entries that match a field in `judged`."""
     return Accepted(
       tuple(
         entry
@@ -201,7 +202,7 @@ def read(
 
 
 def _upgraded(entry: Entry | CauseEntry) -> Entry | CauseEntry:
-  """Before version 3, a backslash in a pattern stood for itself."""
+  """Converts an entry from before version 3, which had no escapes."""
 
   def doubled(value: Any) -> Any:
     if isinstance(value, tuple):
@@ -228,7 +229,8 @@ def _require_keys(
 def _entry(
   where: str, table: dict[str, Any], causes: Collection[str]
 ) -> Entry | CauseEntry:
-  # the kind that has more of its keys, so that a misspelt one can be named
+  # choose the kind that shares more keys with the table, so that a misspelt key
+  # can be named
   kind = max(
     (Entry, CauseEntry), key=lambda k: len(table.keys() & k.__annotations__)
   )
@@ -250,7 +252,7 @@ def _entry(
 
 
 def _problem(kind: Any, value: Any) -> str | None:
-  """Returns what a value of some type must be, if it is not."""
+  """Returns what a value of this type must be, or None if it is valid."""
   if kind is str:
     good = isinstance(value, str) and bool(value.strip())
     return None if good else 'a text that is not empty'

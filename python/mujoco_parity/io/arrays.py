@@ -53,7 +53,7 @@ def load_npz(path: files.PathLike) -> dict[str, np.ndarray]:
 def read_npz(
   file: IO[bytes], needed: Callable[[str], bool] = lambda name: True
 ) -> dict[str, np.ndarray]:
-  """As `load_npz`, but an array of objects is left out unless it is needed."""
+  """Like `load_npz`, but skips an array of objects unless it is `needed`."""
   if not file.read(4).startswith(NPZ_MAGIC):
     raise ValueError('it is not an .npz file')
   if not zipfile.is_zipfile(file):
@@ -86,7 +86,7 @@ def read_npy(file: IO[bytes]) -> np.ndarray:
 
 
 def _read(file: IO[bytes], size: int, label: str) -> np.ndarray:
-  """Reads an array once its header agrees with the `size` bytes there are."""
+  """Reads an array, after checking its header against the file's `size`."""
   if file.read(len(NPY_MAGIC)) != NPY_MAGIC:
     raise ValueError(f'{label} is not in the .npy format')
   if file.read(2) == b'\x01\x00':
@@ -120,7 +120,7 @@ def _require_size(size: int) -> None:
 
 
 def _drain(pipe: IO[bytes]) -> IO[bytes]:
-  """Returns what a pipe holds; a device such as /dev/zero never ends."""
+  """Reads a pipe up to a limit, since a device such as /dev/zero never ends."""
   most = 256 << 20
   content = pipe.read(most + 1)
   if len(content) > most:

@@ -26,8 +26,8 @@ class Fingerprints(NamedTuple):
 
 class Baseline(NamedTuple):
   plan: States  # the first state, and the driving parts of every step
-  trajectory: batch.Batch  # what each step left
-  peak: Peak  # the room that it was run with
+  trajectory: batch.Batch  # the arrays after each step
+  peak: Peak  # the contacts and rows that its buffers were sized for
   fingerprints: Fingerprints
 
 

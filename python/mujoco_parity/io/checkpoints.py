@@ -39,7 +39,7 @@ _KINDS = (
   'that Brax wrote, or FILE.py:NAME'
 )
 _BRAX_CONFIG = '*_network_config.json'
-# a batch is tried on so many worlds and steps before it is trusted
+# batched inference is tested on this many worlds and steps before it is trusted
 _TRIED_WORLDS, _TRIED_STEPS = 3, 3
 
 
@@ -48,11 +48,11 @@ class Signature:
   """What an environment gives to a policy, and what it wants back.
 
   Attributes:
-    observation: an example, with a row a world.
+    observation: an example, with a row for each world.
     actor: the group that the policy reads; None if there is only one array.
     action_size: how many numbers an action has.
     trainer: the configuration that rsl_rl trains this task with, if known.
-    note: is told what had to be assumed.
+    note: is called with a warning when the loader has to assume something.
   """
 
   observation: Observation
@@ -76,8 +76,8 @@ def load(path: files.PathLike, signature: Signature) -> Network:
   """Returns the network in a checkpoint.
 
   Args:
-    path: of the checkpoint. Of a folder with several, the last one is taken.
-    signature: of the environment in which it is to act.
+    path: the checkpoint. If it is a folder of several, the last is taken.
+    signature: describes the environment in which the network will act.
 
   Raises:
     InputError: if it cannot be read, or does not fit the environment.
@@ -112,7 +112,7 @@ def calling(
     function: takes a batch of observations. For Playground it may take a key
       too, and return the actions first of several results, as Brax's do.
     framework: 'mjlab', which has tensors, or 'playground', with JAX's arrays.
-    device: on which mjlab's environment is.
+    device: the device of mjlab's environment.
   """
   if framework == 'mjlab':
     torch, tensordict = map(importlib.import_module, ('torch', 'tensordict'))
@@ -271,7 +271,7 @@ def _fastest(
 
 
 def _with_worlds(shape: Sequence[int], count: int) -> list[int]:
-  """Returns a recurrent state's shape; its last but one axis is the worlds."""
+  """Returns a recurrent state's shape, with `count` worlds on axis -2."""
   return [*shape[:-2], count, *shape[-1:]]
 
 
@@ -279,7 +279,11 @@ def _with_worlds(shape: Sequence[int], count: int) -> list[int]:
 
 
 def _onnx(path: pathlib.Path, signature: Signature) -> Network:
-  """An input is an observation, or a state that an output of its size feeds."""
+  """Loads an ONNX file.
+
+  Each input is an observation, or a recurrent state that is fed from an output
+  of the same size.
+  """
   onnx = _imported('onnx', 'onnx onnxruntime', path)
   runtime = _imported('onnxruntime', 'onnx onnxruntime', path)
   model = onnx.load(path)
@@ -374,7 +378,10 @@ def _needed_for(graph: Any, output: str) -> set[str]:
 
 
 def _any_batch(onnx: Any, model: Any, reshapes: bool) -> Any:
-  """Returns a copy with no declared batch size; perhaps none in `Reshape`."""
+  """Returns a copy with no fixed batch size in its inputs and outputs.
+
+  With `reshapes`, the size is also taken out of each `Reshape`.
+  """
   model = copy.deepcopy(model)
   graph = model.graph
   del graph.value_info[:]
@@ -401,7 +408,7 @@ def _any_batch(onnx: Any, model: Any, reshapes: bool) -> Any:
 
 
 def _torchscript(path: pathlib.Path, signature: Signature) -> Network:
-  """A module keeps recurrent state in buffers, as rsl_rl exports it."""
+  """Loads TorchScript, with recurrent state in buffers as rsl_rl exports it."""
   torch = _imported('torch', 'torch', path)
   saved = torch.jit.load(path, map_location='cpu').eval()
   if hasattr(saved, 'reset'):
@@ -453,7 +460,7 @@ def _torchscript(path: pathlib.Path, signature: Signature) -> Network:
   return _fastest(lambda _: acting(fresh()), [batched], signature)
 
 
-# where rsl_rl kept the parts of the actor before its version 4, and does now
+# the prefixes of the actor's weights before rsl_rl 4, and what they are now
 _OLD_PREFIXES = {
   'actor.': 'mlp.',
   'student.': 'mlp.',
@@ -514,7 +521,7 @@ def _trainer(path: pathlib.Path, signature: Signature) -> Mapping[str, Any]:
 
 
 def _rsl_rl(path: pathlib.Path, signature: Signature) -> Network:
-  """The sizes come from the weights, and the rest from the configuration."""
+  """Loads rsl_rl's actor: sizes from its weights, the rest from its config."""
   weights, trainer = _actor_weights(path), _trainer(path, signature)
   torch = _imported('torch', 'torch', path)
   utils = _imported('rsl_rl.utils', 'rsl-rl-lib', path)
@@ -595,7 +602,7 @@ def _rsl_rl(path: pathlib.Path, signature: Signature) -> Network:
 
 
 def _brax(path: pathlib.Path, signature: Signature) -> Network:
-  """A folder of Orbax, with the configuration of its networks."""
+  """Loads Brax's checkpoint: an Orbax folder and its networks' config."""
   saving = _imported('brax.training.checkpoint', 'brax', path)
   import jax
   from ml_collections import config_dict

@@ -161,13 +161,13 @@ class Columns:
     return bool(extra or self._find(name) or self._find(split_unit(name)[0]))
 
   def mentioned(self, text: str) -> list[Slot]:
-    """Returns the columns that some words name, in order and each once."""
+    """Returns the columns that a text mentions, in order and each once."""
     words = re.findall(r'\w[\w./-]*', text)
     found = (self._find(word) for word in words if not word.isdigit())
     return list(dict.fromkeys(slots[0] for slots in found if slots))
 
   def out_of_order(self, text: str) -> tuple[str, str] | None:
-    """Returns two columns that a text names against the model's order."""
+    """Returns two columns that a text mentions in the wrong order, if any."""
     for first, second in itertools.pairwise(self.mentioned(text)):
       if first[0] == second[0] and first > second:
         return self._label(first), self._label(second)
@@ -210,7 +210,7 @@ class Columns:
     return errors.unknown('column', name, valid)
 
   def match(self, header: Sequence[str]) -> dict[str, list[int]]:
-    """Returns the columns that hold each part; a part is whole or absent."""
+    """Returns the columns of each part. A part must be complete or absent."""
     found: dict[Slot, int] = {}
     for column, name in enumerate(header):
       if (slot := self._slot(name)) is None:

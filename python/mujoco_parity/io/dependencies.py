@@ -31,7 +31,7 @@ def of(source: object) -> list[pathlib.Path]:
   """Returns a model's file, its includes and its assets, as far as they exist.
 
   Args:
-    source: a path or an MjSpec. Anything else is made of no file that we know.
+    source: a path or an MjSpec. For anything else, no files are returned.
   """
   if isinstance(source, mujoco.MjSpec):
     return list(_of_spec(source))

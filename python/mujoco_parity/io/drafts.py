@@ -19,15 +19,17 @@ _HEADER = """\
 # A bound is the largest |backend - reference| allowed.
 # In a name, * matches any text; after a backslash, it is a plain star.
 """
-# of a bound over what was seen, since devices and versions vary
+# a bound is this many times the difference seen, since devices and versions
+# vary
 _HEADROOM = 1.5
-# Which states are judged decides the largest effect. And one lasting contact
-# can fill much of a trajectory, which is half of the default states.
+# These need more headroom. The largest effect depends on which states are
+# judged. And one lasting contact can fill much of a trajectory, which is half
+# of the default states.
 _EFFECT_HEADROOM, _SHARE_HEADROOM = 5, 0.25
 
 
 def require_new(path: files.PathLike) -> None:
-  """A reviewed file must not be lost to a draft."""
+  """Refuses to replace a file with a draft, since it may be reviewed work."""
   if os.path.isfile(path) and os.path.getsize(path):
     raise errors.InputError(
       f'{path} exists; write the draft elsewhere and merge'
@@ -38,8 +40,9 @@ def draft(found: Sequence[results.Result]) -> str:
   """Returns a file that accepts every finding, but never one that is a NaN.
 
   Args:
-    found: any number of runs of each model and backend. What a run accepted by
-      its cause gets an entry for that cause, and the rest one for its field.
+    found: any number of runs of each model and backend. A finding that was
+      accepted by its cause gets an entry for that cause. Any other gets an
+      entry for its field.
   """
   groups: dict[tuple[str, str], list[results.Result]] = {}
   for result in found:
@@ -55,7 +58,7 @@ def draft(found: Sequence[results.Result]) -> str:
 
 
 def _visible(character: str) -> str:
-  """Escapes what TOML allows in a string, and a reviewer could not see."""
+  """Escapes a character that TOML allows but that a reviewer could not see."""
   if character.isprintable() or character == '\n':
     return character
   return f'\\U{ord(character):08x}'

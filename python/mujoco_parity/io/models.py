@@ -79,8 +79,8 @@ def load(source: Source) -> mujoco.MjModel:
 def require_no_callbacks() -> None:
   """Raises InputError if a callback would change the reference's physics.
 
-  To clear it for the run instead would give a verdict on other physics than
-  the user's own simulation has.
+  Clearing the callback for the run would instead give a verdict on different
+  physics from the user's own simulation.
   """
   found = [n for n in _CALLBACKS if getattr(mujoco, _GETTER + n)() is not None]
   if not found:
@@ -153,7 +153,7 @@ class _Quiet:
     self._lock = threading.Lock()
     self._threads: list[int] = []
     self._handler = None
-    # A filter asks its second item whether it matches, as of a regex.
+    # Python calls `match` on a filter's second item, as it would on a regex.
     self._filters: list[Any] = [
       ('ignore', self, Warning, None, 0),
       ('ignore', None, Warning, re.compile(r'mujoco_parity\.'), 0),

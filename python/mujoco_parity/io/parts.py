@@ -23,7 +23,7 @@ _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _QUAT_SLACK = 0.01  # admits a quaternion written with two decimals
 VECTORS = {'xfrc_applied': 6, 'mocap_pos': 3, 'mocap_quat': 4}
 
-# mj_getState goes by bit, and plastic has the highest
+# mj_getState orders the parts by their bits, and plastic has the highest
 _PHYSICS = 'qpos qvel act history'
 _LAYOUTS = {
   'qpos': 'qpos',
@@ -44,7 +44,7 @@ def widths(states: states_lib.States) -> dict[str, int]:
 
 
 def require_room(rows: float, sizes: Mapping[str, int]) -> None:
-  """Fails if so many whole states are past the limits."""
+  """Raises InputError if this many full states would exceed the limits."""
   most = min(MOST_ROWS, MOST_NUMBERS // sum(sizes.values()))
   if not rows <= most:
     raise errors.InputError(
@@ -77,7 +77,7 @@ def _ragged(rows: Any) -> str | None:
 
 
 def rows_of(name: str, values: Any, width: int) -> np.ndarray:
-  """Returns a part as a matrix with a row a state."""
+  """Returns a part as a matrix with a row for each state."""
   array = numeric(name, values)
   vector = VECTORS.get(name, 1)
   shapes = [(width,), (width // vector, vector) if vector > 1 else (width,)]
@@ -159,7 +159,7 @@ def _quaternions(mjm: mujoco.MjModel, part: str) -> list[int]:
 
 
 def among(named: Mapping[str, Any]) -> dict[str, Any]:
-  """Returns the parts of a state among a user's arrays, such as a reward.
+  """Picks the parts of a state from a user's arrays, which may include others.
 
   Args:
     named: any arrays. One such as `t` or `times` stands for `time`.
@@ -207,7 +207,7 @@ def matrices(
 
 
 def require_rows(given: dict[str, np.ndarray], sizes: dict[str, int]) -> None:
-  """Fails unless the parts have the same, bearable, number of rows."""
+  """Fails unless all parts have the same number of rows, within the limit."""
   counts = {name: len(values) for name, values in given.items()}
   if len(set(counts.values())) > 1:
     listed = ', '.join(f'{name} has {n}' for name, n in counts.items())

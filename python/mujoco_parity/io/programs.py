@@ -1,4 +1,4 @@
-"""Runs the user's own Python files, and reports their errors as theirs."""
+"""Runs the user's own Python files, and blames their errors on their code."""
 
 from collections.abc import Iterator, Mapping
 import contextlib
@@ -69,7 +69,7 @@ def blaming(title: str, when: str) -> Iterator[None]:
       for frame, line in traceback.walk_tb(error.__traceback__)
       if frame.f_globals.get('__name__', '').partition('.')[0] not in _CALLERS
     ]
-    # the last line of the user's own, and not one of a library
+    # prefer the last line of the user's own code to a line of a library
     own = [each for each in frames if not each[0].startswith(_LIBRARIES)]
     own = own or [each for each in frames if each[0] == frames[0][0]]
     place = (

@@ -89,7 +89,7 @@ def _kind_of(path: files.PathLike, expected: str) -> str:
     return 'a model'
   if zipfile.is_zipfile(path):
     return _archive_kind(path)
-  # A line without a format, under the output's own suffix, is a placeholder.
+  # One unformatted line in a file with the output's suffix is a placeholder.
   named = pathlib.Path(os.path.realpath(path)).suffix.lower() == expected
   formatted = re.search(r'[<=]|":|^\[|\ufffd|\n', head)
   return _KINDS[expected] if named and not formatted else 'another kind of file'

@@ -13,7 +13,8 @@ from mujoco_parity.core.states import States
 from mujoco_parity.io import columns
 from mujoco_parity.io import parts
 
-# the part of a step by which testspeed lets a row begin late, and still count
+# as in testspeed, a row that begins this share of a step late still counts for
+# that step
 _ROUNDING = 1e-7
 _CLOCK = re.compile(r'time(?!_?out)|stamp|clock|(^|_)(t|dt|[mun]s)$')
 _TIMING = re.compile(
@@ -113,7 +114,8 @@ def _boundaries(
     raise errors.InputError(
       f'{name} must be finite and rise, but row {row} is {times[row]}'
     )
-  # MuJoCo's own time advances by a step, but in float32 may be rounded late
+  # a `time` array advances by whole steps, but in float32 may be rounded to
+  # just after each
   steady = times[0] + timestep * np.arange(len(times))
   rounding = 1e-6 * np.abs(times).max() + 0.01 * timestep
   if name != 'times' and np.abs(times - steady).max() < min(

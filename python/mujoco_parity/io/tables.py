@@ -1,7 +1,7 @@
 """Reads a CSV file of states or controls, as people and programs save it.
 
-What is particular to us is the header. It is optional and may be a comment, so
-a header that was taken for a title would give a control to the wrong actuator.
+What is particular to us is the header. It is optional and may be a comment. If
+it were mistaken for a title, a control could go to the wrong actuator.
 """
 
 import array
@@ -85,7 +85,7 @@ class Table:
     return cells
 
   def numbers(self, columns: Sequence[int]) -> np.ndarray:
-    """Returns these columns; the others may hold anything that has a name."""
+    """Returns these columns as numbers. Other named columns may hold text."""
     # pandas leaves only its index, the first column, without a name
     unnamed = [i for i, name in enumerate(self.header or ()) if i and not name]
     values = array.array('d')
@@ -257,7 +257,7 @@ def _require_no_other_order(
 
 
 def _require_data(line: Line, mark: str, columns: columns_lib.Columns) -> None:
-  """Fails on a first row that reads as well as a header."""
+  """Fails if the first row could equally be a header."""
   cells = _cells_of(line.text, mark)
   counting = len(cells) > 1 and _is_numbering(['', *cells])
   named = all(cell.isdigit() and columns.knows(cell) for cell in cells)
@@ -303,7 +303,7 @@ def _decode(content: bytes) -> str:
       'it is not CSV text in UTF-8, UTF-16, UTF-32 or Windows-1252, '
       '.npy or .npz'
     )
-  # marks recur in joined files, and DOS ends a file with Ctrl-Z
+  # byte order marks recur in joined files, and DOS ends a file with Ctrl-Z
   text = content.decode(encoding, 'replace').rstrip('\x1a')
   return re.sub('[\ufeff\u200b]', '', text).replace('\N{MINUS SIGN}', '-')
 

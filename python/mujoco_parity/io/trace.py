@@ -20,7 +20,7 @@ from mujoco_parity.io import archives
 PREFIX = 'trace:'
 FORMAT = archives.Format('mujoco-parity trace', 1)
 
-# what a trace calls the parts of a Record that have one number a state
+# what a trace calls the parts of a Record that have one number for each state
 _NUMBERS = {
   'solver_niter': 'iterations',
   'overflow': 'overflow',
@@ -51,13 +51,13 @@ class Tape:
     self._records.append(record)
 
   def missing(self, states: States) -> States:
-    """Returns those of some states that are finite and not yet on the tape."""
+    """Returns the states that are finite and not yet on the tape."""
     known = set(keys(States.join([each.states for each in self._records])))
     new = np.array([key not in known for key in keys(states)])
     return states.take(new & states.finite())
 
   def save(self, path: files.PathLike, header: Mapping[str, Any]) -> None:
-    # rows that were recorded without a step make that of all rows unknown
+    # if any record lacks a step, the step is dropped from all
     stepped = [any('step.' in n for n in r.arrays) for r in self._records]
     record = Record.join([
       each if all(stepped) else each.without_step() for each in self._records
@@ -88,8 +88,9 @@ class Trace:
   Attributes:
     header: what the file says of itself.
     record: all of its rows.
-    count: how many of those are to be judged; a rollout visited the others.
-    rollout: from its first state; it may have no step.
+    count: how many of the rows are to be judged. The others are states that a
+      rollout visited.
+    rollout: the rollout from the first state; it may be empty.
   """
 
   def __init__(self, path: str, mjm: mujoco.MjModel) -> None:
@@ -194,7 +195,10 @@ class Trace:
     return Record(states, arrays, contacts, rows, **numbers)
 
   def _with_colliders(self, contacts: np.ndarray) -> np.ndarray | None:
-    """Names the flex that MuJoCo's id of -1 stands for; None if several may."""
+    """Replaces MuJoCo's geom id of -1 by the flex's id.
+
+    It returns None if the model has several flexes that -1 could stand for.
+    """
     mjm, listed = self._mjm, ~np.isnan(contacts).all(axis=2)
     ids = contacts[listed, :2]
     unnamed = (ids == -1) & bool(mjm.nflex)

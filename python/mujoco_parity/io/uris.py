@@ -18,7 +18,7 @@ def find(uri: str, folder: files.PathLike) -> pathlib.Path | None:
   if scheme is None:
     return None
   rest = uri[scheme.end() :]
-  # a model may be reached through a link, and lie in its package at either end
+  # a model may be reached through a link, and its package may be at either end
   folders = [
     pathlib.Path(f(folder)) for f in (os.path.abspath, os.path.realpath)
   ]

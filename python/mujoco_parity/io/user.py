@@ -77,10 +77,10 @@ def controls(mjm: mujoco.MjModel, source: Any, start: States) -> States:
 
 
 def _warn_of_another_rate(mjm: mujoco.MjModel, table: tables.Table) -> None:
-  """Says so if a table's time column contradicts that a row is a step."""
+  """Warns if a table's time column does not advance by one timestep a row."""
   for column, name in enumerate(table.header or ()):
     if columns.is_seconds(name) and len(table.rows) > 1:
-      with contextlib.suppress(errors.InputError):  # it may be as in 0:01
+      with contextlib.suppress(errors.InputError):  # a time may read 0:01
         period = np.diff(table.numbers([column])[:, 0]).mean()
         if abs(period / mjm.opt.timestep - 1) > 0.01:
           progress.LOGGER.warning(
@@ -123,7 +123,7 @@ def run_policy(
       parts.check(mjm, state, lambda part, _, index: f'{part}[{index}]')
     for name, values in state.items():
       visited[name][step] = values[0]
-      # rounded now, so that replaying them without feedback stays on course
+      # rounded now, so that an open-loop replay of them follows the same path
       if name in states_lib.DRIVING:
         getattr(mjd, name).flat = visited[name][step]
     if step + 1 < count:
@@ -227,7 +227,7 @@ def _from_table(
   wanted: dict[str, int],
   sizes: dict[str, int],
 ) -> dict[str, np.ndarray]:
-  """Returns the checked parts in a table, which may hold those `wanted`."""
+  """Returns the `wanted` parts that a table holds, after checking them."""
   parts.require_room(len(table.rows), sizes)
   if table.header and not table.numbered:
     found = columns.Columns(mjm, wanted).match(table.header)

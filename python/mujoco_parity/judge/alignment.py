@@ -20,7 +20,8 @@ from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.judge.tolerance import solver
 
 _THRESHOLDS = ('jnt_range', 'jnt_margin', 'tendon_range', 'tendon_margin')
-_NEAR = 0.01  # of a timestep: a time so near a grid was on it before rounding
+# In timesteps: a time this near the grid was on it before rounding.
+_NEAR = 0.01
 _MASS_LAYOUT = re.compile(r'M_|map|body_simple|dof_simplenum')
 
 
@@ -30,10 +31,10 @@ def reference_model(
   """Returns the model on which to judge rounded states."""
   result = _in_layout_of(variant, mjm) if variant.nC > mjm.nC else None
   result = copy.copy(mjm) if result is None else result
-  # a joint that is exactly at its limit must still be, once rounded
+  # a joint that is exactly at its limit must still be there after rounding
   for name in _THRESHOLDS:
     parameters.put(result, name, np.float32(parameters.get(mjm, name)))
-  # and a tree that starts asleep wakes if its pose is not exactly the first one
+  # and a tree that starts asleep wakes unless its pose is exactly qpos0
   if pipeline.sleeps(mjm):
     result.qpos0 = np.float32(mjm.qpos0)
   return result
@@ -85,8 +86,8 @@ class VariantDefaults:
 def exact_state(mjm: mujoco.MjModel, states: States) -> batch.Batch:
   """Returns the states in float64, with a history's times back on the grid.
 
-  A delay of whole timesteps looks a sample up by a time that is exactly the
-  sample's own, and the rounded times would find its neighbour.
+  A delay of a whole number of timesteps looks up a sample by its exact time.
+  With rounded times it would find the neighbouring sample.
   """
   state = {name: part.astype(float) for name, part in states.parts.items()}
   if 'history' not in state:
@@ -105,7 +106,8 @@ def exact_state(mjm: mujoco.MjModel, states: States) -> batch.Batch:
     steps = state[name] / mjm.opt.timestep
     near = columns & (np.abs(steps - steps.round()) < _NEAR)
     state[name] = np.where(near, steps.round() * mjm.opt.timestep, state[name])
-  # a sensor's ticks are on the grid of its own interval, which need not be ours
+  # a sensor ticks on the grid of its own interval, which need not be the
+  # timestep's
   for sensor in np.flatnonzero(mjm.sensor_interval[:, 0] > 0):
     period, phase = mjm.sensor_interval[sensor]
     tick = state['history'][:, mjm.sensor_historyadr[sensor]]
@@ -114,7 +116,7 @@ def exact_state(mjm: mujoco.MjModel, states: States) -> batch.Batch:
     np.copyto(
       tick, exact, where=np.abs(given - exact) < _NEAR * mjm.opt.timestep
     )
-  # and a tick that is due exactly now must not lose the tie
+  # a tick that is due exactly now must count as due, despite rounding
   state['time'] += 1e-9 * mjm.opt.timestep
   return state
 
@@ -124,17 +126,17 @@ def _signed_by_body(
 ) -> np.ndarray:
   """Gives the quaternions of geoms or sites the sign that their bodies imply.
 
-  A matrix has lost that sign, but a weld's residual and a sensor's history
-  depend on it.
+  A quaternion made from a matrix has lost that sign, but a weld's residual and
+  a sensor's history depend on it.
 
   Args:
     mjm: the model.
-    states: those of the arrays.
-    arrays: with `xquat`, and the quaternions to sign.
+    states: the states that the arrays are from.
+    arrays: they hold `xquat`, and the quaternions to sign.
     prefix: 'geom_' or 'site_'.
 
   Returns:
-    The quaternions, with a row a state.
+    The quaternions, with a row for each state.
   """
   shape = len(states), -1, 4
   bodies = arrays['xquat'].reshape(shape)[:, getattr(mjm, f'{prefix}bodyid')]
@@ -145,7 +147,10 @@ def _signed_by_body(
 
 
 def complete(mjm: mujoco.MjModel, record: Record) -> Record:
-  """Returns a record in float64, with residuals and each form of a pose."""
+  """Returns the record in float64, with the derived arrays that it lacks.
+
+  These are the residuals, and each rotation as a quaternion and as a matrix.
+  """
   arrays = {name: part.astype(float) for name, part in record.arrays.items()}
   for prefix in ('', 'geom_', 'site_'):
     quat, mat = f'{prefix}xquat', f'{prefix}xmat'
@@ -173,6 +178,6 @@ def complete(mjm: mujoco.MjModel, record: Record) -> Record:
   if arrays.keys() >= {'qacc', 'qfrc_constraint'}:
     arrays['qfrc_constraint.given_qacc'] = arrays['qfrc_constraint']
   contacts = None if record.contacts is None else record.contacts.astype(float)
-  # a contact's rows are named by its place in the table
+  # a contact's rows are identified by its index in the contact table
   rows = None if contacts is None else record.rows
   return record.replace(arrays=arrays, contacts=contacts, rows=rows)

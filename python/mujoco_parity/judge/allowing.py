@@ -1,6 +1,7 @@
 """Gives the judge's fields the allowances that no shadow measures.
 
-`whole` names the stages whose inputs MuJoCo could not be given.
+`whole` names the stages for which MuJoCo could not be given the backend's
+inputs.
 """
 
 from collections.abc import Mapping
@@ -34,7 +35,7 @@ def for_clock(compared: _Compared, state: batch.Batch, given: Record) -> None:
     for name in ('time', 'history')
   ]
   for name in compared.keys() & _TIMED:
-    # once for where a time was put, and once for its own rounding
+    # twice: once for moving a time back to the grid, and once for its rounding
     compared[name].tolerance.allow(
       allowances.HISTORY_CLOCK, 2 * np.maximum(*moved)[:, None]
     )

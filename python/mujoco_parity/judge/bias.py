@@ -1,9 +1,9 @@
 """Finds a small error that a rollout makes in the same direction at every step.
 
-Any one step of a rollout has the table's tolerance, because rounding can decide
-where a solver stops. Such scatter has no direction. An error that is past
-rounding in nearly every step of a stretch, and that adds up over the stretch,
-is a fault however small it is.
+A single step of a rollout has the table's loose tolerance, because rounding can
+decide where a solver stops. Errors of that kind have no direction. An error
+that exceeds rounding in nearly every step of a stretch, and that adds up over
+the stretch, is a fault however small it is.
 """
 
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ from mujoco_parity.judge import dense
 FIELDS = ('rollout.qvel', 'rollout.qpos', 'rollout.act')
 
 _STRETCH = 16  # steps
-_LEAST_FAILING = 12  # of those
+_LEAST_FAILING = 12  # of the steps in a stretch
 _LEAST_ALIGNED = 0.5  # the size of the errors' sum, over the sum of their sizes
 
 
@@ -27,7 +27,7 @@ def accounts(
 
   Args:
     compared: some steps of a rollout, under the tolerance of rounding alone.
-    steps: the number of each, in ascending order.
+    steps: the number of each step, in ascending order.
   """
   found = {}
   for name in compared.keys() & FIELDS:
@@ -40,7 +40,10 @@ def accounts(
 
 
 def _in_a_steady_stretch(errors: np.ndarray, steps: np.ndarray) -> np.ndarray:
-  """Takes (steps, numbers) errors, which are 0 in the steps that pass."""
+  """Returns which steps lie in a stretch whose errors keep one direction.
+
+  `errors` is (steps, numbers), and is 0 in the steps that pass.
+  """
   ends = np.searchsorted(steps, steps + _STRETCH)
 
   def over_each_stretch(values: np.ndarray) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Gives each number that is out of tolerance its status.
 
-Acceptance comes before blame: only a failure that stands excuses what is
-computed from it, so all that follows an accepted difference is still judged.
+Acceptance comes before blame. Only a failure that is not accepted excuses the
+fields that are computed from it, so everything downstream of an accepted
+difference is still judged.
 """
 
 import dataclasses
@@ -19,14 +20,14 @@ from mujoco_parity.io.accepted import Accepted
 from mujoco_parity.judge.tolerance import allowances
 from mujoco_parity.judge.tolerance import tail
 
-# in these, every field is a view of one solve
+# in these stages, all fields show the result of the same solve
 _SOLVES = ('smooth', 'solver')
 
 
 def settle(ledger: Ledger, accepted: Accepted) -> Ledger:
   """Returns the ledger with a final status for each excess."""
   settled: dict[str, Account] = {}
-  # by field, the excesses that what is computed from them may blame
+  # by field, the excesses on which later fields may blame their own
   blamable: dict[str, np.ndarray] = {}
   poisoned = np.zeros(len(ledger.states), bool)
   for field in fields.among(ledger.accounts):
@@ -46,7 +47,7 @@ def settle(ledger: Ledger, accepted: Accepted) -> Ledger:
     _pass_the_tail(ledger.mjm, field, settled[field.name])
 
     wrong_number = (status == Status.FAILED) & (excess['error'] < np.inf)
-    # what only restates an accepted difference excuses as little as that does
+    # an excess that only restates an accepted one excuses no later field either
     restated = wrong_number & _restates_accepted(field, settled, ledger)
     blamable[field.name] = excess[
       ~(restated | np.isin(status, (Status.PASSED, Status.ACCEPTED)))
@@ -98,9 +99,9 @@ def _accept(
 
 
 def _inputs(field: fields.Field, whole: frozenset[str]) -> set[str]:
-  """Returns the fields whose faults reach this one."""
+  """Returns the fields whose faults can show in `field`."""
   names = set(field.follows)
-  # the clock depends on nothing, and nothing on a sensor
+  # the time depends on no other field, and no field depends on a sensor
   if field.stage in whole and field.name != 'step.time':
     earlier = fields.FIELDS[: fields.FIELDS.index(field)]
     names |= {each.name for each in earlier if each.stage != 'sensors'}
@@ -155,7 +156,7 @@ def _has(settled: dict[str, Account], name: str, status: Status) -> bool:
 def _restates_accepted(
   field: fields.Field, settled: dict[str, Account], ledger: Ledger
 ) -> bool:
-  """Whether a field holds only an accepted one and one still judged."""
+  """Whether a field only restates an accepted field and another judged one."""
   if not field.restates:
     return False
   accepted, judged = field.restates
@@ -163,7 +164,7 @@ def _restates_accepted(
 
 
 def _is_another_view(field: fields.Field, settled: dict[str, Account]) -> bool:
-  """Whether a field only shows, in other states, a solve that is reported."""
+  """Whether another field of the same solve has already failed anywhere."""
   return field.stage in _SOLVES and any(
     _has(settled, name, Status.FAILED)
     for name in field.follows

@@ -14,20 +14,23 @@ TINY = 1e-14
 
 
 class Comparand(Protocol):
-  """Fields of a backend beside the reference's, under a widening tolerance."""
+  """A backend's fields against MuJoCo's, under a tolerance that can grow."""
 
   def failing(self) -> np.ndarray:
     """Returns the states with a finite number out of tolerance."""
 
   def widen(self, sample: Record, picked: np.ndarray, rows: np.ndarray) -> None:
-    """Takes in a shadow's `picked` states, which are our `rows`."""
+    """Widens the tolerance by how far a shadow's sample is from MuJoCo.
+
+    `picked` indexes the sample's states, and `rows` the same states here.
+    """
 
   def accounts(self) -> dict[str, ledger.Account]:
     """Returns the account of each field."""
 
 
 def out_of_tolerance(error: np.ndarray) -> np.ndarray:
-  """No shadow excuses an infinite error, so that is not worth a sample."""
+  """Returns the finite errors over 1. No shadow can excuse an infinite one."""
   return (error > 1) & (error < np.inf)
 
 
@@ -37,9 +40,9 @@ def excesses(
   difference: np.ndarray,
   **columns: np.ndarray,
 ) -> np.ndarray:
-  """Returns the EXCESS of the numbers at an index, with their other columns."""
+  """Returns an EXCESS for each number that `at` indexes, with `columns`."""
   size, gap = tolerance.size[at], difference[at]
-  # past its cap the shadows' noise excuses nothing, but it does leave doubt
+  # noise past the shadows' cap does not pass a number, but leaves it in doubt
   doubtful = gap <= allowances.SAFETY * tolerance.noise[at]
   return ledger.excesses(
     error=gap / size,

@@ -1,4 +1,4 @@
-"""Compares contacts: by geom pair, and point to nearest point within a pair."""
+"""Compares contacts by geom pair, matching each point with the nearest."""
 
 from typing import Self
 
@@ -32,9 +32,9 @@ _IDENTITY = np.r_[tuple(_COLUMNS[name] for name in ('pos', *_PARAMETERS))]
 
 
 class _Points:
-  """The contacts of a table that act, sorted by state and pair."""
+  """The contacts of a table that have an effect, sorted by state and pair."""
 
-  at: np.ndarray  # the index of each one's pair, once they are `among` some
+  at: np.ndarray  # the index of each contact's pair; set by `among`
 
   def __init__(
     self,
@@ -77,11 +77,11 @@ class _Points:
     return self
 
   def sure(self, grazing: np.ndarray) -> np.ndarray:
-    """Returns which contacts are deeper than their pairs' rounding."""
+    """Returns which contacts are too deep for rounding to remove them."""
     return ~(self.rows[:, batch.DIST] >= self._reach - grazing[self.at])
 
   def inside(self, points: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """Returns points moved into the box around our contacts of their pairs."""
+    """Clips points to the bounding box of their pair's contacts here."""
     pairs, first = np.unique(self.keys, return_index=True)
     at, ours = np.searchsorted(pairs, keys), self.rows[:, _COLUMNS['pos']]
     low, high = (f.reduceat(ours, first)[at] for f in (np.minimum, np.maximum))
@@ -90,7 +90,7 @@ class _Points:
   def nearest(
     self, rows: np.ndarray, keys: np.ndarray
   ) -> tuple[np.ndarray, ...]:
-    """Returns which contacts share a pair with ours, and our nearest."""
+    """Returns which of `rows` have their pair here, and the nearest to each."""
     start = np.searchsorted(self.keys, keys)
     length = np.searchsorted(self.keys, keys, 'right') - start
     owner, at = batch.expand(start, length)
@@ -106,10 +106,10 @@ class _Points:
 
 
 class Contacts:
-  """Every geom pair that touches in a state, on either side.
+  """The contacts of every geom pair that touches in a state, in either engine.
 
-  A pair is ambiguous in a state if the reference itself changes its number of
-  contacts under rounding; any number that it reaches is then allowed.
+  A pair is ambiguous in a state if rounding changes its number of contacts in
+  MuJoCo itself. The backend may then have any number that MuJoCo reaches.
   """
 
   def __init__(
@@ -166,14 +166,18 @@ class Contacts:
   def _match(
     self, other: _Points, wanted: np.ndarray
   ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Returns pair index, reference's row and other's row, from both sides."""
+    """Matches each contact with the other engine's nearest, in both directions.
+
+    It returns the pair's index, MuJoCo's contact and `other`'s for each match.
+    """
     more = self._counts(other)[1] - self._our_count
     parts = []
     for one, two, sign in ((self._ours, other, 1), (other, self._ours, -1)):
       sure = np.flatnonzero(one.sure(self._grazing) & wanted[one.at])
       found, partner = two.nearest(one.rows[sure], one.keys[sure])
       rows, keys, at = (a[sure[found]] for a in (one.rows, one.keys, one.at))
-      # of other numbers of points, the fewer must lie among the more
+      # where the counts differ, the smaller set of points must lie within the
+      # bounding box of the larger
       position, surplus = _COLUMNS['pos'], sign * more[at]
       if (fewer := surplus > 0).any():
         partner[fewer, position] = two.inside(
@@ -183,7 +187,7 @@ class Contacts:
       parts.append((at, *(rows, partner)[::sign]))
     at, ours, theirs = (np.concatenate(p) for p in zip(*parts, strict=True))
 
-    # and only the deepest ones should be as deep
+    # and only the deepest contacts of the two sets must have the same depth
     uneven = more[at] != 0
     for points, rows in ((self._ours, ours), (other, theirs)):
       rows[uneven, batch.DIST] = self._deepest(points)[at[uneven]]
@@ -217,7 +221,7 @@ class Contacts:
     sure, count = self._counts(points)
     np.minimum(self._fewest, sure, out=self._fewest, where=sampled)
     np.maximum(self._most, count, out=self._most)
-    # matching is dear, and a pair that passes needs no more room
+    # matching is slow, and a pair that passes needs no wider tolerance
     wanted = sampled & self._misplaced()
     if not wanted.any():
       return
@@ -233,7 +237,7 @@ class Contacts:
     return self._states_with(self._fewest != self._most)
 
   def searched(self) -> np.ndarray:
-    """Returns the states with a contact that is allowed more than rounding."""
+    """Returns the states where a contact's tolerance is more than rounding."""
     sources = [self._tolerances[n].source(slice(None)) for n in GEOMETRY]
     return self._states_with(np.any(sources, axis=0))
 
@@ -241,7 +245,7 @@ class Contacts:
     return np.isin(np.arange(self._count), self._state[pairs])
 
   def _off(self) -> np.ndarray:
-    """Returns by how many contacts each pair is outside what is allowed."""
+    """Returns how far each pair's count is outside its allowed range."""
     return np.maximum(
       self._their_sure - self._most, self._fewest - self._their_count
     )
@@ -257,7 +261,8 @@ class Contacts:
     return self._states_with(self._misplaced() | (self._off() > 0))
 
   def accounts(self) -> dict[str, ledger.Account]:
-    # one fault of a collider shows in all of these; the larger error leads
+    # one fault of a collider shows in both depth and normal; the normal excuses
+    # the other fields only if its error is the larger
     turned = comparand.out_of_tolerance(self._error('normal'))
     leads = turned & (self._error('normal') > self._error('dist'))
     self._pairs.allow_for_normal(
@@ -298,7 +303,7 @@ class Contacts:
     return comparand.account(self._count, self._state, error, source, excess)
 
   def _evidence(self, name: str, wrong: np.ndarray) -> dict[str, np.ndarray]:
-    """Returns the two numbers that differ most in each of some pairs."""
+    """Returns the two numbers that differ most in each pair of `wrong`."""
     if not len(wrong):
       return {}
     at, ours, theirs = (
@@ -317,7 +322,10 @@ class Contacts:
 def _nearest_tangent(
   mjm: mujoco.MjModel, ours: np.ndarray, theirs: np.ndarray
 ) -> np.ndarray:
-  """Returns their first tangent, up to the symmetries of the friction cone."""
+  """Returns the backend's first tangent, in the form nearest to MuJoCo's.
+
+  Tangents that the friction cone's symmetry makes equivalent count as equal.
+  """
   friction = ours[:, batch.CONTACT['friction']]
   round_ = (friction[:, 0] == friction[:, 1]) & (
     friction[:, 3] == friction[:, 4]

@@ -16,12 +16,17 @@ from mujoco_parity.judge.tolerance import shadows
 from mujoco_parity.judge.tolerance.allowances import EPSILON
 from mujoco_parity.judge.tolerance.allowances import SAFETY
 
-# of one element's numbers that are out of tolerance; enough to tell the tail
+# how many of an element's excesses are kept; enough to tell rounding's tail
+# from a fault
 _MOST_KEPT = 16
 
 
 class Dense:
-  """One field. It has one tolerance an element, or with the table a number."""
+  """Compares one field.
+
+  A measured tolerance is shared by the numbers of an element. Under the table,
+  each number has its own.
+  """
 
   def __init__(
     self,
@@ -32,7 +37,7 @@ class Dense:
     terms: np.ndarray | float,
     measured: bool,
   ) -> None:
-    """Takes the size of what is summed into each element as `terms`."""
+    """`terms` is the size of the terms that are summed into each element."""
     self.field = field
     self._unmoved = self.reference = reference
     self.value = _aligned(mjm, field, value, reference)
@@ -68,7 +73,10 @@ class Dense:
     self.tolerance.widen(some, moved, self.table[some] + self._most_noise[some])
 
   def prefer(self, rows: np.ndarray, other: np.ndarray) -> None:
-    """Takes another reference for some states, in each element it is nearer."""
+    """Uses `other` as the reference where it is nearer to the backend.
+
+    The choice is made for each element, in the states of `rows`.
+    """
     gap = gaps.difference(self.value[rows], other, self._width)
     whole = (len(rows), -1, self._per_element // self._width)
     nearer = gap.reshape(whole).max(2) < self._difference[rows].reshape(
@@ -84,10 +92,10 @@ class Dense:
     )
 
   def shadow_natively(self, single: Record, double: Record) -> np.ndarray:
-    """Takes in the native builds; returns the states where they count.
+    """Allows for the native builds' rounding, and returns in which states.
 
-    They count where the float64 build agrees with the reference to within
-    float32's noise, since its source may be another version's.
+    The builds count only where the float64 build agrees with the reference to
+    within float32's noise, since they may be of another version of MuJoCo.
 
     Args:
       single: the float32 build's results.
@@ -145,7 +153,10 @@ def while_failing(
 
 
 def _thinned(excess: np.ndarray) -> np.ndarray:
-  """Keeps each state's worst and each element's, with and without a doubt."""
+  """Keeps only the worst excesses of each state and of each element.
+
+  Those with a doubt and those without are ranked separately.
+  """
   state, element = (
     2 * excess[name] + (excess['doubt'] > 0) for name in ('state', 'element')
   )

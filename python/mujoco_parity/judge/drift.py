@@ -1,4 +1,4 @@
-"""Judges how far a rollout is from MuJoCo's, beside how far the shadows are."""
+"""Compares a rollout's drift from MuJoCo's with the drift of the shadows."""
 
 import numpy as np
 
@@ -10,15 +10,16 @@ from mujoco_parity.judge.tolerance import rollouts
 
 THRESHOLD = 1e-3  # in qpos: a millimetre or a milliradian
 
-_OUTRUNS = 10  # times the shadows' distance
+_OUTRUNS = 10  # a drift of this many times the shadows' is suspect
 
 
 class Drift:
   """The backend's open-loop rollout beside the reference's.
 
   Attributes:
-    suspect_step: the first in which the backend outruns the first shadow. A
-      wrong suspicion costs only time, since levels 1 and 2 then clear it.
+    suspect_step: the first step in which the backend drifts far more than the
+      first shadow. A wrong suspicion costs only time, since levels 1 and 2 then
+      clear it.
   """
 
   def __init__(
@@ -54,7 +55,7 @@ class Drift:
     return int(np.append(self.distance(run) > THRESHOLD, True).argmax())
 
   def jump(self) -> int:
-    """Returns the step in which the backend's velocity leaves most abruptly."""
+    """Returns the step in which the backend's error in qvel grows fastest."""
     away = self.distance(self._theirs, 'qvel')[: self.horizon(self._theirs) + 1]
     away = np.nan_to_num(away, posinf=0) + allowances.EPSILON
     return int((away / np.maximum.accumulate([away[0], *away[:-1]])).argmax())
@@ -70,7 +71,10 @@ class Drift:
     return found
 
   def _parting(self) -> ledger.Account:
-    """The backend may leave the threshold only as far as a shadow nears it."""
+    """Fails the steps that drift past the threshold, and far past the shadows.
+
+    Once a shadow itself passes the threshold, any finite drift is allowed.
+    """
     shadows = max(self.distance(run).max() for run in self._runs)
     tolerance = max(THRESHOLD, _OUTRUNS * shadows)
     tolerance = np.inf if shadows > THRESHOLD else tolerance
@@ -84,7 +88,10 @@ class Drift:
     return self._account(error, step, element, ours, theirs, tolerance)
 
   def _sleep(self) -> ledger.Account:
-    """A tree must sleep as in MuJoCo or a shadow, at about that step."""
+    """Fails a tree whose sleep is unlike MuJoCo's and every shadow's.
+
+    It may fall asleep or wake a few steps earlier or later than they do.
+    """
     theirs = self._theirs['tree_asleep'] >= 0
     seen = np.zeros(theirs.shape, bool)
     for run in self._runs:

@@ -39,8 +39,8 @@ def of(
   """Returns a finding for each field and variety of element, in stage order.
 
   Args:
-    ledger: as blame.settle left it.
-    accepted: what it was settled under.
+    ledger: the ledger after blame.settle.
+    accepted: the accepted differences that blame.settle was given.
     effects: if given, the worst state is the one of the largest effect.
   """
   found = []
@@ -63,7 +63,7 @@ def _worst_first(
   excess: np.ndarray,
   effects: Effects | None,
 ) -> np.ndarray:
-  """Sorts by error, but puts the state of the largest effect before all."""
+  """Sorts by error, but puts the state with the largest effect first."""
   excess = excess[np.argsort(-excess['error'], kind='stable')]
   if not (effects and field.moves_qvel and excess['error'][0] < np.inf):
     return excess
@@ -91,7 +91,7 @@ def _finding(
     text = elements.describe(mjm, field.kind, int(excess['element'][at])).text
     largest[text] = max(largest.get(text, 0), float(sizes[at]))
 
-  # the worst state, then others from all through the order
+  # the failing states, each once, with the worst first
   _, first = np.unique(excess['state'], return_index=True)
   states = excess['state'][np.sort(first)]
   worlds = ledger.states.worlds

@@ -1,8 +1,10 @@
-"""Says whether a step may integrate the forces, or M qacc, or either.
+"""Decides whether a step may integrate the forces, or M qacc, or either.
 
-MJX integrates the forces and MJWarp M qacc. MuJoCo integrates the forces, but
-for Euler's method without damping. A backend's step may be either if MuJoCo's
-own solve balances. If it does not, the two are really different steps.
+The forces are qfrc_smooth + qfrc_constraint. They equal M qacc only if the
+solver has converged, and the difference is the imbalance. MJX integrates the
+forces, and MJWarp integrates M qacc. MuJoCo integrates the forces, except in
+Euler's method without damping. If MuJoCo's own solve has no imbalance, a
+backend may take either step. Otherwise the two steps really differ.
 """
 
 from collections.abc import Callable, Mapping
@@ -22,12 +24,12 @@ from mujoco_parity.judge.tolerance import solver
 
 @dataclasses.dataclass(frozen=True)
 class Imbalance:
-  """What was added to the step of M qacc.
+  """MuJoCo's own imbalance, as it was added to the step that integrates M qacc.
 
   Attributes:
     largest: its largest component in each state; 0 where none was added.
-    converged: the states with some, in which MuJoCo's solver met its tolerance.
-    without: their step of M qacc alone.
+    converged: the states where it was added although MuJoCo's solver converged.
+    without: the step of M qacc in those states, without the imbalance.
   """
 
   largest: np.ndarray
@@ -37,7 +39,7 @@ class Imbalance:
   def doubtful(
     self, compared: Mapping[str, dense.Dense]
   ) -> dict[str, np.ndarray]:
-    """Returns, by field, the states that fail by a converged solve's rest only.
+    """Returns, by field, the states that pass only without the imbalance.
 
     Where a solver stops within its tolerance is no fault of either engine. But
     nothing bounds what that does to the step, so these states do not pass.
@@ -60,13 +62,16 @@ def add(
   mass: np.ndarray,
   step_less: Callable[[np.ndarray, np.ndarray], batch.Batch],
 ) -> Imbalance:
-  """Adds it to `ours.other_step`, unless it does no more than a solver's stop.
+  """Adds MuJoCo's imbalance to `ours.other_step`.
+
+  It is left out where it moves qvel no more than a solver's stopping point may.
 
   Args:
     mjm: the model.
     ours: the reference's results, with the step of the backend's M qacc.
     mass: the backend's M, with which the reference solved.
-    step_less: takes that step again in some states, with some forces less.
+    step_less: repeats that step in the given states, with the given forces
+      subtracted.
   """
   left = solver.imbalance(mjm, mass, ours.record.arrays)
   other, largest = ours.other_step, np.zeros(len(left))
@@ -93,7 +98,7 @@ def qacc_of_forces(
 ) -> np.ndarray:
   """Returns the acceleration that the backend's forces give, in some states.
 
-  Where MuJoCo's own solve does not balance, it is the backend's qacc.
+  Where MuJoCo's own solve has an imbalance, it returns the backend's qacc.
 
   Args:
     mjm: the model.

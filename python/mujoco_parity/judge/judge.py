@@ -42,7 +42,8 @@ def _from(stage: str) -> frozenset[str]:
 _AFTER_FORCES = _from('smooth')
 _AFTER_CONTACTS = _from('collision')
 _AFTER_ROWS = _from('solver')
-# The fields that depend on where the contacts are. Adhesion brings in a force.
+# The fields that depend on where the contacts are. Actuator and passive forces
+# are among them because of adhesion.
 _FROM_CONTACTS = (
   'actuator_velocity qfrc_actuator qfrc_passive qfrc_smooth qacc_smooth qacc '
   'qfrc_constraint sensordata cacc cfrc_ext cfrc_int step.qvel step.qpos '
@@ -57,8 +58,8 @@ class Judge:
   Attributes:
     mjm: the reference's model.
     reference: the installed MuJoCo on it.
-    shadows: the engines that show how far float32 moves it.
-    depth: how far MuJoCo can be given a backend's results.
+    shadows: the engines that show how far float32 moves MuJoCo's results.
+    depth: up to which stage MuJoCo can be given a backend's results.
     measured: false to add the table's tolerances to every field.
   """
 
@@ -69,7 +70,7 @@ class Judge:
   measured: bool = True
 
   def __call__(self, record: Record) -> ledger.Ledger:
-    """Returns the ledger before blame, in which every excess has failed."""
+    """Returns the ledger before blame.settle, so every excess is FAILED."""
     with np.errstate(all='ignore'):
       found = _Measurement(self, alignment.complete(self.mjm, record)).finish()
     if record.rows is None or 'efc.count' in found.accounts:
@@ -80,7 +81,7 @@ class Judge:
 
 
 def _whole_stages(judge: Judge, given: Record) -> frozenset[str]:
-  """Returns the stages whose inputs MuJoCo cannot be given."""
+  """Returns the stages where MuJoCo cannot be given the backend's inputs."""
   if judge.depth == staged.Depth.POSES:
     return frozenset(fields.STAGES) - {'kinematics', 'mass', 'collision'}
   whole = set()
@@ -122,7 +123,8 @@ class _Measurement:
     )
     self._imbalance = self._add_imbalance()
     ours = self._ours.record.arrays
-    # the discrete integrator, for one, solves with another matrix than M
+    # MuJoCo's own residual is not used: the discrete integrator, for example,
+    # solves with a matrix other than M
     if judge.depth > staged.Depth.POSES:
       ours['qacc_smooth.residual'] = np.zeros((len(given), mjm.nv))
 
@@ -181,7 +183,10 @@ class _Measurement:
     return imbalance.add(self._mjm, self._ours, mass, step_less)
 
   def _offer_step_of_forces(self) -> None:
-    """Gives failing steps the forces, in case MuJoCo has integrated qacc."""
+    """Tries failing steps against a step that integrates the backend's forces.
+
+    MuJoCo's own step may have integrated qacc instead.
+    """
     names = self._dense.keys() & self._ours.other_step.keys()
     failing = np.any([self._dense[name].failing() for name in names], axis=0)
     if not len(some := np.flatnonzero(failing)):
@@ -195,7 +200,11 @@ class _Measurement:
       self._dense[name].prefer(some, reached.record.arrays[name])
 
   def _offer_allowed_contacts(self) -> None:
-    """Gives the stages that are judged whole the contacts that have passed."""
+    """Tries failing fields against MuJoCo run on the backend's contacts.
+
+    This is for the stages that are judged whole, in the states whose contacts
+    have passed.
+    """
     given, mjm = self._given, self._mjm
     whole = {
       name: each
@@ -282,7 +291,7 @@ class _Measurement:
     states: np.ndarray,
     wanted: np.ndarray,
   ) -> None:
-    """Gives a comparison the wanted ones of a sample's states."""
+    """Widens a comparison by a shadow's sample, in the `wanted` states."""
     wanted = wanted & ~sample.unstable
     solves = isinstance(each, dense.Dense) and each.field.stage in _AFTER_ROWS
     if solves and self._rows:
@@ -295,7 +304,7 @@ class _Measurement:
     comparands: Sequence[comparand.Comparand],
     sample: Callable[[int, np.ndarray], staged.Staged],
   ) -> None:
-    """Widens each comparison in the states where it fails, while any does."""
+    """Widens each comparison by more samples, for as long as it fails."""
     for index in range(1, shadows_lib.MOST_SAMPLES):
       failing = [(c, mask) for c in comparands if (mask := c.failing()).any()]
       if not failing:
@@ -307,14 +316,15 @@ class _Measurement:
         self._widen(each, results, some, mask[some])
 
   def _cross_thresholds(self) -> dict[str, np.ndarray]:
-    """Finds failing steps that MuJoCo takes from a pose within rounding.
+    """Finds failing steps that MuJoCo also takes if qpos moves within rounding.
 
-    A step's further forward passes round their poses, and no shadow is given
-    those. That can decide whether a contact or a limit acts in one of them.
-    A solver that ignores a constraint looks the same, so this leaves a doubt.
+    A step with further forward passes, such as RK4's, rounds the poses of each
+    pass, and no shadow is given those poses. That rounding can decide whether a
+    contact or a limit is active. A solver that ignores a constraint looks the
+    same, so these states are left in doubt and do not pass.
 
     Returns:
-      Those states, for each field of the step.
+      A mask of those states, for each field of the step.
     """
     moved = {
       name: copy.deepcopy(self._dense[name])
@@ -333,7 +343,7 @@ class _Measurement:
     return {name: ~each.failing() for name, each in moved.items()}
 
   def _shadow_natively(self) -> np.ndarray:
-    """Returns the states whose solver stage the native build shadows."""
+    """Applies the native shadow; returns the states where it covers qacc."""
     shadowed = {}
     if builds := self._judge.shadows.native:
       single, double = (
@@ -354,7 +364,7 @@ class _Measurement:
     threshold: np.ndarray,
     unbalanced: np.ndarray | None,
   ) -> ledger.Account:
-    """Leaves out the states that say nothing, and marks those in doubt."""
+    """Drops the states that cannot be judged, and marks those in doubt."""
     if field.stage in _AFTER_FORCES:
       account = account.without(facts.unstable)
     if field.stage in _AFTER_CONTACTS:

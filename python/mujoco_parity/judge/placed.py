@@ -1,8 +1,9 @@
 """Runs MuJoCo with its contacts where the backend has put them.
 
 Where a stage is judged whole, MuJoCo finds its own contacts. The collision
-stage lets the backend's differ from those, since a search may stop anywhere
-within its tolerance. What follows from that alone is no fault of a later stage.
+stage lets the backend's contacts differ from MuJoCo's, since a convex search
+may stop anywhere within its tolerance. A difference that follows from that
+alone is no fault of a later stage.
 """
 
 import copy
@@ -65,7 +66,7 @@ def _read(mjd: mujoco.MjData, names: list[str]) -> batch.Batch:
 def _move_contacts(
   mjm: mujoco.MjModel, mjd: mujoco.MjData, theirs: np.ndarray
 ) -> None:
-  """Gives each contact the place of the backend's nearest in the same pair."""
+  """Moves each MuJoCo contact to the backend's nearest in the same pair."""
   ours, columns = mjd.contact, batch.CONTACT
   their_pairs = np.sort(theirs[:, columns['geom']])
   for at, pair in enumerate(batch.colliders(mjm, ours.geom, ours.flex)):

@@ -25,7 +25,7 @@ def carry(
   ours: batch.Batch,
   theirs: batch.Batch,
 ) -> None:
-  """Moves the reference of each failing pose along with its carrier."""
+  """Recomputes each failing pose from the backend's pose of its parent."""
   for name in compared.keys() & {*_POINTS, *_DIRECTIONS}:
     if len(rows := np.flatnonzero(compared[name].failing())):
       carriers = names.bodies(mjm, compared[name].field.kind)

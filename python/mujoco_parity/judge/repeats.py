@@ -19,7 +19,8 @@ from mujoco_parity.judge.tolerance import terms
 # one step of the backend from each state, on fresh data
 Step = Callable[[States], batch.Batch]
 
-# no record says what was summed into these
+# these use the table's tolerance, since no record gives the size of the terms
+# that were summed into them
 _BY_TABLE = ('sensordata', 'qfrc_constraint')
 
 
@@ -67,7 +68,7 @@ def copies(
   found: batch.Batch,
   measured: bool,
 ) -> dict[str, Account]:
-  """Compares numbers that nothing but their rounding to float32 may move."""
+  """Compares numbers that may differ only by their rounding to float32."""
   with np.errstate(all='ignore'):
     return _Pair(mjm, prefix, expected, found, lambda _: measured).accounts()
 
@@ -84,14 +85,15 @@ def steps(
 ) -> dict[str, Account]:
   """Compares two of a backend's steps from the same states.
 
-  They may sum in another order, and rounding can decide where a solver stops.
+  The two runs may sum in different orders, and rounding can decide where a
+  solver stops.
 
   Args:
     mjm: the model.
-    prefix: of the fields' names.
+    prefix: the prefix of the fields' names.
     states: where the steps began.
-    expected: what one of them left.
-    found: what the other left.
+    expected: the arrays after the first step.
+    found: the arrays after the second step.
     constrained: which states have a constraint.
     step: runs the backend, to measure its scatter where a number fails.
     measured: false to add the table's tolerances.
@@ -136,7 +138,11 @@ def _allow_for_solve(
 def _allow_for_scatter(
   mjm: mujoco.MjModel, pair: _Pair, states: States, step: Step
 ) -> None:
-  """Measures between like runs, so that a fault of theirs widens nothing."""
+  """Allows for how far rounding the state moves the backend's own step.
+
+  Both sides of this measurement run on fresh data, so the fault under test
+  cannot widen the tolerance.
+  """
   jitter = shadows.Jitter(mjm, states.parts, Record(states, {}))
   everyone, unmoved = np.arange(len(states)), step(states)
   for index in range(shadows.MOST_SAMPLES):

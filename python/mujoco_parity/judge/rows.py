@@ -43,14 +43,14 @@ class _Rows:
     self.values = rows[:, [_COLUMNS.index(name) for name in names]]
 
   def find(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Returns which keys are here, and where those are."""
+    """Returns a mask of the keys that the table has, and their indices."""
     at = np.searchsorted(self.keys, keys)
     found = np.append(self.keys, -1)[at] == keys
     return found, at[found]
 
 
 class Rows:
-  """The reference's rows, made from the backend's contacts, beside its own."""
+  """The backend's rows, against those MuJoCo makes from the same contacts."""
 
   def __init__(
     self,
@@ -104,12 +104,12 @@ class Rows:
 
     _, damping, impedance, _ = kbip.T
     summed = dict(zip(self._names, size.T.copy(), strict=True))
-    # D is over 1 - impedance, a difference of near numbers
+    # D is divided by 1 - impedance, a difference of nearly equal numbers
     summed['D'] /= np.fmax(4 * (1 - impedance), 1e-4).clip(max=1)
     speed = terms.tendon_speed('row')[state, 0] * np.isin(kind, _MAY_BE_TENDONS)
     summed['vel'] += speed
     summed['aref'] += speed * np.abs(damping)
-    if 'J' in summed:  # unit axes, and levers as long as the reach
+    if 'J' in summed:  # its terms are unit axes, and levers up to the reach
       summed['J'] += np.maximum(terms.reach('row')[state, 0], 1)
     scale = np.column_stack(list(summed.values()))
     epsilons = np.array([field.epsilons for field in listed])
@@ -139,7 +139,7 @@ class Rows:
     return np.isin(np.arange(self._count), keys >> 48)
 
   def at_threshold(self) -> np.ndarray:
-    """Returns the states where rounding explains a row that one side lacks."""
+    """Returns the states where rounding explains a missing or extra row."""
     return self._states_with(self._odd[self._odd_excused])
 
   def _error(self) -> np.ndarray:
@@ -169,7 +169,7 @@ class Rows:
         self._count, keys >> 48, error, source, excess
       )
     if not self._has_forces:
-      # there is nothing to hold them to, but that they are numbers
+      # MuJoCo has no forces to compare these with, so they need only be finite
       forces = result['efc_force']
       result['efc_force'] = forces.without(forces.error < np.inf)
     return result

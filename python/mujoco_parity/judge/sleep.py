@@ -1,8 +1,8 @@
 """Judges a rollout's sleep by the states that the rollout itself went through.
 
-MuJoCo is led through those states, a step from each, and keeps its own count of
-slow steps. So this holds however far the rollouts have parted, and whatever
-difference has been accepted.
+MuJoCo takes one step from each of those states in turn, and keeps its own count
+of slow steps. So the test holds however far the rollouts have parted, and
+whatever difference has been accepted.
 """
 
 import mujoco
@@ -16,13 +16,17 @@ from mujoco_parity.judge.tolerance import allowances
 
 # a tree falls asleep after this many slow steps
 SLOW_STEPS = 10
-# by which engines may count them apart, at the start of a step or at its end
+# the steps by which two engines' counts may differ, since one may count at the
+# start of a step and the other at its end
 _APART = 2
 _SPEED_ROUNDING = 1.001
 
 
 def _within(flags: np.ndarray, back: int, ahead: int, pad: bool) -> np.ndarray:
-  """Returns whether a flag is set near each step; `pad` is past either end."""
+  """Returns whether any flag is set from `back` steps before to `ahead` after.
+
+  Flags past either end have the value `pad`.
+  """
   padded = np.pad(flags, ((back, ahead), (0, 0)), constant_values=pad)
   windows = np.lib.stride_tricks.sliding_window_view(
     padded, back + ahead + 1, axis=0
@@ -48,7 +52,7 @@ class Sleep:
     theirs: Trajectory,
     led: Trajectory | None,
   ) -> None:
-    """Takes MuJoCo's steps from `visited` as `led`; None if sleep is off."""
+    """`led` holds MuJoCo's steps from `visited`, or None if sleep is off."""
     self._mjm, self._visited = mjm, visited
     self._theirs, self._led = theirs, led
     self._ours = np.zeros((len(theirs), mjm.ntree), bool)
@@ -71,12 +75,13 @@ class Sleep:
     most = _SPEED_ROUNDING * self._mjm.opt.sleep_tolerance
     fast = ~(self._speed(self._visited['qvel']) <= most)
     slow = ~_within(fast, SLOW_STEPS - _APART - 1, 0, pad=True)
-    # once it rests, MuJoCo follows unless something keeps the tree awake
+    # once a tree rests, MuJoCo puts it to sleep too, unless something keeps it
+    # awake
     follows = _within(self._ours, 0, SLOW_STEPS + _APART, self._led is not None)
     return self._ours | ((slow | _before(self._asleep)) & follows)
 
   def _must_sleep(self) -> np.ndarray:
-    """Where MuJoCo sleeps still or again, and the backend has not once."""
+    """Returns where a tree has slept a while in MuJoCo, but only there."""
     earlier = _before(self._ours, SLOW_STEPS - _APART)
     again = self._ours & _within(earlier, 2 * _APART, 0, pad=False)
     return again & ~_within(self._asleep, SLOW_STEPS + _APART, 0, pad=False)
@@ -103,15 +108,15 @@ class Sleep:
     return {'rollout.tree_asleep': account}
 
   def stilled(self) -> States:
-    """Returns the states, each without the speed of trees that fall asleep."""
+    """Returns the states, with zero qvel for each tree as it falls asleep."""
     falling = self.falls[:, self._mjm.dof_treeid]
     qvel = np.where(falling, 0, self._visited['qvel'])
     return self._visited.replace({'qvel': qvel})
 
   def outcomes(self) -> list[batch.Batch]:
-    """Returns what else a step may leave while a tree sleeps; otherwise NaN.
+    """Returns the other valid results of a step while a tree sleeps, else NaN.
 
-    Fresh data has every tree awake, so no step on it gives these.
+    Fresh data has every tree awake, so a step on it cannot give these results.
     """
     if self._led is None:
       return []
@@ -126,7 +131,7 @@ class Sleep:
     if 'sensordata' in self._theirs.after and mjm.nsensordata:
       # a sensor that sleeps keeps its reading, as it does in MuJoCo
       ours, theirs = self._led['sensordata'], self._theirs['sensordata']
-      # the rollout may end before MuJoCo has followed a tree into its sleep
+      # the rollout may end before MuJoCo has put that tree to sleep too
       pending = (resting & ~(self._ours & _before(self._ours)))[-1].any()
       kept = _within(ours == _before(ours), 0, SLOW_STEPS + _APART, pending)
       at_rest['sensordata'] = np.where(kept & some, _before(theirs), np.nan)

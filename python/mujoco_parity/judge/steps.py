@@ -1,7 +1,7 @@
 """Judges each step of a rollout from the state that the rollout had reached.
 
-However far two rollouts have parted, each step of one must still be the step
-that its own state leads to. Chaos excuses none of them.
+However far two rollouts have parted, each step of a rollout must still equal a
+single step from the same state. Chaos is no excuse for a wrong step.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -23,7 +23,7 @@ from mujoco_parity.judge.tolerance import shadows
 from mujoco_parity.judge.tolerance import solver
 from mujoco_parity.judge.tolerance import terms
 
-# the array of a record that each field of a rollout is held to
+# for each field of a rollout, the array of a record that it is compared with
 _SOURCES = {
   'rollout.time': 'step.time',
   'rollout.qvel': 'step.qvel',
@@ -37,11 +37,11 @@ Step = Callable[[States], Record | None]
 
 
 class Tolerance(enum.Enum):
-  """How closely the steps of a rollout are held to the same steps afresh."""
+  """How closely a rollout's steps must match the same steps on fresh data."""
 
   TABLE = enum.auto()  # every field has the table's tolerance
-  ONE_STEP = enum.auto()  # all but time and positions, which could creep by it
-  ROUNDING = enum.auto()  # none has; only a steady error counts, as in bias.py
+  ONE_STEP = enum.auto()  # all but time and qpos, whose errors would add up
+  ROUNDING = enum.auto()  # no field has; only a bias counts (see bias.py)
 
 
 def _renamed(record: Record) -> Record:
@@ -63,16 +63,17 @@ def compare(
   others: Sequence[batch.Batch] = (),
   tolerance: Tolerance = Tolerance.ONE_STEP,
 ) -> dict[str, dense.Dense]:
-  """Holds what some steps of a rollout left to the same steps on fresh data.
+  """Compares the steps of a rollout with the same steps on fresh data.
 
   Args:
     mjm: the model.
     after: what the rollout read after each step.
     fresh: the same steps, from the states before them.
     constrained: the steps in which the two solves may stop at other places.
-    step: what made `fresh`, to see how far rounding of the state moves it.
-    others: further right outcomes, named as in `after`; NaN is none.
-    tolerance: how closely to hold them.
+    step: the function that made `fresh`. It measures how far rounding the state
+      moves the results.
+    others: other valid results, named as in `after`; NaN where there is none.
+    tolerance: how closely they must match.
 
   Returns:
     The comparison of each field that both have.

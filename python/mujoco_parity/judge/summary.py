@@ -1,4 +1,4 @@
-"""Sums a settled Ledger up for a report: by stage, by field, and its gaps."""
+"""Summarizes a settled Ledger: by stage, by field, and what was not covered."""
 
 from collections.abc import Sequence
 
@@ -23,7 +23,7 @@ _MOST_NAMES = 200
 def stages(
   ledger: Ledger, findings: Sequence[results.Finding]
 ) -> tuple[results.Stage, ...]:
-  """Returns each stage that was compared, given the findings that stand."""
+  """Returns each stage that was compared, given the findings to report."""
   listed = []
   for name in (*fields.STAGES[:-1], *fields.ALSO):
     status = ledger.status(name)
@@ -37,7 +37,7 @@ def stages(
       errors = [finding.error for finding in own]
       error = np.fmax.reduce([*errors, *ledger.error(name)])
     else:
-      # a failure without a finding was traced to another stage's
+      # a failure without a finding was traced to a finding of another stage
       traced = np.isin(status, (Status.FOLLOWS, Status.ACCEPTED, Status.FAILED))
       worst = Status.FOLLOWS if traced.any() else Status.PASSED
       worst = Status.UNDECIDED if undecided else worst
@@ -82,7 +82,7 @@ def allowance_texts() -> dict[str, results.AllowanceText]:
 
 
 def undecided(*ledgers: Ledger) -> dict[Doubt, int]:
-  """Returns in how many states each doubt is left."""
+  """Returns how many states each Doubt leaves undecided."""
   doubts = np.concatenate([ledger.doubts() for ledger in ledgers])
   counts = {doubt: int((doubts == doubt).sum()) for doubt in Doubt if doubt}
   return {doubt: count for doubt, count in counts.items() if count}
@@ -104,12 +104,12 @@ def _expected(mjm: mujoco.MjModel, mjd: mujoco.MjData) -> list[fields.Field]:
 def coverage_of(
   ledger: Ledger, step: bool, rollout: Ledger | None
 ) -> results.Coverage:
-  """Returns what bounds a `match`.
+  """Returns what was not checked, and so what a `match` does not cover.
 
   Args:
-    ledger: of levels 1 and 2.
+    ledger: the ledger of levels 1 and 2.
     step: whether level 2 was run.
-    rollout: the ledger of level 3, if that was.
+    rollout: the ledger of level 3, if it was run.
   """
   mjm, mjd = ledger.mjm, mujoco.MjData(ledger.mjm)
   expected = _expected(mjm, mjd)
@@ -126,7 +126,8 @@ def coverage_of(
     gaps.append('rollout (level 3)')
   if getattr(mjm, 'ncap', 0):
     gaps.append('rows of capstans')
-  # what a step of this model does not compute, though a trace may hold it
+  # fields that a step of this model does not compute, though a trace may hold
+  # them
   gaps += [
     field.name
     for field in fields.FIELDS

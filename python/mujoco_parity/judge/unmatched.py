@@ -1,4 +1,4 @@
-"""Numbers that have no counterpart to be held to, but must still be numbers."""
+"""Checks that numbers which cannot be compared with MuJoCo's are finite."""
 
 import mujoco
 import numpy as np
@@ -17,7 +17,7 @@ _CARRIED = ('qacc_warmstart', 'history', 'plastic', 'plugin_state')
 def _account(
   count: int, state: np.ndarray, **columns: np.ndarray
 ) -> ledger.Account:
-  """Returns an account of failures alone: it has passed no state."""
+  """Returns an account in which `state` fails and the rest is not compared."""
   error = np.full(count, np.nan)
   error[state] = np.inf
   excess = ledger.excesses(state=state, error=np.inf, **columns)

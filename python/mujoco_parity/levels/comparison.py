@@ -34,11 +34,12 @@ from mujoco_parity.judge.tolerance import shadows
 from mujoco_parity.levels import neighbours
 from mujoco_parity.levels import placing
 
-# for one call of the backend
+# the memory for one call of the backend
 _HOST_BYTES, _DEVICE_BYTES = 512 << 20, 2 << 30
 _MOST_WORLDS = 8192
-# of the results in one thread's share of it; at 8 MiB, the Shadow hand took a
-# quarter longer, because each share samples its own few failing states
+# the size of the results that one thread judges at a time; at 8 MiB, the Shadow
+# hand took a quarter longer, because each task samples its own few failing
+# states
 _TASK_BYTES = 32 << 20
 
 
@@ -153,7 +154,10 @@ class Comparison:
 
   @property
   def fills_batches(self) -> bool:
-    """Whether a few states run in a whole batch; a GPU's kernels differ so."""
+    """Whether to fill a batch around a few states.
+
+    On a GPU, the batch's size decides which kernels run.
+    """
     return self.backend.device != 'cpu'
 
   def _in_a_batch(self, states: States, step: bool) -> Record:
@@ -178,7 +182,7 @@ class Comparison:
     return self.backend.evaluate_some(filled, step, places)
 
   def rollouts(self, plan: interface.Plan) -> interface.Rollouts:
-    """Returns what the backend makes of a plan for the reference's model."""
+    """Rolls out, on the backend, a plan that was made for MuJoCo's model."""
     starts = self._defaults(self.setup.change.states(plan.starts))
     driving = {k: self._defaults.part(k, v) for k, v in plan.driving.items()}
     found = self.backend.rollouts(interface.Plan(starts, plan.steps, driving))

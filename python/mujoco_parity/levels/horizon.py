@@ -33,10 +33,10 @@ from mujoco_parity.levels import stepwise
 
 _MEASURED = 64  # worlds whose horizons are measured
 _JUDGED = 4  # of those, the ones that are judged step by step
-# fields that no later state is computed from, beside the stage of the sensors
+# besides the sensors' stage, the fields that no later state is computed from
 _ONLY_READ = ('cam_xpos', 'cam_xmat', 'rollout.time', 'rollout.sensordata')
 
-# Returns a ledger of levels 1 and 2, with all that the user accepts marked so.
+# Takes a ledger of levels 1 and 2, and marks what the user accepts as accepted.
 Accept = Callable[[Ledger], Ledger]
 
 
@@ -47,10 +47,10 @@ class Outcome:
   Attributes:
     rollout: its figures.
     tracks: the states of the reference, the backend and the shadow.
-    ledger: of the fields `rollout.*`, with a state for each step.
+    ledger: the ledger of the fields `rollout.*`, with a state for each step.
     passed_down: the ledger of levels 1 and 2 in some of the backend's states.
-    steps: the step of each of those.
-    stale: the ledger of MuJoCo's own rollout against its fresh steps.
+    steps: the step at which each state of `passed_down` was visited.
+    stale: the ledger of MuJoCo's own rollout against its steps on fresh data.
     stable: whether the reference got to the end.
     overflow: the bits of Overflow of every world.
   """
@@ -89,7 +89,8 @@ def run(
 
   Args:
     comparison: the backend and its judge.
-    plan: one trajectory, or a batch of worlds under their held controls.
+    plan: one trajectory, or a batch of worlds with their controls held
+      constant.
     earlier: the settled ledger of levels 1 and 2.
     accept: settles the ledgers of states that the rollouts visit.
 
@@ -145,7 +146,7 @@ def _beside(
 
 
 def _outrunning(world: _World) -> float:
-  """Returns by what factor the backend gets farther than the shadow."""
+  """Returns the largest ratio of the backend's drift to the shadow's."""
   both = world.drift()
   band = np.maximum.accumulate(both.distance(world.shadow)) + allowances.EPSILON
   with np.errstate(invalid='ignore'):
@@ -154,7 +155,7 @@ def _outrunning(world: _World) -> float:
 
 
 def _gravity(outcome: Outcome) -> tuple[bool, bool, int]:
-  """Ranks a failure over a rollout that could not be judged, over the rest."""
+  """Ranks outcomes: a failure is worst, then a rollout that was cut short."""
   ledgers = filter(None, (outcome.ledger, outcome.passed_down, outcome.stale))
   status = max(
     (
@@ -192,7 +193,8 @@ def _judge(
 ) -> Outcome:
   plan, reference, theirs = world.plan, world.reference, world.theirs
   runs = {'reference': reference, 'backend': theirs, 'shadow': world.shadow}
-  # what a backend does not report of its state is taken to be MuJoCo's
+  # MuJoCo's rollout supplies the parts of the state that a backend does not
+  # report
   tracks = {k: run.visited(reference.visited(plan)) for k, run in runs.items()}
   visited, open_loop = tracks['backend'], world.drift()
   parts = open_loop.horizon(theirs) < len(plan)
@@ -211,7 +213,8 @@ def _judge(
   elif passed_down is not None and passed_down.facts.other_model.any():
     outcome = 'another model'
   else:
-    # a step that a trace lacks may have any difference that was accepted
+    # a trace may lack a step, so assume that such a step has the accepted
+    # differences
     accepted = np.arange(len(plan)) <= open_loop.horizon(theirs)
     accepted &= _moving(earlier, Status.ACCEPTED).any()
     if passed_down is not None:
@@ -246,7 +249,7 @@ def _with_differences(
   visited: States,
   accepted: np.ndarray,
 ) -> Trajectory:
-  """Returns a shadow that errs as the backend did, in the accepted steps only.
+  """Returns a shadow that is given the backend's error in each accepted step.
 
   An accepted difference thus excuses the drift that it causes, and no other.
 
@@ -299,15 +302,16 @@ def _resume(
   visited: States,
   reference: Trajectory,
 ) -> None:
-  """Counts MuJoCo as a shadow if it parts too, from the backend's own state.
+  """Adds MuJoCo, resumed from the backend's state, as a shadow if it parts too.
 
-  That state is the one before the backend leaves most abruptly. If it has not
-  outrun the shadow by then, it is as good a rounding as any, and it may lie
-  across a threshold that no shadow happened to cross.
+  It resumes just before the step in which the backend's error grows fastest. If
+  the backend has not outrun the shadow by then, its state is as valid a
+  rounding as any. That state may lie across a threshold that no shadow happened
+  to cross.
 
   Args:
     comparison: the backend and its judge.
-    open_loop: which gets the shadow.
+    open_loop: the Drift to add the shadow to.
     visited: the backend's states.
     reference: MuJoCo's own rollout.
   """
@@ -326,7 +330,7 @@ def _resume(
 
 
 def _moving(ledger: Ledger, status: Status) -> np.ndarray:
-  """Returns where a difference that has some status moves the state."""
+  """Returns the states where a difference of this status affects the motion."""
   found = np.zeros(len(ledger.states), bool)
   for name, account in ledger.accounts.items():
     if fields.BY_NAME[name].stage != 'sensors' and name not in _ONLY_READ:
@@ -346,7 +350,7 @@ def _ledger(
 def _with_drift(
   steps: Ledger, open_loop: drift.Drift, doubt: int
 ) -> dict[str, Account]:
-  """Adds the open loop's accounts; a step in doubt may be why it drifts."""
+  """Adds the drift's accounts to the steps'. A step's doubt covers both."""
   accounts = dict(steps.accounts)
   for name, each in open_loop.accounts().items():
     each.excess['doubt'][each.excess['error'] < np.inf] = doubt
@@ -357,7 +361,7 @@ def _with_drift(
 def _stale(
   comparison: comparison_lib.Comparison, plan: States, reference: Trajectory
 ) -> Ledger:
-  """Holds MuJoCo's own rollout to the fresh steps that backends are held to."""
+  """Compares MuJoCo's own rollout with MuJoCo's steps on fresh data."""
   before = {
     name: np.concatenate([plan[name][:1], values[:-1]])
     for name, values in reference.after.items()

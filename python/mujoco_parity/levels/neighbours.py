@@ -1,7 +1,8 @@
 """Tells a small fault in a rare state from the tail of rounding.
 
-A limit or a pair of geoms may be active in one judged state alone. A fault
-there is as rare as noise, but it stays in near neighbours, and keeps its sign.
+A limit or a pair of geoms may be active in only one judged state. A fault there
+is as rare as noise, but unlike noise it shows in the states very near that one
+too, and with the same sign.
 """
 
 from collections.abc import Callable
@@ -19,13 +20,16 @@ from mujoco_parity.judge.tolerance import shadows
 
 _MOST_STATES = 8
 _NEIGHBOURS = 16
-_LEAST_ALIKE = 15  # of those; 3 in 10,000, even if rounding failed in all
-# Where an iteration stops is no rounding, and is the same in a neighbour.
+# Neighbours that must fail with the same sign; rounding does that 3 times in
+# 10,000, even if it fails in every neighbour.
+_LEAST_ALIKE = 15
+# These stages are left out. Where an iteration stops is not random, and is the
+# same in a neighbour.
 _ITERATIVE = ('solver', 'integrator')
 
 
 def of(states: States, count: int) -> States:
-  """Returns so many copies of all states, each moved by a few roundings."""
+  """Returns `count` copies of all states, each moved by a few roundings."""
   moved = (shadows.neighbour(states.parts, 1 + each) for each in range(count))
   return States.join([states.replace(parts) for parts in moved])
 
@@ -33,7 +37,7 @@ def of(states: States, count: int) -> States:
 def mark_lasting(
   raw: Ledger, settled: Ledger, judge: Callable[[States], Ledger]
 ) -> Ledger | None:
-  """Marks what passed as the tail, if its neighbours fail alike.
+  """Marks the excesses that passed as noise but recur in neighbouring states.
 
   Args:
     raw: a ledger that is not settled.

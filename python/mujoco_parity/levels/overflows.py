@@ -13,7 +13,7 @@ def explain(options: backend.Options, bits: int) -> tuple[str, results.Cause]:
   )
   if bits & (Overflow.CONTACTS | Overflow.ROWS):
     full = {'nconmax': Overflow.CONTACTS, 'njmax': Overflow.ROWS}
-    # the capacities of the user's own that were too small
+    # the capacities that the user gave, and that were too small
     small = {
       name: size
       for name, bit in full.items()

@@ -6,11 +6,11 @@ from mujoco_parity.core.states import States
 
 
 def among(states: States, batch: States) -> tuple[States, np.ndarray]:
-  """Returns a batch with some states in it, and their places.
+  """Returns `batch` with `states` put into it, and their indices there.
 
   Args:
-    states: no more than the batch has. The first state of each world takes
-      that world's place, beside its own neighbours.
+    states: at most as many as the batch has. The first state of each world goes
+      to that world's index, so it keeps its neighbours.
     batch: what fills the other places.
   """
   places = np.full(len(states), -1)

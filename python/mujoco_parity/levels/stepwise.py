@@ -1,4 +1,4 @@
-"""Holds each step of a backend's rollout to the state that it had reached."""
+"""Compares each step of a backend's rollout with that step on fresh data."""
 
 from collections.abc import Callable, Iterator, Sequence
 import dataclasses
@@ -23,7 +23,7 @@ from mujoco_parity.judge import steps as steps_lib
 from mujoco_parity.judge import unmatched
 from mujoco_parity.levels import comparison as comparison_lib
 
-_SPACED = 85  # states from all through a rollout that go to levels 1 and 2
+_SPACED = 85  # evenly spaced states of a rollout that go to levels 1 and 2
 _CHUNK = 1024  # steps that are compared at once
 
 
@@ -53,7 +53,10 @@ def against_mujoco(
   others: Sequence[batch.Batch] = (),
   widened: bool = False,
 ) -> tuple[dict[str, Account], np.ndarray]:
-  """Holds steps to MuJoCo's on fresh data; also says which have constraints."""
+  """Compares steps with MuJoCo's on fresh data.
+
+  It returns the accounts, and a mask of the steps that have constraints.
+  """
   step, parts, constrained = _mujoco_step(comparison), [], []
   for rows in threads.slices(len(states), _CHUNK):
     fresh = step(states.take(rows))
@@ -75,9 +78,9 @@ def against_mujoco(
 class Steps:
   """The steps of the backend's rollout, each from the state that it reached.
 
-  A step that is not MuJoCo's is suspect. Levels 1 and 2 then judge its state,
-  and the step itself is held to the backend's own on fresh data. If the backend
-  cannot be run there, the suspicion stands.
+  A step that differs from MuJoCo's is suspect. Levels 1 and 2 then judge its
+  state, and the step is compared with the backend's own step on fresh data. If
+  the backend cannot be run in that state, the comparison with MuJoCo decides.
   """
 
   def __init__(
@@ -149,7 +152,7 @@ class Steps:
       return None
 
   def pass_down(self, parted: int | None) -> tuple[Ledger | None, np.ndarray]:
-    """Judges every suspect's state at levels 1 and 2, and some others.
+    """Judges the suspect steps' states at levels 1 and 2, and a few others.
 
     Args:
       parted: the step at which the rollout left MuJoCo's or outran its shadow,
@@ -171,7 +174,7 @@ class Steps:
     return self._comparison.run(self._visited.take(steps), True), steps
 
   def accounts(self) -> dict[str, Account]:
-    """Returns the account of each field, with every suspect looked into."""
+    """Returns each field's account, after a closer look at the suspects."""
     suspects = self._suspects
     runs = self._comparison.backend.can_run(self._visited.take(suspects))
     closer = [self._against_mujoco(suspects[~runs], True)]
@@ -198,7 +201,7 @@ class Steps:
       yield from self._bias(steps[rows]).items()
 
   def _bias(self, steps: np.ndarray) -> dict[str, Account]:
-    """Narrows some steps down to the biased ones, by ever dearer tests."""
+    """Narrows the steps down to those with a bias, by ever costlier tests."""
     engine, mujoco = self._comparison.backend, _mujoco_step(self._comparison)
 
     def biased(
@@ -220,7 +223,8 @@ class Steps:
         found = bias.accounts(compared, steps)
       return self._spread(_in_mujocos_model(found, fresh), steps)
 
-    # The backend's own solve stops at the same place if it has the same start.
+    # From the same warm start, the backend's solver stops at the same place
+    # again.
     never = np.zeros(len(self._visited), bool)
     repeats = engine.LIVE and 'qacc_warmstart' in self._theirs.after
     unseen = never if repeats else self._constrained
@@ -264,9 +268,9 @@ def _has_step(record: Record) -> bool:
 def _in_mujocos_model(
   accounts: dict[str, Account], fresh: Record
 ) -> dict[str, Account]:
-  """Drops the wrong numbers of steps that by design follow another model.
+  """Drops the finite excesses of steps that differ from MuJoCo's by design.
 
-  Such an engine may keep more from step to step than MuJoCo's state.
+  Such an engine may carry more between steps than MuJoCo's state holds.
   """
   if fresh.other_model is None:
     return accounts

@@ -60,7 +60,7 @@ def is_chosen(parameter: str) -> bool:
 
 
 def entry(mjm: mujoco.MjModel, name: str, column: int) -> str:
-  """Names one number of a parameter, by its flat index."""
+  """Names one number of a parameter, given its flat index."""
   shape = np.shape(parameters.get(mjm, name))
   row, *rest = map(int, np.unravel_index(column, shape or (1,)))
   if element := _element(mjm, name, row):
@@ -105,7 +105,10 @@ def differences(
 def chosen_by_stage(
   mjm: mujoco.MjModel, variant: mujoco.MjModel
 ) -> dict[str, list[str]]:
-  """Returns the differing parameters that people set; '' is no one stage."""
+  """Returns the differing parameters that people set, grouped by stage.
+
+  Those that belong to no single stage are under ''.
+  """
   found: dict[str, list[str]] = {}
   for name in filter(is_chosen, changed(mjm, variant)):
     owners = (s for s, names in _OWNED.items() if re.fullmatch(names, name))
@@ -129,22 +132,26 @@ def describe(mjm: mujoco.MjModel, variant: mujoco.MjModel, name: str) -> str:
 def root_causes(
   comparison: comparison_lib.Comparison, findings: tuple[results.Finding, ...]
 ) -> tuple[tuple[results.Finding, ...], comparison_lib.Comparison | None]:
-  """Drops a finding if another one's parameters are all that is behind it.
+  """Drops each finding that comes only from another finding's parameters.
 
-  Damping, say, is read by the passive forces and again by the integrator. The
-  integrator's finding is dropped only if it goes away once the reference has
-  the variant's values of what the other is blamed for. A finding that fails is
-  blamed for all parameters of its stage. One that is accepted must hide
-  nothing, so it is blamed only for the very entries that mend it, and not at
-  all while its stage has a finding too: those entries may be behind both.
+  Damping, for example, is read by the passive forces and again by the
+  integrator. The integrator's finding is dropped only if it goes away once
+  MuJoCo has the variant's values of the parameters that the passive forces'
+  finding is blamed for.
+
+  A failing finding is blamed for all parameters of its stage. An accepted
+  finding must hide nothing, so it is blamed only for the exact entries whose
+  adoption mends it. It is blamed for none while its stage also has a failing
+  finding, since the same entries may cause both.
 
   Args:
-    comparison: whose backend may run a variant.
+    comparison: the backend, which may run a variant, and its judge.
     findings: in stage order.
 
   Returns:
-    The findings that remain. And, if that leaves only accepted ones, a
-    comparison whose reference has those entries: it must find nothing either.
+    The findings that remain, and perhaps a comparison to run next. That is
+    returned if only accepted findings remain. Its reference has adopted their
+    entries, and it must find no failure either.
   """
   setup = comparison.setup
   if setup.variant is setup.mjm or len(findings) < 2:
@@ -221,7 +228,10 @@ def _with_accepted(
   differing: Sequence[str],
   accepted: Sequence[results.Finding],
 ) -> Change:
-  """Returns the adoption of each entry of the variant that mends a finding."""
+  """Returns a change that adopts the entries behind the accepted findings.
+
+  An entry counts if giving it to MuJoCo more than halves a difference.
+  """
   setup = comparison.setup
   trials = [
     (finding, name, index)
@@ -251,6 +261,6 @@ def _sizes(
 ) -> dict[str, float]:
   """Returns the largest difference of each element in the field of `like`."""
   alike = [each for each in found if each.field == like.field]
-  # one that is not accepted is larger, and comes last
+  # a finding that is not accepted is larger, so it comes last and wins
   alike.sort(key=lambda each: each.accepted is None)
   return {name: size for each in alike for name, size in each.elements.items()}

@@ -23,7 +23,7 @@ from mujoco_parity.levels import overflows
 from mujoco_parity.levels import variants
 from mujoco_parity.tasks import choosing
 
-# the share of states that may be undecided under a `match`, which names them
+# the share of states that may be undecided in a `match`; the report names them
 _MOST_UNDECIDED = 0.05
 _STALE = results.Cause(
   'stale_reference',
@@ -32,8 +32,8 @@ _STALE = results.Cause(
   'call mj_forward before reading it on the CPU, or try another MuJoCo version',
 )
 
-# Says in which of its states a finding is accepted, beyond the fields' entries.
-# It is asked again after every grant, and must grant no state twice.
+# Returns the states in which a finding is accepted by its effect or its cause.
+# It is called again after every grant, and must grant no state twice.
 Review = Callable[[results.Finding], accepted_lib.Grant | None]
 
 
@@ -50,7 +50,7 @@ def run(
   Args:
     comparison: the backend and its judge.
     sample: the states.
-    levels: those to run.
+    levels: the levels to run.
     label: what the result calls the model.
     review: accepts findings by their effect or their cause.
     effects: if given, a finding is shown in the state of its largest effect.
@@ -69,7 +69,8 @@ def run(
   findings, mended = variants.root_causes(comparison, found)
   reason, cause = _reason(setup, ledger, outcome, step, rolls)
   if mended:
-    # the findings that were dropped have excused what follows them
+    # the dropped findings may have hidden later ones, so judge again without
+    # them
     again = _levels(mended, states, step, plan, review)
     left = _findings(*again, sample, effects)
     findings = _in_order([*findings, *(f for f in left if f.accepted is None)])
@@ -138,7 +139,7 @@ def _levels(
   accepted = comparison.setup.accepted
 
   def accept(ledger: Ledger) -> Ledger:
-    """Grants findings, and then those that they hid, until no more can be."""
+    """Grants findings, then those that they hid, until none is granted."""
     nonlocal accepted
     while review:
       found = findings_lib.of(ledger, accepted)
@@ -184,7 +185,7 @@ def _each_level(
       for f in of(outcome.passed_down)
     ]
   yield of(outcome.ledger)
-  # the number of MuJoCo's rollout is the one that a user compares with
+  # swapped, since MuJoCo's value in the rollout is what a user compares with
   yield [
     dataclasses.replace(f, reference=f.value, value=f.reference, cause=_STALE)
     for f in of(outcome.stale)
@@ -198,7 +199,7 @@ def _findings(
   sample: choosing.Sample,
   effects: findings_lib.Effects | None,
 ) -> tuple[results.Finding, ...]:
-  """Returns each difference once; one that is accepted hides no other."""
+  """Returns each difference once. An accepted finding hides no failing one."""
   own = len(sample.states) - sample.scattered
   findings: dict[tuple[results.Signature, bool], results.Finding] = {}
   for found in _each_level(ledger, outcome, accepted, effects):
@@ -249,7 +250,7 @@ def _reason(
   step: bool,
   rolls: bool,
 ) -> tuple[str | None, results.Cause | None]:
-  """Returns why there can be no `match`, if there cannot, and the cause."""
+  """Returns the reason that rules out a `match`, if any, and its cause."""
   more = (outcome.passed_down, outcome.ledger) if outcome else ()
   ledgers = list(filter(None, (ledger, *more)))
   bits = np.concatenate([each.facts.overflow for each in ledgers])
@@ -268,7 +269,8 @@ def _reason(
     return "the reference is unstable in a state of the backend's rollout", None
   for each in ledgers:
     doubts, count = summary.undecided(each), len(each.states)
-    # an engine's own word is no evidence, in however few states
+    # a trace's own disclaimer is no evidence, so even one such state rules out
+    # a match
     if (
       Doubt.DISCLAIMED in doubts
       or sum(doubts.values()) > _MOST_UNDECIDED * count
@@ -284,7 +286,7 @@ def _reason(
 def _missing_result(
   ledger: Ledger, outcome: horizon.Outcome | None, step: bool
 ) -> str | None:
-  """Says so if the result that all stages lead to was never compared.
+  """Returns a reason if the final result, qacc or the step, was not compared.
 
   A fault in any stage that a backend leaves out shows in that result.
   """
@@ -308,7 +310,10 @@ def _missing_result(
 
 
 def _errors(ledger: Ledger) -> dict[str, np.ndarray]:
-  """Returns each stage's errors; a state that follows must not look passed."""
+  """Returns each stage's errors, with NaN where it follows an earlier fault.
+
+  Otherwise such a state would look as if it had passed.
+  """
   follows = ledger_lib.Status.FOLLOWS
   return {
     stage: np.where(status == follows, np.nan, ledger.error(stage))
@@ -321,7 +326,8 @@ def _notes(setup: comparison_lib.Setup, ledger: Ledger) -> Iterator[str]:
   if setup.shadow != 'emulated' and not native.version():
     yield 'this install has no native float32 build, so the shadow is emulated'
   judged = [s for s in fields.STAGES if ledger.status(s).any()]
-  # RK4's step is always so, and the docs say it
+  # the integrator is left out: RK4's step is always judged whole, as the docs
+  # say
   if whole := [s for s in judged if s in ledger.whole - {'integrator'}]:
     yield (
       "MuJoCo could not be given all of the backend's inputs to these stages, "

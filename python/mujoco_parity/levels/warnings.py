@@ -1,4 +1,4 @@
-"""Notes on what is no fault of a backend, and would still change training."""
+"""Warns of what is no fault of a backend, but would still change training."""
 
 from collections.abc import Iterator
 import contextlib
@@ -18,7 +18,7 @@ from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.levels import comparison as comparison_lib
 from mujoco_parity.tasks import busiest
 
-_BUSIEST = 8  # states in which the backend's own needs are counted
+_BUSIEST = 8  # states in which the backend's contacts and rows are counted
 _SEARCHED = 256  # states that are looked through
 _OBJ = mujoco.mjtObj
 _FOUND_ONLY = 1  # a contact sensor's data="found", the same in every slot
@@ -51,7 +51,7 @@ def _default_capacities(
     rows = busiest.indices(comparison.reference, some, _BUSIEST)
     return calls.of(comparison.backend).capacities(some.take(rows))
 
-  # a search of many states takes time, and pays only near a default's limit
+  # searching many states is slow, and only worth it near a default capacity
   found = in_busiest(states.spaced(_SEARCHED))
   peaks = {'nconmax': options.peak.contacts, 'njmax': options.peak.rows}
   near = (2 * max(peaks[k], v.needed) > v.default for k, v in found.items())
@@ -163,7 +163,10 @@ def _selected(mjm: mujoco.MjModel, kind: int, index: int) -> np.ndarray:
 def _in_another_order(
   mjm: mujoco.MjModel, ours: np.ndarray, theirs: np.ndarray
 ) -> bool:
-  """Whether the same contacts are listed differently; others are a finding."""
+  """Whether two tables list the same contacts in different orders.
+
+  Tables with different contacts do not count, since that is a finding.
+  """
   one, other = (elements.pair_code(mjm, each[:, :2]) for each in (ours, theirs))
   if len(one) < 2 or sorted(one) != sorted(other):
     return False
@@ -171,5 +174,5 @@ def _in_another_order(
     ours[:, None, _POSITION] - theirs[:, _POSITION], axis=2
   )
   apart[one[:, None] != other] = np.inf
-  # each must be nearest to the one in its own place
+  # in the same order, each contact is nearest to the one at its own index
   return bool((apart.diagonal() > apart.min(axis=1)).any())

@@ -1,7 +1,7 @@
 """The terms that cancel within an actuator's dynamics; see terms.py.
 
-Each function takes `own`, which returns a parameter with a row a state or one
-row for all, and returns (states, activations).
+Each function takes `own`, which returns a model parameter with a row for each
+state or one row for all. Each returns sizes of shape (states, activations).
 """
 
 from collections.abc import Callable
@@ -13,7 +13,7 @@ Parameters = Callable[[str], np.ndarray]
 
 # columns of actuator_dynprm
 _TIME_CONSTANT, _PID_SLEW, _BRISTLE_STIFFNESS, _MOTOR_SLEW = 0, 1, 5, 7
-_FRICTIONS = slice(3, 5)  # of actuator_biasprm: Coulomb's, and the static
+_FRICTIONS = slice(3, 5)  # of actuator_biasprm: Coulomb and static friction
 
 
 def _of_type(mjm: mujoco.MjModel, name: str) -> np.ndarray:
@@ -48,7 +48,11 @@ def in_rates(
 def in_steps(
   mjm: mujoco.MjModel, own: Parameters, act_dot: np.ndarray
 ) -> np.ndarray:
-  """An exact decay goes 1 - exp(-h / tau) of the way to its rest."""
+  """Returns the terms of the next act, for dynamics that integrate exactly.
+
+  With timestep h and time constant tau, act moves 1 - exp(-h / tau) of the way
+  to its resting value. That whole distance is the term.
+  """
   size, dynamics = np.zeros_like(act_dot), own('actuator_dynprm')
   last = mjm.actuator_actadr + mjm.actuator_actnum - 1
   motors = _of_type(mjm, 'DCMOTOR')

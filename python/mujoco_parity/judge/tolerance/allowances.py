@@ -1,4 +1,4 @@
-"""Every reason why a sound float32 engine may differ, and the one formula.
+"""Every reason why a sound float32 engine may differ, and how they combine.
 
 In the equations, x is MuJoCo's value, eps is float32's epsilon, h the timestep,
 table(x) the field's fixed tolerance, and r the radius of a pair's smaller geom.
@@ -10,7 +10,7 @@ import numpy as np
 from mujoco_parity.core.ledger import Allowance
 
 EPSILON = float(np.finfo(np.float32).eps)
-# how many times the largest change among the shadows a backend may be off by
+# a backend may be off by this many times the largest change among the shadows
 SAFETY = 8.0
 # the share of a field's scale past which a change is no longer called rounding
 MOST_NOISE = 0.01
@@ -180,17 +180,17 @@ class Tolerance:
     self, where: slice | np.ndarray, allowance: Allowance, size: np.ndarray
   ) -> None:
     now, source = self.size[where], self._source[where]
-    # by arithmetic, which is many times faster than writing through a mask
+    # arithmetic is many times faster here than writing through a mask
     source += (size > now) * (allowance.code - source)
     self.size[where], self._source[where] = np.fmax(now, size, out=now), source
 
   def widen(
     self, where: slice | np.ndarray, moved: np.ndarray, cap: np.ndarray
   ) -> None:
-    """Takes in how far a sample of the emulated shadow moved some numbers."""
+    """Widens the tolerances by how far an emulated shadow moved each number."""
     self.noise[where] = np.maximum(self.noise[where], moved)
     self._allow(where, EMULATED_SHADOW, np.minimum(SAFETY * moved, cap))
 
   def source(self, *index: np.ndarray | slice) -> np.ndarray:
-    """Returns the code of the allowance that set each of some tolerances."""
+    """Returns the code of the allowance that set each indexed tolerance."""
     return self._source[index]

@@ -19,13 +19,13 @@ _PLANE, _SPHERE, _CAPSULE, _BOX, _CYLINDER = (
 )
 _NORMAL = int(mujoco.mjtSensor.mjSENS_GEOMNORMAL)
 _FROMTO = int(mujoco.mjtSensor.mjSENS_GEOMFROMTO)
-_STOP = 4  # times ccd_tolerance, by which a search may stop short
-_MOST_TURN = 0.1  # of a normal, by any allowance
-_FRAME = 4  # times the normal's turn, for a tangent that is made from it
+_STOP = 4  # a search may stop short by this many times ccd_tolerance
+_MOST_TURN = 0.1  # the most that any allowance lets a normal turn
+_FRAME = 4  # a tangent may turn this many times as far as its normal
 
 
 def iterative(mjm: mujoco.MjModel, geoms: np.ndarray) -> np.ndarray:
-  """Returns which pairs, (2, pairs), go to a collider that searches."""
+  """Returns which geom pairs, shaped (2, pairs), use an iterative collider."""
   low, high = np.sort(elements.collider_types(mjm)[geoms], axis=0)
   closed = (low == _PLANE) | (
     np.isin(low, (_SPHERE, _CAPSULE)) & np.isin(high, (_SPHERE, _CAPSULE, _BOX))
@@ -34,12 +34,15 @@ def iterative(mjm: mujoco.MjModel, geoms: np.ndarray) -> np.ndarray:
 
 
 def _turn(short: np.ndarray | float, radius: np.ndarray) -> np.ndarray:
-  """Returns how far a normal is off, if a search stops so short of a curve."""
+  """Returns how far the normal turns if a search stops `short` of a surface.
+
+  `radius` is the surface's radius of curvature.
+  """
   return np.fmin(np.sqrt(2 * short / radius), _MOST_TURN)
 
 
 def in_sensors(mjm: mujoco.MjModel) -> np.ndarray:
-  """Returns what the search may do to each number of sensordata."""
+  """Returns how far a convex search may move each number of sensordata."""
   room = np.zeros(mjm.nsensor)
   for sensor in np.flatnonzero(np.isin(mjm.sensor_type, (_NORMAL, _FROMTO))):
     sides = (
@@ -65,8 +68,9 @@ class Pairs:
   """The tolerances of some geom pairs, each in one state.
 
   Attributes:
-    tolerances: by the names of GEOMETRY.
-    scales: by those names, what 1 in 100 of is no longer rounding.
+    tolerances: the Tolerance of each name in GEOMETRY.
+    scales: the scale of each of those fields. A change of more than MOST_NOISE
+      times the scale is no longer rounding.
   """
 
   def __init__(
@@ -101,7 +105,8 @@ class Pairs:
     searched = iterative(mjm, geoms)
     short = (depth + _STOP * mjm.opt.ccd_tolerance) * searched
     room = self._room(short, _turn(short, size))
-    # in float32, it stalls at a small share of a deep overlap
+    # in float32, the search stalls with an error of a small share of a deep
+    # overlap
     room['dist'] = short + 1e-3 * searched * np.fmax(-dist, 0)
     self._allow(allowances.CONVEX_SEARCH, room)
 
@@ -138,7 +143,10 @@ class Pairs:
       self.tolerances[name].allow(allowance, size)
 
   def allow_for_normal(self, turn: np.ndarray) -> None:
-    """Leaves to a normal that is off what it explains of the rest."""
+    """Allows for the errors in depth, position and frame that `turn` causes.
+
+    `turn` is the error of each pair's normal.
+    """
     room = {
       'dist': self._largest * turn**2,
       'pos': 2 * self._largest * turn,

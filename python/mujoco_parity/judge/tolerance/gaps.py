@@ -38,7 +38,7 @@ def difference(
 def spread(
   sample: np.ndarray, reference: np.ndarray, width: int = 1
 ) -> np.ndarray:
-  """Returns |sample - reference|; a shadow that failed excuses nothing."""
+  """Returns |sample - reference|, but 0 where the shadow is not finite."""
   return _gaps(sample, reference, width, 0.0)
 
 
@@ -53,7 +53,7 @@ def nudged(
   pattern: np.ndarray,
   rows: list[int],
 ) -> np.ndarray:
-  """Returns some rows of values + pattern * sizes; None is sizes of 1."""
+  """Returns `rows` of values + pattern * sizes, where None means size 1."""
   if core := evaluator.extension('f64') or evaluator.host():
     return core.nudged(values, sizes, pattern, rows)
   flat = values[rows].reshape(len(rows), len(pattern))

@@ -15,7 +15,7 @@ from mujoco_parity.judge.tolerance import terms
 from mujoco_parity.judge.tolerance.allowances import EPSILON
 from mujoco_parity.judge.tolerance.allowances import SAFETY
 
-_FURTHER = 16  # shadows, to look for chaos that the first one does not show
+_FURTHER = 16  # more shadows, to look for chaos that the first does not show
 
 
 def distance(one: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -32,7 +32,7 @@ def shadow(
   plan: States,
   reference: Trajectory,
 ) -> tuple[str, Trajectory]:
-  """Returns which shadow rolled the plan out, and its states."""
+  """Returns the kind of shadow, `native` or `emulated`, and its rollout."""
   if shadows.native and not pipeline.sleeps(mjm):
     (single, one), (double, other) = (
       pipeline.rollout(engine, plan) for engine in shadows.native
@@ -50,20 +50,23 @@ def further(
 ) -> Iterator[Trajectory]:
   """Yields shadows that err by as much as a sound backend may in a step.
 
-  Each has its pose moved within rounding once, since that can decide in which
-  step a contact begins. Every other one stops its solver where float32 does.
+  Each shadow has its qpos moved within rounding once, since that can decide in
+  which step a contact begins. Every second shadow stops its solver at float32's
+  tolerance.
 
   Args:
     mjm: the model.
     plan: what to roll out.
     reference: MuJoCo's own rollout of it.
-    jump: the step at which half of them are moved; the others are at the first.
+    jump: the step at which half of the shadows are moved. The others are moved
+      at the first step.
   """
   models = [shadows_lib.rounded(mjm) for _ in range(2)]
   models[1].opt.tolerance = max(mjm.opt.tolerance, solver.FLOAT32_TOLERANCE)
   engines = [evaluator.installed(each) for each in models]
   for seed in range(1, _FURTHER + 1):
-    # a state does not say which trees sleep, so that rollout cannot be resumed
+    # a state does not say which trees sleep, so a rollout with sleep cannot
+    # resume midway
     start = 0 if seed % 4 < 2 or pipeline.sleeps(mjm) else jump
     rest = reference.visited(plan).take(slice(start, None))
     rest = rest.replace(shadows_lib.within_rounding(dict(rest.parts), seed))
@@ -86,7 +89,7 @@ def _perturbed(
   size = epsilons * EPSILON * root * terms.pooled_by(inertial, mjm.dof_treeid)
   noise = size * np.random.default_rng(seed).uniform(-1, 1, size.shape)
   if pipeline.sleeps(mjm):
-    # an applied force keeps a tree awake, so the start is moved instead
+    # an applied force keeps a tree awake, so the initial qvel is moved instead
     noise[:] = 0
     shift = np.random.default_rng(seed).uniform(-1, 1, mjm.nv)
     plan = plan.replace(

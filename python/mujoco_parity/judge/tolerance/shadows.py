@@ -21,7 +21,7 @@ from mujoco_parity.engines.reference import native
 from mujoco_parity.judge.tolerance import gaps
 from mujoco_parity.judge.tolerance.allowances import EPSILON
 
-MOST_SAMPLES = 24  # of a state that still fails
+MOST_SAMPLES = 24  # the most samples taken for a state that still fails
 
 # fields whose components are rounded as a vector, by its length
 _VECTORS = tuple('xpos xipos xanchor xaxis com cdof cvel cdof_dot'.split())
@@ -38,8 +38,9 @@ _EXACT_PARAMETERS = (
 )
 _MOVED_STATE = ('qpos', 'qvel', 'act', 'ctrl', 'qacc_warmstart')
 _SCALED_STATE = ('qvel', 'act', 'ctrl', 'qfrc_applied', 'xfrc_applied')
-_NEIGHBOUR_STEPS = 128  # of a float32; with fewer, neighbours would coincide
-# the convex collider stops within its tolerance; every other sample tries one
+_NEIGHBOUR_STEPS = 128  # float32 steps; with fewer, neighbours would coincide
+# the convex collider stops anywhere within ccd_tolerance, so every second
+# sample scales that tolerance
 _CCD_FACTORS = (1.0, 10.0, 1.0, 0.1)
 
 
@@ -59,7 +60,10 @@ def rounded(mjm: mujoco.MjModel) -> mujoco.MjModel:
 
 @functools.lru_cache(4096)
 def _pattern(name: str, sample: int, width: int) -> np.ndarray:
-  """The same for every state, so results do not depend on the chunking."""
+  """Returns random relative errors of up to one float32 epsilon.
+
+  They are the same for every state, so results do not depend on the chunking.
+  """
   rng = np.random.default_rng([zlib.crc32(name.encode()), sample])
   return EPSILON * rng.uniform(-1, 1, width)
 
@@ -77,10 +81,11 @@ def within_rounding(state: batch.Batch, sample: int) -> batch.Batch:
 def displaced(
   mjm: mujoco.MjModel, xipos: np.ndarray, sample: int
 ) -> mujoco.MjModel:
-  """Returns a model whose bodies are off by one float32 step of their places.
+  """Returns a model with each body moved by one float32 step of its position.
 
-  It emulates the rounding of poses where they cannot be given to a stage. Far
-  from the origin, that is much more than the rounding of qpos.
+  This emulates the rounding of poses where a stage cannot be given the
+  backend's poses. Far from the origin, it is much more than the rounding of
+  qpos.
 
   Args:
     mjm: the model.
@@ -97,7 +102,7 @@ def displaced(
 
 
 def neighbour(state: Mapping[str, np.ndarray], sample: int) -> batch.Batch:
-  """Returns a state so near that only the rounding of its results is new."""
+  """Returns a state that is physically the same, but rounds differently."""
   moved = dict(state)
   for name in state.keys() & {'qpos', *_SCALED_STATE}:
     values = state[name]
@@ -119,7 +124,7 @@ class Jitter:
     }
     if 'history' in state and _interpolates(mjm):
       self._sizes['time'] = np.abs(state['time'])
-    # the step and the sensors are inputs to nothing
+    # no stage takes the step's results or the sensors as its input
     self._arrays = {
       name: values
       for name, values in given.arrays.items()
@@ -168,7 +173,7 @@ def _is_input(field: fields.Field) -> bool:
 
 
 def _interpolates(mjm: mujoco.MjModel) -> bool:
-  """Whether a delayed value moves with the time, and does not only jump."""
+  """Whether any history interpolates, so that its value varies with time."""
   return bool(
     mjm.actuator_history[:, 1].any() or mjm.sensor_history[:, 1].any()
   )
@@ -192,7 +197,7 @@ def _contact_sizes(contacts: np.ndarray) -> np.ndarray:
 
 
 class Builds(NamedTuple):
-  """Our two builds of one MuJoCo source."""
+  """Our float32 and float64 builds of the same MuJoCo source."""
 
   single: evaluator.Engine
   double: evaluator.Engine

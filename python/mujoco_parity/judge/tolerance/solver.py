@@ -16,10 +16,11 @@ from mujoco_parity.judge.tolerance.allowances import EPSILON
 
 # about the least tolerance that a float32 solver can stop at
 FLOAT32_TOLERANCE = 1e-6
-DRIFT = 0.01  # of the table
+DRIFT = 0.01  # a share of the table's tolerance
 
 _BALANCE = ('M', 'qacc', 'qfrc_smooth', 'qfrc_constraint')
-# how far past its stopping rule a float32 solver's cost may be
+# how far a float32 solver's cost may be from the optimum: in multiples of its
+# tolerance, and in epsilons of the cost
 _TOLERANCES = 10
 _EPSILONS = 16
 _UNSEEN_EPSILONS = 256  # of a tree's largest acceleration
@@ -45,7 +46,10 @@ def balancing_force(mjm: mujoco.MjModel, arrays: batch.Batch) -> np.ndarray:
 def imbalance(
   mjm: mujoco.MjModel, mass: np.ndarray, arrays: batch.Batch
 ) -> np.ndarray:
-  """Returns the force that a solve left over, or 0 where float32 loses it."""
+  """Returns M qacc - qfrc_smooth - qfrc_constraint, which a solve left over.
+
+  It is 0 in the states where it is too small for float32 to hold.
+  """
   needed = balancing_force(mjm, {**arrays, 'M': mass})
   left = needed - arrays['qfrc_constraint']
   forces = np.abs(arrays['qfrc_smooth']) + np.abs(arrays['qfrc_constraint'])
@@ -63,10 +67,11 @@ def has_converged(mjm: mujoco.MjModel, ours: staged.Staged) -> np.ndarray:
 def has_stopped_near(
   mjm: mujoco.MjModel, ours: staged.Staged, given: Record
 ) -> np.ndarray:
-  """Returns the states whose two solutions are as near as stopping allows.
+  """Returns the states where the two solvers differ only by where they stop.
 
-  The cost is convex, so (qacc - qacc') . (gradient - gradient') / 2 is a
-  squared distance. If the reference converged, it is the backend's extra cost.
+  Let a and g be the backend's qacc and the cost's gradient there, and a' and g'
+  the reference's. The cost is convex, so (a - a') . (g - g') / 2 is a squared
+  distance. If the reference converged, it is the backend's extra cost.
 
   Args:
     mjm: the model.
@@ -85,10 +90,10 @@ def has_stopped_near(
 
 
 def force_at_stop(mjm: mujoco.MjModel, arrays: batch.Batch) -> np.ndarray:
-  """Returns the force that moves each dof by the table's least acceleration.
+  """Returns the force that gives each dof the table's absolute error in qacc.
 
-  A solver stops by forces over an inertia, so the table's newtons suit only
-  robots of some kilograms.
+  A solver's stopping rule divides forces by an inertia, so the table's fixed
+  tolerance in newtons suits only robots of a few kilograms.
 
   Args:
     mjm: the model.
@@ -102,7 +107,7 @@ def force_at_stop(mjm: mujoco.MjModel, arrays: batch.Batch) -> np.ndarray:
 def unseen_in_step(
   mjm: mujoco.MjModel, qacc: np.ndarray, constrained: np.ndarray
 ) -> np.ndarray:
-  """Returns the most that a solve out of the shadows' reach moves qvel."""
+  """Returns how far qvel may be off after a solve that no shadow measures."""
   stopping = fields.SOLVER.around(qacc) * constrained[:, None]
   largest = terms.pooled_by(np.abs(qacc), mjm.dof_treeid)
   return mjm.opt.timestep * (stopping + _UNSEEN_EPSILONS * EPSILON * largest)
@@ -111,7 +116,7 @@ def unseen_in_step(
 def unseen_in_sensors(
   mjm: mujoco.MjModel, sensordata: np.ndarray, constrained: np.ndarray
 ) -> np.ndarray:
-  """Returns the most that such a solve moves each number of each sensor."""
+  """Returns how far sensordata may be off after a solve that no shadow sees."""
   owner = np.repeat(np.arange(mjm.nsensor), mjm.sensor_dim)
   late = mjm.sensor_needstage[owner] == int(mujoco.mjtStage.mjSTAGE_ACC)
   size = terms.pooled_by(np.abs(sensordata), owner)
@@ -125,7 +130,7 @@ def allow_in_step(
   qvel: allowances.Tolerance | None,
   qpos: allowances.Tolerance | None,
 ) -> None:
-  """Gives room to the next velocity, and to the position that follows."""
+  """Allows `room` in the next qvel, and its effect on the next qpos."""
   if qvel:
     qvel.allow(allowance, room)
   if qpos:
@@ -135,12 +140,12 @@ def allow_in_step(
 def measures(
   ours: staged.Staged, given: Record, balancing: np.ndarray | None
 ) -> Mapping[str, np.ndarray]:
-  """Returns, for each state, what tells a short solve from another problem.
+  """Returns measures that tell a solve that stopped early from a wrong problem.
 
   Args:
     ours: the reference's results.
     given: the backend's.
-    balancing: their `balancing_force`, if they have one.
+    balancing: the backend's `balancing_force`, if it can be computed.
   """
 
   def largest(values: np.ndarray) -> np.ndarray:

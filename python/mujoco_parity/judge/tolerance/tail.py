@@ -1,16 +1,17 @@
 """Tells the tail of rounding from a fault, by its size and how often it shows.
 
-A tolerance bounds the noise of nearly every state, and a large run still meets
-a few that pass it a little. A fault is large or systematic; noise is neither.
+A tolerance bounds the noise in nearly every state, but a large run still meets
+a few states that exceed it a little. A fault is large or systematic; noise is
+neither.
 """
 
 import numpy as np
 
-MOST_ERROR = 8.0  # tolerances, past which even a single state is a finding
+MOST_ERROR = 8.0  # in tolerances; past it, even a single state is a finding
 
-# noise is taken to pass e tolerances in at most this share of states over e^3
+# noise is assumed to exceed e tolerances in at most _SHARE / e^3 of the states
 _SHARE = 1e-3
-# errors that such noise is less likely than this to give are a finding
+# errors are a finding if the chance that such noise gives them is below this
 _UNLIKELY = 0.01
 
 
@@ -18,7 +19,7 @@ def is_noise(errors: np.ndarray, states: int) -> bool:
   """Whether the tail of rounding explains some errors.
 
   Args:
-    errors: the largest error of each state in which one is over 1.
+    errors: the largest error of each state that has an error over 1.
     states: how many states were compared.
   """
   errors = np.sort(errors)[::-1]

@@ -69,7 +69,10 @@ class Terms:
     return self._reach * self._own('body_mass')
 
   def mass(self, kind: str) -> np.ndarray:
-    """The recipe's parallel-axis terms; sqrt(ii * jj) off the diagonal."""
+    """The parallel-axis terms of M, as MuJoCo's parity recipe bounds them.
+
+    Entry (i, j) gets the geometric mean of the sizes at (i, i) and (j, j).
+    """
     mjm, count = self._mjm, len(self._ref['cinert'])
     crb = np.abs(self._ref['cinert']).reshape(count, -1, 10).T.copy()
     for body in range(mjm.nbody - 1, 0, -1):
@@ -80,14 +83,14 @@ class Terms:
     cross += hx * (b * z + c * y) + hy * (a * z + c * x) + hz * (a * y + b * x)
     diagonal = xx * a * a + yy * b * b + zz * c * c + 2 * cross
     diagonal += mass * (x * x + y * y + z * z) + self._own('dof_armature').T
-    # MuJoCo takes a simple body's entries from the model, so that no shadow
-    # sees the rounding of its inertia
+    # MuJoCo takes a simple body's entries from the model, so no shadow sees the
+    # rounding of its inertia
     root = np.sqrt(diagonal.T * np.where(mjm.dof_simplenum, 8, 1))
     row, column = layouts.mass_entries(mjm)
     return root[:, row] * root[:, column]
 
   def actuator(self, kind: str) -> np.ndarray | float:
-    """The recipe's bound for stiff affine actuators."""
+    """The terms of a stiff affine actuator, as in MuJoCo's parity recipe."""
     mjm, ref = self._mjm, self._ref
     if (
       not len(mjm.actuator_gainprm) == mjm.nu == ref['actuator_force'].shape[1]
@@ -114,7 +117,10 @@ class Terms:
     return size * ((gain <= 1) & (bias <= 1)) + self._muscle()
 
   def _muscle(self) -> np.ndarray:
-    """Its curves begin as peak * x², and x is a difference of two lengths."""
+    """The terms of a muscle's force.
+
+    Its curves begin as peak * x², where x is a difference of two lengths.
+    """
     mjm = self._mjm
     force, scale = np.moveaxis(self._own('actuator_biasprm')[..., 2:4], 2, 0)
     acceleration = np.maximum(self._own('actuator_acc0'), mujoco.mjMINVAL)
@@ -126,8 +132,9 @@ class Terms:
   def _unstored(self) -> np.ndarray | float:
     """The largest entry of a tendon's Jacobian where MuJoCo stores none.
 
-    A dense engine has rounding there. The reference cannot be given it, so
-    what is computed from the Jacobian must allow for it.
+    An engine with dense Jacobians has rounding errors in those entries. MuJoCo
+    cannot be given them, so whatever is computed from the Jacobian must allow
+    for them.
     """
     mjm, jacobian = self._mjm, self._given.get('ten_J')
     if jacobian is None:
@@ -203,7 +210,10 @@ class Terms:
     return np.abs(self._own('opt.gravity')).max(axis=1, keepdims=True)
 
   def bias(self, kind: str) -> np.ndarray:
-    """Gravity on a lever that is only rounding, and products of velocities."""
+    """The terms of qfrc_bias: gravity, and products of velocities.
+
+    Gravity counts even at zero torque, since its lever arm is rounded.
+    """
     mjm, speed = self._mjm, np.abs(self._state['qvel'])
     place = np.arange(mjm.nv) - mjm.jnt_dofadr[mjm.dof_jntid]
     joint, types = mjm.jnt_type[mjm.dof_jntid], mujoco.mjtJoint
@@ -217,7 +227,7 @@ class Terms:
 
   @functools.cached_property
   def _lacking(self) -> np.ndarray:
-    """The terms of the forces that MuJoCo's own must stand in for."""
+    """The terms of the forces that the record lacks, which MuJoCo supplies."""
     size = np.zeros_like(self._ref['qfrc_smooth'])
     for name, terms in (
       ('qfrc_bias', self.bias),
@@ -244,12 +254,13 @@ class Terms:
 
   def unseen_forces(self, kind: str) -> np.ndarray:
     """What the forces that a record lacks do to an acceleration."""
-    # an entry of the inverse of M is at most the root of two on its diagonal
+    # an entry (i, j) of M's inverse is at most the geometric mean of its
+    # entries (i, i) and (j, j)
     root = np.sqrt(self._mjm.dof_invweight0)
     return root * pooled_by(root * self._lacking, self._mjm.dof_treeid)
 
   def acceleration(self, kind: str) -> np.ndarray:
-    """The solver walks from its warm start or from the smooth acceleration."""
+    """The solver starts from the warm start or qacc_smooth, so both count."""
     ref, start = self._ref, self._state['qacc_warmstart']
     sizes = np.abs([ref['qacc'], ref['qacc_smooth'], start])
     return np.maximum(sizes.max(axis=0), self.unseen_forces(kind))
@@ -296,7 +307,7 @@ class Terms:
     return self._speed[:, self._mjm.dof_bodyid] * self._axes
 
   def momentum(self, kind: str) -> np.ndarray:
-    """Moments are summed about a far point, and then moved."""
+    """Angular momenta are summed about a distant point, and then translated."""
     reach = np.where(self._mjm.body_rootid, self._reach, self.reach('world'))
     return self._speed * reach * self._own('body_subtreemass')
 
@@ -305,7 +316,7 @@ class Terms:
     return driven + self._speed**2 + self._gravity
 
   def wrench(self, kind: str) -> np.ndarray:
-    """Each body's is the rest of those below it, on a lever of the reach."""
+    """A body's wrench sums those of its subtree, on levers up to the reach."""
     sizes = (gaps.size(self._ref[name], 6) for name in ('cfrc_ext', 'cfrc_int'))
     largest = np.maximum(*sizes)
     within = pooled_by(largest, self._mjm.body_rootid)
@@ -325,7 +336,7 @@ class Terms:
     return self._sensed(readings, np.arange(readings.shape[1]))
 
   def history(self, kind: str) -> np.ndarray:
-    """A sample in a sensor's buffer is rounded as its reading is."""
+    """A sample in a sensor's history has the same terms as its reading."""
     stored = self._ref['step.history']
     size, (slots, columns) = (
       np.zeros_like(stored),
@@ -336,7 +347,7 @@ class Terms:
     return size
 
   def _sensed(self, readings: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """A sensor's largest component; far more where it runs a search."""
+    """Each sensor's largest component, and far more if it runs a search."""
     mjm = self._mjm
     owner = np.repeat(np.arange(mjm.nsensor), mjm.sensor_dim)[columns]
     size = pooled_by(np.abs(readings), owner)
@@ -347,7 +358,7 @@ class Terms:
       np.abs(self._ref['qacc']).max(axis=1, keepdims=True),
     ])  # fmt: skip
     size += by_stage[:, mjm.sensor_needstage[owner].clip(1) - 1] / 8
-    # moments are summed about a far point, and then moved
+    # moments are summed about a distant point, and then translated
     reach, speed, _ = by_stage.T[:, :, None]
     kind_of = mjm.sensor_type[owner]
     force = np.abs(self._ref['qfrc_constraint']).max(axis=1, keepdims=True)
@@ -356,7 +367,8 @@ class Terms:
     spins = kind_of == int(_SENSOR.mjSENS_SUBTREEANGMOM)
     size += reach * speed * mjm.body_subtreemass[0] / 4 * spins
     if mjm.nwrap:
-      # tendons pull along differences of near points, which no shadow is given
+      # a tendon's direction is a difference of nearby points, whose rounding no
+      # shadow sees
       wrenches = [int(_SENSOR.mjSENS_FORCE), int(_SENSOR.mjSENS_TORQUE)]
       tension = self._passive_tension() + self._active_tension()
       size += 16 * tension * np.isin(kind_of, wrenches)

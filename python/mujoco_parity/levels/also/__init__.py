@@ -1,1 +1,1 @@
-"""The stages of what a training loop calls besides a step."""
+"""The stages of --also: what a training loop calls besides a step."""

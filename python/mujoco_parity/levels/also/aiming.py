@@ -7,8 +7,8 @@ import numpy as np
 
 from mujoco_parity.engines import calls
 
-_RAYS = 64  # in one cast and state
-_INSIDE = 0.125  # the share of them that start within their target's bounds
+_RAYS = 64  # for each filter in each state
+_INSIDE = 0.125  # the share of rays that start inside their target's box
 
 
 def size(mjm: mujoco.MjModel, geom: int) -> float:
@@ -19,7 +19,7 @@ def size(mjm: mujoco.MjModel, geom: int) -> float:
 def casts(
   mjm: mujoco.MjModel, datas: Sequence[mujoco.MjData], rng: np.random.Generator
 ) -> list[calls.Rays]:
-  """Returns a cast without a filter, and one with each kind of filter."""
+  """Returns a set of rays with no filter, and one for each kind of filter."""
   groups = mjm.geom_group.clip(0, mujoco.mjNGROUP - 1)
   hidden = np.bincount(groups).argmax()
   filters = (
@@ -43,7 +43,11 @@ def casts(
 def _targets(
   mjm: mujoco.MjModel, count: int, rng: np.random.Generator
 ) -> np.ndarray:
-  """Gives half of the rays to the geoms in turn, and half to their types."""
+  """Returns each ray's target geom.
+
+  Half of the rays are spread evenly over the geoms, and half evenly over the
+  types of geom, so that a rare type is hit too.
+  """
   in_turn = np.resize(rng.permutation(mjm.ngeom), count // 2)
   weights = 1 / np.bincount(mjm.geom_type)[mjm.geom_type]
   by_type = rng.choice(mjm.ngeom, count - count // 2, p=weights / weights.sum())
@@ -56,7 +60,7 @@ def _aimed(
   """Returns a ray through the geom's bounding box. Its length is not 1."""
   radius = size(mjm, geom)
   center, half = mjm.geom_aabb[geom].reshape(2, 3)
-  if not mjm.geom_rbound[geom]:  # some pass beside a plane that has edges
+  if not mjm.geom_rbound[geom]:  # some rays should miss a finite plane
     edges = mjm.geom_size[geom, :2]
     center, half = (
       np.zeros(3),

@@ -1,4 +1,4 @@
-"""The stage `batch`: a world's step is the one that it takes alone."""
+"""The stage `batch`: a world must step the same in a batch as it does alone."""
 
 import numpy as np
 
@@ -6,8 +6,8 @@ from mujoco_parity.core import batch
 from mujoco_parity.judge import repeats
 from mujoco_parity.levels.also.trial import Trial
 
-# Primes, so that no block of worlds divides them. A GPU picks other kernels
-# once it has several worlds for each multiprocessor.
+# These are primes, so that no kernel's block size divides them. A GPU picks
+# other kernels once it has several worlds for each multiprocessor.
 _CPU_WORLDS, _GPU_WORLDS = 37, 1031
 
 
@@ -15,7 +15,8 @@ def run(trial: Trial) -> None:
   """Steps each state alone, then among the others in two orders."""
   states = trial.states
   if len(states) == 1:
-    # a world that reads its neighbour shows it only if that one differs
+    # a world that wrongly reads its neighbour's data shows it only if they
+    # differ
     other = {'qvel': 0.1 - 0.5 * states['qvel']}
     other |= {k: 0.5 * v for k, v in states.only(('ctrl', 'act')).items()}
     states = states.join([states, states.replace(other)])

@@ -1,4 +1,4 @@
-"""The stage `set_const`: what is derived from an edited model is MuJoCo's."""
+"""The stage `set_const`: an edited model's constants must be mj_setConst's."""
 
 import copy
 from typing import NamedTuple
@@ -21,7 +21,8 @@ from mujoco_parity.tasks import edits as edits_lib
 _LEAST_WORLDS = 8
 _FIELDS = [each for each in fields.ALSO_FIELDS if each.stage == 'set_const']
 _CONSTANTS = tuple(dict.fromkeys(each.name.split('.')[1] for each in _FIELDS))
-# those that are differences of positions, and those that are computed from M
+# parts of the names of the constants that are differences of positions, and of
+# those that are computed from M
 _PLACED = ('eq_data', 'length', 'cam_pos')
 _INERTIAL = ('invweight0', 'acc0', 'biasprm', 'meaninertia')
 _STALE = results.Cause(
@@ -33,13 +34,13 @@ _STALE = results.Cause(
 
 
 class _Derived(NamedTuple):
-  """What mj_setConst made of some worlds. Every array has a row a world.
+  """The results of mj_setConst. Every array has a row for each world.
 
   Attributes:
     before: the constants after the edits, and before the call.
     after: the constants after the call.
     reach: the largest coordinate of a body at qpos0.
-    condition: the c of allowances.INVERSE_INERTIA.
+    condition: the condition number c of allowances.INVERSE_INERTIA.
   """
 
   before: batch.Batch
@@ -83,7 +84,7 @@ def _by_field(constants: batch.Batch) -> batch.Batch:
 def _constants(mjm: mujoco.MjModel) -> batch.Batch:
   found = {name: getattr(mjm, name, ()) for name in _CONSTANTS}
   found['meaninertia'] = mjm.stat.meaninertia
-  if not pipeline.sleeps(mjm):  # nothing else reads it
+  if not pipeline.sleeps(mjm):  # only sleep reads dof_length
     del found['dof_length']
   rows = {k: np.array(v, float).reshape(1, -1) for k, v in found.items()}
   return _by_field({name: row for name, row in rows.items() if row.size})
@@ -97,7 +98,7 @@ def _derive(
     mjm = copy.copy(nominal)
     for name, values in edits.items():
       getattr(mjm, name).flat = values[world]
-    # these shortcuts of the compiler's would have MuJoCo ignore body_ipos
+    # with these shortcuts of the compiler, MuJoCo would ignore body_ipos
     moved = (mjm.body_simple == 0) & (mjm.body_weldid > 0)
     mjm.body_sameframe[moved] = 0
     mjm.geom_sameframe[moved[mjm.geom_bodyid]] = 0
@@ -127,7 +128,8 @@ def _sizes(mjm: mujoco.MjModel) -> tuple[float, float]:
   summed = composite[:, :3].max(axis=1) * axes[:, :3].sum(axis=1)
   summed += composite[:, 9] * axes[:, 3:].sum(axis=1) + mjm.dof_armature
   reach = max(np.abs(mjd.xpos).max(), np.abs(mjd.site_xpos).max(initial=0))
-  # and its levers are differences of positions, however far those are
+  # and its lever arms are differences of positions, whose rounding grows with
+  # their distance from the origin
   turning = axes[:, :3].sum(axis=1)
   summed += reach * turning * np.sqrt(composite[:, 9] * mjm.dof_M0)
   return reach, max((summed * inverse.diagonal()).max(), 1)
@@ -141,7 +143,8 @@ def _compare(
   if any(word in name for word in _PLACED):
     terms = ours.reach
   elif name.endswith('.linear'):
-    # a lever is a difference of positions, and this is its square
+    # a lever arm is a difference of positions, and this constant holds its
+    # square
     angular = ours.after[name.replace('.linear', '.angular')]
     least = field.epsilons * allowances.EPSILON * ours.reach * angular
     terms = ours.reach * (np.sqrt(np.abs(reference * angular)) + least)
@@ -155,7 +158,7 @@ def _compare(
       allowances.SAFETY * noise,
       allowances.MOST_NOISE * size,
     )
-    each.tolerance.noise[:] = noise  # past the cap, it leaves doubt
+    each.tolerance.noise[:] = noise  # noise past the cap leaves a doubt
   return each
 
 

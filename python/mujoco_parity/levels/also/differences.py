@@ -1,8 +1,9 @@
-"""Finite differences of MuJoCo's step, and a backend's Jacobian laid out alike.
+"""Finite differences of MuJoCo's step, and a backend's Jacobian in that layout.
 
-A block such as `dqvel_dctrl` has a row a state, and in it all outputs for the
-first input, then for the second. Positions change along dofs, as in
-mjd_transitionFD, which itself takes neither RK4 nor delays.
+A block such as `dqvel_dctrl` has a row for each state. The row holds all
+outputs for the first input, then all for the second, and so on. Positions
+change along dofs, as in mjd_transitionFD. That function is not used, because it
+supports neither RK4 nor delays.
 """
 
 import copy
@@ -17,18 +18,18 @@ from mujoco_parity.core.states import States
 from mujoco_parity.judge.tolerance import gaps
 
 _STEP = 1e-6
-_WIDER = 10  # times that, which reaches past float32's rounding of a pose
+_WIDER = 10  # times _STEP, which is more than float32's rounding of a pose
 _STATE = mujoco.mjtState.mjSTATE_INTEGRATION
 
 
 class Differences(NamedTuple):
-  """What MuJoCo's steps around some states show.
+  """The finite differences of MuJoCo's step in each state.
 
   Attributes:
     after: the step from each state itself.
     slopes: the central differences, by block.
-    bends: how far the differences on either side, and over a wider step, are
-      from those of a parabola. It is noise, or a kink.
+    bends: how far the one-sided differences, at both step sizes, are from those
+      of a parabola. This measures noise, or a kink.
     failed: the states in which MuJoCo gave up.
     sizes: the number of each input's elements.
   """
@@ -68,9 +69,9 @@ def _split(sizes: dict[str, int], matrix: np.ndarray) -> batch.Batch:
 
 
 def of(mjm: mujoco.MjModel, states: States) -> Differences:
-  """Steps from each state with each input moved, both ways and by two steps."""
+  """Steps each state with each input moved up and down, by two amounts."""
   mjm, sizes = copy.copy(mjm), _sizes(mjm, states)
-  mjm.opt.tolerance = 0  # a solver that stops sooner here than there is noise
+  mjm.opt.tolerance = 0  # stopping at different iterations would add noise
   after, slopes, bends = [], [], []
   for row in range(len(states)):
     stepper = _Stepper(mjm, states.to_data(mjm, row))
@@ -96,7 +97,7 @@ def of(mjm: mujoco.MjModel, states: States) -> Differences:
 
 
 class _Stepper:
-  """Steps from one state, again and again."""
+  """Takes a step repeatedly from the same state."""
 
   def __init__(self, mjm: mujoco.MjModel, mjd: mujoco.MjData) -> None:
     self._mjm, self._mjd = mjm, mjd
@@ -121,7 +122,7 @@ class _Stepper:
     return found
 
   def change(self, name: str, index: int, step: float) -> np.ndarray:
-    """Returns how far the outputs move when one input does."""
+    """Returns how far the outputs move when one input moves by `step`."""
     mjm, mjd = self._mjm, self._mjd
     if name == 'qpos':
       mujoco.mj_integratePos(mjm, mjd.qpos, np.eye(1, mjm.nv, index)[0], step)
@@ -152,13 +153,14 @@ def blocks(
 def _along_dofs(
   mjm: mujoco.MjModel, qpos: np.ndarray, rows: np.ndarray, factor: float
 ) -> np.ndarray:
-  """Turns a row a coordinate into a row a dof.
+  """Converts rows for the coordinates of qpos into rows for the dofs.
 
   Args:
     mjm: the model.
-    qpos: where.
-    rows: derivatives by qpos, or of it.
-    factor: 0.5 or 2 for those, since a quaternion turns by half the angle.
+    qpos: the position at which the derivatives are taken.
+    rows: derivatives with respect to qpos, or derivatives of qpos.
+    factor: 0.5 for the former and 2 for the latter, since a quaternion turns by
+      half the angle.
   """
   result = []
   ends = np.append(mjm.jnt_qposadr[1:], mjm.nq)

@@ -72,7 +72,7 @@ def _compare(
   ours: differences.Differences,
   value: np.ndarray,
 ) -> tuple[dense.Dense, np.ndarray]:
-  """Returns the comparison, and by which inputs the step has a kink."""
+  """Returns the comparison, and the inputs along which the step has a kink."""
   name = field.name.rpartition('.')[2]
   reference, inputs = ours.slopes[name], ours.inputs(name)
   each = dense.Dense(
@@ -93,7 +93,7 @@ def _compare(
 def _widen(
   mjm: mujoco.MjModel, states: States, compared: dict[str, dense.Dense]
 ) -> None:
-  """Takes the differences again with rounded poses, in the states that fail."""
+  """Repeats the differences with rounded poses, in the states that fail."""
   for index, failing in dense.while_failing(compared.values()):
     for rows in failing[:, None]:  # each state has a model of its own
       one = states.take(rows)
@@ -118,7 +118,7 @@ def _other_step(
 def _with_doubts(
   each: dense.Dense, doubts: np.ndarray, kinks: np.ndarray
 ) -> ledger.Account:
-  """Returns the account, in which a kink is undecided even if all agrees."""
+  """Returns the account, with each kink undecided even if the numbers agree."""
   (account,) = each.accounts().values()
   state, element = np.nonzero(kinks)
   at_kinks = ledger.excesses(state=state, element=element, error=1.0)

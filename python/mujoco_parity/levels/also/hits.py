@@ -1,4 +1,4 @@
-"""Holds the end of one ray to mj_ray's."""
+"""Compares where one of a backend's rays ends with where mj_ray's does."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from mujoco_parity.levels.also import aiming
 
 _DIST, _NORMAL = fields.BY_NAME['ray.dist'], fields.BY_NAME['ray.normal']
 _GEOM = mujoco.mjtGeom
-# of each curved type, how many of its sizes are radii
+# for each curved type of geom, how many of its sizes are radii
 _RADII = {
   int(_GEOM.mjGEOM_SPHERE): 1,
   int(_GEOM.mjGEOM_CAPSULE): 1,
@@ -60,12 +60,12 @@ class Ray:
   ) -> None:
     self._mjm, self._mjd, self._measured = mjm, mjd, measured
     self._pnt, self._vec = pnt.astype(float), vec.astype(float)
-    self._speed = float(np.linalg.norm(self._vec))  # a `dist` is in these
+    self._speed = float(np.linalg.norm(self._vec))  # the unit of `dist`
     groups = only.geomgroup and np.array(only.geomgroup, np.uint8)
     self._filter = groups, *only[1:]
 
   def judge(self, theirs: Hit, rng: np.random.Generator) -> dict[str, Number]:
-    """Returns each field's comparison. Where geoms differ, only that is one."""
+    """Returns each field's comparison; only the geom's if geoms differ."""
     ours = self._cast()
     found = self._compare(ours, theirs)
     if _passes(found):
@@ -74,7 +74,7 @@ class Ray:
     for other in self._moved((ours, theirs), rng, allowances.MOST_NOISE):
       if _passes(near := self._compare(other, theirs)):
         return {k: each._replace(allowance=edge) for k, each in near.items()}
-    # past its cap, a move excuses nothing, but it does leave doubt
+    # a move past the cap does not pass the ray, but leaves it in doubt
     moved = self._moved((ours, theirs), rng, np.inf)
     if any(_passes(self._compare(other, theirs)) for other in moved):
       doubt = ledger.Doubt.ILL_CONDITIONED
@@ -95,7 +95,7 @@ class Ray:
     return radii.min() ** 2 / radii.max() if count else np.inf
 
   def _blur(self, geom: int) -> float:
-    """Returns the d of allowances.RAY_SLANT: how well a surface is placed."""
+    """Returns how far rounding may move a surface: d in RAY_SLANT."""
     center = self._mjd.geom_xpos[geom]
     length = np.linalg.norm(center - self._pnt) + self._mjm.geom_rbound[geom]
     reach = max(np.abs(center).max(), np.abs(self._pnt).max(), length)
@@ -109,13 +109,17 @@ class Ray:
   def _moved(
     self, hits: tuple[Hit, Hit], rng: np.random.Generator, most: float
   ) -> Iterator[Hit]:
-    """Yields MuJoCo's hits as those geoms move, by at most so many sizes."""
+    """Yields MuJoCo's hit as the geoms in `hits` move within their rounding.
+
+    A geom moves by at most `most` times its size.
+    """
     geoms = [each.geom for each in hits if self._is_geom(each)]
     blurs = [
       min(self._blur(g), most * aiming.size(self._mjm, g)) for g in geoms
     ]
     places = self._mjd.geom_xpos[geoms]
-    # of two surfaces that coincide, the first move brings the backend's nearer
+    # if two surfaces coincide, the first move brings the one that the backend
+    # hit nearer
     ways = np.outer([0.5, -0.5], self._vec / self._speed)[2 - len(geoms) :]
     for _ in range(shadows.MOST_SAMPLES if geoms else 0):
       self._mjd.geom_xpos[geoms] = places + np.c_[blurs] * ways
@@ -125,7 +129,8 @@ class Ray:
       ways = rng.uniform(-1, 1, ways.shape)
 
   def _compare(self, ours: Hit, theirs: Hit) -> dict[str, Number]:
-    # a difference belongs to the first geom on the way, which one side missed
+    # a difference is named after the first geom on the ray, which one engine
+    # missed
     known = filter(self._is_geom, (ours, theirs))
     geom = min(known, key=lambda hit: hit.dist, default=Hit(0, 0, None)).geom
     error = 2.0 * (ours.geom != theirs.geom)
@@ -166,11 +171,11 @@ class Ray:
     tolerance, allowance = max(
       (field.epsilons * allowances.EPSILON * size, allowances.ROUNDING),
       (min(noise, cap), allowances.RAY_SLANT),
-      (table * (not self._measured), allowances.TABLE),
+      (0.0 if self._measured else table, allowances.TABLE),
     )
     tolerance += comparand.TINY
     gap = abs(value - reference) if np.isfinite(value) else np.inf
-    doubt = ledger.Doubt.ILL_CONDITIONED * (gap <= noise)
+    doubt = ledger.Doubt.ILL_CONDITIONED if gap <= noise else ledger.Doubt.NONE
     error, code = gap / tolerance, allowance.code
     return {
       field.name: Number(geom, reference, value, error, tolerance, code, doubt)

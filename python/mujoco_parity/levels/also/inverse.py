@@ -1,7 +1,7 @@
-"""The stage `inverse`: the forces that an acceleration needs are MuJoCo's.
+"""The stage `inverse`: the forces for a given acceleration must be MuJoCo's.
 
-MuJoCo gets the poses, contacts and rows of the backend's forward pass, which
-level 1 judges. So a finding is the inverse's own.
+MuJoCo is given the poses, contacts and rows of the backend's forward pass,
+which level 1 judges. So a finding here comes from the inverse itself.
 """
 
 from collections.abc import Mapping
@@ -38,8 +38,8 @@ def run(trial: Trial) -> None:
   )
   qacc += _CHANGE * (np.abs(qacc) + 1) * trial.rng.uniform(-1, 1, qacc.shape)
   qacc = qacc.astype(np.float32)
-  trial.calls.inverse(states, qacc)  # if there is no such call, no more is run
-  forward = trial.forward()  # which may enlarge the backend's buffers
+  trial.calls.inverse(states, qacc)  # fails early if there is no such call
+  forward = trial.forward()  # this may enlarge the backend's buffers
   theirs = trial.calls.inverse(states, qacc)
   given = forward.replace(arrays=forward.arrays | {'qacc': qacc.astype(float)})
   depth = staged.deepest(engine, mjm, states, False)
@@ -57,7 +57,7 @@ def run(trial: Trial) -> None:
       if depth < staged.Depth.FULL:
         each.tolerance.allow(allowances.TABLE, each.table)
     _widen(mjm, depth, given, force, compared)
-    # the inverse finds its contacts anew, perhaps with another rounding
+    # the inverse runs collision again, and may round the contacts differently
     scatter.allow(
       trial,
       {'qfrc_constraint': compared['qfrc_constraint']},
@@ -82,7 +82,7 @@ def _inverse(
     mjm: the model.
     depth: how far to use the backend's results.
     state: the parts of the states.
-    given: those results.
+    given: the backend's results.
     force: the backend's qfrc_constraint, which qfrc_inverse is computed with.
   """
   own, found = python_evaluator.Evaluator(mjm), []
@@ -115,7 +115,11 @@ def _inverse(
 
 
 def _row_terms(mjm: mujoco.MjModel, mjd: mujoco.MjData) -> np.ndarray:
-  """Returns |J|' D (|J| |qacc| + |aref|) over the rows that have a force."""
+  """Returns the size of the terms that are summed into qfrc_constraint.
+
+  With the rows' efc_J, efc_D and efc_aref as J, D and aref, it is |J|' D (|J|
+  |qacc| + |aref|), over the rows that have a force.
+  """
   jacobian = np.zeros((mjd.nefc, mjm.nv))
   for row, unit in zip(jacobian, np.eye(mjd.nefc), strict=True):
     mujoco.mj_mulJacTVec(mjm, mjd, row, unit)

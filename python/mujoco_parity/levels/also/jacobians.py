@@ -1,4 +1,4 @@
-"""The stage `jacobian`: a point of each body has MuJoCo's Jacobians."""
+"""The stage `jacobian`: the Jacobians of a point on each body are mj_jac's."""
 
 import mujoco
 import numpy as np
@@ -27,7 +27,8 @@ def run(trial: Trial) -> None:
       np.copyto(getattr(mjd, name).ravel(), given, where=np.isfinite(given))
     for body, point in enumerate(points[row].astype(float)):
       mujoco.mj_jac(mjm, mjd, *ours[:, row, body], point, body)
-    # a column is cdof's own lever, and its axis across the point's
+    # a column sums cdof's linear part and the cross product of its axis with
+    # the point's lever arm
     lever = points[row] - mjd.subtree_com[mjm.body_rootid]
     turns = np.abs(ours[1, row]).max(axis=(1, 2))
     levers[row] = 2 * turns * np.linalg.norm(lever, axis=1)

@@ -49,7 +49,7 @@ def run(trial: Trial) -> None:
 
 
 def _explain(trial: Trial, theirs: np.ndarray) -> None:
-  """Names the types of geom that MuJoCo hit, and the backend never."""
+  """Adds a cause for each type of geom that only MuJoCo's rays ever hit."""
   types = trial.mjm.geom_type
   hit = set(types[np.intersect1d(theirs, np.arange(len(types)))])
   if account := trial.accounts.get('ray.geom'):

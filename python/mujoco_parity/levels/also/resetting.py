@@ -1,4 +1,4 @@
-"""The stage `reset`: fresh and reset data are MuJoCo's, and others are kept."""
+"""The stage `reset`: a reset gives MuJoCo's data, and spares other worlds."""
 
 import mujoco
 import numpy as np
@@ -41,7 +41,7 @@ def run(trial: Trial) -> None:
   trial.gaps += [f'reset.{name}' for name in sorted(lacking)]
 
   even = np.arange(len(origins)) % 2 == 0
-  trial.calls.reset(data, even)  # if there is no such call, no step is compiled
+  trial.calls.reset(data, even)  # fails early if there is no such call
   for chosen in (even, ~even, even | ~even):
     _reset_some(trial, origins, chosen, ours)
 
@@ -96,7 +96,7 @@ def _reset_some(
 
   left = _copies(trial, 'reset', ours, _without_rounding(before, after))
   trial.enter(left, origins, ~chosen)
-  if 'contact' in after:  # a lost contact is a finding of `ncon` alone
+  if 'contact' in after:  # a lost contact is reported once, under `ncon`
     lost = before['ncon'] != after['ncon']
     after['contact'] = np.where(lost, before['contact'], after['contact'])
   kept = _copies(trial, 'reset.others', before, after)
@@ -113,13 +113,16 @@ def _reset_some(
 def _step_on(
   trial: Trial, data: interface.Engine, origins: np.ndarray, chosen: np.ndarray
 ) -> None:
-  """Holds reset worlds to fresh data, and the others to data without a reset.
+  """Steps on after a reset, and compares each world with a control.
 
-  This finds whatever a step reads of the data, be it in fields.RESET or not.
+  A world that was reset must step as fresh data does. Any other must step as
+  data without a reset does.
+
+  This finds any stale array that a step reads, even outside fields.RESET.
 
   Args:
-    trial: where to enter the steps.
-    data: just after the reset.
+    trial: collects the results.
+    data: the backend's data, just after the reset.
     origins: the state that each world began in.
     chosen: the worlds that were reset.
   """
@@ -129,7 +132,8 @@ def _step_on(
     'reset.others.step': (_used(trial, worlds), ~chosen),
   }
   for _ in range(_STEPS_AFTER):
-    # each from the state that this data has, so that no difference grows
+    # every control starts each step from this data's state, so that no
+    # difference grows
     states = worlds.replace(_read(trial, data))
     data.step()
     found, constrained = _read(trial, data), trial.constrained(states)
@@ -155,7 +159,10 @@ def _step_on(
 
 
 def _without_rounding(before: batch.Batch, after: batch.Batch) -> batch.Batch:
-  """Where a world had no constraint, the force that it keeps is a rounded 0."""
+  """Zeroes a stale qfrc_constraint that is only rounding.
+
+  That is so in a world that had no constraint before the reset.
+  """
   if not before.keys() >= {'nefc', 'qfrc_constraint'}:
     return after
   force = after['qfrc_constraint']

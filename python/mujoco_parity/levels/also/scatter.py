@@ -13,7 +13,8 @@ from mujoco_parity.judge.tolerance import gaps
 from mujoco_parity.judge.tolerance import shadows
 from mujoco_parity.levels.also.trial import Trial
 
-# the call, in some states that stand for these rows of the trial's
+# makes the call in moved states, given the rows of the trial's states that they
+# stand for
 Call = Callable[[States, np.ndarray], batch.Batch]
 
 

@@ -1,7 +1,7 @@
 """Runs the stages that --also asks for, and adds them to a result.
 
-A new one is a module with `run(trial)`, a row here, and its name and fields in
-core/fields.py.
+A new stage needs a module with `run(trial)`, a row in _RUNS, and its name and
+fields in core/fields.py.
 """
 
 from collections.abc import Callable, Sequence
@@ -43,7 +43,7 @@ _RUNS: dict[str, Callable[[Trial], None]] = {
   'gradient': gradients.run,
 }
 _ALL = 'all'
-_STATES = 12  # of the judged ones
+_STATES = 12  # how many of the judged states each stage uses
 
 
 def require(names: Sequence[str]) -> None:
@@ -59,16 +59,17 @@ def add(
   names: Sequence[str],
   seed: int,
 ) -> results.Result:
-  """Returns the result of the levels with further stages, and its verdict.
+  """Adds the named stages to the levels' result, and updates its verdict.
 
-  A stage that the backend cannot run is listed as not judged. There is then no
-  `match` if it was asked for by name, or if none of `all` could be run.
+  A stage that the backend cannot run is listed as not judged. That rules out a
+  `match` if the stage was asked for by name, or if `all` was asked for and no
+  stage could be run.
 
   Args:
     comparison: the backend.
     result: what the levels found.
-    names: as `require` takes them.
-    seed: of edits and orders.
+    names: the names of stages, or `all`.
+    seed: for the random edits and orders.
   """
   names = [name.strip() for name in names]
   if not (asked := [name for name in _RUNS if {name, _ALL} & {*names}]):
@@ -110,7 +111,7 @@ def add(
 
 
 def _of_one_model(setup: comparison_lib.Setup) -> comparison_lib.Comparison:
-  """These stages make batches of their own, which a user's batch won't fit."""
+  """Returns a comparison without the user's batch; stages make their own."""
   options = dataclasses.replace(setup.options, worlds=None, simulation=None)
   if setup.options.simulation:
     options = dataclasses.replace(options, nconmax=None, njmax=None)
@@ -125,10 +126,11 @@ def _reason(
   ledger: Ledger,
   stage: str,
 ) -> str | None:
-  """Returns why a stage that ran allows no `match`, if it does not."""
+  """Returns why a stage that ran rules out a `match`, or None."""
   if trial.overflow:
     return overflows.explain(comparison.setup.options, trial.overflow)[0]
-  # of so few states, one is more than the levels let a `match` leave open
+  # with so few states, even one in doubt is a larger share than a `match`
+  # allows
   if doubts := summary.undecided(ledger):
     return '; '.join(ledger_lib.DOUBTS[doubt] for doubt in doubts)
   if trial.accounts and not ledger.status(stage).any():
@@ -195,7 +197,7 @@ def _with_coverage(
 def _with_stale_entries(
   result: results.Result, accepted: accepted_lib.Accepted
 ) -> results.Result:
-  """Corrects the notes on unused entries, which the levels made alone."""
+  """Corrects the notes on unused accept entries after more stages ran."""
   everything = list(fields.BY_NAME.values())
   unused = set(accepted.stale(result.findings, everything))
   needed = set(accepted.stale((), everything)) - unused

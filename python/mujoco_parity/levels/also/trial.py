@@ -1,4 +1,4 @@
-"""What a further stage is given, and where it leaves what it finds."""
+"""The inputs of one stage of --also, and the results that it collects."""
 
 from collections.abc import Mapping
 
@@ -22,9 +22,10 @@ class Trial:
     mjm: the model that the backend runs. If that is a variant, the levels have
       shown how it differs, so MuJoCo gets it too.
     accounts: what was entered so far, with a row for each of `states`.
-    causes: by field, or by field and variety, where the numbers show one.
+    causes: the causes that the numbers alone show, by field or by (field,
+      variety).
     gaps: fields that the model has and the backend did not give.
-    notes: for the reader.
+    notes: notes for the report.
     overflow: bits of Overflow.
   """
 
@@ -45,7 +46,7 @@ class Trial:
     self.overflow = 0
 
   def step(self, states: States) -> batch.Batch:
-    """Returns what one step leaves on fresh data, with a world a state."""
+    """Returns the results of one step on fresh data, a world for each state."""
     run = self.calls.start(states)
     run.step()
     return self.calls.read(run)
@@ -72,12 +73,12 @@ class Trial:
     origins: np.ndarray,
     skipped: np.ndarray | None = None,
   ) -> None:
-    """Adds the accounts of some worlds. A state keeps its worst world's error.
+    """Adds accounts of worlds. Each state keeps the error of its worst world.
 
     Args:
-      accounts: by field, with a row a world.
+      accounts: by field, with a row for each world.
       origins: the state that each world began in.
-      skipped: the worlds that say nothing.
+      skipped: a mask of the worlds to leave out.
     """
     for name, new in accounts.items():
       new = new if skipped is None else new.without(skipped)
