@@ -26,6 +26,7 @@ def main(_):
       episodes=_EPISODES.value,
       steps=_STEPS.value,
       seed=seed,
+      explain=False,
     ).results
     metrics = result.extra['policy']['metrics'].values()
     intervals = [each['interval'] for each in metrics]

@@ -4,7 +4,10 @@ from absl.testing import absltest
 from absl.testing import parameterized
 import numpy as np
 
+from mujoco_parity.commands.policy import episodes
 from mujoco_parity.commands.policy import intervals
+from mujoco_parity.commands.policy import metrics
+from mujoco_parity.commands.policy import options
 
 _TAIL = 0.025
 
@@ -67,6 +70,52 @@ class IntervalsTest(parameterized.TestCase):
     noise = 0.1 * np.cos(np.arange(count))
     found = _between(np.zeros(count), shift + noise)
     self.assertEqual(found.verdict(1.0), verdict)
+
+  def test_a_share_is_covered(self):
+    rng, missed = np.random.default_rng(0), 0
+    for _ in range(400):
+      common, one, other = rng.normal(size=(3, 32))
+      part, whole = 0.6 + common + one, 2 + common + other
+      low, high = intervals.ratio_interval(part, whole, _TAIL)
+      missed += not low <= 0.3 <= high
+    self.assertBetween(missed, 1, 1.5 * 400 * 2 * _TAIL)
+
+  def test_a_gap_that_is_likely_asks_only_for_the_episodes_that_show_it(self):
+    found = intervals.Difference(0.5, 1.0, 2.0, 24, _TAIL)
+    self.assertEqual(found.least, 0)
+    self.assertLess(found.needed(0.01, differs_at=0), 200)
+
+
+def _differs_at_any_look(rng, shift=0.0):
+  """Compares 12 metrics of chaotic episodes, after 16, 32 and 64 of them."""
+  draws = (
+    lambda: rng.normal(5, 1, (4, 64)),
+    lambda: rng.exponential(size=(4, 64)),
+    lambda: rng.lognormal(size=(4, 64)),
+    lambda: 1.0 * (rng.random((4, 64)) < 0.1),
+  )
+  values = {f'{i}': draws[i % 4]() for i in range(12)}
+  values['0'][1] += shift
+  for count in (16, 32, 64):
+    scores = (
+      episodes.Scores(
+        {name: each[engine, :count] for name, each in values.items()},
+        frozenset({'3', '7', '11'}),
+        np.ones(count, bool),
+      )
+      for engine in range(4)
+    )
+    rules = metrics.Rules(options.Options(), metrics.Engines(*scores), looks=3)
+    if metrics.verdict_of(rules.compare(lambda _: False, False)) == 'differs':
+      return True
+  return False
+
+
+class LooksTest(absltest.TestCase):
+  def test_at_most_5_of_100_sound_comparisons_differ(self):
+    rng = np.random.default_rng(0)
+    self.assertLessEqual(sum(_differs_at_any_look(rng) for _ in range(100)), 5)
+    self.assertTrue(all(_differs_at_any_look(rng, 2) for _ in range(5)))
 
 
 if __name__ == '__main__':

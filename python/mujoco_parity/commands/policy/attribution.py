@@ -187,7 +187,7 @@ class Gap:
   ) -> Episodes:
     """Runs the episodes again on an engine that needs the backend."""
     run = Run(title, None, self.steps, fixed, deadline=self.bench.deadline)
-    found, _ = self.bench.with_room(comparison, physics_of, run, self._rounds)
+    found = self.bench.with_room(comparison, physics_of, run, self._rounds)
     if found.overflow & bench_lib.FULL:
       raise errors.InconclusiveError(f'a buffer overflowed on {title}')
     return found

@@ -118,7 +118,7 @@ class Bench:
       self._visited = reference.visited
       self._require_repeatable(reference)
     if not self.untouched:
-      backend, self._grown = self.with_room(
+      backend = self.with_room(
         self.comparison, on_backend, run(self.name, None, films), [number]
       )
     shadow = self._play_shadow(run('the shadow', self._shadow), number)
@@ -155,18 +155,16 @@ class Bench:
     physics_of: Callable[[Comparison], Physics],
     run: Run,
     rounds: Sequence[int],
-  ) -> tuple[Episodes, Comparison]:
-    """Runs episodes on a backend, again with more room if ours overflows.
+  ) -> Episodes:
+    """Returns episodes on a backend, with more room if ours overflows.
 
     Args:
       comparison: has the backend.
       physics_of: makes the engine of the run from that.
       run: the rest of how to run.
       rounds: which ones.
-
-    Returns:
-      The episodes, and the comparison with the room that they ran in.
     """
+    is_own = comparison is self._grown
     options, grows = comparison.setup.options, 0
     if not options.nconmax:
       grows |= Overflow.CONTACTS
@@ -186,7 +184,9 @@ class Bench:
       options = dataclasses.replace(options, peak=peak)
       setup = dataclasses.replace(comparison.setup, options=options)
       comparison = Comparison(setup)
-    return found, comparison
+      if is_own:
+        self._grown = comparison
+    return found
 
   def _require_repeatable(self, first: Episodes) -> None:
     """Raises InputError if a function has not begun afresh in a second run."""
