@@ -71,6 +71,12 @@ class IntervalsTest(parameterized.TestCase):
     found = _between(np.zeros(count), shift + noise)
     self.assertEqual(found.verdict(1.0), verdict)
 
+  def test_ties_in_float32_are_no_rare_events(self):
+    values = np.linspace(1, 2, 16)
+    rounded = _between(values, values + 1e-7 * (np.arange(16) < 3))
+    self.assertEqual(rounded.verdict(0.01), 'match')
+    self.assertEqual(_between(values, values).verdict(0.01), 'inconclusive')
+
   def test_a_share_is_covered(self):
     rng, missed = np.random.default_rng(0), 0
     for _ in range(400):

@@ -22,6 +22,7 @@ from mujoco_parity.core import results
 
 # fewer say nothing of how the differences are spread
 FEWEST_EPISODES = 8
+_DIGITS = 1e-6  # of a value: a few steps of a float32
 _MOST_EPISODES = 10**8
 # of the first term, so that about four in five runs of that size decide
 _SPARE = 1.5
@@ -36,6 +37,13 @@ def student(tail: float, freedom: int) -> float:
   mass = np.cumsum(np.sin((edges[1:] + edges[:-1]) / 2) ** (freedom - 1))
   angle = np.interp(2 * tail * mass[-1], np.append(0, mass), edges)
   return math.sqrt(freedom) / math.tan(angle)
+
+
+def _counts_events(values: np.ndarray, differences: np.ndarray) -> bool:
+  """Whether most episodes tie, and not just since a float32 has few digits."""
+  others = np.abs(differences[differences != 0])
+  is_rounded = len(others) and others.max() < _DIGITS * np.abs(values).max()
+  return len(others) <= len(values) / 2 and not is_rounded
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,9 +68,8 @@ class Difference:
     reach = float(np.abs(each - each.mean()).max())
     if is_rate:
       reach = 1.0
-    elif np.mean(each == 0) >= 0.5:
-      # Two engines round no measurement alike, so this metric counts events,
-      # and a single one may change it by its whole size; by 1 if none was seen.
+    elif _counts_events(first, each):
+      # a single event may change it by its whole size; by 1 if none was seen
       reach = max(reach, float(np.abs([first, second]).max())) or 1.0
     return cls(
       float(each.mean()), float(each.std(ddof=1)), reach, len(each), tail

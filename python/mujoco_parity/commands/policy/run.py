@@ -353,7 +353,11 @@ def _device(bench: bench_lib.Bench) -> str:
   if not bench.untouched:
     return bench.comparison.backend.device
   alias = str(bench.job.request.device)
-  return registry.find(bench.name).devices().get(alias, alias)
+  return (
+    alias
+    if alias == 'cpu'
+    else registry.find(bench.name).devices().get(alias, alias)
+  )
 
 
 def _notes(
