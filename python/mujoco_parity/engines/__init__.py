@@ -1,1 +1,1 @@
-"""Makes Records: a folder for each engine."""
+"""The engines that make Records, with a folder for each engine."""

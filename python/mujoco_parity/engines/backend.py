@@ -31,20 +31,22 @@ class NotRecordedError(errors.InconclusiveError):
 
 
 class Traits(NamedTuple):
-  """What is known of an engine's ways. Causes ask this, and never its name.
+  """How an engine is known to behave.
+
+  The tests of causes look at these traits, and never at the engine's name.
 
   Attributes:
     title: what reports call it.
     always_warm_starts: whether its solver starts from qacc_warmstart even if
       qacc_smooth is cheaper.
-    least_tolerance: to which it raises opt.tolerance; its option `tolerance`
-      then undoes that.
+    least_tolerance: the least opt.tolerance that it uses. The backend's own
+      option `tolerance` can set a lower one.
     convex_search: whether it has MuJoCo's convex collider, and gives it pairs
       of boxes too.
     in_float64: the backend that runs the same code in float64.
-    float64_remedy: how a user runs it so.
+    float64_remedy: how a user runs the engine in float64.
     full_precision: options that keep a GPU from rounding more than float32.
-    full_precision_remedy: how a user sets them.
+    full_precision_remedy: how a user sets those options.
     sums_masses: whether its centers of mass ignore body_subtreemass.
     ignores_bounds: whether it finds contacts without geom_rbound and geom_aabb.
     other_kernels_on_gpu: whether a GPU runs other code than a CPU.
@@ -86,17 +88,18 @@ class Backend(abc.ABC):
   """
 
   TRAITS = Traits()
-  # names that Options.extra may hold: options that MjModel does not have
+  # the names that Options.extra may hold: options that MjModel does not have
   EXTRA: tuple[str, ...] = ()
-  # whether it can run other models and options, as a recording cannot
+  # whether it can run other models and options; a recording cannot
   LIVE = True
-  # whether its contacts of convex shapes are another algorithm's by design
+  # whether it collides convex shapes by another algorithm than MuJoCo, by
+  # design
   own_convex_collider = False
   # whether it gives each state the parameters of its world
   WORLDS = False
   # whether `trace` raises every exception that a step can
   TRACES = False
-  # from how many worlds it runs the kernels that it would in training
+  # the smallest batch for which it runs the same kernels as in training
   large_batch = 0
 
   def __init__(self, mjm: mujoco.MjModel, options: Options) -> None:
@@ -112,29 +115,30 @@ class Backend(abc.ABC):
 
   @classmethod
   def option_line(cls, name: str, text: str) -> str:
-    """Returns the Python that sets one of EXTRA, where its model is `m`."""
+    """Returns the Python line that sets an option of EXTRA on a model `m`."""
     return f'# give {cls.TRAITS.title} the option {name}={text}'
 
   def trace(self, states: states_lib.States) -> None:  # noqa: B027
-    """Raises what a step would, as far as that shows without compiling it."""
+    """Raises any error of a step that shows without compiling the step."""
 
   def affordable(self, states: states_lib.States, step: bool) -> int | None:
-    """Returns how many such states it can run in a minute or so, if limited.
+    """Returns how many such states run in about a minute; None if no limit.
 
-    It is counted and not timed, so that a check repeats on a busy machine.
+    The cost is counted and not timed, so that a check gives the same result on
+    a busy machine.
 
     Args:
-      states: those that it would be given.
+      states: the states that it would be given.
       step: whether it would integrate them too.
     """
     del states, step
     return None
 
   def silence(self) -> None:  # noqa: B027
-    """Keeps the runs that start later from printing, which would be timed."""
+    """Keeps later runs from printing, since printing would be timed too."""
 
   def output_names(self) -> Iterable[str]:
-    """Returns all that `evaluate` gives, as outputs.Outputs names it."""
+    """Returns the names of what `evaluate` gives; see outputs.Outputs."""
     return 'step.qpos', 'step.qvel'
 
   def outputs(self, step: bool) -> outputs_lib.Outputs:
@@ -150,7 +154,7 @@ class Backend(abc.ABC):
   def evaluate_some(
     self, states: states_lib.States, step: bool, rows: np.ndarray
   ) -> Record:
-    """Runs all states as one batch, and returns the record of some."""
+    """Runs all states as one batch, and returns the record of `rows`."""
     return self.evaluate(states, step).take(rows)
 
   @abc.abstractmethod
@@ -166,11 +170,14 @@ class Backend(abc.ABC):
     return self.rollouts(interface.Plan.of(rows)).world(0)
 
   def can_run(self, states: states_lib.States) -> np.ndarray:
-    """Returns the states that `evaluate` can be given."""
+    """Returns a mask of the states that `evaluate` can be given."""
     return np.ones(len(states), bool)
 
   def same_source_in_float64(self, mjm: mujoco.MjModel) -> 'Backend | None':
-    """Returns a backend on `mjm` whose differences are not this one's."""
+    """Returns this engine's float64 build on `mjm`, if there is one.
+
+    A difference that the float64 build shows too is not blamed on this backend.
+    """
     del mjm
     return None
 
@@ -184,8 +191,9 @@ def require_declared(engine: Backend, record: Record, step: bool) -> None:
 def refusing(title: str, *packages: str) -> Iterator[None]:
   """Turns an engine's own error into an inconclusive result, with its place.
 
-  An error is the engine's if it arose within a call of one of its packages. One
-  that arose in our code, or in a library that we called, stays our bug.
+  An error is the engine's if it arose within a call into one of its packages.
+  An error in our code, or in a library that we called, is our bug and is raised
+  as it is.
 
   Args:
     title: what reports call the engine.
@@ -211,12 +219,12 @@ def refusing(title: str, *packages: str) -> Iterator[None]:
 
 
 def _place_within(error: Exception, packages: tuple[str, ...]) -> str | None:
-  """Returns the last line of the packages that ran after the last of ours."""
+  """Returns the engine's innermost frame below our innermost, if any."""
   place = None
   for frame, line in traceback.walk_tb(error.__traceback__):
     module = f'{frame.f_globals.get("__name__")}.'
     if '__tracebackhide__' in frame.f_code.co_varnames:
-      continue  # it only passed one of the engine's calls on
+      continue  # our wrapper, which only forwards the engine's call
     if module.startswith(f'{_OURS}.'):
       place = None
     elif module.startswith(tuple(f'{package}.' for package in packages)):

@@ -19,7 +19,7 @@ class UnsupportedError(errors.InconclusiveError):
 
 
 class Capacity(NamedTuple):
-  """A buffer's size for one world by default, and the size that it needs."""
+  """A buffer's default size for one world, and the size that is needed."""
 
   default: int
   needed: int
@@ -59,17 +59,18 @@ class Calls:
     return self.engine.start(states)
 
   def fresh(self, worlds: int) -> interface.Engine:
-    """Returns so many worlds of new data, as the engine makes it."""
+    """Returns this many worlds of new data, as the engine makes it."""
     raise self._lacks('fresh data to look at')
 
   def read(self, run: interface.Engine) -> batch.Batch:
     """Returns the state of a run, and its `overflow`.
 
-    An engine that offers `fresh` adds those of fields.RESET that it has; and
-    `contact`, the sum of each column of batch.CONTACT over a world's contacts.
+    An engine that offers `fresh` also returns the arrays of fields.RESET that
+    it has, and `contact`: the sum of each column of batch.CONTACT over a
+    world's contacts.
 
     Args:
-      run: one that `start` or `fresh` made.
+      run: a run that `start` or `fresh` made.
     """
     return run.read() | {'overflow': run.mishaps().overflow}
 
@@ -87,15 +88,15 @@ class Calls:
     states: States,
     constants: Collection[str],
   ) -> batch.Batch:
-    """Edits a model of its own, and has the engine derive its constants.
+    """Edits a private model, and has the engine derive its constants.
 
     Args:
-      edits: by name in mjModel, with a row a world.
+      edits: by name in mjModel, with a row for each world.
       states: what the worlds' data holds during the call.
       constants: names in mjModel, or `meaninertia`.
 
     Returns:
-      Those of the constants that the engine keeps, with a row a world.
+      The constants that the engine has, with a row for each world.
     """
     raise self._lacks('set_const')
 
@@ -113,8 +114,9 @@ class Calls:
       casts: one for each call of the engine.
 
     Returns:
-      geom_xpos, and geom_xmat or geom_xquat, as the rays met them. Then for
-      each cast `geom` and `dist`, as (worlds, rays), and `normal` if it has it.
+      The poses that the rays were cast against: geom_xpos, and geom_xmat or
+      geom_xquat. Then, for each cast, `geom` and `dist` as (worlds, rays), and
+      `normal` if the engine gives it.
     """
     raise self._lacks('rays')
 
@@ -153,7 +155,7 @@ class Calls:
 
 
 def of(engine: backend.Backend) -> Calls:
-  """Returns the calls that a backend's folder defines, or else these."""
+  """Returns the Calls that a backend's folder defines, or the base class."""
   for cls in type(engine).__mro__:
     folder = cls.__module__.rpartition('.')[0]
     inside = folder.startswith(f'{__package__}.')

@@ -21,12 +21,12 @@ class Way(enum.Enum):
   CONTACT_LIMITS = 'custom numerics limit the geom pairs and the contacts'
 
 
-# the ways of an engine, each with the release that mends it, if one is known
+# an engine's departures, each with the release that mends it, if one is known
 Ways = Mapping[Way, str | None]
 
 
 def of_installed(distribution: str, ways: Ways) -> Ways:
-  """Returns those of an engine's ways that its installed release still has."""
+  """Returns the departures that an engine's installed release still has."""
   version = installs.numbers(installs.installed(distribution) or '0')
   return {
     way: mended

@@ -23,8 +23,8 @@ from mujoco_parity.engines import guest
 
 _LIBC = ctypes.CDLL(None)
 _FULLY_BUFFERED, _LINE_BUFFERED = 0, 1
-_POLL_SECONDS = 0.1  # by which another thread's line may be late
-_MOST_KINDS = 3  # of warning that a note names
+_POLL_SECONDS = 0.1  # how late another thread's line may appear
+_MOST_KINDS = 3  # the most kinds of warning that a note names
 
 
 class Vocabulary(NamedTuple):
@@ -32,9 +32,10 @@ class Vocabulary(NamedTuple):
 
   Attributes:
     title: what reports call the engine.
-    pattern: returns what matches one line. Its group `warning` takes part if
-      the line begins a warning. It is called only once something was printed.
-    flush: has its devices hand over what they have printed so far.
+    pattern: returns a regex that matches one line. Its group `warning` matches
+      if the line begins a warning. It is called only once something was
+      printed.
+    flush: makes the engine's devices flush what they have printed so far.
   """
 
   title: str
@@ -43,10 +44,11 @@ class Vocabulary(NamedTuple):
 
 
 class Tally:
-  """What engines had to say while `listening` lasted."""
+  """The warnings and remarks of engines within one `listening` block."""
 
   def __init__(self) -> None:
-    # by the engine's title and the words before any advice or number
+    # counted by the engine's title and the warning's words before any advice or
+    # number
     self.warnings: collections.Counter[tuple[str, str]] = collections.Counter()
     self.remarks: dict[str, None] = {}
 
@@ -67,7 +69,7 @@ class Tally:
 
 _vocabularies: list[Vocabulary] = []
 _tallies: list[Tally] = []
-_buffers: list[tuple[int, io.StringIO]] = []  # of each capture, and its thread
+_buffers: list[tuple[int, io.StringIO]] = []  # each capture's thread and buffer
 
 
 def expect(vocabulary: Vocabulary) -> None:
@@ -76,7 +78,7 @@ def expect(vocabulary: Vocabulary) -> None:
 
 
 def remark(sentence: str) -> None:
-  """Has the report say something about an engine, once."""
+  """Adds a sentence about an engine to the report, at most once."""
   for tally in _tallies[:1]:
     tally.remarks[sentence] = None
 
@@ -86,7 +88,8 @@ def listening() -> Iterator[Tally]:
   """Counts the warnings that `captured` takes, and gathers the remarks.
 
   Yields:
-    The tally. It stays empty within another, so that all is said only once.
+    The tally. In a nested block it stays empty, so that everything is reported
+    only once.
   """
   _tallies.append(tally := Tally())
   try:
@@ -96,9 +99,9 @@ def listening() -> Iterator[Tally]:
 
 
 class _Diversion:
-  """Points a descriptor at a file, and passes on what a filter leaves of it.
+  """Redirects a descriptor to a file, and forwards the lines a filter keeps.
 
-  It is no pipe, since code that holds the GIL could fill that and never return.
+  A pipe would not do, since code that holds the GIL could fill it and deadlock.
   """
 
   def __init__(self, descriptor: int, keep: Callable[[bytes], bytes]) -> None:
@@ -126,12 +129,13 @@ class _Diversion:
       end = text.rfind(b'\n') + 1 if whole_lines else len(text)
       kept = self._keep(text[:end]) if end else b''
       self._unfinished = text[end:]
-      with contextlib.suppress(OSError):  # the writer would have been told
+      # This error would have gone to the writer.
+      with contextlib.suppress(OSError):
         while kept:
           kept = kept[os.write(self._original, kept) :]
 
   def _has_writers(self) -> bool:
-    """Whether it is still open, as in a program that another thread started."""
+    """Whether the file is still open for writing, as in a child process."""
     try:
       fcntl.flock(self._reader, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as error:
@@ -163,7 +167,7 @@ class _Diversion:
 def filtered(
   descriptor: int, keep: Callable[[bytes], bytes]
 ) -> Iterator[_Diversion]:
-  """Passes all lines that are written to a descriptor through a function."""
+  """Filters every line that is written to a descriptor through `keep`."""
   diversion = _Diversion(descriptor, keep)
   try:
     yield diversion
@@ -172,7 +176,7 @@ def filtered(
 
 
 def _without_warnings(lines: bytes) -> bytes:
-  """Counts and removes the lines of engines."""
+  """Counts and removes the lines that engines printed."""
   for title, pattern, _ in _vocabularies:
     warnings = [each['warning'] for each in pattern().finditer(lines)]
     for warning, count in collections.Counter(filter(None, warnings)).items():
@@ -192,7 +196,7 @@ def _flush_devices() -> None:
 
 
 class _ByThread:
-  """Stands for sys.stdout, and diverts only the threads that are capturing."""
+  """Replaces sys.stdout, and diverts only the threads that are capturing."""
 
   def __init__(self, stream: TextIO) -> None:
     self._stream = stream
@@ -208,7 +212,7 @@ class _ByThread:
 
 @contextlib.contextmanager
 def _whole_lines() -> Iterator[None]:
-  """Has C write line by line, or another thread's text could split a line."""
+  """Makes C's stdout line-buffered, so that no other thread splits a line."""
   if not hasattr(_LIBC, '__flbf'):
     yield
     return
@@ -239,11 +243,11 @@ def _diverted() -> Iterator[_Diversion]:
 
 @contextlib.contextmanager
 def captured() -> Iterator[io.StringIO]:
-  """Takes what this thread prints in Python, and the warnings of engines.
+  """Captures what this thread prints in Python, and the engines' warnings.
 
   Yields:
-    A buffer that holds both when the block has ended. Equal warnings may stand
-    in it only once.
+    A buffer that holds both when the block has ended. A repeated warning may
+    appear in it only once.
   """
   entry = threading.get_ident(), io.StringIO()
   _flush_devices()  # what the user's own kernels printed is for the user

@@ -19,8 +19,9 @@ from mujoco_parity.engines.reference.evaluator import Op
 
 _STATE = (*states_lib.EVOLVING, *states_lib.DRIVING)
 _ROUNDED = ('qpos', 'qvel', 'act')
-_WORLDS_A_THREAD = 4  # fewer are not worth starting one
-# Programs do not write what is not finite. MuJoCo takes this as just as bad.
+_WORLDS_A_THREAD = 4  # fewer worlds are not worth starting a thread
+# An evaluator's program skips a value that is not finite, so this is written in
+# its place. MuJoCo treats it as a bad number too.
 _BAD_NUMBER = 1e30
 
 
@@ -56,10 +57,10 @@ def converged(mjm: mujoco.MjModel) -> mujoco.MjModel:
 class Engine(interface.Engine):
   """Steps worlds on all cores, and keeps their state in float64.
 
-  As a rule the state determines a step. The worlds then take turns on one
-  mjData a thread, and only the arrays that were ever asked for are copied out.
-  Sleeping trees, plugins and flexes keep more in mjData, so with those each
-  world has its own.
+  As a rule the state alone determines a step. The worlds then take turns on one
+  mjData for each thread, and only the arrays that were ever asked for are
+  copied out. Sleeping trees, plugins and flexes keep more in mjData, so in such
+  a model each world has its own mjData.
   """
 
   def __init__(
@@ -74,9 +75,11 @@ class Engine(interface.Engine):
 
     Args:
       mjm: the model, which must not change afterwards.
-      states: with their worlds, if those have their own values of the model.
+      states: the initial states. Their `worlds` give each world's model
+        parameters, if any.
       build: the MuJoCo that holds `mjm`; by default, the installed one.
-      rounds: whether each step ends in a float32 state, as a shadow's does.
+      rounds: whether to round the state to float32 after each step, as a shadow
+        does.
       lacking: the arrays that the build never computes.
     """
     super().__init__(mjm, len(states))
@@ -105,12 +108,12 @@ class Engine(interface.Engine):
       self._state[name] = np.array(parts[name], float).reshape(shape)
 
   def take_up(self, parts: Mapping[str, np.ndarray]) -> None:
-    """Writes the entries in which float32 copies of the state were changed.
+    """Writes only the entries that were changed in a float32 copy of the state.
 
     The other entries keep all of their digits.
 
     Args:
-      parts: what `read` gave, after someone has held it in float32.
+      parts: what `read` gave, after the caller has held it in float32.
     """
     for name in parts.keys() & self._state.keys():
       ours = self._state[name]
@@ -148,8 +151,8 @@ class Engine(interface.Engine):
     """Runs any program in each world, such as a step with one stage replaced.
 
     Args:
-      program: it finds the world's state in mjData, and may advance that. What
-        it writes has a row for each world.
+      program: the operations to run. They find the world's state in mjData, and
+        may advance it. The arrays that they write have a row for each world.
 
     Returns:
       What the program read, among other arrays.
@@ -202,7 +205,7 @@ class Engine(interface.Engine):
     return self._outputs[name]
 
   def _cleared(self, name: str, values: np.ndarray | None) -> np.ndarray | None:
-    """Returns an output with nothing left in the worlds that were reset."""
+    """Returns an output, cleared in the worlds that were reset."""
     if values is None or not self._was_reset.any():
       return values
     values = values.copy()

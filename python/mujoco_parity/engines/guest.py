@@ -16,7 +16,7 @@ _Context = Callable[[], contextlib.AbstractContextManager[_Value]]
 
 
 def shared(context: _Context[_Value]) -> _Context[_Value]:
-  """Makes overlapping uses of a context one: the last to leave ends it.
+  """Lets overlapping uses share one context, which the last to leave ends.
 
   Otherwise two threads that leave in the order in which they came would
   restore each other's change, and not the original setting.
@@ -47,7 +47,7 @@ def shared(context: _Context[_Value]) -> _Context[_Value]:
 
 @contextlib.contextmanager
 def attribute(owner: Any, name: str, value: Any) -> Iterator[None]:
-  """Sets an attribute for a while."""
+  """Sets an attribute for the length of a `with` block."""
   before = getattr(owner, name)
   setattr(owner, name, value)
   try:
@@ -58,7 +58,7 @@ def attribute(owner: Any, name: str, value: Any) -> Iterator[None]:
 
 @contextlib.contextmanager
 def default_variable(name: str, value: str) -> Iterator[None]:
-  """Sets an environment variable for a while, unless the user has set it."""
+  """Sets an environment variable in a block, unless the user has set it."""
   if name in os.environ:
     yield
     return

@@ -1,10 +1,10 @@
 """CPU MuJoCo with the first stages of each step taken from a backend.
 
-At each step the backend is given the hybrid's own state. Its results replace
-MuJoCo's up to one stage, and MuJoCo computes the rest of the step from them. A
-stage's results contain those of the stages before it, so the effect of one
-stage alone is the difference between the hybrid that ends with it and the one
-that ends before it.
+At each step the backend is given the hybrid's own state. The backend's results
+replace MuJoCo's up to one stage, and MuJoCo computes the rest of the step from
+them. A stage's results depend on all earlier stages. So the effect of one stage
+alone is the difference between two hybrids: the one that takes that stage from
+the backend, and the one that stops just before it.
 """
 
 from collections.abc import Callable, Collection
@@ -25,7 +25,7 @@ from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.engines.reference import staged
 from mujoco_parity.engines.reference.evaluator import Op
 
-# With the integrator too, nothing of MuJoCo is left: that is the backend.
+# The integrator is left out: a hybrid that took it too would be the backend.
 STAGES = fields.STAGES[: fields.STAGES.index('integrator')]
 
 # Returns a backend's forward pass in some states, in the layout of the hybrid's
@@ -40,10 +40,10 @@ def depth(mjm: mujoco.MjModel, states: States) -> staged.Depth:
 
   Args:
     mjm: the model.
-    states: some in which to try that the stages add up to mj_step.
+    states: states in which to test that the stages add up to mj_step.
 
   Raises:
-    InconclusiveError: if that is not as far as the contacts.
+    InconclusiveError: if the depth does not reach the contacts.
   """
   found = staged.deepest(evaluator.installed(mjm), mjm, states, step=True)
   if found < staged.Depth.CONTACTS or pipeline.sleeps(mjm):
@@ -54,7 +54,7 @@ def depth(mjm: mujoco.MjModel, states: States) -> staged.Depth:
 
 
 def up_to(stage: str, record: Record) -> Record:
-  """Returns what a record holds of one stage and of those before it."""
+  """Returns the part of a record that belongs to `stage` or an earlier one."""
   taken = STAGES[: STAGES.index(stage) + 1]
   names = {field.array for field in fields.FIELDS if field.stage in taken}
   names.update(staged.ALIASES)
@@ -93,12 +93,12 @@ class Engine(cpu.Engine):
 
     Args:
       mjm: the reference's model.
-      states: with their worlds, as for CPU MuJoCo.
+      states: the initial states, with their worlds, as in cpu.Engine.
       source: runs the backend.
-      depth: the model's, from the function of that name.
+      depth: what `depth` returned for the model.
       stage: the last of STAGES that is the backend's.
-      pairs: if that is collision, the codes of the only pairs of geoms whose
-        contacts are the backend's.
+      pairs: if the stage is collision, the codes of the geom pairs whose
+        contacts to take from the backend; by default all.
     """
     super().__init__(mjm, states)
     self._source, self._depth, self._stage = source, depth, stage
@@ -133,7 +133,7 @@ class Engine(cpu.Engine):
     )
 
   def _restart_unstable(self) -> np.ndarray:
-    """Does for worlds that blew up what mj_step does, and the stages do not."""
+    """Resets the worlds that blew up, as mj_step does but its stages don't."""
     moving = np.hstack(list(self.read('qpos', 'qvel', 'act').values()))
     unstable = ~(np.abs(moving) < mujoco.mjMAXVAL).all(axis=1)
     if unstable.any():
@@ -149,12 +149,12 @@ class Engine(cpu.Engine):
       for field in fields.FIELDS
       if field.stage == 'sensors' and field.array in given.arrays
     }
-    # what that program reads is for the judge
+    # drop the program's reads, which only the judge needs
     kept = [op for op in program if op[0] != evaluator.GET]
     return kept + evaluator.sets(sensed)
 
   def _mixed(self, theirs: np.ndarray) -> np.ndarray:
-    """Returns the backend's contacts of the chosen pairs, and MuJoCo's."""
+    """Returns the backend's contacts for chosen pairs, MuJoCo's for others."""
     assert self._pairs is not None
     collide = evaluator.calls('kinematics', 'comPos', 'flex', 'collision')
     ours = self.run(collide + evaluator.gets('contact'))['contact']
@@ -167,7 +167,7 @@ class Engine(cpu.Engine):
     return np.take_along_axis(table, order[:, :, None], axis=1)
 
   def _step_in_several_passes(self, given: Record) -> None:
-    """Takes RK4's own step, and adds what the swap does to its first pass."""
+    """Takes MuJoCo's RK4 step, plus the backend's change to the first qacc."""
     qacc = evaluator.gets('qacc')
     ours = self.run(evaluator.calls('forward') + qacc)['qacc']
     theirs = self.run(self._program(given, integrate=False) + qacc)['qacc']

@@ -1,4 +1,4 @@
-"""Advises installs that exist, and that leave the user's MuJoCo as it is."""
+"""Advises pip installs that exist, and that keep the user's MuJoCo version."""
 
 import importlib.metadata
 import importlib.util
@@ -59,7 +59,7 @@ class Needs:
         )
 
   def are_of_another_release(self) -> bool:
-    """Whether a package came with another MuJoCo, which may well work."""
+    """Whether a package was released with another MuJoCo; it may still work."""
     versions = (installed(each.name) for each in self.packages if each.paired)
     series = numbers(mujoco.__version__)[:2]
     return any(numbers(each)[:2] != series for each in versions if each)
@@ -103,7 +103,7 @@ def least_version(distribution: str, *needed: str) -> Version | None:
   """Returns the oldest release of a dependency that a distribution accepts.
 
   Args:
-    distribution: one that is installed.
+    distribution: the name of an installed distribution.
     *needed: the names that the dependency may go by.
   """
   try:

@@ -42,8 +42,9 @@ class Plan:
   Attributes:
     starts: a state for each world.
     steps: how many to take.
-    driving: by name in states.DRIVING, (steps, worlds, numbers). An axis of one
-      world drives all alike. A part that is left out keeps its first value.
+    driving: by name in states.DRIVING, (steps, worlds, numbers). An array with
+      only one world drives all worlds alike. A part that is left out keeps its
+      first value.
   """
 
   starts: States
@@ -58,7 +59,7 @@ class Plan:
     return cls(rows.repeat(worlds), len(rows), changing)
 
   def at(self, steps: int | slice | np.ndarray) -> batch.Batch:
-    """Returns the driving parts of one step or several, with a row a world."""
+    """Returns the driving parts of one or more steps, for every world."""
     return {
       name: np.broadcast_to(
         values, (self.steps, len(self.starts), values.shape[-1])
@@ -74,7 +75,7 @@ class Plan:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Rollouts:
-  """What each step of a plan left in each world.
+  """The arrays of each world after each step of a plan.
 
   Attributes:
     after: by name in mjData, (steps, worlds, numbers): the evolving parts of
@@ -147,7 +148,7 @@ class Engine(abc.ABC):
   def field(self, name: str) -> np.ndarray | None:
     """Returns an array, or None if the engine lacks it or it is empty.
 
-    No later call changes the result, and the caller must not.
+    No later call changes the result, and the caller must not change it either.
 
     Args:
       name: its name in mjData. `contact` is a table of shape (worlds, most
@@ -160,13 +161,13 @@ class Engine(abc.ABC):
     return {k: values for k, values in found.items() if values is not None}
 
   def record(self, states: States) -> Record | None:
-    """Returns the forward pass of the last `forward` or single `step`.
+    """Returns the forward pass that the last `forward` or single `step` made.
 
-    It is what Backend.evaluate gives, but on this data, and without `step.*`.
-    None means that only Backend.evaluate can give it.
+    It is like the result of Backend.evaluate, but comes from this data and has
+    no `step.*`. It is None if only Backend.evaluate can give it.
 
     Args:
-      states: those that the pass began from.
+      states: the states that the pass began from.
     """
     del states
     return None

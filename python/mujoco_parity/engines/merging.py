@@ -1,8 +1,9 @@
-"""Makes a change of the MjModel in a user's own model of a backend.
+"""Applies a change of the MjModel to the user's own backend model.
 
 An experiment must be the user's run with one change. A fresh put_model would
-lose their edits and callbacks. So the backend converts the MjModel with and
-without the change, and only what differs between those two is taken over.
+lose the user's edits and callbacks. So the backend converts the MjModel with
+and without the change, and only what differs between the two conversions is
+copied into the user's model.
 """
 
 from collections.abc import Callable
@@ -21,9 +22,10 @@ class Arrays(NamedTuple):
   """How to handle a backend's arrays.
 
   Attributes:
-    types: their classes.
-    read: returns one as a NumPy array.
-    like: returns a NumPy array as one of the same kind as another.
+    types: the classes of its arrays.
+    read: converts one of its arrays to NumPy.
+    like: takes one of its arrays and a NumPy array, and converts the second to
+      the kind of the first.
   """
 
   types: tuple[type, ...]
@@ -37,10 +39,10 @@ def merged(
   """Returns a user's model, or a part of it, with one more change.
 
   Args:
-    theirs: the user's, which is not modified.
+    theirs: the user's model, which is not modified.
     before: the backend's conversion of the MjModel that it stands for.
     after: its conversion of the changed MjModel.
-    arrays: those of the backend.
+    arrays: how to handle the backend's arrays.
     name: what a message calls this part.
 
   Raises:

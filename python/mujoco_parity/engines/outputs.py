@@ -12,18 +12,18 @@ from mujoco_parity.engines.reference import python_evaluator
 CONTACTS, ROWS = 'contacts', 'rows'
 STEP = tuple(f'step.{name}' for name in batch.STEPPED)
 
-# By name in Record.arrays, how many numbers a state has. For the tables
-# CONTACTS and ROWS, how many columns they have at least.
+# For each name in Record.arrays, how many numbers a state has. For the tables
+# CONTACTS and ROWS, the least number of columns.
 Outputs = Mapping[str, int]
 
 
 def of(mjm: mujoco.MjModel, names: Iterable[str], step: bool) -> Outputs:
-  """Returns some outputs with the sizes that MuJoCo gives them.
+  """Returns the named outputs, with the sizes that MuJoCo gives them.
 
   Args:
-    mjm: the model. What is empty in it is left out.
+    mjm: the model. Outputs that are empty in it are left out.
     names: as in Outputs.
-    step: whether to keep those that only a step gives.
+    step: whether to keep the outputs that only a step gives.
   """
   reference = python_evaluator.Evaluator(mjm)
   known = {

@@ -14,9 +14,9 @@ class Poison:
   """Which columns of which outputs to fill.
 
   Engines leave an output at its initial zero when nothing contributes to it.
-  Such a column is spared from then on, and its zero is judged like any value.
-  A column that is unwritten and not zero holds a preloaded answer: it stays
-  NaN, and fails.
+  Such a column is not filled again, and its zero is judged like any value. A
+  column that the engine does not write, and that is not zero, holds a preloaded
+  answer. It stays NaN, and fails.
   """
 
   def __init__(self, columns: Mapping[str, np.ndarray]) -> None:
@@ -25,7 +25,7 @@ class Poison:
   def run(
     self, engine: Callable[[batch.Batch], tuple[batch.Batch, _Rest]]
   ) -> tuple[batch.Batch, _Rest]:
-    """Returns engine(masks), where it fills the masked columns and runs."""
+    """Returns engine(masks), which fills the masked columns and then runs."""
     outputs, rest = engine(self.columns)
     unwritten = {
       name: np.isnan(outputs[name]) & mask

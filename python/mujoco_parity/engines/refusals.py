@@ -11,7 +11,8 @@ import numpy as np
 
 from mujoco_parity.core import names
 
-# by the prefix of one of MuJoCo's enums: it, its array and that one's elements
+# for the prefix of each enum of MuJoCo: the enum, the model's array of it, and
+# the kind of that array's elements
 _TYPES = {
   'TRN': ('mjtTrn', 'actuator_trntype', 'actuator'),
   'DYN': ('mjtDyn', 'actuator_dyntype', 'actuator'),
@@ -37,7 +38,7 @@ def _colliding(mjm: mujoco.MjModel) -> np.ndarray:
 def _geoms_with(
   mjm: mujoco.MjModel, own: np.ndarray, of_pairs: np.ndarray
 ) -> np.ndarray:
-  """Returns the geoms that collide with a value, their own or a pair's."""
+  """Returns the colliding geoms in `own`, and those of the masked pairs."""
   paired = [mjm.pair_geom1[of_pairs], mjm.pair_geom2[of_pairs]]
   own = own & (mjm.geom_contype | mjm.geom_conaffinity != 0)
   return own | np.isin(np.arange(mjm.ngeom), paired)
@@ -46,7 +47,7 @@ def _geoms_with(
 def _sensors(
   mjm: mujoco.MjModel, types: str, target: int | None = None
 ) -> np.ndarray:
-  """Returns the sensors of some types, that refer to a type of object."""
+  """Returns the sensors of these types, if they refer to a `target` object."""
   values = [
     int(getattr(mujoco.mjtSensor, f'mjSENS_{t}')) for t in types.split()
   ]
@@ -58,7 +59,8 @@ def _sensors(
 
 
 _Mask = Callable[[mujoco.MjModel], np.ndarray]
-# features without an enum: words of the refusal, what to call it, and where
+# features without an enum: a regex for the refusal, our phrase, the kind of
+# element, and a mask of those that have it
 # fmt: off
 _FEATURES: tuple[tuple[str, str, str, _Mask], ...] = (
   ('margin', 'with a margin', 'geom',
@@ -94,7 +96,7 @@ _FEATURES: tuple[tuple[str, str, str, _Mask], ...] = (
 
 
 def with_elements(mjm: mujoco.MjModel, reason: str) -> str:
-  """Returns a reason, and the elements of each type that it refuses."""
+  """Returns the reason, followed by the elements that it refers to."""
   if 'refuses the model' not in reason:
     return reason
   found = [
@@ -108,7 +110,7 @@ def with_elements(mjm: mujoco.MjModel, reason: str) -> str:
 def _mentioned(
   mjm: mujoco.MjModel, reason: str
 ) -> Iterator[tuple[str, str, np.ndarray]]:
-  """Yields each feature in a text, the kind of its elements, and which."""
+  """Yields each feature that a refusal names, a kind of element and a mask."""
   for word, prefix in dict(re.findall(r'\b(mj([A-Z]+)_\w+)', reason)).items():
     enum, array, kind = _TYPES.get(prefix, ('', '', ''))
     value = getattr(getattr(mujoco, enum, None), word, None)

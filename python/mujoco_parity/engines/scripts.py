@@ -1,4 +1,4 @@
-"""What a backend gives to the script that shows a finding without our package.
+"""A backend's part of the script that reproduces a finding without our package.
 
 A template is a file of sections, each under a line `#: NAME`. A backend's is
 the script.py.tmpl in its folder:
@@ -36,7 +36,8 @@ class Writer(abc.ABC):
   """The `Writer` of a backend's script.py, which does not import the engine."""
 
   sections: Mapping[str, str]
-  modules: tuple[str, ...]  # that the engine imports, and a script may not hide
+  # The modules that the engine imports, which a script's name must not shadow.
+  modules: tuple[str, ...]
 
   @abc.abstractmethod
   def slots(

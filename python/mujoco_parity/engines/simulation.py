@@ -1,4 +1,4 @@
-"""Reads a user's own model of a backend, for what they have changed in it."""
+"""Finds what a user has changed in their own backend model."""
 
 import abc
 from collections.abc import Collection, Iterable, Iterator
@@ -23,9 +23,9 @@ class Simulation(NamedTuple):
   Attributes:
     model: the backend's model.
     data: its batched data, or None if only a recording of it is left.
-    mjm: the very MjModel that `model` stands for. A backend that is given
-      another, as in an experiment, makes the same changes to `model`. With
-      None, it takes only the user's options.
+    mjm: the very MjModel object that `model` was made from. A backend that is
+      given a different MjModel, as in an experiment, makes the same changes to
+      `model`. If this is None, a backend takes only the user's options.
   """
 
   model: Any
@@ -48,20 +48,20 @@ class Live(NamedTuple):
 
 
 class Capacities(NamedTuple):
-  """The room for one world, where a backend has a limit."""
+  """The buffer sizes for one world, where a backend has a limit."""
 
   nconmax: int | None = None
   njmax: int | None = None
 
 
 class Reader(abc.ABC):
-  """One model of the user's, beside a fresh one that is made from `mjm`.
+  """Compares the user's model with a fresh one that is made from `mjm`.
 
-  Only what differs between those two is the user's doing. How the backend
-  converts an MjModel is thus still judged.
+  Only what differs between the two is the user's change. The backend's own
+  conversion of an MjModel is therefore still judged.
 
   Attributes:
-    backend: the name of the one that runs such a model.
+    backend: the name of the backend that runs such a model.
     device: where the model is, as --device calls it.
     in_place: whether such a model is randomized by writing to it.
   """
@@ -99,11 +99,11 @@ class Reader(abc.ABC):
   def last_pass(
     self, data: Any, states: States, rows: np.ndarray, names: Collection[str]
   ) -> Record | None:
-    """Returns the forward pass that some worlds of a batch have last computed.
+    """Returns the forward pass that a batch last computed, for some worlds.
 
     Args:
       data: the batch. If it has no axis of worlds, the result is None.
-      states: those of all its worlds.
+      states: the states of all its worlds.
       rows: the worlds to read.
       names: the arrays to read, as far as the data has them.
     """
@@ -124,7 +124,7 @@ class Reader(abc.ABC):
     return mjm
 
   def edits(self, worlds: int, by_world: bool) -> dict[str, Edit]:
-    """Returns the changes as they are now, with a row a world or one row."""
+    """Returns the current changes, with a row for each world or one for all."""
     return self.edits_in(self._fields(self.model, by_world), worlds, by_world)
 
   def edits_in(
@@ -162,12 +162,12 @@ class Reader(abc.ABC):
         f'{name} has values for {len(edit.values)} worlds, but '
         + (f'the data has {worlds}' if by_world else 'it cannot vary by world')
       )
-    # fewer rows than worlds are used in turn
+    # if there are fewer rows than worlds, the worlds cycle through them
     return Edit(edit.columns, edit.of(np.arange(worlds)))
 
 
 class Own(NamedTuple):
-  """A user's or a framework's own model, by its reader, and its data."""
+  """The reader of a user's or a framework's own model, and its data."""
 
   reader: Reader
   data: Any

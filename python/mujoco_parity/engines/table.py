@@ -11,7 +11,8 @@ class Row(NamedTuple):
     engine: the subclass of Backend in the folder's engine.py.
     needs: the subclass of Needs in its install.py.
     has_script: whether its script.py and script.py.tmpl can write a reproducer.
-    module: that of the users' own models, which its simulation.py reads.
+    module: the module that defines the user's own models, which its
+      simulation.py reads.
   """
 
   folder: str

@@ -1,4 +1,4 @@
-"""The compiled model as other engines want it: a tree with a joint a link."""
+"""The compiled model as other engines want it: a tree of one-joint links."""
 
 import dataclasses
 
@@ -63,7 +63,7 @@ class Tree:
     self._mjm = mjm
 
   def inertia(self, body: int) -> tuple[float, np.ndarray, np.ndarray]:
-    """Returns the mass, its center, and the inertia there, in the link."""
+    """Returns a body's mass, its center and its inertia, in the link frame."""
     mjm = self._mjm
     frame = self.offset[body] @ pose(mjm.body_ipos[body], mjm.body_iquat[body])
     turn = frame[:3, :3]
@@ -109,7 +109,7 @@ def refuse(engine: str, mjm: mujoco.MjModel, more: dict[str, object]) -> None:
 
 
 def gravity(mjm: mujoco.MjModel) -> np.ndarray:
-  """Returns the gravity that acts."""
+  """Returns the gravity, or zero if it is disabled."""
   return mjm.opt.gravity * enabled(mjm, 'GRAVITY')
 
 

@@ -27,7 +27,7 @@ class Entry(NamedTuple):
   """One mechanism.
 
   Attributes:
-    ids: of the causes that its test can return, with spaces between them.
+    ids: the ids of the causes that its test can return, separated by spaces.
     stages: where it can show.
     test: returns the cause only if its prediction holds.
   """

@@ -18,12 +18,15 @@ from mujoco_parity.judge.tolerance.allowances import EPSILON
 from mujoco_parity.levels import comparison as comparison_lib
 
 _MOST_AT_ONCE = 4096
-# a sensor is listed if it is off by more than this, around its largest number
+# a sensor is listed if it is off by more than this tolerance, taken at its
+# largest number
 _OFF = fields.Fixed(1e-3, 1e-2)
 _LASTING = 0.05  # seconds for which a difference is left to add up
 _LEAST_STEPS, _MOST_STEPS = 8, 500
 _WORLDS = 16  # always as many, since an engine may compile for each batch size
-_REPEATED = 4  # times the gap that one step's difference leads to by itself
+# A gap is a repeated push if it is this many times what the first step's
+# difference alone leads to.
+_REPEATED = 4
 
 
 class Effects:
@@ -73,10 +76,11 @@ class Effects:
   def adds_up(self, finding: results.Finding, most: float) -> bool:
     """Whether a difference pushes the same way step after step.
 
-    One step's effect shrinks with the timestep, so it says nothing of such a
-    difference. A formula that differs does so in every step in which it acts.
-    Where a search or a solve differs, both engines go on from its states for a
-    fixed time, beside a MuJoCo that is given only the first step's difference.
+    One step's effect shrinks with the timestep, so it says nothing about such a
+    difference. A formula that differs does so in every step in which it acts,
+    so it always counts. Where a search or a solve differs, both engines run on
+    from the finding's states for a fixed time. Their gap is compared with that
+    of a MuJoCo that is given only the first step's difference.
 
     Args:
       finding: a finding that moves qvel.
@@ -87,12 +91,14 @@ class Effects:
     timestep = comparison.mjm.opt.timestep
     if not fields.BY_NAME[finding.field].is_searched:
       return True
-    # without the forces and the contacts, any formula may be behind it
+    # if the record lacks forces or contacts, a differing formula may be the
+    # real cause
     record = comparison.evaluate(samples, step=False)
     if record.contacts is None or 'qfrc_smooth' not in record.arrays:
       return True
     if not comparison.backend.LIVE:
-      # it cannot go on, so take the worst: the same push for a whole second
+      # a recording cannot run on, so assume the worst: the same push for a
+      # whole second
       return bool(self.by_state(finding).max() / timestep >= most)
 
     steps = int(np.clip(_LASTING / timestep, _LEAST_STEPS, _MOST_STEPS))
@@ -121,7 +127,7 @@ class Effects:
     return engine.follow(interface.Plan(starts, steps)).after['qvel']
 
   def _measure(self, states: States) -> Iterator[tuple[float, np.ndarray]]:
-    """Yields nothing for a backend that takes no step."""
+    """Yields each state's effect and readings, if the backend has a step."""
     comparison = self._comparison
     theirs = comparison.evaluate(states, step=True).arrays
     if 'step.qvel' not in theirs:

@@ -27,23 +27,23 @@ from mujoco_parity.judge.tolerance import tail
 from mujoco_parity.levels import comparison as comparison_lib
 from mujoco_parity.levels import neighbours
 
-# says for each of some states whether something holds there
+# says for each state whether something holds in it
 Test: TypeAlias = Callable[[States], np.ndarray]
 
 _MULTICCD = int(mujoco.mjtDisableBit.mjDSBL_MULTICCD)
 _MARGINAL_STATES = 32
-_MOST_LEFT = 0.1  # of the states, in which a confirmed test may fail
-_UNLIKELY = 0.01  # that luck alone removes a marginal finding
+_MOST_LEFT = 0.1  # the share of states in which a confirmed test may fail
+_UNLIKELY = 0.01  # the most chance that luck removed a marginal finding
 
 
 class Experiments:
   """The experiments on one finding.
 
   Attributes:
-    states: some failing states, the worst first. Those of a finding that is
-      within the reach of rounding are followed by their near neighbours.
-    repeats: the states that show it again with nothing changed. Without this
-      control, luck on a GPU would confirm any cause.
+    states: some failing states, the worst first. If the finding is small enough
+      to be rounding, their near neighbours follow them.
+    repeats: a mask of the states that show the finding again with nothing
+      changed. Without this control, luck on a GPU would confirm any cause.
     marginal: whether a confirmation must also be shown not to be luck.
     confirmed: the test that was last confirmed, to be run on further states.
   """
@@ -76,7 +76,7 @@ class Experiments:
     self.repeats = self._shows(comparison.run(self.states, self._step))
 
   def close(self) -> None:
-    """Frees the backends that were made; the last test refers back to us."""
+    """Frees the backends that were made; `confirmed` holds a cycle to them."""
     self.confirmed = None
     self._latest, self._controls = {}, {}
 
@@ -159,7 +159,7 @@ class Experiments:
     return alignment.complete(self.comparison.mjm, record)
 
   def staged(self, given: Record, **options: Any) -> staged.Staged:
-    """Returns what MuJoCo makes of each stage, given those results."""
+    """Returns MuJoCo's results for each stage, given the backend's record."""
     mjm, engine = self.comparison.mjm, self.comparison.reference
     step = 'step.qvel' in given.arrays
     depth = staged.deepest(engine, mjm, given.states, step)
@@ -207,7 +207,7 @@ class Experiments:
 
     Args:
       change: the experiment.
-      states: in which to make it.
+      states: the states to run it in.
 
     Raises:
       InconclusiveError: if it cannot run, or if its control shows no finding.
@@ -220,23 +220,23 @@ class Experiments:
     ledger = self.under(change).run(states, self._step)
     gone = ~self._shows(ledger)
     if change.device:
-      # a state that fails on the GPU alone goes the way of all the others
+      # a state that fails only on the GPU counts as cured if all the others are
       return np.where(shown, gone, gone[shown].all()), False
     if states is self.states:
       shown = shown | ~self.repeats
-    # what a hundredfold drop leaves is at the edge of the noise
+    # after a hundredfold drop, what is left is at the edge of the noise
     left = ledger.error(self.finding.stage).max()
     return gone & shown, bool(100 * left <= self.finding.error < np.inf)
 
   def _control_shows(self, change: Change, states: States) -> np.ndarray:
-    """Returns where the finding shows in the experiment less its one change.
+    """Returns where the finding shows in the experiment without its change.
 
-    An experiment loads the backend again. If that loses something of the user's
-    own model object, the finding may go away whatever the change is.
+    An experiment loads the backend again. If that loses something from the
+    user's own model object, the finding may go away whatever the change is.
 
     Args:
       change: the experiment.
-      states: in which to make it.
+      states: the states to run it in.
     """
     is_own = self.setup.options.simulation is not None
     if not (change.device or (is_own and self.comparison.reloads(change))):
@@ -274,7 +274,7 @@ def _quietly(prediction: Test, states: States) -> np.ndarray:
 
 
 def _chance(before: np.ndarray, after: np.ndarray) -> float:
-  """Returns the chance of so few failures by luck: Fisher's exact test."""
+  """Returns the chance of so few failures by luck, by Fisher's exact test."""
   count, left = len(before), int(after.sum())
   failing = int(before.sum()) + left
   ways = sum(

@@ -22,7 +22,7 @@ _KINDS = {'jnt': 'joint', 'dof': 'joint', 'eq': 'equality'}
 
 @dataclasses.dataclass(frozen=True)
 class Feature:
-  """Something that a model has, and the numbers of a model without it.
+  """A feature of a model, and the parameter values that turn it off.
 
   Attributes:
     name: what reports call it.
@@ -38,7 +38,7 @@ class Feature:
   rows: tuple[int, ...] = ()
 
   def removal(self, only: Side | None = None) -> Change:
-    """Returns the change that takes it from both engines, or from one."""
+    """Returns the change that removes it from both engines, or from one."""
     fields = () if only else self.off.keys()
     return Change.editing(f'no {self.name}', self._remove, only, fields)
 
@@ -71,7 +71,7 @@ class Feature:
     return f'{text} and {more} more' if more > 0 else text
 
   def within(self, mjm: mujoco.MjModel) -> Self | None:
-    """Returns the feature as far as a model has it, with its elements."""
+    """Returns the feature with the elements that have it, or None."""
     off, on = {}, {}
     for name, value in self.off.items():
       if (now := parameters.get(mjm, name)) is not None:
@@ -97,14 +97,14 @@ def _single_contacts(mjm: mujoco.MjModel) -> int:
 
 
 def _no_midpoint(mjm: mujoco.MjModel) -> int:
-  # this flag switches it off, in the versions that have it
+  # this flag switches midpoint integration off, in the versions that have it
   if mjm.opt.integrator != mujoco.mjtIntegrator.mjINT_IMPLICITFAST:
     return mjm.opt.enableflags
   return mjm.opt.enableflags | int(mujoco.mjtEnableBit.mjENBL_INVDISCRETE)
 
 
 def _hidden(name: str, geom_type: int) -> Feature:
-  """Returns the geoms of one type; a ray passes through an invisible geom."""
+  """Returns a feature whose removal hides one type of geom from rays."""
 
   def clear(field: str, value: int) -> Callable[[mujoco.MjModel], np.ndarray]:
     def values(mjm: mujoco.MjModel) -> np.ndarray:
@@ -170,7 +170,7 @@ _OPTIONAL = (
   Feature('multiple contacts between convex geoms', 'collision',
           {'opt.disableflags': _single_contacts}),
 )
-# Taking these away changes what the model is, so they are no needs.
+# Removing these changes what the model is, so they are not reported as needs.
 _ONLY_IGNORED = (
   Feature('midpoint integration of free bodies', 'integrator',
           {'opt.enableflags': _no_midpoint}),

@@ -16,14 +16,14 @@ from mujoco_parity.explain import settings
 from mujoco_parity.explain.experiments import Experiments
 from mujoco_parity.judge.tolerance.allowances import EPSILON
 
-_TF32_ROUNDINGS = 2.0**13  # it has that many fewer values than float32
+_TF32_ROUNDINGS = 2.0**13  # TF32 rounds this many times as coarsely as float32
 # of RK4: when each further pass is made, and the weight of each pass
 _RK4_TIMES, _RK4_WEIGHTS = (0.5, 0.5, 1.0), np.array([1, 2, 2, 1]) / 6
 _MOST_UNEXPLAINED = 0.05  # of the difference in a step of RK4
 
 
 def scatter(trial: Experiments) -> Cause | None:
-  """Is asked only if the finding does not repeat."""
+  """Explains a finding that does not repeat; it is called for no other."""
   if not trial.on_gpu:
     return None
   remedy = 'Run `mujoco-parity determinism` to see how far two runs part.'
@@ -85,11 +85,12 @@ def _rotated(record: Record, by: int) -> Record:
 def _reads_real_contacts(
   trial: Experiments, sensors: np.ndarray, states: States
 ) -> np.ndarray:
-  """Where each slot of some sensors has MuJoCo's reading of some contact."""
+  """Returns where each sensor slot holds MuJoCo's reading of some contact."""
   mjm, given = trial.mjm, trial.record(states)
   if given.contacts is None:
     return np.zeros(len(states), bool)
-  share = 1e-2 if given.rows is None else 1e-4  # without rows, it solves anew
+  # Without rows, MuJoCo solves again.
+  share = 1e-2 if given.rows is None else 1e-4
 
   def slots(record: Record, sensor: int) -> np.ndarray:
     start, count = mjm.sensor_adr[sensor], mjm.sensor_intprm[sensor, 2]

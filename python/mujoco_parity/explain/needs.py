@@ -1,4 +1,4 @@
-"""Finds the options and features of a model without which a finding goes."""
+"""Finds the options and features of a model that a finding depends on."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -27,7 +27,7 @@ def of(
   Args:
     trial: its experiments, if it repeats in single steps.
     mjm: the model.
-    finding: with its cause, whose experiment is not made again.
+    finding: the finding with its cause, whose experiment is not repeated.
   """
   cure = Change.of(*finding.cause.overrides) if finding.cause else Change()
   found = settings.replaced(mjm, cure)
@@ -61,7 +61,7 @@ class _Suspect(NamedTuple):
 
 
 class _Search:
-  """Takes groups of suspects away, and halves a group that mends a finding."""
+  """Removes suspects in groups, and halves a group that cures the finding."""
 
   def __init__(self, trial: Experiments) -> None:
     self._trial = trial

@@ -21,13 +21,13 @@ from mujoco_parity.explain.experiments import Experiments
 
 
 def has_spread(finding: results.Finding) -> bool:
-  """Whether a finding is a NaN that its first element need not have made."""
+  """Whether a finding is a NaN that may have spread from another element."""
   is_solve = finding.stage == 'solver' and not finding.signature.finite
   return is_solve and fields.BY_NAME[finding.field].kind == 'dof'
 
 
 def located(trial: Experiments) -> results.Finding:
-  """Returns the finding at a dof of the body whose constraints make it."""
+  """Returns the finding, moved to the body whose constraints make the NaN."""
   finding, mjm, state = trial.finding, trial.mjm, trial.states.take([0])
   if not (has_spread(finding) and trial.repeats[0]):
     return finding
@@ -41,7 +41,8 @@ def located(trial: Experiments) -> results.Finding:
   try:
     if len(bodies) == 1 or stays([]) or not stays(bodies):
       return finding
-    # the shortest run of bodies that makes it ends with one that it needs
+    # the shortest prefix of the bodies that gives the NaN ends with a body that
+    # it needs
     last = bisect.bisect_left(
       range(len(bodies)), True, key=lambda n: stays(bodies[: n + 1])
     )

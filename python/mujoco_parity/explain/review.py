@@ -26,7 +26,8 @@ class Review:
   """Decides, for one check, which findings the user has agreed to.
 
   Attributes:
-    seen: for each cause that was accepted, the least bounds that would do.
+    seen: for each cause that was accepted, the smallest bounds that would
+      accept it.
   """
 
   def __init__(
@@ -44,7 +45,8 @@ class Review:
     self._states: dict[str, set[int]] = {}  # by cause, of levels 1 and 2
     self._tried: dict[Hashable, set[int]] = {}
     self._asked: set[Hashable] = set()
-    # by finding: its states in which a cause is confirmed, but over its bounds
+    # by finding: the part of it whose cause is confirmed, but not yet within
+    # its bounds
     self._too_large: dict[Hashable, results.Finding] = {}
     self._refusals: dict[Hashable, str] = {}
     # by judged states and row: the max_effect of each cause accepted there
@@ -62,7 +64,8 @@ class Review:
         return grant
       if part := self._with_cause(finding):
         self._too_large[key] = part
-    # a cause that was accepted since may account for the rest of an effect
+    # a cause that was accepted in the meantime may account for the rest of an
+    # effect
     return self._by_cause(key) if key in self._too_large else None
 
   def _by_effect(self, key: Hashable, finding: results.Finding) -> Grant | None:
@@ -95,7 +98,7 @@ class Review:
     # `algorithm`, say, names no mechanism that could be shown in each state
     if not (cause and trial.confirmed and self._entry(cause)):
       return None
-    # on a GPU, trying a state again and again would pass it by luck at last
+    # each state is tried once; on a GPU, retries would at last pass it by luck
     key = finding.where.judged, finding.signature, cause.id
     tried = self._tried.setdefault(key, set())
     failing = finding.where.failing[
@@ -113,19 +116,21 @@ class Review:
     return dataclasses.replace(finding.at(failing=failing[gone]), cause=cause)
 
   def _cause(self, trial: Experiments) -> results.Cause | None:
-    """Returns the cause; what an accepted one hid may come from that too."""
+    """Returns the cause. A finding that an accepted cause hid may share it."""
     cause = catalogue.cause(trial)
     if cause and trial.confirmed and self._entry(cause):
       return cause
     if trial.marginal:
-      # Too few states may fail to tell a new cause from luck. One that is
-      # expected needs less: a fault that is systematic stays in other states.
+      # There may be too few failing states to tell a new cause from luck. An
+      # expected cause needs less evidence, since a systematic fault would still
+      # show in other states.
       trial.marginal = False
       expected = {*self._causes, *(entry.cause for entry in self._entries)}
       if (cause := catalogue.cause(trial)) and cause.id in expected:
         return cause
-    # In the cause's own stage, only its prediction tells it from a fault. A
-    # later stage may just have been given the numbers that were accepted.
+    # In a cause's own stage, only its prediction tells it from a fault. A
+    # finding in a later stage may just come from the numbers that were
+    # accepted.
     earlier = fields.STAGES[: fields.STAGES.index(trial.finding.stage)]
     for name, known in self._causes.items():
       change = Change.of(*known.overrides)

@@ -33,9 +33,9 @@ class Row(NamedTuple):
 
   Attributes:
     kind: what it does to the physics.
-    stages: those whose findings it may remove. A step of RK4 and a rollout hold
-      whole forward passes, so theirs may go with any change.
-    change: returns it for a model.
+    stages: the stages whose findings it may remove. A step of RK4 and a rollout
+      hold whole forward passes, so their findings may go with any change.
+    change: returns the Change for a model.
     is_need: says whether to try it among a finding's needs.
   """
 
@@ -65,14 +65,14 @@ def usual_tolerance(mjm: mujoco.MjModel) -> Change:
 
 
 def kept_tolerance(engine: type[backend.Backend], tolerance: float) -> Change:
-  """Returns what keeps a backend from raising a tolerance, if it would."""
+  """Returns the change that stops a backend raising a tolerance, if it does."""
   if tolerance < engine.TRAITS.least_tolerance:
     return Change.of(f'{change_lib.PREFIX}tolerance={tolerance!r}')
   return Change()
 
 
 def full_precision(engine: type[backend.Backend]) -> Change:
-  """Returns what keeps a GPU from rounding more than float32 does."""
+  """Returns the change that keeps a GPU from rounding more than float32."""
   options = engine.TRAITS.full_precision or {}
   return Change({change_lib.PREFIX + k: v for k, v in options.items()})
 
@@ -136,7 +136,7 @@ TABLE = (
 )
 # fmt: on
 
-# these too choose only how the physics is computed
+# causes may also advise these, which choose only how the physics is computed
 _OF_CAUSES = (
   'opt.tolerance',
   'opt.ls_tolerance',

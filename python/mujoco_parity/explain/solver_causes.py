@@ -23,10 +23,13 @@ from mujoco_parity.judge.tolerance import solver
 from mujoco_parity.judge.tolerance.allowances import EPSILON
 
 _SMALL_FRICTION, _USUAL_FRICTION = 0.05, 0.5
-_INFLATED = 1e3  # times a usual dof's inertia, from which the mean is not usual
-_LITTLE = 0.01  # of a difference; a smaller move does not account for it
-# Times its tolerance, the cost that a solver may have left. It stops when one
-# iteration gains less, and a slow one would have gone on for hundreds more.
+# The mean inertia is inflated if it is this many times a typical dof's.
+_INFLATED = 1e3
+# A move below this share of a difference does not account for it.
+_LITTLE = 0.01
+# The cost that a solver may have left, in multiples of its tolerance. It stops
+# when one iteration gains less than the tolerance, and a slow solve would have
+# gone on for hundreds more.
 _MOST_LEFT = 1e3
 _ACCEPT = 'or accept that two unconverged solves differ.'
 
@@ -55,7 +58,7 @@ class _Costs(NamedTuple):
 
 
 def _costs(trial: Experiments, states: States) -> _Costs | None:
-  """Returns None where the solver does not minimize a cost that we can read."""
+  """Returns the costs, or None if the solver has no cost that we can read."""
   given, opt = trial.record(states), trial.mjm.opt
   is_dual = opt.noslip_iterations or opt.solver == mujoco.mjtSolver.mjSOL_PGS
   ours = trial.staged(given)
@@ -132,7 +135,7 @@ def _integrates_its_solve(trial: Experiments, states: States) -> np.ndarray:
 
 
 def _stops_early(trial: Experiments, change: Change, *more: Test) -> bool:
-  """Whether the solve was on its way, and arrives once a change lets it."""
+  """Whether the solve was cut short, and agrees if a change lets it finish."""
   predictions: list[Test] = [functools.partial(_descends, trial), *more]
   is_step = trial.finding.stage == 'integrator'
   if is_step and pipeline.step_keeps_forward(trial.mjm):
@@ -379,7 +382,7 @@ def falling_impedance(trial: Experiments) -> Cause | None:
   )
 
   def is_constant(states: States) -> np.ndarray:
-    """Where the rows are MuJoCo's for an impedance that stays at its end."""
+    """Where the rows are MuJoCo's with the impedance held at solimp[1]."""
     record = trial.comparison.evaluate(states, step=False)
     if record.contacts is not None:  # MuJoCo makes its rows from these
       record = record.replace(contacts=record.contacts.copy())

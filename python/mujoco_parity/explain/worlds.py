@@ -23,19 +23,20 @@ from mujoco_parity.judge.tolerance.allowances import EPSILON
 from mujoco_parity.levels import variants
 
 _MOST_LISTED = 3
-_UNLIKELY = 0.01  # that chance alone gives a finding any hint
+_UNLIKELY = 0.01  # the most chance that a finding gets a hint by luck
 _SIDES: tuple[Side, ...] = ('backend', 'reference')
 
 
 def hints(mjm: mujoco.MjModel, finding: results.Finding) -> tuple[str, ...]:
   """Names the randomized numbers that set a finding's worlds apart.
 
-  Among hundreds of numbers, some are always unusual in a few worlds. So each is
-  given a rank-sum test against the worlds that pass, with Bonferroni's bound.
+  Among hundreds of numbers, some are always unusual in a few worlds. So each
+  number gets a rank-sum test of the failing worlds against the passing ones,
+  with Bonferroni's correction.
 
   Args:
     mjm: the model.
-    finding: in the states of a batch, or else there are none.
+    finding: the finding. There are no hints unless its states are from a batch.
   """
   judged = finding.where.judged
   if judged is None or not (worlds := judged.worlds):
@@ -65,7 +66,7 @@ def hints(mjm: mujoco.MjModel, finding: results.Finding) -> tuple[str, ...]:
 
 
 def _chance(values: np.ndarray, chosen: np.ndarray) -> float:
-  """Returns the chance that a random choice has ranks as high, or as low."""
+  """Returns the two-sided p-value of a rank-sum test of the chosen values."""
   ordered, count, some = np.sort(values), len(values), int(chosen.sum())
   first, last = (
     np.searchsorted(ordered, values[chosen], side) for side in ('left', 'right')
@@ -91,10 +92,10 @@ def _fresh(mjm: mujoco.MjModel, states: States) -> dict[str, Edit]:
 def _refreshed(
   mjm: mujoco.MjModel, names: Collection[str], only: Side | None, states: States
 ) -> States:
-  """Returns states in which one engine, or both, has some constants anew."""
+  """Returns the states with stale constants updated for one engine, or both."""
   worlds, fresh = states.worlds, _fresh(mjm, states)
   assert worlds is not None
-  # both engines are given the edits, and MuJoCo alone what is derived
+  # both engines are given `edits`, and only MuJoCo is given `derived`
   edits, derived = (
     {name: Edit(e.columns, e.of(worlds.version)) for name, e in each.items()}
     for each in (worlds.edits, worlds.derived)
@@ -112,7 +113,7 @@ def _refreshed(
 
 
 def _breaks_nothing(trial: Experiments, change: Change) -> Test:
-  """Returns a test that no stage before the finding's fails anew."""
+  """Returns a test that the change makes no earlier stage fail."""
   earlier = fields.STAGES[: fields.STAGES.index(trial.finding.stage)]
 
   def holds(states: States) -> np.ndarray:

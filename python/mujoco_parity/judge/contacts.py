@@ -184,7 +184,7 @@ class Contacts:
           rows[fewer, position], keys[fewer]
         )
       partner[surplus < 0, position] = rows[surplus < 0, position]
-      parts.append((at, *(rows, partner)[::sign]))
+      parts.append((at, rows, partner) if sign > 0 else (at, partner, rows))
     at, ours, theirs = (np.concatenate(p) for p in zip(*parts, strict=True))
 
     # and only the deepest contacts of the two sets must have the same depth

@@ -16,9 +16,9 @@ from mujoco_parity.io import parts
 from mujoco_parity.io.recording import Recording
 from mujoco_parity.tasks.choosing import Sample
 
-HELD_STEPS = 100  # of level 3, in which each world keeps its controls
+HELD_STEPS = 100  # the steps of level 3, with each world's controls held
 
-# each time costs a call of the backend, however few its worlds are
+# each recorded time costs a call of the backend, however few worlds it has
 _MOST_TIMES = 256
 _MOST_NAMED = 3
 _STEPS_PAST_NAN = 20
@@ -39,7 +39,7 @@ def states_of(
 
 
 def as_read_by(backend: str, mjm: mujoco.MjModel, worlds: Worlds) -> Worlds:
-  """Updates, for MuJoCo, the derived values that a backend does without."""
+  """Updates, for MuJoCo only, the derived fields that a backend ignores."""
   traits = registry.find(backend).TRAITS
   if traits.sums_masses:
     worlds = constants.with_subtree_masses(mjm, worlds)
@@ -61,7 +61,7 @@ def sample(
   start: States,
   most: int | None,
 ) -> Sample:
-  """Returns whole batches from all through a recording, without their NaNs.
+  """Returns the finite states of whole batches, spread over a recording.
 
   Args:
     mjm: the model.
@@ -101,7 +101,7 @@ def sample(
   # the state before a NaN is the one most worth judging
   before = finite & ~np.vstack([finite[1:], np.ones(size, bool)])
   rows = np.union1d(rows, np.flatnonzero(before))
-  # each world's last finite state; a world without one stands in as another
+  # each world's last finite state; a world with none borrows another world's
   last = (times - 1 - finite[::-1].argmax(axis=0)) * size + np.arange(size)
   last[~finite.any(axis=0)] = last[finite.any(axis=0)][0]
   return Sample(
@@ -118,7 +118,8 @@ def _where_it_began(
   """Describes one world's NaN, and what MuJoCo does from the state before."""
   assert states.worlds is not None
   world = f'world {states.worlds.number[0]}'
-  world += ' of the dump' * recording.before_nan
+  if recording.before_nan:
+    world += ' of the dump'
   first = int(np.append(states.finite(), False).argmin())
   if first == len(states):
     text = f'{world}: the NaN began in step {recording.steps[-1]}, its last'

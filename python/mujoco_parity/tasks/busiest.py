@@ -21,7 +21,7 @@ def indices(engine: evaluator.Engine, states: States, most: int) -> np.ndarray:
 def with_others(
   engine: evaluator.Engine, states: States, most: int
 ) -> np.ndarray:
-  """Returns at most so many: the busiest, and others from all through."""
+  """Returns at most `most` indices: the busiest, and evenly spaced others."""
   if len(states) <= most:
     return np.arange(len(states))
   busy = indices(engine, states, most // 3)

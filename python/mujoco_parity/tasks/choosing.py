@@ -18,11 +18,14 @@ from mujoco_parity.tasks import seeded
 
 DEFAULT_STATES = 200
 
-_LONGEST_TRAJECTORY = 1000  # of the default states; the rest explore
+# Steps; any further default states come from exploring.
+_LONGEST_TRAJECTORY = 1000
 _EPISODE_STEPS = 200
 _POOL_DOF_STEPS = 150_000  # bounds the cost of exploring a large model
 _MOST_POOL = 4800
-_DEEPEST = 0.004  # metres that a scattered start may add to a violation
+# Metres by which a scattered start may deepen a penetration or widen an
+# equality's error.
+_DEEPEST = 0.004
 _FASTEST = 1e3  # an exploring episode ends above this speed
 
 
@@ -31,12 +34,13 @@ class Sample:
   """What to judge.
 
   Attributes:
-    states: those of levels 1 and 2.
-    trajectory: the steps of level 3, which follows the first of `states`.
+    states: the states of levels 1 and 2.
+    trajectory: the number of steps of level 3, which follows the leading states
+      of `states`.
     batch: a state for each world of a user's batch. Level 3 then starts from
-      these, and holds their controls.
+      these states, and holds their controls.
     notes: what the reader should know of the user's states.
-    reason: why they can give no `match`, if they cannot.
+    reason: why the states rule out a `match`, if they do.
     scattered: how many of the last states are from scattered starts.
   """
 
@@ -74,7 +78,7 @@ def drive(
   steps: int,
   seed: int,
 ) -> Sample:
-  """Returns a trajectory under seeded controls, gentler ones if need be."""
+  """Returns a trajectory under seeded controls, gentler ones if it blows up."""
 
   def attempt(strength: float) -> Sample:
     rng = np.random.default_rng(seed)
@@ -116,7 +120,9 @@ def _explore(
   total = pool if choose else count
   steps = min(_EPISODE_STEPS, max(total // 8, 1))
   allowed = [_violation(engine, home)[0] + _DEEPEST for home in homes]
-  reads = (*states_lib.EVOLVING, *('contact', 'efc') * choose)
+  reads = list(states_lib.EVOLVING)
+  if choose:
+    reads += ['contact', 'efc']
 
   def episode(index: int) -> tuple[States, list[set[int]]]:
     rng = np.random.default_rng([seed, index])
@@ -161,7 +167,7 @@ def _violation(engine: evaluator.Engine, states: States) -> np.ndarray:
 
 
 def _adding(active: list[set[int]], most: int) -> list[int]:
-  """Picks states that each add a geom pair or a limit to those before."""
+  """Picks states that each add a new geom pair or limit to those picked."""
   seen: set[int] = set()
   new: list[int] = []
   for index in sorted(range(len(active)), key=lambda i: -len(active[i])):

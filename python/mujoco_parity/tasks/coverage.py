@@ -1,4 +1,4 @@
-"""What of a model the judged states exercised, and what they never did."""
+"""Which parts of a model the judged states exercised, and which they missed."""
 
 import mujoco
 import numpy as np
@@ -61,11 +61,13 @@ def exercised(mjm: mujoco.MjModel, reference: Record) -> Exercised:
 def missed(
   mjm: mujoco.MjModel, found: Exercised
 ) -> dict[str, tuple[int, np.ndarray, str]]:
-  """Returns by heading: the total, those never exercised, and their kind."""
+  """Returns, by heading, the total, the missed elements and their kind."""
 
   def rows(kind: int, ids: np.ndarray, flag: int) -> np.ndarray:
     off = mjm.opt.disableflags & (flag | int(_DISABLE.mjDSBL_CONSTRAINT))
-    return elements.row_code(np.full(len(ids), kind), ids)[: 0 if off else None]
+    if off:
+      ids = ids[:0]
+    return elements.row_code(np.full(len(ids), kind), ids)
 
   limit, contact = int(_DISABLE.mjDSBL_LIMIT), int(_DISABLE.mjDSBL_CONTACT)
   limits = np.concatenate([

@@ -5,9 +5,9 @@ import numpy as np
 
 from mujoco_parity.core import batch
 
-_SPREAD = 0.3  # of a mass, an inertia or a gain
+_SPREAD = 0.3  # the relative change of a mass, an inertia or a gain
 _SIZE_SPREAD = 0.1
-_SHIFT = 0.05  # of the bodies' mean size, or in radians
+_SHIFT = 0.05  # a share of the bodies' mean size, or radians for a hinge
 _JOINT, _EQ, _GEOM = mujoco.mjtJoint, mujoco.mjtEq, mujoco.mjtGeom
 _PRIMITIVES = [
   int(getattr(_GEOM, f'mjGEOM_{name}'))
@@ -18,7 +18,7 @@ _PRIMITIVES = [
 def randomized(
   mjm: mujoco.MjModel, worlds: int, rng: np.random.Generator
 ) -> batch.Batch:
-  """Returns fields of mjModel in float32, with a row of values a world."""
+  """Returns fields of mjModel in float32, with a row for each world."""
   each = [_one_world(mjm, rng) for _ in range(worlds)]
   return {
     name: np.array([world[name].ravel() for world in each], np.float32)
@@ -54,7 +54,7 @@ def _one_world(mjm: mujoco.MjModel, rng: np.random.Generator) -> batch.Batch:
 
   sizes = factors(mjm.ngeom, _SIZE_SPREAD)
   sizes[~np.isin(mjm.geom_type, _PRIMITIVES)] = 1
-  # one factor for the gain and the bias keeps a position servo what it is
+  # the same factor for the gain and the bias keeps a position servo a servo
   gains = factors(len(mjm.actuator_gainprm))[:, None]
   gains = np.where(np.arange(mjm.actuator_gainprm.shape[1]) < 3, gains, 1)
   gains[mjm.actuator_gaintype != int(mujoco.mjtGain.mjGAIN_FIXED)] = 1

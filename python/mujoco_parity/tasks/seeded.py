@@ -9,9 +9,12 @@ _JOINT = mujoco.mjtJoint
 
 _PERIODS = (0.3, 2.0)  # seconds
 _RAMP = 0.25  # seconds from the starting controls to the seeded ones
-_ACCELERATION = 20.0  # that an actuator without a range is driven to
+# The acceleration that a motor without a range is driven to.
+_ACCELERATION = 20.0
 _PAST_LIMIT = 0.15  # share of joints that start just beyond a limit
-_INTO_WIDTH = 0.3  # of a solimp's width, where each of its numbers counts
+# How far into solimp's width a limit is placed, where all five numbers of
+# solimp count.
+_INTO_WIDTH = 0.3
 
 
 def controls(
@@ -21,7 +24,7 @@ def controls(
   rng: np.random.Generator,
   strength: float = 1.0,
 ) -> states_lib.States:
-  """Returns `start` repeated, under controls that leave its own smoothly."""
+  """Returns `start` for each step, with controls that ramp from its own."""
   plan = start.repeat(steps)
   if not mjm.nu:
     return plan
@@ -91,10 +94,10 @@ def scattered(
 def barely_past_limits(
   mjm: mujoco.MjModel, state: states_lib.States
 ) -> states_lib.States:
-  """Returns the state with each active limit within the width of its solimp.
+  """Returns the state with each active limit moved into its solimp's width.
 
-  A moving joint crosses that millimetre or milliradian within one step, and
-  only there do the first and the last three numbers of solimp act.
+  A moving joint crosses that millimetre or milliradian within one step. Only
+  inside it do solimp's first number and its last three have an effect.
 
   Args:
     mjm: the model.

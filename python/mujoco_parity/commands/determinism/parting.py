@@ -13,7 +13,7 @@ from mujoco_parity.core import results
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
 
-# a race need not fall the same way twice, so the state is tried many times
+# a race may not go the same way twice, so the state is tried many times
 _ATTEMPTS = 4
 _WORLDS = 8
 
@@ -23,7 +23,7 @@ _COLUMNS = {'contact.normal': slice(8, 11)} | {
 
 
 def unequal(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-  """Returns where the bits differ, but for those of a NaN."""
+  """Returns where the bits differ. Any two NaNs count as equal."""
   same = (one == other) & (np.signbit(one) == np.signbit(other))
   return ~(same | np.isnan(one) & np.isnan(other))
 

@@ -18,7 +18,8 @@ from mujoco_parity.core.states import States
 from mujoco_parity.engines import backend
 from mujoco_parity.engines import interface
 
-# what the parts of a state are made of, in the order in which they are named
+# the kind of element of each part of a state, in the order in which a
+# difference is looked for
 _KINDS = {
   'qvel': 'dof',
   'qpos': 'coordinate',
@@ -114,7 +115,7 @@ def _trouble(now: batch.Batch, step: int) -> str | None:
 def _in_state(
   engine: backend.Backend, two: batch.Batch, step: int
 ) -> results.Finding:
-  """Names the difference by the state alone, in case it does not recur."""
+  """Names the difference from the states alone, in case it does not recur."""
   for name in (*_KINDS, *states_lib.EVOLVING):
     field = dataclasses.replace(
       fields.BY_NAME['rollout.qvel'],

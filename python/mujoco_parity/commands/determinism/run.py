@@ -120,7 +120,7 @@ def _labels(outcome: Outcome) -> tuple[str, str]:
 def _findings(
   outcomes: Mapping[str, Outcome],
 ) -> tuple[results.Finding, ...]:
-  """Returns where the modes part, with the cure if one was seen to work."""
+  """Returns where the modes part, with a remedy if one was seen to work."""
   cure, cause = outcomes.get(_OPTION), None
   if cure and not (cure.finding or cure.reason):
     cause = results.Cause(

@@ -1,4 +1,4 @@
-"""Takes one new finding to its three files, and runs its script."""
+"""Reduces a new finding to a model, a script and a report; runs the script."""
 
 from collections.abc import Callable, Sequence
 import dataclasses
@@ -36,7 +36,7 @@ class Follower:
   bugs: list[str] = dataclasses.field(default_factory=list)
 
   def reduce(self, seed: int, budget: float) -> tasks.Reduced:
-    """Writes the files, if any smaller model or saved state shows it."""
+    """Writes the files, if a smaller model or saved state shows the finding."""
     entry = self.entry
     try:
       if self.entry.is_incident:
@@ -61,7 +61,7 @@ class Follower:
     return tasks.Reduced(None, reason=why)
 
   def _reduce_incident(self, recipe: Recipe, deadline: float) -> tasks.Reduced:
-    """Leaves features out, since no search survives within a crash."""
+    """Reduces by leaving features out, since a crash would end a search."""
     key, original = self.entry.key, self.target.original(recipe.number)
     trials = dataclasses.replace(self.target, stem='trial')
     seen: list[tasks.Sighting] = []
@@ -75,7 +75,8 @@ class Follower:
       except worker_lib.IncidentError as incident:
         model = trials.original(recipe.number)
         if (found := incidents.sighting(incident)).key == key:
-          if not model.exists():  # MuJoCo itself, while the model was made
+          # MuJoCo itself failed while the model was generated.
+          if not model.exists():
             return False
           seen.append(found)
           text = model.read_text()

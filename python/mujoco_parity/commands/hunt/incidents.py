@@ -29,7 +29,8 @@ def _finding(stage: str, field: str, element: str) -> results.Finding:
 
 def sighting(incident: worker.IncidentError) -> tasks.Sighting:
   finding = _finding(incident.kind, incident.what, incident.place)
-  # a process that hangs in a loop is found at any of the loop's places
+  # a process that hangs in a loop may be stopped anywhere in it, so the place
+  # is ignored
   place = '' if incident.kind == worker.HANG else incident.place
   key = merging.Key(incident.kind, incident.what, place, True, ())
   return tasks.Sighting(key, finding.signature, None, envelope.plain(finding))
@@ -38,7 +39,7 @@ def sighting(incident: worker.IncidentError) -> tasks.Sighting:
 def fewest(
   features: Sequence[str], shows: Callable[[Sequence[str]], bool]
 ) -> list[str]:
-  """Leaves out all features, or else each half in turn, while it `shows`."""
+  """Returns the features that `shows` needs, by dropping ever smaller sets."""
   kept = list(features)
 
   def drop(some: Sequence[str]) -> None:

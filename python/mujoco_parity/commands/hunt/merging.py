@@ -1,4 +1,4 @@
-"""Decides which findings of different models are one, and which are known."""
+"""Decides which findings of different models are the same, and which known."""
 
 import hashlib
 import re
@@ -22,7 +22,7 @@ class Key(NamedTuple):
     stage: where it arises.
     field: the output that differs.
     subject: the type of its element, in words.
-    finite: whether the backend's value is.
+    finite: whether the backend's value is finite.
     needs: the features without which it goes away.
   """
 
@@ -58,7 +58,10 @@ def key(mjm: mujoco.MjModel, finding: results.Finding) -> Key:
 
 
 def _general(need: str) -> str:
-  """Keeps `limit of joint`, but nothing of what only names the element."""
+  """Strips the element's name from a need, leaving `limit of joint`, say.
+
+  A need that only names an element becomes empty.
+  """
   rest = _ELEMENT.sub('', need).strip()
   is_feature = re.search(r'(?<!contact) of \w', rest)
   return rest if rest == need or is_feature else ''
@@ -73,7 +76,8 @@ def known_cause(finding: results.Finding) -> str | None:
 def _subject(mjm: mujoco.MjModel, finding: results.Finding) -> str:
   """Names the signature's variety, or the type of an actuator or a tendon."""
   field, locus = fields.BY_NAME.get(finding.field), finding.where.locus
-  # a rollout shows what is kept between steps, whichever sensor reads that
+  # a rollout's finding is about what is kept between steps, whichever sensor
+  # shows it
   if field is None or locus is None or finding.stage == 'rollout':
     return ''
   if types := finding.signature.types:

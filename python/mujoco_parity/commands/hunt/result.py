@@ -46,11 +46,12 @@ class Coverage:
   """How many features, and pairs of them, were in a model that was judged.
 
   Attributes:
-    features: that were.
-    of_features: that the generator has.
-    pairs: that were.
-    of_pairs: that one model could have, among features that are not left out.
-    left_out: why, for each feature that every model had to do without.
+    features: how many features were in a judged model.
+    of_features: how many the generator has.
+    pairs: how many pairs of features were in a judged model.
+    of_pairs: how many pairs a model could have, among the features that are not
+      left out.
+    left_out: the reason for each feature that no judged model could have.
   """
 
   features: int

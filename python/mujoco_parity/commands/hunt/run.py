@@ -196,7 +196,7 @@ class _Run:
     self.state.save(self._target.folder)
 
   def _work(self, share: int) -> None:
-    """Keeps one worker busy. It keeps to a family, whose kernels it has."""
+    """Keeps one worker busy, on one family at a time to reuse its kernels."""
     module = table.ROWS[self._target.backend].module
     worker = worker_lib.Worker(self._options.patience, share, module)
     family: list[Recipe] = []
@@ -218,13 +218,13 @@ class _Run:
   def _examined(
     self, worker: worker_lib.Worker, recipe: Recipe
   ) -> tasks.Examined:
-    """Returns a model's findings. An incident is one, unless it was luck."""
+    """Returns a model's findings. An incident counts unless it was a fluke."""
     arguments = tasks.examine, self._target, recipe
     try:
       return worker.call(*arguments, is_over=self._is_over)
     except worker_lib.IncidentError as error:
       incident = error
-    # The first may have been a long compile, or a machine short of memory.
+    # Try again: it may have been a long compile, or a machine short of memory.
     if incident.kind == worker_lib.HANG or incident.what == 'SIGKILL':
       try:
         return worker.call(*arguments, is_over=self._is_over)
@@ -236,7 +236,8 @@ class _Run:
       needs = entry.finding['needs'] if entry else ()
     if not (needs and {*needs} <= {*recipe.features}):
       return tasks.Examined(recipe.features, {}, [found], found.key.title)
-    # it is understood, and should not hide what the other features show
+    # this incident is understood, so leave out its features and judge the
+    # others
     rest = self._examined(worker, recipe.without(needs))
     return dataclasses.replace(
       rest,
@@ -268,7 +269,7 @@ class _Run:
       self._target.discard(number)
 
   def _follow(self, worker: worker_lib.Worker, entry: Entry) -> None:
-    """Reduces a finding, and unless it is then no new one, runs its script."""
+    """Reduces a finding, and runs its script if it still counts as new."""
     left = max(self._deadline + GRACE / 3 - time.monotonic(), 1)
     budget = min(self._options.reduce_budget, left)
     follower = following.Follower(
@@ -296,7 +297,7 @@ class _Run:
     progress.LOGGER.info('%s: %s', entry.key.name, result_lib.status(entry))
 
   def _set_aside_if_seen(self, entry: Entry, reduced: tasks.Sighting) -> None:
-    """In a small model, a cause or a likeness can show that was hidden."""
+    """Sets a finding aside if, once reduced, it is known or a duplicate."""
     other = self.state.find(reduced.key)
     if reduced.known is not None:
       entry.status, entry.note = Status.KNOWN, reduced.known

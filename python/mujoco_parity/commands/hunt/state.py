@@ -43,10 +43,11 @@ class Entry:
 
   Attributes:
     key: what it is merged by.
-    signature: of the finding in the first of `models`.
-    finding: in its reduced model if there is one, as the JSON report has it.
-    models: the numbers of those that show it; the first is the one reduced.
-    features: of that one.
+    signature: the signature of the finding in the first of `models`.
+    finding: the finding as the JSON report has it, from its reduced model if
+      there is one.
+    models: the numbers of the models that show it. The first is reduced.
+    features: the features of that first model.
     status: how far it has come.
     note: the reason for that status, or what a crash printed.
     reduced_key: its key in the reduced model, where `needs` is more exact.
@@ -156,7 +157,7 @@ class State:
 
 
 def generator_digest() -> str:
-  """Returns what changes with the table of features, and so with the plan."""
+  """Returns a hash of the table of features, which decides the plan."""
   rows = [(g.name, [*g.edits], g.chance, g.count) for g in recipes.GROUPS]
   return hashlib.sha256(repr((plan.FAMILY, rows)).encode()).hexdigest()[:12]
 

@@ -43,7 +43,7 @@ class Target:
   folder: pathlib.Path
   backend: str
   device: str | None = None
-  stem: str = 'model'  # of the names of generated models
+  stem: str = 'model'  # begins the file names of generated models
 
   def original(self, number: int, suffix: str = '.xml') -> pathlib.Path:
     return self.folder / ORIGINALS / f'{self.stem}_{number}{suffix}'
@@ -59,8 +59,10 @@ class Target:
     states = self.request(number).states
     words = ['mujoco-parity', 'check', f'{model}.xml', f'--steps={_STATES}']
     words += [f'--backend={self.backend}']
-    words += [f'--states={model}.npz'] * (states is not None)
-    words += [f'--device={self.device}'] * (self.device is not None)
+    if states is not None:
+      words.append(f'--states={model}.npz')
+    if self.device is not None:
+      words.append(f'--device={self.device}')
     return shlex.join(words)
 
   def discard(self, number: int) -> None:
@@ -82,8 +84,8 @@ class Examined:
   """What became of one model.
 
   Attributes:
-    features: those that it had, if it was judged.
-    left_out: why it lacked each other one of its recipe.
+    features: the features that it had, if it was judged.
+    left_out: the reason for each feature of its recipe that it lacked.
     sightings: its findings.
     reason: why it was not judged, if it was not.
   """
@@ -95,7 +97,7 @@ class Examined:
 
 
 def examine(target: Target, recipe: recipes.Recipe) -> Examined:
-  """Writes a model with as many of the features as will do, and judges it."""
+  """Writes a model with as many of the features as load, and judges it."""
   recipe, left_out = _fitted(target, recipe)
   return dataclasses.replace(_judged(target, recipe, True), left_out=left_out)
 
@@ -150,7 +152,7 @@ def _fitted(
 ) -> tuple[recipes.Recipe, dict[str, str]]:
   """Leaves out what MuJoCo or the backend refuses, or what is unstable."""
   recipe, left_out = _accepted(target, recipe, trace=False)
-  # a trace takes seconds, so it waits until loading has refused what it will
+  # a trace takes seconds, so it comes after the refusals that loading finds
   if registry.find(target.backend).TRACES:
     recipe, more = _accepted(target, recipe, trace=True)
     left_out |= more

@@ -77,7 +77,7 @@ def to_hull(root: Node, mesh: str) -> None:
 
 
 def thin(root: Node, mesh: str, part: int, parts: int) -> None:
-  """Drops one of some slices of a hull's vertices, cut along its length."""
+  """Cuts a hull's vertices into `parts` slices along it, and drops one."""
   node = tree.index(root)[mesh]
   points = vertices(node)
   order = np.argsort(points[:, np.ptp(points, axis=0).argmax()], kind='stable')

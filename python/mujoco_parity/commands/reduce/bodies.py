@@ -125,12 +125,12 @@ def _add_inertia(whole: Node, part: Node) -> None:
 
 
 def reroot(root: Node, bodies: Collection[str], free: bool) -> None:
-  """Hangs bodies from the world, where the state has them.
+  """Reattaches bodies to the world, at their poses in the state.
 
   Args:
     root: the model.
-    bodies: which to move, each with all that hangs from it.
-    free: whether each moving one trades its joints for a free joint at its
+    bodies: the bodies to move, each with its subtree.
+    free: whether each moving body trades its joints for a free joint at its
       present velocity. Otherwise it keeps them, as if its parent stood still.
   """
   mjm = mujoco.MjModel.from_xml_string(keyframe.render(root))
@@ -153,7 +153,7 @@ def reroot(root: Node, bodies: Collection[str], free: bool) -> None:
       lost += tree.ids(joints)
       _Pose(mjd.xpos[i], mjd.xquat[i]).put(body)
       body.insert(1, _free_joint(mjm, mjd, i))
-  # keep the order of the elements, on which that of a pair's geoms rests
+  # keep the elements' order, which decides the order of a pair's geoms
   rank = {body: i for i, body in enumerate(order)}
   world[:] = sorted(world, key=lambda node: rank.get(node, -1))
   tree.remove(root, lost)

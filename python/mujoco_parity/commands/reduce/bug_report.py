@@ -30,10 +30,10 @@ def markdown(
   texts: Sequence[str],
   printed: str | None,
 ) -> str:
-  """Returns the bug report. Whatever holds a name is inside a code block.
+  """Returns the bug report. Any name from the model is in a code block.
 
   Args:
-    result: of the reduced model, with the kept finding first.
+    result: the reduced model's result, with the kept finding first.
     figures: of the search.
     versions: of the packages.
     texts: the MJCF of the model, and of the backend's variant if any.

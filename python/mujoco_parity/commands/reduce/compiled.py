@@ -66,7 +66,7 @@ def indices(root: Node, mjm: mujoco.MjModel, kind: str) -> dict[Node, int]:
 
 
 def row(mjm: mujoco.MjModel, array: str, index: int) -> np.ndarray:
-  """Returns an element's numbers in an array; of a joint, its first dof's."""
+  """Returns an element's row of an array; for a joint, its first dof's."""
   for start, address in _ADDRESSES.items():
     if array.startswith(start) and hasattr(mjm, address):
       index = getattr(mjm, address)[index]

@@ -41,7 +41,7 @@ _UNUSED_TAGS = (
   'default visual keyframe light texture material skin text tuple'.split()
 )
 _UNUSED = 'class childclass material rgba castshadow texcoord elemtexcoord'
-# 17 digits make 0.050000000000000003 of 0.05
+# with 17 digits, 0.05 prints as 0.050000000000000003
 _LONG = re.compile(r'\d+\.\d{12,}(e[-+]\d+)?')
 # the custom numerics that a backend reads
 _READ = ('max_contact_points', 'max_geom_pairs', 'contact_sensor_maxmatch')
@@ -49,7 +49,7 @@ _READ = ('max_contact_points', 'max_geom_pairs', 'contact_sensor_maxmatch')
 
 class Flat(NamedTuple):
   root: Node
-  stale: list[str]  # derived constants that the model has other values of
+  stale: list[str]  # the derived constants that the model holds stale values of
 
 
 def flatten(source: models.Source, mjm: mujoco.MjModel) -> Flat:
@@ -76,7 +76,9 @@ def flatten(source: models.Source, mjm: mujoco.MjModel) -> Flat:
     message = f'cannot write {label} as MJCF: {errors.one_line(error)}'
     raise errors.InputError(message) from error
   wrong = parameters.differing(mjm, flat)
-  if original:  # what the source states, MuJoCo has saved as well as it can
+  # Only changes from the source count; MuJoCo has saved the rest as well as it
+  # can.
+  if original:
     changed = parameters.differing(mjm, original)
     wrong = {name: text for name, text in wrong.items() if name in changed}
   if wrong:
@@ -106,7 +108,8 @@ def _tree(spec: mujoco.MjSpec, mjm: mujoco.MjModel) -> Node:
   for kind in _COMPILED:
     _copy_compiled(root, mjm, kind)
     order |= compiled.indices(root, mjm, kind)
-  # what was in a frame is saved apart from the rest
+  # MuJoCo saves the elements of a frame apart from their siblings, so restore
+  # the order
   for body in (*root.findall('worldbody'), *tree.of_kind(root, 'body')):
     tags = [child.tag for child in body]
     body[:] = sorted(body, key=lambda n: (tags.index(n.tag), order.get(n, 0)))
@@ -236,7 +239,8 @@ def _label(node: Node, label: str) -> None:
       _label(child, tree.key(kind, child.get('name', f'#{place}')))
     else:
       several = len(node.findall(child.tag)) > 1
-      _label(child, f'{label}/{child.tag}' + f'/{place}' * several)
+      suffix = f'/{place}' if several else ''
+      _label(child, f'{label}/{child.tag}{suffix}')
 
 
 def _copy_compiled(root: Node, mjm: mujoco.MjModel, kind: str) -> None:

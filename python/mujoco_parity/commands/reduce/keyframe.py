@@ -20,14 +20,15 @@ _KEY = {
   'mocap_quat': 'mquat',
 }
 _BY_DOF = ('qvel', 'qacc_warmstart', 'qfrc_applied')
-# parts that are not split among elements, so they go before any element can
+# parts that are not split among the elements, so they must be dropped before
+# any element can be removed
 WHOLE = ('history', 'plastic', 'plugin_state', 'userdata')
 FORCES = ('qacc_warmstart', 'qfrc_applied', 'xfrc_applied')
 ZEROED = ('time', 'qvel', 'act', 'ctrl', *FORCES)
 
 
 def attach(root: Node, mjm: mujoco.MjModel, state: States) -> None:
-  """Hangs each part of the first state on the element that it belongs to."""
+  """Stores each part of the first state on the element that it belongs to."""
 
   def hang(node: Node, part: str, start: int, count: int) -> None:
     if part in state.parts and count:
@@ -72,7 +73,7 @@ def drop_extras(root: Node) -> None:
 
 
 def trade_extras(root: Node, seed: int) -> None:
-  """Clears all that a keyframe cannot hold, and stirs the velocities."""
+  """Clears all that a keyframe cannot hold, and randomizes the velocities."""
   drop_extras(root)
   rng = np.random.default_rng(seed)
   for joint in tree.of_kind(root, 'joint'):
@@ -103,7 +104,7 @@ def render(root: Node) -> str:
   custom = Node('custom')
   for part in (*FORCES, *WHOLE):
     if says_something(part, words := gathered(part)):
-      world = '0 0 0 0 0 0 ' * (part == 'xfrc_applied')
+      world = '0 0 0 0 0 0 ' if part == 'xfrc_applied' else ''
       custom.append(
         Node('numeric', name=states_lib.EXTRA_PREFIX + part, data=world + words)
       )

@@ -36,7 +36,7 @@ class Outputs:
       models.append(self.path('.backend.xml'))
     texts = [self.path('.py'), self.path('.md')]
     protection.require_safe([*texts, *self.reports], sources, others, models)
-    # the user named only the model, so these two may be anything
+    # the user named only the model, so unrelated files may have these two names
     marks = dict.fromkeys(texts, script.MARK)
     # a model in memory does not know the file that it was loaded from
     if not all(isinstance(each, str | os.PathLike) for each in sources):

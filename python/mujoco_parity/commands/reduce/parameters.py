@@ -1,6 +1,7 @@
 """Writes a compiled model's own numbers into a tree, and checks the outcome.
 
-Overrides, the values of one world and edits of an MjModel are in no source.
+A model's source does not hold overrides, the values of one world, or edits of
+an MjModel.
 """
 
 from collections.abc import Iterator
@@ -64,13 +65,15 @@ _EQUALITY_DATA = {
   'joint': {'polycoef': slice(5)},
   'tendon': {'polycoef': slice(5)},
 }
-# looks, the compiler's shortcuts and indices, and what `_misshapen` compares
+# cosmetic fields, the compiler's shortcuts and indices, and what `_misshapen`
+# compares
 _NOT_COMPARED = re.compile(
   r'mesh_|numeric_|text_|tuple_|oct_|.*(matid|dataid|pathadr|bvh\w+|texcoord\w*)'
   r'|body_(simple|margin|contype|conaffinity)|dof_(simplenum|Madr)|eq_active0'
   r'|sensor_noise|tendon_width|geom_castshadow'
 )
-# these may be derived or cosmetic by their names, but can be set and do act
+# by their names these look derived or cosmetic, but they can be set and have an
+# effect
 _SETTABLE = 'qpos0 actuator_group actuator_lengthrange tendon_lengthspring'
 _DIRECTIONS = np.array(list(itertools.product((-1, -0.4, 0.4, 1), repeat=3)))
 _CLOSE = 1e-6  # of an element's largest number; a backend's are float32
@@ -79,7 +82,7 @@ _STALE = 1e-3  # of a constant; a backend's own float32 update is nearer
 
 
 def write(root: Node, mjm: mujoco.MjModel, flat: mujoco.MjModel) -> bool:
-  """Sets the attributes in which a tree is not the model; returns if any.
+  """Makes a tree's attributes match the model; returns whether any changed.
 
   Args:
     root: the tree.
@@ -164,7 +167,7 @@ def differing(mjm: mujoco.MjModel, other: mujoco.MjModel) -> dict[str, str]:
 
 
 def stale(mjm: mujoco.MjModel, flat: mujoco.MjModel) -> list[str]:
-  """Returns the derived constants that the compiler works out otherwise."""
+  """Returns the derived constants that differ from the compiler's values."""
   pairs = {n: (getattr(mjm, n), getattr(flat, n)) for n in constants.KEPT}
   return [
     name
@@ -174,7 +177,7 @@ def stale(mjm: mujoco.MjModel, flat: mujoco.MjModel) -> list[str]:
 
 
 def _apart(ours: np.ndarray, theirs: np.ndarray, share: float) -> np.ndarray:
-  """Returns which numbers differ by over a share of their row's largest."""
+  """Returns which numbers differ by over `share` of their row's largest."""
   axes = tuple(range(1, ours.ndim))
   size = np.abs(ours).max(axes, initial=0, keepdims=True)
   near = np.abs(ours - theirs) <= share * size + mujoco.mjMINVAL

@@ -29,10 +29,10 @@ _STIRS = 18
 def start(
   search: Search, starts: Iterable[Sequence[Node]], wanted: Sequence[str]
 ) -> bool:
-  """Finds a first case, in a state that a keyframe holds if there is one.
+  """Finds a first case, preferring a state that a keyframe can hold.
 
   Args:
-    search: which has no case yet.
+    search: the search, which has no case yet.
     starts: the whole model in each of some failing states, the worst first.
     wanted: the ids of the finding's elements.
 
@@ -57,7 +57,8 @@ def start(
 
 def shrink(search: Search, wanted: Sequence[str]) -> None:
   """Makes the case smaller until no edit does, or time runs out."""
-  _into_keyframe(search)  # while dampers and servos are there to stir
+  # Now, while there are dampers and servos for random velocities to act on.
+  _into_keyframe(search)
   any(search.attempt(edit) for edit in _jumps(search.case, wanted))
   while _fewer_elements(search, wanted) or _into_keyframe(search):
     pass
@@ -82,7 +83,7 @@ def _listed(search: Search, listing: Callable[[Node], list]) -> list:
 
 
 def _holders(root: Node, wanted: Iterable[str]) -> set[str]:
-  """Returns the bodies that hold some elements, or the ones that they name."""
+  """Returns the bodies that hold the elements, or hold what those refer to."""
   nodes, above = tree.index(root), tree.parents(root)
   found = set()
   for each in set(wanted) & nodes.keys():
@@ -113,7 +114,7 @@ def _jumps(case: search_lib.Case, wanted: Sequence[str]) -> Iterator[tree.Edit]:
     return
 
   def around(body_ids: Iterable[str]) -> list[str]:
-    """The bodies' own elements, and what touches or acts on those."""
+    """Returns the bodies' elements, and what touches or acts on them."""
     own = {n.attrib['_id'] for body in body_ids for n in nodes[body]}
     own = {i for i in own if nodes[i].tag != 'body'} | {*body_ids, *wanted}
     for kind in reversed(_ATTACHED):
@@ -145,7 +146,7 @@ def _touching(case: search_lib.Case) -> list[set[str]]:
 
 
 def _fewer_elements(search: Search, wanted: Sequence[str]) -> bool:
-  """One round over the bodies, joints and the rest; returns if any went."""
+  """Tries once to remove each kind of element; returns whether any went."""
   before = search.case
 
   def spare(*kinds: str) -> list[str]:
@@ -183,7 +184,7 @@ def _into_keyframe(search: Search) -> bool:
 
 
 def _cut(search: Search, body: str, wanted: Sequence[str], free: bool) -> bool:
-  """Tries to hang a body from the world, and to drop all that was above it."""
+  """Tries to attach a body to the world, and to drop the rest of its tree."""
   root = search.case.root
   node, above = tree.index(root)[body], tree.parents(root)
   top = node
@@ -207,7 +208,7 @@ def _dissolve(root: Node, ids: Sequence[str], wanted: Sequence[str]) -> None:
 
 
 def _require(root: Node, wanted: Sequence[str]) -> None:
-  """Saves the trial of a model that has lost the finding's element."""
+  """Raises ValueError, to save a trial, if the finding's element is gone."""
   if not {*wanted} <= {*tree.index(root), tree.key('body', 'world')}:
     raise ValueError('the edit removes the element')
 

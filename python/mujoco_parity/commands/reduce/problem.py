@@ -16,7 +16,7 @@ from mujoco_parity.core import names
 from mujoco_parity.core import results
 from mujoco_parity.io import models
 
-_MOST_STATES = 6  # to try for one that needs no more than a keyframe
+_MOST_STATES = 6  # states to try, to find one that a keyframe can hold
 
 
 def choose(
@@ -44,7 +44,7 @@ class Problem:
   """The user's model as a tree, with the backend's variant if there is one.
 
   Attributes:
-    world: the one of a batch whose values the trees have, or None.
+    world: the world of the batch whose values the trees have, or None.
     stale: the derived constants that the trees cannot keep.
   """
 
@@ -54,7 +54,7 @@ class Problem:
     finding: results.Finding,
     anonymize: bool,
   ) -> None:
-    """Takes the source of each model, and it compiled with the overrides."""
+    """`sources` has each model's source, and its MjModel with the overrides."""
     assert finding.where.samples is not None
     self._finding, self._states = finding, finding.where.samples
     self.world: int | None = None

@@ -28,19 +28,19 @@ class Stopped(enum.StrEnum):
 
 @dataclasses.dataclass(frozen=True)
 class Figures:
-  """Of a search, and of what it wrote.
+  """Figures about a search, and about what it wrote.
 
   Attributes:
-    stopped: why it ended.
+    stopped: why the search ended.
     seconds: since the command began.
     trials: how many models were judged.
     before: how many elements of each kind the user's model has.
-    after: and the reduced one.
+    after: how many the reduced model has.
     files: the paths that were written.
     command: the check that shows the finding, from the files' folder.
     beyond_keyframe: the parts of the state that are kept as custom numerics.
     script_exit: the script's exit code, if it was run.
-    world: the one of the user's batch that the model was made from, or None.
+    world: the world of the user's batch that the model was made from, or None.
   """
 
   stopped: Stopped
@@ -57,7 +57,11 @@ class Figures:
 
 @dataclasses.dataclass(frozen=True)
 class Reduction:
-  """Without figures, nothing was reduced and the result is the model's own."""
+  """What `reduce` found.
+
+  If `figures` is None, nothing was reduced, and `result` is the original
+  model's.
+  """
 
   result: results.Result  # of the reduced model, with the kept finding first
   figures: Figures | None = None

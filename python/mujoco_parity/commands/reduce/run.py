@@ -118,7 +118,7 @@ class _Run:
   request: checking.Request
   outputs: Outputs
   sizes: dict[str, int]  # of the user's model
-  world: int | None  # of their batch
+  world: int | None  # of the user's batch
   start: float
   task: progress.Task = dataclasses.field(init=False)
   written: set[str] = dataclasses.field(default_factory=set)  # suffixes
@@ -129,7 +129,7 @@ class _Run:
     return [o for o in self.request.override if o.startswith(PREFIX)]
 
   def _request(self, mjm: mujoco.MjModel, variant: Any) -> checking.Request:
-    """Returns what the command in the report asks of a reduced model."""
+    """Returns the request of the check command that the report prints."""
     return dataclasses.replace(
       self.request,
       levels=(1, 2, 3),
@@ -153,7 +153,7 @@ class _Run:
     if not search.best:
       return
     sizes = result_lib.counted(tree.sizes(search.best.root))
-    # the tasks of a trial hide ours, so each new size is said at once
+    # a trial's own progress hides ours, so log each new size at once
     if not self.task.text.endswith(f'at {sizes}'):
       progress.LOGGER.info('trial %d: %s', search.trials, sizes)
     self.task.text = f'{search.doing}: trial {search.trials}, at {sizes}'
@@ -163,7 +163,7 @@ class _Run:
   def finish(
     self, search: search_lib.Search, stopped: Stopped, diagnose: bool
   ) -> Reduction:
-    """Writes the files; given time, checks and runs them from the disk."""
+    """Writes the files; with `diagnose`, checks them and runs the script."""
     reduction = self._write(search, search.case.result, stopped)
     if not diagnose:
       return reduction
@@ -179,7 +179,7 @@ class _Run:
     return self._write(search, fresh, stopped, self._run_script())
 
   def _run_script(self) -> tuple[int, str] | None:
-    """Returns the script's exit code and output; our kernels are loaded."""
+    """Runs the script in this process; returns its exit code and output."""
     if not registry.script(self.backend):
       return None
     with progress.task('running the script'), console.captured() as printed:

@@ -59,7 +59,7 @@ def render(
   Args:
     mjm: the reduced model.
     finding: what it shows.
-    backend: one that has a script.
+    backend: a backend that has a script.
     models: the file name of the model, then of the backend's variant if any.
     options: of the backend.
   """
@@ -137,11 +137,13 @@ def _reader(
     value = f'{"mass" if field.name == "M" else residual}[{span}]'
     return ['mass'], {'value': value}
   if field.name in ('ten_J', 'actuator_moment'):
-    pattern = "getattr(mjm, f'ten_J_{name}')", "get(f'moment_{name}')"
+    pattern = "get(f'moment_{name}')"
+    if field.name == 'ten_J':
+      pattern = "getattr(mjm, f'ten_J_{name}')"
     return ['jacobian', 'dense jacobian', 'sparse'], {
       'name': repr(field.name),
       'span': span,
-      'pattern': pattern[field.name != 'ten_J'],
+      'pattern': pattern,
     }
   whole = field.name.removeprefix('step.').partition('.')[0], 0, slice(0)
   name, width, part = field.part or whole
@@ -149,7 +151,7 @@ def _reader(
     return ['rotation'], {'name': repr(name), 'index': own[0]}
   width = width or _width(mjm, name)
   columns = f', {part.start}:{part.stop}' if field.part else ''
-  shaped = f'.reshape(-1, {width})' * (width > 1)
+  shaped = f'.reshape(-1, {width})' if width > 1 else ''
   value = f'get({name!r}){shaped}[{span}{columns}]'
   quaternion = name == 'xquat' or (
     kind == 'sensor'
@@ -175,7 +177,7 @@ def _width(mjm: mujoco.MjModel, name: str) -> int:
 
 
 def _own(mjm: mujoco.MjModel, field: fields.Field, element: str) -> list[int]:
-  """Returns the indices, among those of a field's kind, of one element."""
+  """Returns an element's indices among the elements of a field's kind."""
   if field.kind == 'slot':
     return [int(element.split()[-1])]
   kind = 'dof' if field.kind == 'entry' else field.kind

@@ -22,7 +22,8 @@ _Item = TypeVar('_Item')
 # judges the state of a rendered model; a second model is the backend's variant
 Oracle = Callable[[Sequence[mujoco.MjModel]], results.Result]
 
-# a finding that is barely over its tolerance may vanish on another machine
+# times its tolerance; a finding that is barely over it may vanish on another
+# machine
 _MARGIN = 10
 
 
@@ -100,7 +101,7 @@ class Search:
     return self.best
 
   def attempt(self, edit: tree.Edit, base: Sequence[Node] = ()) -> bool:
-    """Tries an edit of the best case, or of `base`; keeps it if it may."""
+    """Edits the best case, or `base`; keeps that if the finding shows."""
     # a compile cannot be cut short, so leave room for one, and for the reports
     if self.best and time.monotonic() + 2 * self._slowest > self._deadline:
       raise OutOfTimeError
@@ -140,7 +141,7 @@ class Search:
   def most(
     self, items: Sequence[_Item], edit: Callable[[Node, Sequence[_Item]], None]
   ) -> bool:
-    """Applies an edit to all items, or else to each half in turn, and so on."""
+    """Applies an edit to as many items as it can, by halving on failure."""
     if not items:
       return False
     if self.attempt(lambda root: edit(root, items)):

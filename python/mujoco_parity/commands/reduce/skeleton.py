@@ -69,7 +69,7 @@ def _name(mjm: mujoco.MjModel, kind: str, i: int) -> str:
 def _copy(
   element: Any, mjm: mujoco.MjModel, kind: str, i: int, attributes: str
 ) -> None:
-  """Sets attributes from the arrays of their names, where MuJoCo has both."""
+  """Copies attributes from the model's arrays, where this MuJoCo has both."""
   for attribute in attributes.split():
     array = f'{compiled.KINDS[kind].prefix}_{attribute}'
     if hasattr(mjm, array) and hasattr(element, attribute):
@@ -138,7 +138,7 @@ def _tendons(spec: mujoco.MjSpec, mjm: mujoco.MjModel) -> None:
   for i, name in _each(mjm, 'tendon'):
     tendon = spec.add_tendon(name=name)
     _copy(tendon, mjm, 'tendon', i, 'limited range')
-    if hasattr(mjm, 'wrap_capstan'):  # which needs a spring to compile
+    if hasattr(mjm, 'wrap_capstan'):  # a capstan needs a spring to compile
       tendon.stiffness[0] = mjm.tendon_stiffness[i]
     for at in mjm.tendon_adr[i] + np.arange(mjm.tendon_num[i]):
       kind = _WRAP(mjm.wrap_type[at])
@@ -166,7 +166,7 @@ def _actuators(spec: mujoco.MjSpec, mjm: mujoco.MjModel) -> None:
     _copy(actuator, mjm, 'actuator', i, copied)
     first, second = mjm.actuator_trnid[i]
     if actuator.trntype.name == 'mjTRN_SO3':
-      # the compiler makes this of a ball joint, or of a pair of sites
+      # the compiler makes this type from a ball joint, or from a pair of sites
       actuator.trntype = _TRN.mjTRN_JOINT if second < 0 else _TRN.mjTRN_SITE
     kind = _TARGETS.get(int(actuator.trntype), 'site')
     actuator.target = _name(mjm, kind, first)

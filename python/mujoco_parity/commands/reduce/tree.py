@@ -1,8 +1,9 @@
 """A flat MJCF as an XML tree: its elements, and what refers to what.
 
 Attributes that start with an underscore are ours and are never written. Every
-element has an `_id` that no edit changes, and one that the model can lose as a
-whole has a `_kind`. The state rides on the elements that it belongs to.
+element has an `_id` that no edit changes. An element that can be removed as a
+whole also has a `_kind`. Each part of the state is stored on the element that
+it belongs to.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -50,7 +51,7 @@ def ids(nodes: Iterable[Node]) -> list[str]:
 
 
 def parents(root: Node) -> dict[Node, Node]:
-  """Returns the element that holds each other one."""
+  """Returns each element's parent."""
   return {child: node for node in root.iter() for child in node}
 
 
@@ -92,7 +93,7 @@ def needs(node: Node) -> set[str]:
 
 
 def closure(root: Node, wanted: Iterable[str]) -> set[str]:
-  """Returns some ids, with all that they name and the bodies that hold them."""
+  """Returns the ids, with all they refer to and the bodies that hold them."""
   nodes, above = index(root), parents(root)
   found: set[str] = set()
   pending = list(wanted)
@@ -122,7 +123,7 @@ def remove(root: Node, unwanted: Collection[str]) -> None:
 
 
 def keep_only(root: Node, wanted: Iterable[str]) -> None:
-  """Removes all but some elements, what they need, and their bodies' joints."""
+  """Keeps only the wanted elements, their needs, and their bodies' joints."""
   kept = closure(root, wanted)
   kinds = {n.attrib['_kind'] for n in root.iter() if '_kind' in n.attrib}
   others = of_kind(root, *kinds - {'joint', 'numeric'})
@@ -137,7 +138,7 @@ def sizes(root: Node) -> dict[str, int]:
 
 def parse(xml: str) -> Node:
   """Reads MuJoCo's XML, whose names may hold any control character."""
-  # ElementTree would refuse those, or make spaces of them
+  # ElementTree would refuse those, or turn them into spaces
   hide = {code: 0x10FF00 + code for code in range(32)}
   show = {hidden: code for code, hidden in hide.items()}
   xml = re.sub('="[^"]*"', lambda value: value[0].translate(hide), xml)

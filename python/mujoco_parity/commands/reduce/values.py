@@ -34,7 +34,7 @@ def _required(node: Node, name: str) -> bool:
 
 
 def tidy(root: Node) -> None:
-  """Drops attributes that say nothing, which needs no trial."""
+  """Drops attributes that hold the identity, which needs no trial."""
   for node in tree.of_kind(root, 'body', 'joint', 'geom', 'site', 'camera'):
     for name, identity in _IDENTITY.items():
       if node.get(name) == identity:

@@ -18,7 +18,7 @@ from mujoco_parity.engines.mjx.engine import jnp
 from mujoco_parity.engines.mjx.engine import mjx
 
 _Arrays = Mapping[str, jax.Array]
-_MOST_SEEDS = 32  # directions in one call, each of which takes a step's memory
+_MOST_SEEDS = 32  # directions in one call; each takes the memory of a step
 
 
 @jax.jit
@@ -121,7 +121,8 @@ class Calls(calls.Calls):
   def derivatives(
     self, states: States, reverse: bool
   ) -> tuple[batch.Batch, np.ndarray]:
-    # MJX solves constraints in a while_loop, unless it takes one iteration
+    # MJX solves constraints in a while_loop, which has no reverse mode, unless
+    # it takes one iteration
     loops = self.engine.mjm.opt.iterations != 1
     if reverse and loops and mjx_data.present(self.engine._d, ['efc_J']):
       raise self._lacks(

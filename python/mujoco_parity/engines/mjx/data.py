@@ -27,7 +27,7 @@ def get(d: mjx.Data, name: str) -> Any:
 
 
 def present(d: mjx.Data, names: Iterable[str]) -> list[str]:
-  """Returns those of some fields that Data has, and that are not empty."""
+  """Returns the names of the fields that Data has, and that are not empty."""
   return [name for name in names if private.path(d, name) and get(d, name).size]
 
 
@@ -43,7 +43,7 @@ def has_constraints(d: mjx.Data) -> bool:
 
 
 class Forward(NamedTuple):
-  """A forward pass as MJX holds it, with every slot of a contact or a row."""
+  """A forward pass as MJX holds it, with unused contact and row slots too."""
 
   arrays: dict[str, Any]
   contacts: dict[str, Any]
@@ -127,7 +127,7 @@ def contact_table(
 
 
 def _row_ids(mjm: mujoco.MjModel, d: mjx.Data) -> np.ndarray:
-  """Returns what each row constrains, from the order that MJX makes them in."""
+  """Returns each row's efc_id, worked out from the order of MJX's rows."""
   kind = np.asarray(get(d, 'efc_type'), int)
   ball = mjm.jnt_type == int(mujoco.mjtJoint.mjJNT_BALL)
   limited = mjm.jnt_limited.astype(bool)

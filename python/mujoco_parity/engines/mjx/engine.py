@@ -37,7 +37,7 @@ from mujoco_parity.io import models
 @guest.shared
 @contextlib.contextmanager
 def _starting() -> Iterator[None]:
-  """Holds while JAX may start its devices, if the user has not yet done so."""
+  """Quiets JAX and stops its preallocation while it may start its devices."""
   logger = logging.getLogger(private.DEVICE_LOGGER)
   level = logger.level
   logger.setLevel(logging.ERROR)  # it warns where there is no GPU
@@ -58,7 +58,7 @@ with _starting(), console.captured():  # it prints if Warp is not installed
 # JAX compiles for each shape, so states and steps are padded to these
 _WORLDS = {'cpu': 16, 'gpu': 256}
 _STEPS = 32
-_CPU_OPERATIONS = 2.5e10  # as XLA counts them, about a minute's on one core
+_CPU_OPERATIONS = 2.5e10  # by XLA's count; about a minute on one core
 _PRECISIONS = (
   None,
   *'default high highest bfloat16 tensorfloat32 float32'.split(),
@@ -102,9 +102,9 @@ def _cache_folder() -> str:
 
 @functools.cache
 def _compiler_options(platform: str) -> dict[str, bool] | None:
-  """Returns those that keep XLA's CPU code from being far slower than need be.
+  """Returns the options that keep XLA's CPU code from being very slow.
 
-  With its fusion emitters, a step with cylinders runs 45 times as long.
+  With XLA's fusion emitters, a step with cylinders takes 45 times as long.
 
   Args:
     platform: JAX's name for the kind of device.
@@ -138,7 +138,7 @@ def devices() -> dict[str, Any]:
 def put_model(
   mjm: mujoco.MjModel, options: backend.Options, device: Any, impl: str
 ) -> mjx.Model:
-  """Returns the user's own Model if there is one, with what `mjm` changes."""
+  """Converts `mjm`, or applies its changes to the user's own Model if any."""
   m = mjx.put_model(mjm, device=device, impl=impl)
   if not ((theirs := options.simulation) and theirs.mjm):
     return m
@@ -206,7 +206,7 @@ def _scan(
   driving: Mapping[str, jax.Array],
   steps: jax.Array,
 ) -> tuple[mjx.Data, dict[str, jax.Array]]:
-  """Takes up to _STEPS steps of a batch, and tapes what each leaves."""
+  """Takes up to _STEPS steps of a batch, and records the arrays after each."""
   names = mjx_data.present(d, (*states_lib.EVOLVING, 'sensordata'))
 
   def step(at: jax.Array, carried: tuple[mjx.Data, Any]) -> Any:
@@ -304,7 +304,7 @@ class Backend(backend.Backend):
   def _arguments(
     self, some: states_lib.States, masks: batch.Batch
   ) -> tuple[Any, ...]:
-    """Returns those of `_evaluate`, for one batch of states."""
+    """Returns the arguments of `_evaluate` for one batch of states."""
     together = self._stepping and pipeline.step_keeps_forward(self.mjm)
     data = self._d, some.parts, self._varied(some), masks
     return self._m, *data, self._stepping, together
@@ -337,7 +337,8 @@ class Backend(backend.Backend):
     return names
 
   def evaluate(self, states: states_lib.States, step: bool) -> Record:
-    # a step holds the forward pass, and costs less than compiling that alone
+    # a compiled step includes the forward pass, so once there is one, reusing
+    # it is cheaper than compiling the forward pass too
     self._stepping |= step
     known = self._known(states)
 
@@ -357,7 +358,8 @@ class Backend(backend.Backend):
 
   def start(self, states: states_lib.States) -> interface.Engine:
     with self._running():
-      # placed as a step's outputs are, or the second step would compile again
+      # placed on the device as a step's outputs are, or the second step would
+      # compile again
       spread = jax.tree.map(
         lambda x: np.broadcast_to(x, (len(states), *np.shape(x))), self._d
       )
@@ -389,7 +391,7 @@ class Engine(interface.Engine):
 
   @abc.abstractmethod
   def _repeat(self, step: bool, count: int) -> None:
-    """Takes some steps, or else forward passes."""
+    """Takes `count` steps, or `count` forward passes if not `step`."""
 
   def step(self, count: int = 1) -> None:
     self._repeat(True, count)
@@ -417,7 +419,7 @@ class _JaxEngine(Engine):
         return None
       slots = mjx_data.get(self._d, name)
       columns = {n: np.asarray(getattr(slots, n)) for n in batch.CONTACT}
-      # the batch has only one of these, since it is static
+      # `dim` is static, so it has no axis of worlds
       columns['dim'] = np.broadcast_to(slots.dim, slots.dist.shape)
       return mjx_data.contact_table(self.mjm, columns, self._states)[0]
     # these count MJX's slots, whether they are in use or not

@@ -1,4 +1,4 @@
-"""All that we use of MJX which it does not promise to keep.
+"""Every private name of MJX that we use.
 
 Where a newer release lacks a name, we do without it and the report says so.
 """
@@ -20,12 +20,12 @@ _INNER = '_impl'
 
 
 def inner(owner: Any) -> Any:
-  """Returns the part of a Model, Option or Data that its implementation has."""
+  """Returns the implementation's private part of a Model, Option or Data."""
   return getattr(owner, _INNER, owner)
 
 
 def path(owner: Any, name: str) -> str | None:
-  """Returns where one of those keeps a field, for tree_replace."""
+  """Returns a field's path in a Model, Option or Data, for tree_replace."""
   for prefix, holder in (('', owner), (f'{_INNER}.', inner(owner))):
     if name in getattr(holder, '__dataclass_fields__', ()):
       return prefix + name
@@ -33,7 +33,7 @@ def path(owner: Any, name: str) -> str | None:
 
 
 def warp_types() -> ModuleType | None:
-  """Returns the module that has the OverflowType of its MJWarp."""
+  """Returns the module with the OverflowType of MJX's copy of MJWarp."""
   return sys.modules.get(f'{WARP_PACKAGE}._src.types')
 
 
@@ -42,8 +42,8 @@ def warp_types() -> ModuleType | None:
 def copied_constants() -> Iterator[None]:
   """Lends MJX copies of the NumPy arrays in its integrators, such as RK4's.
 
-  JAX keeps an array in the precision that it was first traced in, so a process
-  could not trace the same one in both.
+  JAX keeps an array in the precision that it was first traced in, so one
+  process could not otherwise trace the same array in both float32 and float64.
   """
   module = sys.modules[sys.modules['mujoco.mjx'].step.__module__]
   with contextlib.ExitStack() as stack:

@@ -50,10 +50,11 @@ class Reader(simulation.Reader):
       yield name, np.asarray(leaf)
 
   def changed(self, model: Any) -> dict[str, Any]:
-    """Returns the fields of a model under a trace that may not be the usual.
+    """Returns the fields of a traced model that may differ from the defaults.
 
     Args:
-      model: this reader's, but for the fields that can differ by world.
+      model: it must equal this reader's model, except in the fields that can
+        differ by world.
 
     Raises:
       InputError: if it differs in another field too.

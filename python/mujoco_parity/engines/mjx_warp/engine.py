@@ -71,7 +71,7 @@ def _blaming_another_warp() -> Iterator[None]:
 
 
 class Backend(backend.Backend):
-  """The MJWarp within MJX, with one world a state."""
+  """MJX's own copy of MJWarp, with one world for each state."""
 
   TRAITS = backend.Traits(
     'MJX on Warp',
@@ -136,7 +136,8 @@ class Backend(backend.Backend):
       try:
         yield printed
       except jax.errors.JaxRuntimeError as error:
-        # the wrapper runs in a callback, whose frames the error has lost
+        # the wrapper runs in a callback, whose frames are missing from the
+        # error's traceback
         cause = errors.shortage(error) or errors.one_line(error)
         raise errors.InconclusiveError(f'{title} failed: {cause}') from error
 
@@ -163,7 +164,8 @@ class Backend(backend.Backend):
     return [*self._outputs, *outputs.STEP, outputs.CONTACTS, outputs.ROWS]
 
   def evaluate(self, states: States, step: bool) -> Record:
-    # a step holds the forward pass, and costs less than tracing that too
+    # a traced step includes the forward pass, so once there is one, reusing it
+    # is cheaper than tracing the forward pass too
     self._stepping |= step
     parts = [
       self._room.until_it_fits(
@@ -202,7 +204,7 @@ class Backend(backend.Backend):
 
 
 class _Engine(mjx_engine.Engine):
-  """MJWarp's data within MJX's, which is read as MJWarp's own is."""
+  """MJX's Data on Warp, read through a view that looks like MJWarp's Data."""
 
   _ALSO_FOLLOWED = ('nefc',)
   _printed = ''
@@ -210,7 +212,7 @@ class _Engine(mjx_engine.Engine):
 
   def _repeat(self, step: bool, count: int) -> None:
     with self._owner._running() as printed:
-      # MJWarp only ever adds to these flags
+      # MJWarp sets these flags and never clears them
       if mjx_data.present(self._d, ['overflow']):
         self.write({'overflow': np.zeros(len(self), np.int32)})
       for _ in range(count):

@@ -11,7 +11,7 @@ from mujoco_parity.engines.mjx import private
 
 
 class _Array:
-  """The little of a Warp array that reading a record takes."""
+  """The few methods of a Warp array that are needed to read a record."""
 
   device = types.SimpleNamespace(is_cpu=False)  # nothing can write to it
 
@@ -28,7 +28,7 @@ class _Array:
 
 
 def of(d: Any) -> Any:
-  """Returns the view; MJX names a field of a part `part__field`."""
+  """Returns the view, in which MJX's `efc__J`, say, becomes `efc.J`."""
   view = types.SimpleNamespace()
   for owner in (d, private.inner(d)):
     for field in dataclasses.fields(owner):
@@ -41,6 +41,7 @@ def of(d: Any) -> Any:
         holder, name, _Array(value) if isinstance(value, jax.Array) else value
       )
   view.nworld = len(d.qpos)
-  # the wrapper loses this flag of a step; without groups, it changes nothing
+  # MJX's wrapper loses this flag of a step. It has no effect where there are no
+  # island groups.
   view.island_order = hasattr(view, 'island_groups')
   return view

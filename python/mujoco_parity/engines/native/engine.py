@@ -30,7 +30,7 @@ class Backend(backend.Backend):
     core = evaluator.extension(build)
     if core and core.header_version == legacy.HEADER_VERSION:
       self.own_convex_collider = True
-      # without sensors, it never computes what they read
+      # the legacy build has no sensors, so it never computes their inputs
       self._lacking = {f.array for f in fields.FIELDS if f.stage == 'sensors'}
 
   def same_source_in_float64(self, mjm: mujoco.MjModel) -> 'Backend':

@@ -11,7 +11,7 @@ NAME = 'mujoco'
 
 
 class Backend(native.Backend):
-  """Runs as the native builds do, on the reference's engine."""
+  """The installed MuJoCo, run in the same way as our native builds."""
 
   def __init__(self, mjm: mujoco.MjModel, options: backend.Options) -> None:
     backend.Backend.__init__(self, mjm, options)
@@ -22,5 +22,5 @@ class Backend(native.Backend):
 
 
 def find(name: str) -> type[backend.Backend]:
-  """Returns a backend's class; unlike `check`, it may be the reference."""
+  """Returns a backend's class. Unlike registry.find, it knows `mujoco` too."""
   return Backend if name == NAME else registry.find(name)

@@ -30,14 +30,16 @@ from mujoco_parity.engines.warp import room
 from mujoco_parity.engines.warp import runtime
 
 _MOST_DOUBLINGS = 4
-# Newton's own 0.1 m would give hand-sized bodies rows with all their neighbors
+# Newton's default of 0.1 m would give hand-sized bodies rows with all their
+# neighbors
 _CONTACT_GAP = 0.01
-# radians a step below which Steel's first-order quaternions are MuJoCo's
+# below this many radians a step, Steel's first-order quaternion update matches
+# MuJoCo's
 _SMALL_TURN = 0.01
 
 
 class _Backend(backend.Backend):
-  """What the two solvers share. Each call builds a model of as many worlds."""
+  """What the two solvers share. Each call builds a model with its worlds."""
 
   _NAME: str
   _SOLVER: str
@@ -99,7 +101,7 @@ class _Backend(backend.Backend):
       builder = newton.ModelBuilder(gravity=wp.vec3(*tree.gravity(self.mjm)))
       self._class.register_custom_attributes(builder)
       builder.replicate(self._world, len(states))
-      # it would raise small inertias, and MuJoCo has checked them
+      # the validation would raise small inertias, and MuJoCo has checked them
       model = builder.finalize(skip_validation_inertia=True)
       solver = self._solver(model)
     return newton_run.Engine(
@@ -172,7 +174,7 @@ class MujocoBackend(_Backend):
     return newton_run.Solver(model, solver, overflow)
 
   def _other_model(self, states: states_lib.States) -> np.ndarray:
-    # forces that are handed over are constant within a step
+    # the forces that MuJoCo computes for Newton stay constant within a step
     integrator, kinds = self.mjm.opt.integrator, mujoco.mjtIntegrator
     held = self._forces.damped and integrator != kinds.mjINT_EULER
     if integrator == kinds.mjINT_RK4:
@@ -269,8 +271,8 @@ def _turns_otherwise(mjm: mujoco.MjModel, qvel: np.ndarray) -> np.ndarray:
     free = bool(mjm.jnt_type[joint] == mujoco.mjtJoint.mjJNT_FREE)
     body, dof = mjm.jnt_bodyid[joint], mjm.jnt_dofadr[joint] + 3 * free
     turn = np.linalg.norm(qvel[:, dof : dof + 3], axis=1) * mjm.opt.timestep
-    # it stabilizes a loose body's gyroscopic force, and steps a free body's
-    # center of mass where MuJoCo steps its origin
+    # Steel stabilizes a single free body's gyroscopic force, and integrates a
+    # free body's center of mass where MuJoCo integrates its origin
     gyroscopic = loose[joint] and np.ptp(mjm.body_inertia[body]) > 0
     off_center = free and mjm.body_ipos[body].any()
     found |= turn > (0 if gyroscopic or off_center else _SMALL_TURN)
@@ -282,5 +284,6 @@ def _number(name: str, text: str, kind: type) -> float:
   with contextlib.suppress(ValueError):
     if (value := kind(text)) >= least:
       return value
-  wanted = f'a {"whole " * least}number, {least} or more'
+  noun = 'whole number' if kind is int else 'number'
+  wanted = f'a {noun}, {least} or more'
   raise errors.InputError(f'backend.{name}={text}: expected {wanted}')

@@ -23,7 +23,7 @@ _SHAPES = {
   int(_GEOM.mjGEOM_BOX): newton.GeoType.BOX,
   int(_GEOM.mjGEOM_MESH): newton.GeoType.CONVEX_MESH,
 }
-# of a link between two joints of one body: SolverMuJoCo refuses zero
+# the mass of a link between two joints of one body; SolverMuJoCo refuses zero
 _NO_MASS = 1e-12
 _RAW_SOLREF = 1  # a solref_mode: pass the numbers on as they are
 
@@ -35,12 +35,12 @@ def colliding(mjm: mujoco.MjModel) -> np.ndarray:
 
 
 def limited(mjm: mujoco.MjModel) -> np.ndarray:
-  """Returns which joints have limits that act."""
+  """Returns which joints have limits that are enabled."""
   return (mjm.jnt_limited != 0) & tree.enabled(mjm, 'CONSTRAINT', 'LIMIT')
 
 
 def friction(mjm: mujoco.MjModel) -> np.ndarray:
-  """Returns each dof's friction loss, if that acts."""
+  """Returns each dof's frictionloss, or 0 if that is disabled."""
   return mjm.dof_frictionloss * tree.enabled(mjm, 'CONSTRAINT', 'FRICTIONLOSS')
 
 
@@ -50,7 +50,7 @@ def scalar(mjm: mujoco.MjModel) -> np.ndarray:
 
 
 def refuse(name: str, mjm: mujoco.MjModel) -> None:
-  """Raises InconclusiveError for a model that `build` would change."""
+  """Raises InconclusiveError for a model that `build` cannot reproduce."""
   geoms, others = colliding(mjm), ~scalar(mjm)
   roots = mjm.body_rootid[mjm.geom_bodyid[geoms]]
   free = mjm.jnt_type[mjm.dof_jntid] == _JOINT.mjJNT_FREE
@@ -115,7 +115,7 @@ def _transform(matrix: np.ndarray) -> wp.transform:
 
 
 def _known(builder: newton.ModelBuilder, **values: Any) -> dict[str, Any]:
-  """Returns those of MuJoCo's own parameters that the solver reads."""
+  """Returns the given MuJoCo parameters that the solver has attributes for."""
   named = {f'mujoco:{k}': np.asarray(v).tolist() for k, v in values.items()}
   return {
     name: builder.custom_attributes[name].dtype(*np.atleast_1d(value).tolist())

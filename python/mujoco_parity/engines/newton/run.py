@@ -29,7 +29,7 @@ class Solver:
 
 
 class Engine(interface.Engine):
-  """Newton holds positions and velocities, and the host the rest."""
+  """Newton holds the positions and velocities, and NumPy the rest."""
 
   def __init__(
     self,
@@ -89,7 +89,7 @@ class Engine(interface.Engine):
       self._parts['qvel'] = self._frames.our_velocity(qpos, qd.copy())
 
   def _push(self) -> batch.Batch:
-    """Hands over MuJoCo's forces; returns what they advance in a step."""
+    """Gives Newton MuJoCo's forces, and returns the next act and history."""
     self._fetch()
     with self._running(), np.errstate(all='ignore'):
       found = self._forces(self._parts)

@@ -19,8 +19,9 @@ from mujoco_parity.engines.reference.evaluator import sets
 class Frames:
   """Converts the velocities and forces of free and ball joints.
 
-  Newton has the spin in the parent's frame, not the child's, and the velocity
-  of a free body's center of mass, not of its origin.
+  Newton keeps the angular velocity in the parent's frame, not the child's. Its
+  linear velocity of a free body is that of the center of mass, not of the
+  origin.
   """
 
   def __init__(self, mjm: mujoco.MjModel) -> None:
@@ -34,7 +35,7 @@ class Frames:
     self._center = mjm.body_ipos[mjm.dof_bodyid[free[1]]]
 
   def _turns(self, qpos: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the rotations, and each free body's origin to its center."""
+    """Returns the rotations, and each free body's offset to its mass center."""
     quats = qpos[:, self._quats].astype(float)
     quats /= np.linalg.norm(quats, axis=2, keepdims=True)
     turns = layouts.matrices(quats).reshape(*quats.shape[:2], 3, 3)
@@ -75,7 +76,8 @@ class Forces:
     rest.jnt_stiffness[newton_model.scalar(mjm)] = 0
     self._engine = evaluator.installed(rest)
     joint = mjm.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT
-    # whether they depend on the velocity, which implicit integrators heed
+    # whether the forces depend on the velocity, which matters to implicit
+    # integrators
     self.damped = any(
       np.any(each)
       for each in (
@@ -107,7 +109,7 @@ class Forces:
     )
 
   def steady(self, state: Mapping[str, np.ndarray]) -> bool:
-    """Whether they stay as they are until the driving parts change."""
+    """Whether the forces stay constant until the driving parts change."""
     applied = state['qfrc_applied'].any() or state['xfrc_applied'].any()
     return not (self._follow_state or applied)
 

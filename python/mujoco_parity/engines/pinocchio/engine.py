@@ -72,7 +72,10 @@ class Backend(backend.Backend):
     return Record(states, result)
 
   def _forward(self, state: Mapping[str, np.ndarray]) -> batch.Batch:
-    """Returns the fields, and the force that makes MuJoCo accelerate alike."""
+    """Returns Pinocchio's fields, and a `correction` force.
+
+    With that force applied, MuJoCo has Pinocchio's smooth acceleration.
+    """
     program = sets(state) + calls('forward', 'fwdAcceleration')
     program += gets('xpos', 'xquat', 'M', 'qfrc_bias', 'qfrc_smooth')
     given = self._mujoco.run(program, len(state['time']))

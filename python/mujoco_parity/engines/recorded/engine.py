@@ -29,7 +29,7 @@ class Backend(backend.Backend):
     }
 
   def output_names(self) -> tuple[str, ...]:
-    return ()  # the file was held to its own declaration when it was read
+    return ()  # the file's own declaration was checked when it was read
 
   def can_run(self, states: States) -> np.ndarray:
     return np.array([key in self._rows for key in trace_lib.keys(states)], bool)

@@ -29,7 +29,7 @@ from mujoco_parity.core import threads
 
 # setup.py puts the folder cc/ here
 _ROOT = pathlib.Path(__file__).parents[2] / '_source'
-# those of tools/cc.bzl
+# the same options as in tools/cc.bzl
 _OPTIONS = ('-O2', '-ffp-contract=off', '-fvisibility=hidden', '-std=c++17')
 
 
@@ -41,7 +41,7 @@ def extension(root: pathlib.Path = _ROOT) -> ModuleType:
   """Returns the build of root/cc, from the cache if it is there.
 
   Raises:
-    BuildError: if there can be none.
+    BuildError: if it cannot be built or loaded.
   """
   sources = sorted((root / 'cc').glob('*.[ch]*'))
   sources = [path for path in sources if 'test' not in path.name]
@@ -118,7 +118,7 @@ def _build(
       contextlib.ExitStack() as stack,
     ):
       pool = concurrent.futures.ThreadPoolExecutor(threads.count())
-      # every run would wait for the other files again after a failure
+      # after a failure, do not wait for the remaining files, as every run would
       stack.callback(pool.shutdown, cancel_futures=True)
       objects = [f'{scratch}/{unit.stem}.o' for unit in units]
       futures = [
@@ -128,7 +128,8 @@ def _build(
       for future in concurrent.futures.as_completed(futures):
         future.result()
         task.done += 1
-      # by its soname alone: `import mujoco` has loaded that library already
+      # linked without an rpath, since `import mujoco` has already loaded that
+      # library
       linked = f'{scratch}/linked.so'
       _compiler('-shared', '-pthread', *objects, str(library), '-o', linked)
       os.replace(linked, built)

@@ -28,7 +28,8 @@ KEPT = (
 _FRAMES = ('body_ipos', 'body_iquat')
 _SHAPES = ('pos', 'quat', 'size', 'dataid', 'rbound', 'margin', 'gap')
 _GEOM = mujoco.mjtGeom
-# what turns each primitive's size into the half sizes of its bounding box
+# for each primitive, the matrix that turns its size into the half sizes of its
+# bounding box
 _HALF_SIZES = {
   int(_GEOM.mjGEOM_SPHERE): [[1, 0, 0], [1, 0, 0], [1, 0, 0]],
   int(_GEOM.mjGEOM_CAPSULE): [[1, 0, 0], [1, 0, 0], [1, 1, 0]],
@@ -37,14 +38,17 @@ _HALF_SIZES = {
   int(_GEOM.mjGEOM_BOX): [[1, 0, 0], [0, 1, 0], [0, 0, 1]],
 }
 _BOUNDLESS = 1e6  # metres
-_STALE = 1e-3  # of a constant; a backend's own float32 update is nearer
+# The relative error past which a constant is stale; a backend's own float32
+# update is more exact.
+_STALE = 1e-3
 
 
 def completed(mjm: mujoco.MjModel, worlds: Worlds) -> Worlds:
-  """Returns the worlds with all that MuJoCo needs to compute each as it is.
+  """Returns the worlds, with the derived fields that CPU MuJoCo needs.
 
-  The compiler leaves shortcuts in a model which assume its own numbers, and
-  which no float32 backend has. They are switched off or worked out again.
+  The compiler leaves shortcuts in a model that assume the compiled values, and
+  that no float32 backend has. For edited worlds they are switched off or
+  recomputed.
 
   Args:
     mjm: the model that the worlds have edited.
@@ -90,7 +94,8 @@ def _shortcuts(mjm: mujoco.MjModel, worlds: Worlds) -> dict[str, Edit]:
     max(worlds.edits[name].values.max(), 0)
     for name in worlds.edits.keys() & {'geom_margin', 'geom_gap'}
   )
-  # They only ever grow: a plane's is larger already, and centered far below it.
+  # The boxes are grown, never replaced: a plane's is larger already, and
+  # centered far below it.
   halves = _half_sizes(mjm, bounded)
   entries = {
     'body_sameframe': (bodies, 0),
@@ -117,7 +122,10 @@ def _half_sizes(mjm: mujoco.MjModel, bodies: np.ndarray) -> np.ndarray:
 def _absent_meshes(
   mjm: mujoco.MjModel, edits: Mapping[str, Edit]
 ) -> dict[str, Edit]:
-  """A world leaves a mesh out by the id -1, which MuJoCo would read past."""
+  """Turns off the geoms whose mesh id is -1, which MuJoCo cannot read.
+
+  A world uses that id to leave a mesh out.
+  """
   if 'geom_dataid' not in edits:
     return {}
   geoms, ids = edits['geom_dataid']
@@ -131,7 +139,7 @@ def _absent_meshes(
 def recomputed(
   mjm: mujoco.MjModel, worlds: Worlds, names: Iterable[str]
 ) -> dict[str, np.ndarray]:
-  """Returns some fields as mj_setConst leaves them, flat, a row a state."""
+  """Returns fields after mj_setConst, flattened, with a row for each state."""
   scratch = copy.copy(mjm)
   mjd = mujoco.MjData(scratch)
   found: dict[str, list[np.ndarray]] = {name: [] for name in names}
@@ -150,7 +158,7 @@ def recomputed(
 
 
 def _bounds(mjm: mujoco.MjModel, worlds: Worlds) -> dict[str, Edit]:
-  """Returns the bounds of resized geoms; an older mj_setConst leaves them."""
+  """Returns the bounds of resized geoms, which an older mj_setConst skips."""
   geoms = _edited(mjm, worlds, 'geom_size')
   geoms = geoms[np.isin(mjm.geom_type[geoms], list(_HALF_SIZES))]
   if not len(geoms):
@@ -184,14 +192,15 @@ def with_bounds(mjm: mujoco.MjModel, worlds: Worlds) -> Worlds:
 def updated(
   mjm: mujoco.MjModel, states: States, names: Iterable[str] = KEPT
 ) -> tuple[States, list[str]]:
-  """Returns the states with no stale constant, and the names of those.
+  """Returns the states with stale constants updated, and the updated names.
 
-  An entry is stale if the randomization moves it, and it has not followed. One
-  that a backend merely works out in another way than MuJoCo is not.
+  An entry is stale if the randomization should have changed it, and it does not
+  have the new value. An entry that the randomization does not affect is never
+  stale, even if a backend computes it differently from MuJoCo.
 
   Args:
     mjm: the model.
-    states: with their worlds.
+    states: the states, with their worlds.
     names: the constants to look at.
   """
   if not ((worlds := states.worlds) and worlds.edits):

@@ -89,7 +89,7 @@ class Engine:
       states: how many there are.
       setup: a program for one state, whose reads are dropped.
       threads: more than one only if the program writes the whole state.
-      worlds: those of the states, whose parameters then replace the model's.
+      worlds: the states' worlds, whose parameters replace the model's.
 
     Returns:
       What the program read, and `failed`: whether MuJoCo raised an error.
@@ -102,8 +102,8 @@ class Engine:
       evaluator.run(self._usable(evaluator, setup), 1, 1, [])
     program = self._usable(evaluator, program)
     bare = [(kind, _bare(name), array) for kind, name, array in program]
-    # A build of another version goes without a field that it lays out
-    # otherwise. It then disagrees with the reference, and is not used.
+    # A build of another version skips an edited field whose layout differs
+    # there. It then disagrees with the reference, and is not used.
     edits = [
       (name, columns.tolist(), values)
       for name, columns, values in (worlds.for_mujoco() if worlds else ())

@@ -50,7 +50,7 @@ class Fields:
     eulerdamp = mjm.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_EULERDAMP
     rigid = mjm.geom_type <= int(mujoco.mjtGeom.mjGEOM_MESH)
     self._changed: dict[str, Any] = {
-      # rows cost memory by their square, so there is little to spare
+      # memory grows with the square of njmax, so few rows are spare
       'njmax': nefc + nefc // 4 + 64,
       'nconmax': 2 * ncon + 64,
       'nstack': 10**6 + 8 * (mjm.nv * (mjm.nv + 4 * nefc) + mjm.ngeom**2),
@@ -107,7 +107,7 @@ def _actuators(mjm: mujoco.MjModel) -> dict[str, Any]:
     if not set(getattr(mjm, field)) <= set(old):
       return {'nu': 0, 'na': 0}
     fields[field] = [old.index(kind) for kind in getattr(mjm, field)]
-  # those with a state came last, with one number each
+  # in 2.2.2, actuators with a state come last, with one activation each
   stateful = np.arange(mjm.nu) >= mjm.nu - mjm.na
   if not np.array_equal(mjm.actuator_actnum, stateful):
     return {'nu': 0, 'na': 0}

@@ -45,7 +45,7 @@ def copy_model(core: ModuleType, mjm: mujoco.MjModel, peak: Peak) -> Any:
   """Returns the model in a build's own memory, or raises ValueError."""
   if core.header_version == legacy.HEADER_VERSION:
     return core.Model(legacy.Fields(mjm, peak.contacts, peak.rows))
-  # a model names a plugin by its place in the library that compiled it
+  # a model refers to a plugin by its index in the library that compiled it
   if mjm.nplugin and core is not evaluator.host():
     raise ValueError('it has no plugins')
   fields = translation.Fields(mjm, core.header_version)

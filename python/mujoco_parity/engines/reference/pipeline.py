@@ -54,7 +54,7 @@ class Trouble(NamedTuple):
 
 
 def integrator(mjm: mujoco.MjModel) -> str | None:
-  """Returns the call that ends a step from one forward pass, if any."""
+  """Returns the integrator's call, if a step needs only one forward pass."""
   return _INTEGRATE.get(mjm.opt.integrator)
 
 
@@ -67,7 +67,7 @@ def sleeps(mjm: mujoco.MjModel) -> bool:
 
 
 def step_keeps_forward(mjm: mujoco.MjModel) -> bool:
-  """Whether the data holds a step's one forward pass when the step has ended.
+  """Whether mjData still holds the step's first forward pass after the step.
 
   RK4 makes further passes, and so does a tree that falls asleep.
 

@@ -217,7 +217,7 @@ class Evaluator:
     mjm, mjd = self._mjm, self._mjd
     residual, cost, inertial = np.zeros(mjd.nefc), np.zeros(1), np.zeros(mjm.nv)
     mujoco.mj_mulJacVec(mjm, mjd, residual, mjd.qacc)
-    # the last argument went after 3.10.0
+    # this last argument was removed after 3.10.0
     flag = (
       [0] if 'flg_coneHessian' in mujoco.mj_constraintUpdate.__doc__ else []
     )

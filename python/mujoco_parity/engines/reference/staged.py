@@ -1,4 +1,4 @@
-"""MuJoCo stage by stage, each stage from a backend's results of those before.
+"""Runs each stage of MuJoCo on a backend's results of the earlier stages.
 
 After a stage is read, its results are overwritten by the backend's. So a fault
 shows in the stage that makes it and in no later one.
@@ -56,17 +56,19 @@ class Gradient(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Staged:
-  """What MuJoCo makes of a backend's results; a row a state.
+  """MuJoCo's results, given a backend's. Arrays have a row for each state.
 
   Attributes:
     record: each stage's own results. The rows' forces, and the array
       `qfrc_constraint.given_qacc`, are those of the backend's qacc.
     unstable: whether MuJoCo gave up.
-    row_count: of the forward pass.
-    constrained: whether that pass, or the step's last, has any row.
+    row_count: nefc in the forward pass.
+    constrained: whether that pass, or the step's last pass, has any constraint
+      row.
     kbip: efc_KBIP, beside the record's rows.
-    own: at MuJoCo's solution, if the backend's was given too.
-    given: at the backend's.
+    own: the cost and gradient at MuJoCo's qacc, if the backend's qacc was given
+      too.
+    given: the cost and gradient at the backend's qacc.
     other_step: the next qvel and qpos under `other_forces`, if any.
   """
 
@@ -92,10 +94,10 @@ def _iterates_on_forces(mjm: mujoco.MjModel) -> bool:
 
 
 def _possible(mjm: mujoco.MjModel) -> Depth:
-  """Returns the depth that the model's features leave."""
+  """Returns the greatest depth that the model's features allow."""
   if pipeline.is_discrete(mjm) or _has_flag(mjm, 'IPC'):
     return Depth.POSES
-  # such contacts and rows hold more than a record has of them
+  # with these features, contacts or rows hold more than a record keeps
   if _has_flag(mjm, 'SPECULATIVE'):
     return Depth.SMOOTH
   if mjm.nflex or _has_flag(mjm, 'DIAGEXACT'):
@@ -108,13 +110,13 @@ def deepest(
 ) -> Depth:
   """Returns a depth at which the stages add up to MuJoCo's own mj_step.
 
-  It is tried in some of the states, since any version may have a step that its
-  public functions leave out.
+  The depth is tested in some of the states, since in any version mj_step may do
+  something that MuJoCo's public functions leave out.
 
   Args:
     engine: the MuJoCo to run.
     mjm: its model.
-    states: those to be judged.
+    states: the states to be judged.
     step: whether they are to be integrated too.
   """
   depth = _possible(mjm)
@@ -135,7 +137,7 @@ def deepest(
 
 
 class _Program:
-  """The operations of one staged run, in the making."""
+  """Builds the list of operations of one staged run."""
 
   def __init__(
     self, mjm: mujoco.MjModel, given: Record, round_others: bool
@@ -179,7 +181,7 @@ def run(
   round_others: bool = False,
   other_forces: np.ndarray | None = None,
 ) -> Staged:
-  """Computes each stage from a backend's own results of the stages before.
+  """Computes each stage from a backend's own results of the earlier stages.
 
   Args:
     engine: the MuJoCo to run.
@@ -189,8 +191,8 @@ def run(
     given: the backend's results; what it lacks is not overwritten.
     step: whether to integrate too.
     collide: whether to find contacts even if the backend's take their place.
-    round_others: whether to round what the backend lacks to float32, as it
-      will have been there.
+    round_others: whether to round to float32 the arrays that the backend does
+      not report, as the backend will have rounded them.
     other_forces: a qfrc_constraint under which to integrate a second time.
 
   Returns:
@@ -285,8 +287,8 @@ def _dynamics(
     if not _iterates_on_forces(mjm):
       program.ops += gets('given.qfrc_constraint', 'given.efc')
     elif given.rows is None:
-      # The gradient has left the forces of that qacc in the rows. They are not
-      # the solve's, which the sensors need.
+      # Computing the gradient has left the forces of the backend's qacc in the
+      # rows. The sensors need the solve's forces, so solve again.
       program.ops += calls('fwdConstraint')
   program.use(*smooth, *solution)
   program.use_rows('efc_force')
@@ -302,7 +304,7 @@ def _dynamics(
 
 
 def _typed(states: States, results: batch.Batch) -> Staged:
-  """Sorts what a program read; a prefix tells a second read from the first."""
+  """Turns a program's reads into a Staged. A repeated read has a prefix."""
 
   def gradient(name: str) -> Gradient | None:
     values = results.pop(name, None)

@@ -15,8 +15,9 @@ from typing import Any
 import mujoco
 import numpy as np
 
-# Fields that only some versions have, by the value that stands for their
-# absence. A build that lacks one takes only a model that has this value.
+# Fields that only some versions have, grouped by the value that is equivalent
+# to their absence. A build that lacks a field accepts only a model that has
+# this value.
 _NEUTRAL = {
   1: 'actuator_ctrlnum actuator_outnum geom_solmix',
   -1: """jnt_plasticadr site_dataid tendon_capadr tendon_plasticadr
@@ -48,7 +49,7 @@ _DERIVED: dict[str, Callable[[mujoco.MjModel], Any]] = {
   'nmeshhullblk': lambda _: 0,
   'nmeshhullvert': lambda _: 0,
 }
-# what no step reads, or what a build sizes to nothing
+# fields that no step reads, or that are empty in a build
 _NOT_NEEDED = re.compile(r'signature|tex_data|mesh_hull(blk|edge_.*)')
 
 _PLAIN_GAINS = [
@@ -86,7 +87,7 @@ class Fields:
       ('actuator_ctrladr', 'actuator_outadr'), np.arange(mjm.nu)
     )
     if hasattr(mjm, 'actuator_ctrlspec'):
-      # with these gains it only names the input
+      # with these gains, actuator_ctrlspec only names the input
       plain = np.isin(mjm.actuator_gaintype, _PLAIN_GAINS)
       self._neutral['actuator_ctrlspec'] = mjm.actuator_ctrlspec * plain
     if not mjm.nflex:
@@ -135,6 +136,9 @@ def _read(mjm: mujoco.MjModel, name: str) -> np.ndarray | None:
 
 
 def _equality_data(mjm: mujoco.MjModel, count: int) -> np.ndarray:
-  """From 3.17.0 a row has a last number, which only mj_setConst reads."""
+  """Fits eq_data to the build's number of columns.
+
+  From 3.17.0 a row has one more number, which only mj_setConst reads.
+  """
   columns = count // mjm.neq
   return np.pad(mjm.eq_data, ((0, 0), (0, 1)))[:, :columns]

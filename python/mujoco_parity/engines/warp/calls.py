@@ -59,7 +59,8 @@ class Calls(calls.Calls):
     count, per_world = len(states), self.per_world()
     d = self.start(states).d
     with self.engine._running():
-      # every field, since the call writes each world's row of those it derives
+      # batch every field, since set_const writes each world's row of the fields
+      # that it derives
       m = mjw.put_model(self.engine.mjm, dict.fromkeys(per_world, count))
       if stat := getattr(m, 'stat', None):
         mean = self.engine.mjm.stat.meaninertia
@@ -126,7 +127,8 @@ class Calls(calls.Calls):
     return {'jacp': jacp, 'jacr': jacr, **_arrays(d, 'cdof', 'subtree_com')}
 
   def capacities(self, states: States) -> dict[str, calls.Capacity]:
-    with self.engine._room.without_spare_rows():  # it counts those past the end
+    # Nefc also counts the rows that do not fit.
+    with self.engine._room.without_spare_rows():
       d = self.start(states).d
     with self.engine._running():
       plain = mjw.make_data(self.engine.mjm)

@@ -51,10 +51,10 @@ def field(mjm: mujoco.MjModel, d: Data, name: str) -> np.ndarray | None:
 def _in_our_layout(
   mjm: mujoco.MjModel, d: Data, name: str, values: np.ndarray
 ) -> np.ndarray:
-  """Converts those arrays that Data lays out otherwise than we do."""
+  """Converts an array to our layout, if Data lays it out differently."""
   side = math.isqrt(values.shape[1])
   if name == 'M' and side >= mjm.nv and side**2 == values.shape[1]:
-    # the MJWarp within MJX 3.10.0 keeps a small one dense and padded
+    # the MJWarp within MJX 3.10.0 keeps a small M dense and padded
     row, column = layouts.mass_entries(mjm)
     return values[:, row * side + column]
   if name == 'ten_J':
@@ -105,7 +105,7 @@ def static_columns(mjm: mujoco.MjModel, name: str, width: int) -> np.ndarray:
 def copy_static(
   mjm: mujoco.MjModel, source: Data, worlds: np.ndarray, d: Data
 ) -> None:
-  """Copies the poses that no step computes, from some worlds of a user's."""
+  """Copies the poses of static geoms and sites from the user's Data."""
   for name in (*_QUATERNIONS, *_QUATERNIONS.values(), 'geom_xpos', 'site_xpos'):
     if (array := getattr(d, name, None)) is not None and array.size:
       rows = wp.array(worlds, dtype=int, device=array.device)
@@ -119,13 +119,13 @@ def record(
   dense: batch.Batch,
   read: np.ndarray | bool = True,
 ) -> Record:
-  """Completes the arrays of `outputs` to the record of a forward pass.
+  """Returns the record of a forward pass, given the arrays of `outputs`.
 
   Args:
     mjm: the model.
-    d: what the pass left.
-    states: what it began from.
-    dense: those arrays.
+    d: the Data after the pass.
+    states: the states that the pass began from.
+    dense: the arrays that `outputs` names.
     read: the worlds whose constraint rows are wanted; those are slow to read.
   """
   result = {k: _in_our_layout(mjm, d, k, values) for k, values in dense.items()}
@@ -218,7 +218,10 @@ def _jacobian_product(
 def _add_island_blocks(
   d: Data, values: np.ndarray, probe: np.ndarray, products: np.ndarray
 ) -> None:
-  """A small group of islands has its rows as a dense block of its own dofs."""
+  """Fills in the products for small groups of islands.
+
+  Such a group keeps its rows as a dense block over its own dofs.
+  """
   groups = d.island_groups
   blocks, first_dofs = groups.group_dense.numpy(), groups.group_idofadr.numpy()
   exists = np.arange(blocks.shape[1]) < groups.ngroup.numpy()[:, None]

@@ -30,7 +30,7 @@ from mujoco_parity.engines.warp import room
 from mujoco_parity.engines.warp import runtime
 from mujoco_parity.engines.warp import worlds as warp_worlds
 
-_TAPE_BYTES = 1 << 26  # of a rollout that stay on the device at a time
+_TAPE_BYTES = 1 << 26  # how much of a rollout stays on the device at a time
 _OPTIONS = (
   'deterministic',
   'broadphase',
@@ -74,7 +74,7 @@ def _compiling() -> Iterator[None]:
 
 
 class Backend(backend.Backend):
-  """MJWarp, with one world a state."""
+  """MJWarp, with one world for each state."""
 
   TRAITS = backend.Traits(
     'MJWarp',
@@ -116,7 +116,7 @@ class Backend(backend.Backend):
 
   @classmethod
   def option_line(cls, name: str, text: str) -> str:
-    if name == 'tolerance':  # an array, with a value a world
+    if name == 'tolerance':  # an array, with a value for each world
       return f'm.opt.tolerance.fill_({text})'
     return f'm.opt.{name} = {text.capitalize()}'
 
@@ -134,7 +134,8 @@ class Backend(backend.Backend):
     return m
 
   def silence(self) -> None:
-    # not by default: it is compiled into the kernels that training has cached
+    # not the default, since this option is compiled in, and would miss the
+    # kernels that training has cached
     if hasattr(self._m.opt, 'warn_overflow'):
       self._m.opt.warn_overflow = 0
 
@@ -165,7 +166,7 @@ class Backend(backend.Backend):
   def _new_data(self, worlds: int) -> mjw.Data:
     # make_data, not put_data: that would preload the reference's answers
     sizes = self._room.sizes(worlds)
-    if self._room.their_data is None:  # it sizes the Jacobian by this one
+    if self._room.their_data is None:  # make_data sizes the Jacobian by nconmax
       sizes['nconmax'] = sizes.pop('naconmax') // worlds
     if self._whole_jacobian:
       sizes.setdefault('njmax_nnz', sizes['njmax'] * self.mjm.nv)
@@ -184,11 +185,12 @@ class Backend(backend.Backend):
   def _call(
     self, function: Callable[..., None], m: mjw.Model, d: mjw.Data
   ) -> None:
-    """Calls a function of MJWarp, and compiles what it lacks on all cores."""
+    """Calls a function of MJWarp, compiling any new kernels on all cores."""
 
     def rehearsal() -> None:
       function(warp_worlds.shallow_copy(m), self._new_data(d.nworld))
-      if self.options.rolls_out and self._device.is_cuda:  # by other kernels
+      # A rollout of one world runs other kernels.
+      if self.options.rolls_out and self._device.is_cuda:
         mjw.step(warp_worlds.shallow_copy(m), self._new_data(1))
 
     with kernels.side_by_side(rehearsal, self.TRAITS.title):
@@ -297,7 +299,7 @@ class Engine(interface.Engine):
     wp.capture_launch(self._graphs[function])
 
   def _clear_overflow(self) -> None:
-    """MJWarp only ever adds to these flags."""
+    """Clears the overflow flags, which MJWarp sets and never clears."""
     if hasattr(self.d, 'overflow'):
       self.d.overflow.zero_()
 

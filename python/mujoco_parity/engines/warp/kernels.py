@@ -1,4 +1,4 @@
-"""Compiles the kernels of a call side by side.
+"""Compiles the kernels of a call in parallel.
 
 Warp compiles a module when it first launches a kernel of it, so a step compiles
 its modules one after another, on one core. Here, the first launch of a new
@@ -20,13 +20,14 @@ from mujoco_parity import progress
 from mujoco_parity.core import threads
 from mujoco_parity.engines.warp import private
 
-# They run without a module, and would read what no kernel has written.
+# These need no module, so a rehearsal would run them, on data that no kernel
+# has written.
 _BUILT_IN = ('array_scan', 'radix_sort_pairs', 'segmented_sort_pairs')
 _BLOCK_SIZE = 256  # a guess at the best, for a kernel that is not compiled
 
 
 class _Build(NamedTuple):
-  """What Warp compiles as one."""
+  """One unit of compilation in Warp."""
 
   module: wp.Module
   device: str
@@ -43,7 +44,8 @@ class _Build(NamedTuple):
     try:
       self.module.load(self.device, self.block_dim)
     except Exception:
-      # Forget it. If the real call needs this module, it fails in its place.
+      # Ignore the error. If the real call needs this module, it raises it
+      # again.
       self.module.mark_modified()
 
 
@@ -52,7 +54,7 @@ _tried: set[_Build] = set()
 
 @contextlib.contextmanager
 def _replaced(owner: Any, name: str, new: Callable[..., Any]) -> Iterator[None]:
-  """Replaces a function for this thread; the user's others may be training."""
+  """Replaces a function for this thread only; other threads may be training."""
   old, thread = getattr(owner, name), threading.get_ident()
 
   def either(*args: Any, **kwargs: Any) -> Any:
@@ -114,7 +116,7 @@ def _needed(rehearsal: Callable[[], object]) -> list[_Build]:
   with contextlib.ExitStack() as stack:
     for replacement in replacements:
       stack.enter_context(_replaced(*replacement))
-    # the real call raises what is wrong with it
+    # if the call has an error, the real call raises it
     with contextlib.suppress(Exception):
       rehearsal()
   return builds

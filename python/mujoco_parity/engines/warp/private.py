@@ -1,4 +1,4 @@
-"""All that we use of Warp and MJWarp which they do not promise to keep.
+"""Every private name of Warp and MJWarp that we use.
 
 Where a newer release lacks a name, we do without it and the report says so.
 """
@@ -44,7 +44,7 @@ def _can_compile_side_by_side() -> bool:
 
 
 def can_compile_side_by_side() -> bool:
-  """Whether kernels.py may call Module.load on threads, and stand in for it."""
+  """Whether kernels.py may call Module.load on threads, and replace it."""
   if _can_compile_side_by_side():
     return True
   if installs.numbers(wp.__version__)[:2] > installs.NEWEST_WARP:
@@ -91,10 +91,10 @@ def own_colliders(package: str) -> Iterator[None]:
 
 
 def printed_lines() -> re.Pattern[bytes]:
-  """Returns what matches each line that MJWarp's kernels can print.
+  """Returns a regex for each line that MJWarp's kernels can print.
 
-  The formats are read from the sources of each copy that is imported, so they
-  are those of any release.
+  The formats are read from the sources of each imported copy of MJWarp, so this
+  works for any release.
   """
   modules = filter(None, map(sys.modules.get, _PACKAGES))
   return _printed_lines(*(module.__path__[0] for module in modules))

@@ -1,4 +1,4 @@
-"""MJWarp's room for contacts and rows: how much, and when it is full."""
+"""Sizes MJWarp's buffers for contacts and rows, and detects their overflow."""
 
 from collections.abc import Callable, Iterator
 import contextlib
@@ -17,9 +17,11 @@ from mujoco_parity.engines import interface
 from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.engines.warp import data as warp_data
 
-# past this many worlds for each multiprocessor, it picks other solver kernels
+# past this many worlds for each multiprocessor, MJWarp picks other solver
+# kernels
 _WORLDS_A_PROCESSOR = 4
-# by the name of an OverflowType and, for versions that only print, the message
+# the name of each OverflowType, its message for versions that only print one,
+# and our bit
 _OVERFLOWS = (
   ('NEFC', 'nefc overflow', Overflow.ROWS),
   ('NJMAX_NNZ', 'njmax_nnz overflow', Overflow.ROWS),
@@ -32,12 +34,13 @@ _OVERFLOWS = (
   ('NVMAX', 'nvmax overflow', Overflow.OTHER),
   ('TACTILE', 'tactile overflow', Overflow.OTHER),
 )
-# these flags tell of no buffer
+# these flags are not about a buffer
 _OTHER_FLAGS = ('ITERATIONS', 'LS_ITERATIONS', 'BADQACC')
-# the arrays of Data that tell of an overflow
+# the arrays of Data that show an overflow
 COUNTERS = ('nefc', 'nacon', 'ncollision', 'overflow')
 _MOST_DOUBLINGS = 6
-_LARGER_POOL = 8  # times the full one, to see who lost contacts
+# Times the pool that overflowed, to find the worlds that lost contacts.
+_LARGER_POOL = 8
 _DISTANCE_SENSORS = [
   int(getattr(mujoco.mjtSensor, f'mjSENS_GEOM{name}'))
   for name in ('DIST', 'NORMAL', 'FROMTO')
@@ -51,7 +54,7 @@ _USUAL_ROWS = 64  # what make_data gives a model without terrain or flexes
 
 
 def large_batch(device: Any) -> int:
-  """Returns from how many worlds a Warp device runs the kernels of training."""
+  """Returns the smallest batch that runs the same kernels as training."""
   return _WORLDS_A_PROCESSOR * device.sm_count + 1 if device.is_cuda else 0
 
 
@@ -85,7 +88,9 @@ def _capacity(given: int | None, peak: int, least: int) -> int:
 
 
 class Room:
-  """The capacities of one world. Our own grow; the user's never do.
+  """The capacities of one world.
+
+  Those that we chose grow after an overflow. Those that the user gave never do.
 
   Attributes:
     their_data: the user's own Data, if its capacities are to be used.
@@ -113,8 +118,8 @@ class Room:
     self._pools = 1  # multiplies the room for contacts
     self.nconmax = _capacity(options.nconmax, options.peak.contacts, 16)
     self.njmax = _capacity(options.njmax, options.peak.rows, _USUAL_ROWS)
-    # A run that can be repeated needs no rows to spare, and a plain step has
-    # compiled the kernels of the usual size already.
+    # A run that can be repeated needs no spare rows, and a plain step has
+    # already compiled the kernels of the usual size.
     fits = options.peak.rows <= _USUAL_ROWS and not options.njmax
     self._rows_to_try = _USUAL_ROWS if fits else self.njmax
     theirs = options.simulation and options.simulation.data
@@ -151,7 +156,10 @@ class Room:
     run: Callable[[], backend.Output],
     running: Callable[[], contextlib.AbstractContextManager[Any]],
   ) -> backend.Output:
-    """Repeats a run, within a context that yields what the engine prints."""
+    """Repeats `run` with larger buffers until it no longer overflows.
+
+    `running` is a context that yields what the engine prints.
+    """
     for _ in range(_MOST_DOUBLINGS):
       with self.without_spare_rows(), running() as printed:
         result = run()
@@ -175,7 +183,7 @@ class Room:
     start: Callable[[States], interface.Engine],
     running: Callable[[], contextlib.AbstractContextManager[Any]],
   ) -> interface.Rollouts:
-    """Is Backend.rollouts, for an Engine whose `follow` also reads nefc."""
+    """Implements Backend.rollouts, for an Engine whose `follow` reads nefc."""
     found = self.until_it_fits(lambda: start(plan.starts).follow(plan), running)
     rows = found.after.pop('nefc')[..., 0]
     full = (found.overflow & Overflow.CONTACTS).any(axis=1)
@@ -189,7 +197,7 @@ class Room:
     """Returns each world's bits of Overflow."""
     bits = overflow(self._package, d)
     if self._options.nconmax and self.their_data is None and self._pools == 1:
-      # worlds share one pool, which a batch of this one state would overflow
+      # worlds share one pool, so flag a world that alone would overflow nconmax
       used = np.bincount(warp_data.contact_worlds(d), minlength=d.nworld)
       bits |= int(Overflow.CONTACTS) * (used > self._options.nconmax)
     return bits
@@ -215,7 +223,7 @@ def overflow(package: Any, d: Any) -> np.ndarray:
 
 
 def _rows_tell_all(mjm: mujoco.MjModel) -> bool:
-  """Whether a step can only lose by a full pool if it loses constraint rows."""
+  """Whether any harm that a full pool does to a step shows as lost rows."""
   measures = np.isin(mjm.sensor_type, _DISTANCE_SENSORS).any()
   return pipeline.step_keeps_forward(mjm) and not measures
 
@@ -253,7 +261,7 @@ def _spare_intact_worlds(
 
 
 def announced(printed: str, located: np.ndarray) -> int:
-  """Returns the bits of Overflow that a message tells, and no world's flags."""
+  """Returns the overflows that were printed but that no world's flags show."""
   told = sum({int(bit) for _, text, bit in _OVERFLOWS if text in printed})
   return told & ~int(np.bitwise_or.reduce(located, axis=None))
 

@@ -1,4 +1,4 @@
-"""Sets Warp up for a while, for MJWarp and for the copy of it that MJX has."""
+"""Configures Warp while we use it, for MJWarp and for MJX's copy of MJWarp."""
 
 from collections.abc import Callable, Iterator
 import contextlib
@@ -32,9 +32,10 @@ def _silence() -> contextlib.AbstractContextManager[None]:
 
 @functools.cache
 def initialize() -> str | None:
-  """Starts Warp, and returns our own folder for kernels if we are to use one.
+  """Starts Warp, and returns our own kernel cache if runs must switch to it.
 
-  That is only on request. Warp's usual folder has what training has compiled.
+  Ours is used only on request, or if the user has no cache folder. Warp's usual
+  cache has the kernels that training has compiled.
   """
   given = wp.config.kernel_cache_dir or os.environ.get('WARP_CACHE_PATH')
   has_usual = files.has_user_cache()
@@ -75,7 +76,7 @@ def find_device(name: str | None) -> Any:
 
 
 def _flush() -> None:
-  """Has the GPUs hand over what their kernels printed, as a copy does not."""
+  """Makes the GPUs flush what their kernels printed, which a copy does not."""
   for device in list(_gpus.values()):
     if not device.is_capturing:
       wp.synchronize_device(device)
@@ -109,8 +110,8 @@ def running(device: Any, package: str = 'mujoco_warp') -> Iterator[io.StringIO]:
 def captured_graph(launch: Callable[[], None]) -> Any:
   """Returns the CUDA graph of some launches.
 
-  A collection of garbage might free an array or another graph, which ends a
-  capture with an error. So the collector is off meanwhile.
+  Garbage collection might free an array or another graph, which ends a capture
+  with an error. So the collector is off during the capture.
 
   Args:
     launch: makes the launches, whose kernels are loaded already.

@@ -1,4 +1,4 @@
-"""Causes that leave contacts out, because a backend keeps only so many."""
+"""Causes in which a backend drops contacts past a fixed limit."""
 
 import functools
 import itertools

@@ -14,8 +14,9 @@ from mujoco_parity.explain.contacts.shapes import Shape
 from mujoco_parity.explain.experiments import Experiments
 from mujoco_parity.judge.tolerance.allowances import EPSILON
 
-_GUARD = 1e-6  # which an engine adds to a divisor, lest that be 0
-# the sine between axes whose square is lost in the rounding of 1 - cosine**2
+_GUARD = 1e-6  # an engine adds this to a divisor, so that it is never 0
+# below this sine between two axes, its square is lost in the rounding of 1 -
+# cosine**2
 _PARALLEL = np.sqrt(16 * EPSILON)
 _FACING = 0.99  # the cosine above which an edge's normal counts as a face's
 
@@ -34,14 +35,15 @@ def _of_axes(pair: Pair, one: np.ndarray, other: np.ndarray) -> Contact:
 
 
 def _guarded_nearest(one: np.ndarray, other: np.ndarray) -> list[np.ndarray]:
-  """Returns the two guarded estimates of two segments' nearest points.
+  """Returns two estimates of two segments' nearest points, using _GUARD.
 
-  Each takes the nearest point of one line, clamped to its segment, and projects
-  it onto the other segment. An engine keeps the closer, or either in a tie.
+  Each estimate takes the nearest point of one line, clamped to its segment, and
+  projects it onto the other segment. An engine keeps the closer estimate, or
+  either in a tie.
 
   Args:
     one: (2, 3) the ends of a segment.
-    other: those of another.
+    other: (2, 3) the ends of the other segment.
   """
   (u, v), offset = (
     [shapes.unit(ends[1] - ends[0]) for ends in (one, other)],
@@ -113,7 +115,7 @@ def _on_axes(pair: Pair, contact: Contact) -> np.ndarray:
 
 
 def _lies_along(guard: float, pair: Pair) -> bool:
-  """Whether the axes are parallel, and each contact joins them squarely."""
+  """Whether the axes are parallel, and each contact is at right angles."""
   first, second = pair.first, pair.second
   if _sine(pair) > _PARALLEL or not (pair.ours and 1 <= len(pair.theirs) <= 2):
     return False
@@ -134,7 +136,11 @@ def _lies_along(guard: float, pair: Pair) -> bool:
 
 
 def _has_slid(pair: Pair) -> bool:
-  """Whether each axis's point has slid, by rounding over the squared sine."""
+  """Whether the contact has only slid along nearly parallel axes.
+
+  Rounding can slide it by its own size divided by the squared sine of the angle
+  between the axes.
+  """
   if not len(pair.ours) == len(pair.theirs) == 1:
     return False
   ours, theirs = (_on_axes(pair, c) for c in (*pair.ours, *pair.theirs))
@@ -177,8 +183,8 @@ def _on_face(
   """Returns the face of least overlap, and the contacts of the axis over it.
 
   Args:
-    capsule: in the frame of the box.
-    size: of the box.
+    capsule: the capsule, in the frame of the box.
+    size: the half sizes of the box.
   """
   ends, radius = capsule.ends, capsule.size[0]
   faces = np.vstack([np.eye(3), -np.eye(3)])

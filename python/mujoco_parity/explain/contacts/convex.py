@@ -36,7 +36,7 @@ def _is_searched(trial: Experiments) -> bool:
 
 
 def _is_true(pair: Pair, distance: float, contact: Contact) -> bool:
-  """Whether a contact is one that two geoms at some distance really have."""
+  """Whether a contact is valid for two geoms that are `distance` apart."""
   first, second, room = pair.first, pair.second, pair.room
   normal, half = contact.normal, contact.normal * contact.dist / 2
   if not pair.has_tangents(contact):
@@ -72,7 +72,7 @@ def _is_true(pair: Pair, distance: float, contact: Contact) -> bool:
 
 
 def _is_patch(pair: Pair) -> bool:
-  """Whether all contacts are true ones, and geoms that touch have one."""
+  """Whether all contacts are valid, and geoms that touch have at least one."""
   distance = shapes.distance(pair.first, pair.second)
   if not pair.theirs:
     return distance >= pair.margin - pair.room.dist
@@ -103,7 +103,11 @@ def box_box(trial: Experiments) -> Cause | None:
 
 
 def _is_no_deeper(pair: Pair) -> bool:
-  """The search for a depth grows from inside, so it can only fall short."""
+  """Whether the backend's contacts are no deeper than the true overlap.
+
+  The search for the depth grows a polytope from inside, so stopping early can
+  only make the depth too small.
+  """
   distance = shapes.distance(pair.first, pair.second)
   return pairs.deepest(pair.theirs) >= distance - pair.room.dist
 

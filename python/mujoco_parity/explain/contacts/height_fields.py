@@ -22,7 +22,7 @@ _UP = np.array([0.0, 0.0, 1.0])
 
 
 class _Prism(NamedTuple):
-  """One prism, and the contact that parts it from a geom by the least."""
+  """One prism, and its exact nearest or deepest contact with a geom."""
 
   vertices: np.ndarray
   exact: Contact
@@ -54,7 +54,7 @@ def _lowest(pair: Pair) -> np.ndarray:
 
 
 def _possible(pair: Pair, prism: _Prism, near: Contact) -> Iterator[Contact]:
-  """Yields what a prism can give, as far as it may be like one contact."""
+  """Yields the contacts that a prism could give and that may match `near`."""
   geom, exact = pair.second, prism.exact
   # the normal runs between the two nearest points, even where they are apart
   yield exact._replace(normal=-exact.normal) if exact.dist > 0 else exact

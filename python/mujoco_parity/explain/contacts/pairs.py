@@ -1,8 +1,8 @@
 """Tests a rule on each geom pair in which a finding shows.
 
-A rule says whether one known mechanism gives all of the backend's contacts of
-a pair, from the reference's geoms in the backend's poses, and as exactly as the
-judge asks of any contact. So a fault on top of the mechanism breaks the rule.
+A rule says whether one known mechanism explains all of the backend's contacts
+of a pair. It works from the reference's geoms in the backend's poses, and to
+the judge's own tolerances. So a fault on top of the mechanism breaks the rule.
 """
 
 from collections.abc import Callable, Sequence
@@ -84,7 +84,7 @@ class Pair:
     )
 
   def is_like(self, contact: Contact, expected: Contact) -> bool:
-    """Whether it has the expected tangents too."""
+    """Whether a contact is placed as expected, with the expected tangents."""
     return self.is_placed(contact, expected) and self.has_tangents(
       contact, expected.tangents
     )
@@ -92,7 +92,7 @@ class Pair:
   def has_tangents(
     self, contact: Contact, expected: np.ndarray | None = None
   ) -> bool:
-    """Whether a contact has these tangents, or MuJoCo's usual, but for sign."""
+    """Whether a contact has these tangents, or MuJoCo's usual, up to sign."""
     assert contact.tangents is not None
     if expected is None:
       second = shapes.unit(np.cross(contact.normal, world_axis(contact.normal)))
@@ -101,7 +101,10 @@ class Pair:
     return bool(np.min(off, axis=0).max() <= self.room.frame)
 
   def are_among(self, expected: Sequence[Contact]) -> list[int] | None:
-    """Returns a place of its own in a list for each contact of the backend."""
+    """Matches each backend contact with a distinct one in `expected`.
+
+    It returns their indices, or None if any contact has no match.
+    """
     places: list[int] = []
     for contact in self.theirs:
       alike = [
@@ -116,7 +119,7 @@ class Pair:
     return places
 
   def are(self, expected: Sequence[Contact]) -> bool:
-    """Whether the backend has just those of some contacts that touch."""
+    """Whether the backend has exactly the expected contacts that touch."""
     places = self.are_among(expected)
     return places is not None and all(
       at in places or each.dist >= self.margin - self.room.dist
@@ -145,11 +148,11 @@ def is_between(trial: Experiments, first: int, *seconds: int) -> bool:
 
 
 def remedy(trial: Experiments, way: Way, workaround: str) -> str:
-  """Returns the ways out of a known difference, with the release that mends it.
+  """Returns the remedy for a known difference, with any release that mends it.
 
   Args:
-    trial: of a backend that has the difference.
-    way: which one.
+    trial: the experiments on a backend that has the difference.
+    way: the difference.
     workaround: what to change in the model, as an imperative in lower case.
   """
   if release := trial.traits.colliders[way]:

@@ -15,7 +15,7 @@ from mujoco_parity.explain.contacts.pairs import Pair
 from mujoco_parity.explain.experiments import Experiments
 from mujoco_parity.judge.tolerance.allowances import EPSILON
 
-_SKIN = 1e-3  # how far above the deepest vertex another still counts
+_SKIN = 1e-3  # how far above the deepest vertex another still gets a contact
 _MOST_VERTICES = 4
 _UPRIGHT = 0.5  # the sine of a capsule's tilt, under which it stands upright
 
@@ -52,7 +52,10 @@ def box_corners(trial: Experiments) -> Cause | None:
 
 
 def _spans_the_skin(pair: Pair) -> bool:
-  """Whether the contacts are vertices that span those near the deepest."""
+  """Whether the contacts are the vertices that span the deepest layer.
+
+  That layer holds the vertices within _SKIN of the deepest.
+  """
   points, room = pair.second.vertices(), pair.room.dist
   heights = (points - pair.first.pos) @ pair.first.axis
   top = heights.min() + _SKIN
@@ -66,15 +69,16 @@ def _spans_the_skin(pair: Pair) -> bool:
 
 
 def _leaves_out(chosen: np.ndarray, points: np.ndarray, room: float) -> bool:
-  """Whether a further point in a plane would have been chosen.
+  """Whether the collider would have chosen another of the 2D `points`.
 
-  The second is the farthest from the first, and the third from their line. The
-  fourth makes the largest triangles with the two sides that meet in the third.
+  It chooses the second point farthest from the first, and the third farthest
+  from their line. The fourth makes the largest triangles with the two sides
+  that meet in the third.
 
   Args:
-    chosen: (up to 4, 2), in any order.
+    chosen: (up to 4, 2) the points that it chose, in any order.
     points: (n, 2), all that could be chosen.
-    room: how exact their positions are.
+    room: the tolerance of their positions.
   """
   if not len(points) or len(chosen) == _MOST_VERTICES:
     return False
@@ -124,14 +128,18 @@ def _has_world_tangent(pair: Pair) -> bool:
     np.linalg.norm(np.cross(normal, capsule.axis)) > _UPRIGHT + pair.room.frame
   ):
     return False
-  axis = pairs.world_axis(normal)  # and it is not projected onto the plane
+  axis = pairs.world_axis(normal)  # this axis is not projected onto the plane
   tangents = np.array([axis, np.cross(normal, axis)])
   lowest = _at(pair, capsule.ends - normal * capsule.size[0])
   return pair.are([each._replace(tangents=tangents) for each in lowest])
 
 
 def _tangents_lie_in_planes(trial: Experiments) -> bool:
-  """Whether they do; if not, even a round cone of friction is bent."""
+  """Whether the world axis that becomes a tangent lies in every plane.
+
+  If it does not, the contact frame is skewed, and even an elliptic cone
+  differs.
+  """
   mjm = trial.states.model(trial.mjm)
   mjd = trial.states.to_data(mjm)
   mujoco.mj_kinematics(mjm, mjd)

@@ -1,6 +1,6 @@
 """A height field as triangular prisms, each collided alone with a geom.
 
-All is in the frame of the height field.
+Everything is in the frame of the height field.
 """
 
 import itertools
@@ -14,7 +14,7 @@ from mujoco_parity.explain.contacts.shapes import Shape
 
 # the rows and columns of a cell's two triangles
 _TRIANGLES = np.array([[(1, 0), (0, 0), (1, 1)], [(0, 0), (1, 1), (0, 1)]])
-_MOST_CORNERS = 16  # of which `unfinished` tries every three
+_MOST_CORNERS = 16  # `unfinished` tries every three of this many corners
 
 
 def under(field: Shape, geom: Shape, lift: float) -> list[np.ndarray]:
@@ -22,8 +22,8 @@ def under(field: Shape, geom: Shape, lift: float) -> list[np.ndarray]:
 
   Args:
     field: the height field.
-    geom: in its frame.
-    lift: by how much to raise its surface.
+    geom: the geom, in the height field's frame.
+    lift: how far to raise the height field's surface.
 
   Returns:
     For each, (6, 3): the vertices of its top, and then of its bottom.
@@ -56,11 +56,11 @@ def contacts(
 
   Args:
     prisms: as `under` returns them.
-    geom: in their frame.
+    geom: the geom, in the prisms' frame.
     skin: by how much to inflate the geom.
   """
   spec = mujoco.MjSpec()
-  # around the geom, where the float32 vertices of a mesh are the most exact
+  # centered on the geom, where a mesh's float32 vertices are most exact
   for vertices in prisms:
     shapes.add_mesh(spec, vertices - geom.pos)
   geom.add_to(spec, origin=geom.pos)
@@ -86,12 +86,13 @@ def holds(prism: np.ndarray, point: np.ndarray, room: float) -> bool:
 def plumb(prism: np.ndarray, point: np.ndarray, room: float) -> list[Contact]:
   """Returns contacts from a point to a prism's top, along an axis of the field.
 
-  Beside the top, the height of one of its corners stands in for it.
+  If the point is not over the top, the height of each of the top's corners is
+  used instead.
 
   Args:
     prism: as `under` returns it.
-    point: of a geom.
-    room: how exact its position is.
+    point: a point of a geom.
+    room: the tolerance of its position.
   """
   top = prism[:3]
   sides = top[1:] - top[0]
@@ -114,16 +115,17 @@ def plumb(prism: np.ndarray, point: np.ndarray, room: float) -> list[Contact]:
 def unfinished(
   prism: np.ndarray, vertices: np.ndarray, near: Contact, room: float
 ) -> list[Contact]:
-  """Returns contacts at which a search for the depth can stop on its way.
+  """Returns the contacts at which a search for the depth can stop early.
 
-  The search grows a polytope, each of whose corners is a vertex of the prism
-  less one of the geom. Its answer is the face that is nearest to the origin.
+  The search grows a polytope. Each of its corners is a vertex of the prism
+  minus a vertex of the geom. The search's answer is the face that is nearest to
+  the origin.
 
   Args:
     prism: as `under` returns it.
-    vertices: of a box or a mesh.
+    vertices: the vertices of a box or a mesh.
     near: only faces in the plane of this contact are wanted.
-    room: how exact its depth is.
+    room: the tolerance of that contact's depth.
   """
   corners = (prism[:, None] - vertices).reshape(-1, 3)
   middles = (prism[:, None] + vertices).reshape(-1, 3) / 2

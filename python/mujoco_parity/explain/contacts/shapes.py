@@ -49,7 +49,7 @@ class Shape:
     return np.array([self.pos - half, self.pos + half])
 
   def own_vertices(self) -> np.ndarray:
-    """Returns those of a box or a mesh, in its own frame."""
+    """Returns the vertices of a box or a mesh, in its own frame."""
     if self.type == BOX:
       return CORNERS * self.size
     mesh = self.mjm.geom_dataid[self.geom]
@@ -65,7 +65,7 @@ class Shape:
     return dataclasses.replace(self, pos=pos, mat=other.mat.T @ self.mat)
 
   def reach(self, direction: np.ndarray) -> float:
-    """Returns the largest product of its points with a unit direction."""
+    """Returns how far the shape extends along a unit direction."""
     own, size = direction @ self.mat, self.size
     if self.is_round:
       return (self.ends @ direction).max() + size[0]
@@ -79,11 +79,11 @@ class Shape:
 
   @property
   def radius(self) -> float:
-    """Of the sphere around it."""
+    """The radius of its bounding sphere."""
     return float(self.mjm.geom_rbound[self.geom])
 
   def outside(self, point: np.ndarray) -> float:
-    """Returns how far a point near the surface is outside; inside, under 0."""
+    """Returns the signed distance of a point near the surface; < 0 inside."""
     own, size = (point - self.pos) @ self.mat, self.size
     if self.is_round:
       axis = nearest_on(self.ends, point)
@@ -103,7 +103,7 @@ class Shape:
     return float(((own - corners) * normals).sum(axis=1).max(initial=-np.inf))
 
   def add_to(self, spec: mujoco.MjSpec, origin: np.ndarray) -> None:
-    """Adds it to a model whose origin is at some point."""
+    """Adds the shape to a spec whose origin is at the world point `origin`."""
     if self.type == MESH:
       add_mesh(spec, self.vertices() - origin)
       return

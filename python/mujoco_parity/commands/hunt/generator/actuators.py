@@ -26,7 +26,7 @@ def _joint(attribute: str, kind: str, scene: Scene) -> None:
 
 
 def _tendon(scene: Scene) -> None:
-  # the last is the one that a feature has added, if any has
+  # a tendon that a feature has added comes last
   name = scene.pick(scene.all('tendon')[-2:]).get('name')
   scene.targets.append({'tendon': name, 'gear': 4 * _gear(scene, 1)})
 
@@ -90,7 +90,7 @@ def _motor(**values: Any) -> Edit:
 
 
 def _those(*tags: str, **values: Any) -> Edit:
-  """Returns an edit of the actuators with some tags, or else of any."""
+  """Returns an edit of the actuators with these tags; by default of any."""
 
   def nodes(scene: Scene) -> list[Node]:
     return [n for n in scene.all('actuator') if not tags or n.tag in tags]
@@ -128,7 +128,8 @@ _AFFINE = {
   'biastype': 'affine',
   'biasprm': ([-0.1, -2, -0.2], [0.1, -0.2, -0.04]),
 }
-# a small motion takes it through each piece of its active and passive curves
+# with these ranges, a small motion takes a muscle through each piece of its
+# active and passive curves
 _MUSCLE = {
   'force': (0.3, 1),
   'lengthrange': [-0.3, 0.3],

@@ -1,4 +1,4 @@
-"""Chooses each model's features, towards pairs that no earlier model has.
+"""Chooses each model's features, favouring pairs that no earlier model has.
 
 The plan follows from the seed alone, and not from what was judged, so workers,
 shards and resumed runs all agree on what a model's number means.
@@ -56,7 +56,7 @@ def _choose(
 
 
 def add_pairs(partners: dict[str, int], features: Iterable[str]) -> None:
-  """Notes, as bits for each feature, the others that it was in a model with."""
+  """Records which features shared a model, as a bit mask for each feature."""
   bits = sum(1 << _INDEX[name] for name in features)
   for name in features:
     partners[name] = partners.get(name, 0) | bits
@@ -67,7 +67,7 @@ def pairs_tried(partners: Mapping[str, int]) -> int:
 
 
 def pairs_possible(features: Iterable[str]) -> int:
-  """Counts pairs, but for those in a group of which a model has only one."""
+  """Counts the pairs of features that one model could have."""
   groups = [recipes.FEATURES[name][0] for name in features]
   return sum(
     one is not other or one.count > 1

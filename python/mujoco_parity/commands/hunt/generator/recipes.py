@@ -33,7 +33,7 @@ FEATURES = {
   for name in group.edits
 }
 
-_DRAWS = 4  # of numbers, for a model that is well-conditioned
+_DRAWS = 4  # attempts at random numbers for a well-conditioned model
 _SETTLING = 0.2  # seconds from the first pose to the keyframe
 _TRIAL = 0.6  # seconds for which a model must be calm
 _FASTEST = 60.0  # m/s or rad/s
@@ -59,7 +59,7 @@ class Recipe:
     return self.having(each for each in self.features if each not in features)
 
   def rng(self, purpose: str, draw: int = 0) -> np.random.Generator:
-    """Returns numbers that stay the same when another feature is left out."""
+    """Returns random numbers that do not depend on the other features."""
     key = zlib.crc32(purpose.encode())
     return np.random.default_rng([self.seed, self.number, draw, key])
 

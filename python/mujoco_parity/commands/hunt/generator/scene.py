@@ -19,7 +19,8 @@ Edit: TypeAlias = Callable[['Scene'], object]
 _Item = TypeVar('_Item')
 
 DOFS = 19
-# Bits of contype. Whatever its two geom types, a model has three types of pair.
+# Bits of contype. They are set so that a model has at most three types of geom
+# pair, whatever its two geom types are.
 GROUND, FIRST = 1, 2
 
 _SECTIONS = 'asset worldbody contact tendon equality actuator sensor'.split()
@@ -32,10 +33,12 @@ class Group:
 
   Attributes:
     name: what their names start with.
-    edits: by the rest of its name, what puts each into a scene.
-    chance: that a model has any.
-    count: how many it then has.
-    costly: whether they call for other kernels, so that a family shares them.
+    edits: the edit that puts each feature into a scene, by the rest of the
+      feature's name.
+    chance: the probability that a model has any of them.
+    count: how many of them it then has.
+    costly: whether they need other kernels, so that a family of models shares
+      them.
   """
 
   name: str
@@ -65,7 +68,7 @@ class Scene:
   """A model that is being written.
 
   Attributes:
-    rng: the source of all its numbers; each feature is given one of its own.
+    rng: the source of its random numbers; each feature is given its own.
     links: the bodies of the arm.
     floating: a free body with a child.
     loose: a free body that takes its inertia from its geom.
@@ -155,7 +158,7 @@ class Scene:
   def add(
     self, parent: Node | str, tag: str, stem: str = '', /, **attributes: Any
   ) -> Node:
-    """Adds an element, named by its stem or else its tag, and a number."""
+    """Adds an element whose name is its stem, or else its tag, and a number."""
     above = self.sections[parent] if isinstance(parent, str) else parent
     name = f'{stem or tag}_{next(self._numbers)}'
     return child(above, tag, name=name, **attributes)
@@ -239,7 +242,7 @@ class Scene:
     return list(self.sections[section])
 
   def name(self, nodes: Iterable[Node]) -> str:
-    """Returns the name of one of some elements."""
+    """Returns the name of one of the nodes, at random."""
     return self.pick(list(nodes)).attrib['name']
 
   def at_rest(self) -> mujoco.MjData:
@@ -259,7 +262,7 @@ class Scene:
 
 
 def setting(nodes: Callable[[Scene], Sequence[Node]], **values: Any) -> Edit:
-  """Returns an edit that sets attributes in most of some elements.
+  """Returns an edit that sets attributes in most of the given elements.
 
   Args:
     nodes: lists the elements.

@@ -42,7 +42,7 @@ def _height_field(scene: Scene) -> None:
 
 
 def _one_more_tree(dofs: int, scene: Scene) -> None:
-  """Adds a bush of hinges, which is better conditioned than a chain."""
+  """Adds a branching tree of hinges; a chain would be worse conditioned."""
   bodies = [scene.body(scene.world, ['hinge'], [-1, 0, 1])]
   for index in range(dofs - scene_lib.DOFS - 1):
     place = 0.08 * scene.direction()

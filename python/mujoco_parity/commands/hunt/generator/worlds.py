@@ -14,7 +14,7 @@ from mujoco_parity.engines.reference import constants
 from mujoco_parity.io.recording import Recording
 
 _WORLDS = 8
-_SPREAD = 0.15  # of a value, either way
+_SPREAD = 0.15  # the largest relative change of a value, either way
 _FIELDS = (
   'body_mass body_inertia body_ipos body_pos jnt_pos jnt_stiffness jnt_range '
   'dof_armature dof_damping dof_frictionloss geom_friction geom_solref '
@@ -22,7 +22,7 @@ _FIELDS = (
   'actuator_gear actuator_ctrlrange eq_solref opt.gravity opt.timestep'
 ).split()
 
-# They leave the MJCF as it is.
+# These features leave the MJCF as it is.
 GROUP = Group(
   'per world', dict.fromkeys(_FIELDS, lambda _: None), chance=0.15, count=4
 )
@@ -34,12 +34,12 @@ def recording(
   states: States,
   rng: np.random.Generator,
 ) -> Recording:
-  """Deals states out to worlds that each scale some fields in their own way."""
+  """Splits states among worlds that each scale the fields differently."""
   each = [copy.copy(mjm) for _ in range(_WORLDS)]
   for own in each:
     for name in fields:
       value = np.asarray(parameters.get(own, name))
-      # one factor an element, so that an inertia or a range stays a valid one
+      # one factor for each element, so that an inertia or a range stays valid
       shape = value.shape[:1] + (1,) * (value.ndim - 1)
       parameters.put(
         own, name, value * (1 + rng.uniform(-1, 1, shape) * _SPREAD)
