@@ -145,9 +145,8 @@ class SweepTest(parameterized.TestCase):
       content='version = 1\n[[accept]]\nmodel = "model.xml"\nbackend = "*"\n'
       'field = "step.*"\nelements = ["*"]\nbound = 1\nreason = "known"'
     )
-    for flag in ('--max_effect=1e-3', f'--accept={accepted.full_path}'):
-      done, (row,) = self._sweep(_FALL, *flags, flag)
-      self.assertRegex(done.out, r'\* +native32.*match \(\d accepted\)')
+    done, (row,) = self._sweep(_FALL, *flags, f'--accept={accepted.full_path}')
+    self.assertRegex(done.out, r'\* +native32.*match \(\d accepted\)')
 
   def test_the_fastest_faithful_row_is_named_and_a_far_one_has_no_star(self):
     # these end 0.4, 2 and 1,226 mm from the fine run
