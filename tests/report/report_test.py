@@ -17,6 +17,7 @@ import mujoco
 import mujoco_parity
 from mujoco_parity.commands.align import run as align
 from mujoco_parity.commands.check import drafting
+from mujoco_parity.commands.determinism import result as determinism
 from mujoco_parity.core import results
 from mujoco_parity.engines import registry
 from mujoco_parity.report import checks
@@ -71,6 +72,21 @@ class WordsTest(_Case):
     notes = 'a remark', f'{checks.WARNING}the masses do nothing'
     text = _text(dataclasses.replace(_match().results[0], notes=notes))
     self.assertLess(text.index('warning: the masses'), text.index('note: a'))
+
+  @parameterized.parameters(
+    ('warp', 'cpu', True), ('warp', 'cuda:0', False), ('mujoco', 'cpu', False)
+  )
+  def test_what_repeats_on_a_cpu_may_not_on_cuda(self, backend, device, warns):
+    same = determinism.Scatter(None, 0, 0)
+    outcome = determinism.Outcome(same, same, None, False, None, None)
+    found = determinism.Determinism(
+      results.Result('model', backend, results.MATCH, 9, device=device),
+      4,
+      (determinism.Mode('default', outcome, 'not timed'),),
+    )
+    described = determinism.describe([found])
+    self.assertEqual('On CUDA' in terminal.render(described), warns)
+    self.assertEqual(described.word == 'repeats on the CPU', warns)
 
   def test_many_findings_fit_a_screen_and_verbose_has_them_all(self):
     found = tuple(

@@ -154,11 +154,15 @@ def _states(result: results.Result) -> str:
 
 
 def _allowed(result: results.Result) -> str:
-  return 'the fixed tolerances' if result.tolerance == 'table' else 'rounding'
+  return (
+    'the fixed tolerances'
+    if result.tolerance == 'table'
+    else 'float32 rounding'
+  )
 
 
 def _agreement(result: results.Result) -> str:
-  text = f'In {_states(result)}, the backend agrees with MuJoCo to within '
+  text = f'In {_states(result)}, the backend agrees with CPU MuJoCo to within '
   text += _allowed(result)
   if result.findings:
     count = words.count(len(result.findings), 'accepted difference')
@@ -174,19 +178,25 @@ def _disagreement(result: results.Result) -> str:
   else:
     stages = dict.fromkeys(finding.stage for finding in standing(result))
     where = f'in {", ".join(stages)}'
-  return f'The backend differs from MuJoCo {where}, beyond {_allowed(result)}.'
+  return (
+    f'The backend differs from CPU MuJoCo {where}, by more than '
+    f'{_allowed(result)} can explain.'
+  )
 
 
 def _effect(found: Sequence[results.Finding]) -> Iterator[str]:
   """Yields what the largest of some findings does to the next velocities."""
-  effects = [f.largest_effect for f in found if f.largest_effect is not None]
+  effects = {f.largest_effect: f for f in found if f.largest_effect is not None}
   if any(not math.isfinite(each) for each in effects):
     yield 'After one step from the same state, qvel is not finite.'
   elif effects:
-    yield (
+    text = (
       'After one step from the same state, the velocities (qvel) differ by up '
-      f'to {max(effects):.2g} m/s or rad/s.'
+      f'to {max(effects):.2g} m/s or rad/s'
     )
+    if (states := effects[max(effects)].where.samples) is not None:
+      text += f'; qvel itself reaches {abs(states["qvel"][0]).max():.2g} there'
+    yield f'{text}.'
   elif {finding.stage for finding in found} == {'sensors'}:
     yield 'Only sensors differ, which matters if your policy observes them.'
 
@@ -198,7 +208,7 @@ def _drift(rollout: results.Rollout) -> str:
   text = f'In a rollout of {steps}, the positions (qpos) stay {close}'
   if coverage.parting_step(rollout) is None:
     return f'{text}.'
-  text += f' for the first {rollout.backend_horizon}'
+  text += f' for only {words.count(rollout.backend_horizon, "step")}'
   if rollout.outcome == 'chaos':
     return (
       f'{text}. That is chaos: float32 rounding alone parts them after '
@@ -206,7 +216,7 @@ def _drift(rollout: results.Rollout) -> str:
     )
   if rollout.shadow_horizon >= rollout.reference_horizon:
     return f'{text}; with rounding alone they would stay that close throughout.'
-  return f'{text}; with rounding alone they would for {rollout.shadow_horizon}.'
+  return f'{text}; with rounding alone it would be {rollout.shadow_horizon}.'
 
 
 def evidence(
