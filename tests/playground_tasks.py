@@ -12,7 +12,7 @@ from mujoco_playground._src import mjx_env
 
 XML = """<mujoco model="hopper"><option timestep="0.004"/><worldbody>
 <geom name="floor" type="plane" size="1 1 1" friction="0.1"/>
-<body name="trunk" pos="0 0 0.35">
+<body name="trunk" pos="0 0 0.349">
 <joint name="lift" type="slide" axis="0 0 1"/>
 <joint name="pitch" axis="0 1 0" stiffness="4" damping="0.3"/>
 <geom name="trunk" size="0.08" pos="0.01 0 0"/><body name="leg" pos="0 0 -0.1">

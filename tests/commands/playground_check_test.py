@@ -44,12 +44,23 @@ class SimulationTest(absltest.TestCase):
       result.detail.states.parameter(env.mj_model, 'body_mass'),
       tasks.randomize(env.mjx_model, _WORLDS)[0].body_mass,
     )
-    self.assertRegex(result.notes[0], '^warning: stale .*body_invweight0')
+    self.assertRegex(result.notes[0], '^warning: .*stale .*body_invweight0')
 
   def test_the_nominal_model_is_refused(self):
     env, state = _stepped()
     with self.assertRaisesRegex(mujoco_parity.InputError, 'cannot have made'):
       mujoco_parity.check_simulation(env.mj_model, env.mjx_model, state.data)
+
+  @tiers.scheduled
+  def test_on_mjx_a_friction_alone_gives_the_nominal_model_away(self):
+    env = tasks.for_training(tasks.Hopper('jax'), names=('geom_friction',))
+    keys = jax.random.split(jax.random.PRNGKey(0), _WORLDS)
+    state = jax.jit(env.reset)(keys)
+    state = jax.jit(env.step)(state, np.zeros((_WORLDS, 1), np.float32))
+    with self.assertRaisesRegex(mujoco_parity.InputError, r'contact\.friction'):
+      mujoco_parity.check_simulation(env.mj_model, env.mjx_model, state.data)
+    report = mujoco_parity.check_simulation(env, state, levels=(1,))
+    self.assertEqual(report.verdict, 'match')
 
   def test_an_environment_needs_its_state(self):
     with self.assertRaisesRegex(mujoco_parity.InputError, r'\(env, state\)'):
@@ -86,6 +97,19 @@ class TaskTest(parameterized.TestCase):
       tasks.for_training(tasks.Hopper('jax')), steps=8, levels=(1,)
     )
     self.assertEqual(own.backend, 'mjx')
+
+  @tiers.scheduled
+  def test_reduce_shrinks_one_of_the_tasks_worlds(self):
+    variant = tasks.XML.replace('damping="0.2"', 'damping="0.21"')
+    report = mujoco_parity.reduce(
+      tasks.for_training(),
+      f'{self.create_tempdir().full_path}/small.xml',
+      backend='native32',
+      backend_model=mujoco.MjSpec.from_string(variant),
+      steps=8,
+    )
+    sizes = report.results[0].extra['reduction']
+    self.assertLess(sum(sizes['after'].values()), sum(sizes['before'].values()))
 
   def test_bisect_gets_files_that_hold_the_same_worlds(self):
     request = checking.Request(steps=8)

@@ -122,7 +122,7 @@ class StaleTest(parameterized.TestCase):
 
   def test_a_mass_without_its_constants_is_named_with_its_effect(self):
     (note,) = _review(_model(), body_mass=(1, [1.0, 2, 3, 4])).notes
-    self.assertRegex(note, r'^warning: stale .*body_invweight0.* up to 0\.0')
+    self.assertRegex(note, r'^warning: .*stale .*body_invweight0.* up to 0\.0')
 
   def test_a_constant_that_nothing_has_moved_is_not_stale(self):
     review = _review(

@@ -13,6 +13,7 @@ from mujoco_parity.core import worlds as worlds_lib
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
 from mujoco_parity.core.worlds import Edit
+from mujoco_parity.io import models
 
 _SIZES = ('nq', 'nv', 'nu', 'nbody', 'ngeom', 'nsite', 'nsensordata')
 
@@ -78,7 +79,8 @@ class Reader(abc.ABC):
           f"the MjModel's is {getattr(mjm, size)}"
         )
     self._mjm, self.model = mjm, model
-    self._fresh = self._put_model()
+    with models.quiet():
+      self._fresh = self._put_model()
     self._usual = {
       name: np.ravel(values)
       for by_world in (True, False)

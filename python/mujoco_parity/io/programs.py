@@ -71,7 +71,7 @@ def blaming(title: str, when: str) -> Iterator[None]:
     ]
     # prefer the last line of the user's own code to a line of a library
     own = [each for each in frames if not each[0].startswith(_LIBRARIES)]
-    own = own or [each for each in frames if each[0] == frames[0][0]]
+    own = own or frames
     place = (
       f' ({os.path.basename(own[-1][0])}, line {own[-1][1]})' if own else ''
     )

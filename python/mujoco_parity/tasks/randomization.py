@@ -76,9 +76,10 @@ def _stale(mjm: mujoco.MjModel, states: States) -> Review:
   before, after = (_after(mjm, each, 1, 'qvel') for each in (some, fresh))
   effect = np.nan_to_num(np.abs(before - after)).max()
   note = (
-    f'stale after randomizing: {", ".join(stale)}. MuJoCo was given them as '
-    'the backend reads them. Calling set_const would move the next qvel by up '
-    f'to {effect:.2g}, in the {len(some)} states tried'
+    'the randomization leaves stale the constants that are derived from what '
+    f'it changes ({", ".join(stale)}). That is no difference between the '
+    'engines. Calling set_const would move the next qvel by up to '
+    f'{effect:.2g}, in the {len(some)} states tried'
   )
   note = results.WARNING + note if effect > _NO_EFFECT else note
   return Review((*bounds.notes, note), bounds.reason)
@@ -131,7 +132,7 @@ def _stale_bounds(mjm: mujoco.MjModel, states: States) -> Review:
       'follow the randomized shapes'
     )
   note = (
-    f'stale after randomizing: {", ".join(stale)}. Geom '
+    f'the randomization leaves stale bounds ({", ".join(stale)}). Geom '
     f'{names.name(mjm, "geom", geom)} reaches {beyond.max():.2g} m beyond its '
     f'bounds in world {worlds.number[0]}, so contacts up to that deep can be '
     f'missed. {effect}. Set geom_rbound and geom_aabb with geom_size'

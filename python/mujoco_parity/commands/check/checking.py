@@ -123,6 +123,7 @@ class Job:
     self._change = Change.of(*request.override)
     self._given: states_lib.States | Recording | None = None
     self._notes: tuple[str, ...] = ()
+    self._obstacle: errors.InconclusiveError | None = None
     if isinstance(source, task_lib.Task):
       self._take_task(source)
     mjm = models.load(source)
@@ -151,7 +152,11 @@ class Job:
       self.request, device=task.device
     )
     if not request.chooses_states:
-      found = visited.of(task, request.seed, request.steps)
+      try:
+        found = visited.of(task, request.seed, request.steps)
+      except errors.InconclusiveError as error:
+        self._obstacle = error  # each backend's result gives it as its reason
+        return
       self._given, self._own, self._notes = (
         found.recording,
         found.own,
@@ -230,6 +235,8 @@ class Job:
     return self._sample
 
   def _choose_states(self) -> choosing.Sample:
+    if self._obstacle:
+      raise self._obstacle
     mjm, request = self.mjm, self.request
     start = states_lib.initial(mjm, request.keyframe)
     if not mjm.nv:

@@ -46,13 +46,19 @@ _USUAL_WORLDS, _USUAL_STEPS = 8192, 1000  # of Playground's own configurations
 _NOISE_GROUPS = ('noise_config', 'obs_noise')
 
 
+@functools.cache
+def _device(impl: str, name: str | None) -> Any:
+  """Returns JAX's device, having checked that the engine is installed."""
+  registry.require(_BACKENDS[impl])
+  return backend_lib.pick_device(name, mjx_engine.devices())
+
+
 @contextlib.contextmanager
 def _running(
   impl: str, device: str | None, label: str, when: str
 ) -> Iterator[None]:
   """Selects the device, and keeps the framework and its engine quiet."""
-  registry.require(_BACKENDS[impl])
-  chosen = backend_lib.pick_device(device, mjx_engine.devices())
+  chosen = _device(impl, device)
   quiet = console.captured()
   if impl == 'warp':
     from mujoco_parity.engines.warp import runtime  # Warp is optional
@@ -246,6 +252,13 @@ class Task(task_lib.Task):
     impl = self._bare.mjx_model.impl.value
     return _running(impl, self.device, self.label, when)
 
+  @contextlib.contextmanager
+  def compiled_context(self, when: str) -> Iterator[None]:
+    """Is enough for compiled steps on another engine, and costs far less."""
+    device = _device(self._bare.mjx_model.impl.value, self.device)
+    with jax.default_device(device), programs.blaming(self.label, when):
+      yield
+
   def _batch(self, count: int, seed: int) -> tuple[Any, dict[int, Any], Any]:
     """Returns the wrapped environment, its worlds' values, and their keys."""
     for_reset, for_worlds = jax.random.split(jax.random.PRNGKey(seed))
@@ -277,7 +290,7 @@ class Task(task_lib.Task):
     physics: task_lib.Physics | None = None,
     noise: bool = True,
   ) -> 'Episodes':
-    with self.context('in reset'):
+    with self.context('when it was traced'):
       env, values, keys = self._batch(count, seed)
       if (key := (count, physics is None, noise)) not in self._programs:
         stand_in = None
@@ -424,7 +437,9 @@ class Episodes(task_lib.Episodes):
   def _call(self, method: str, *arguments: Any) -> Any:
     if stand_in := self._program.stand_in:
       stand_in.swap = self._swap
-    with self._task.context(f'in {method}'):
+    is_compiled = stand_in and self._steps
+    context = self._task.compiled_context if is_compiled else self._task.context
+    with context(f'in {method}'):
       state = getattr(self._program, method)(self._values, *arguments)
       return jax.block_until_ready(state)
 
