@@ -98,6 +98,17 @@ def listening() -> Iterator[Tally]:
     _tallies.remove(tally)
 
 
+def checkpoint() -> Callable[[], None]:
+  """Returns a function that forgets the warnings which are counted from now."""
+  counted = [(tally, tally.warnings.copy()) for tally in _tallies]
+
+  def forget() -> None:
+    for tally, warnings in counted:
+      tally.warnings = warnings.copy()
+
+  return forget
+
+
 class _Diversion:
   """Redirects a descriptor to a file, and forwards the lines a filter keeps.
 

@@ -256,6 +256,11 @@ class Steps:
       _tolerance(self._comparison),
     )
     accounts = _in_mujocos_model(steps_lib.accounts(compared), fresh)
+    # A NaN that fresh data gives too is a finding of the stage that makes it.
+    repeated = np.any(~np.isfinite(fresh.arrays['step.qvel']), axis=1)
+    for name, each in accounts.items():
+      excess = each.excess[~repeated[each.excess['state']]]
+      accounts[name] = dataclasses.replace(each, excess=excess)
     lacks = self._accounts.keys() - accounts.keys()
     rest = self._against_mujoco(steps, True) if lacks else {}
     return rest | self._spread(accounts, steps)

@@ -12,6 +12,7 @@ from mujoco_parity.core import batch
 from mujoco_parity.core.record import Overflow
 from mujoco_parity.core.states import States
 from mujoco_parity.engines import backend
+from mujoco_parity.engines import console
 from mujoco_parity.engines import guest
 from mujoco_parity.engines import interface
 from mujoco_parity.engines.reference import pipeline
@@ -160,7 +161,9 @@ class Room:
 
     `running` is a context that yields what the engine prints.
     """
+    forget_warnings = console.checkpoint()
     for _ in range(_MOST_DOUBLINGS):
+      forget_warnings()  # those of an attempt in buffers that we made too small
       with self.without_spare_rows(), running() as printed:
         result = run()
       assert result.overflow is not None
