@@ -37,7 +37,7 @@ _LEAST_PEAK = Peak(8, 32)  # below this, twice the peak may be no more room
 # of a function's largest result; a network on a GPU does not repeat exactly
 _REPEATS_WITHIN = 1e-4
 # of the time limit, after which the framework's own engine ends its episodes
-_FIRST_RUN = 0.3
+_FIRST_RUN = 0.2
 
 
 def on_cpu(mjm: mujoco.MjModel, **options: object) -> Physics:
@@ -85,7 +85,7 @@ class Bench:
       self.fixed.update(variants.changed(job.mjm, job.variant))
     self.steps = subject.options.steps or 1
     limit = subject.options.time_limit or math.inf
-    self.deadline, self._cut_at = began + limit, began + _FIRST_RUN * limit
+    self.deadline, self._first_run = began + limit, _FIRST_RUN * limit
     self.shadow_kind = ''
     self._shadow: Physics | None = None
     self._visited: States | None = None  # by the reference, in the first round
@@ -109,7 +109,7 @@ class Bench:
     if self.untouched:
       own = run(self.name, None, films)
       if number == 0:
-        own = dataclasses.replace(own, cut_at=self._cut_at)
+        own = dataclasses.replace(own, most_seconds=self._first_run)
       backend = self.play(own, [number])
       self.steps = backend.steps
     reference = self.play(run(REFERENCE, on_cpu(mjm), films), [number])

@@ -271,9 +271,9 @@ class Run:
     fixed: fields of the model in which no world keeps values of its own.
     films: whether to keep frames for the page.
     ends_on: bits of Overflow at which the run is of no more use.
-    cut_at: a time.monotonic() at which episodes end early, if they have lasted
-      SHORTEST steps.
-    deadline: one at which OutOfTimeError is raised.
+    most_seconds: after which episodes end early, if they have lasted SHORTEST
+      steps. The first step is not counted, since it may compile.
+    deadline: a time.monotonic() at which OutOfTimeError is raised.
   """
 
   engine: str
@@ -282,7 +282,7 @@ class Run:
   fixed: Collection[str] = ()
   films: bool = False
   ends_on: int = 0
-  cut_at: float = math.inf
+  most_seconds: float = math.inf
   deadline: float = math.inf
 
 
@@ -293,7 +293,7 @@ def play(subject: Subject, number: int, run: Run) -> Episodes:
   title = f'running the policy on {run.engine}'
   if subject.rounds > 1:
     title += f', round {number + 1}'
-  steps, after = run.steps, {}
+  steps, after, cut_at = run.steps, {}, math.inf
   with progress.task(title, steps, 'steps') as shown:
     loop = _Loop(subject, number, run)
     while shown.done < steps:
@@ -302,7 +302,8 @@ def play(subject: Subject, number: int, run: Run) -> Episodes:
       shown.done += 1
       if (now := time.monotonic()) > run.deadline:
         raise OutOfTimeError
-      if now > run.cut_at and shown.done >= SHORTEST:
+      cut_at = min(cut_at, now + run.most_seconds)
+      if now > cut_at and shown.done >= SHORTEST:
         steps = shown.done
       if shown.done == steps or math.log2(shown.done / SHORTEST) in range(20):
         after[shown.done] = loop.scores(shown.done)
