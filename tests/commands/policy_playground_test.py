@@ -79,10 +79,10 @@ class PlaygroundTest(fixture.TestCase):
     self.assertEqual(_figures(plain), _figures(keyed))
 
   @parameterized.parameters(
-    ('actuator_gainprm', 'actuation'), ('body_mass', 'mass')
+    ('actuator_gainprm', 1.3, 'actuation'), ('body_mass', 3, 'mass')
   )
-  def test_a_backend_model_is_traced_to_its_stage(self, field, stage):
-    variant = fixture.variant(self.task.mjm, field, scale=1.3)
+  def test_a_backend_model_is_traced_to_its_stage(self, field, scale, stage):
+    variant = fixture.variant(self.task.mjm, field, scale=scale)
     mujoco.mj_setConst(variant, mujoco.MjData(variant))
     with cpu.registered(mjx=registry.find('mjx')):
       report = self._compare(backend=cpu.NAME, backend_model=variant)

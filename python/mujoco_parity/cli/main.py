@@ -115,7 +115,7 @@ def _dispatch(arguments: Sequence[str]) -> int:
   if set(rest) & set(_HELP):
     streams.say(_help(name, command, values))
     return 0
-  if name == 'check':  # each of its results has its own note
+  if name in ('check', 'policy'):  # each of their results has its own note
     return command.run(values, _parse(values, rest))
   with console.listening() as heard:
     code = command.run(values, _parse(values, rest))

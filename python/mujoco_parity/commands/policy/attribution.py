@@ -3,11 +3,12 @@
 The episodes run again on hybrids: MuJoCo with its first stages taken from the
 backend. A stage's share is how much more of the gap appears when the hybrid
 takes that stage too. `check` only saves work here, by telling which stages
-agree to within rounding.
+agree to within rounding, and single steps by telling which to try first.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 import functools
+import math
 
 import mujoco
 import numpy as np
@@ -45,6 +46,7 @@ _JUDGED_STATES = 128  # of each engine's episodes
 # width, and within this factor of the whole episodes' gap.
 _CLEAR, _ALIKE = 2, 2
 _FASTER = 10  # than on MuJoCo, at which a state is no longer judged
+_MUCH, _LITTLE = 0.25, 0.05  # of a gap
 _MOST_SCREENED = 32  # pairs of geoms
 _OF_EFFECT = 0.9  # that the suspected pairs have in single steps, together
 _MOST_ALONE = 2  # suspected pairs that are also run one by one
@@ -236,34 +238,94 @@ class Attribution:
   @property
   def blamed(self) -> list[str]:
     """The stages that are shown to have a share, and at least the largest."""
-    shown = [each.stage for each in self.stages if each.interval[0] > 0.05]
+    shown = [each.stage for each in self.stages if each.interval[0] > _LITTLE]
     return shown or [each.stage for each in self.stages[:1]]
 
   def among_stages(self, findings: Sequence[results.Finding]) -> None:
     """Finds each stage's share; first of those in which single steps differ."""
     gap = self._gap
-    found = {finding.stage for finding in findings}
-    last = self._share_among([stage for stage in STAGES if stage in found])
-    if gap.share(last, gap.backend, 1)[1][0] < 0.25:
+    failing = [s for s in STAGES if any(f.stage == s for f in findings)]
+    if failing:
+      self._split(gap.reference, gap.backend, failing, len(failing))
+    last = self._runs.get(failing[-1]) if failing else gap.reference
+    if last is None or gap.share(last, gap.backend, 1)[1][0] < _MUCH:
       return
     # Much is left. It may be a bias too small for a single step to show.
-    if gap.share(self._hybrid(INTEGRATOR), gap.backend, 1)[1][0] < 0.25:
-      self._share_among(STAGES)
+    if gap.share(self._hybrid(INTEGRATOR), gap.backend, 1)[1][0] < _MUCH:
+      self.stages = []
+      self._split(gap.reference, gap.backend, STAGES, len(STAGES))
     else:
       self.notes.append(
         'much of the gap is gone when we run the same backend under the '
         "environment, so it comes from the task's own capacities or options"
       )
 
-  def _share_among(self, stages: Sequence[str]) -> Scores:
-    before, found = self._gap.reference, []
-    for stage in stages:
-      after = self._hybrid(stage)
-      found.append(Share(stage, *self._gap.share(before, after, len(stages))))
-      if len(found) >= len(self.stages):
-        self.stages = sorted(found, key=lambda each: -each.share)
-      before = after
-    return before
+  def _split(
+    self, before: Scores, after: Scores, stages: Sequence[str], among: int
+  ) -> None:
+    """Shares out what lies between two runs, which differ in some stages.
+
+    The stage that moves single steps most goes first. The stages on either side
+    of it are told apart only if they have much of the gap together.
+
+    Args:
+      before: the run without any of these stages from the backend.
+      after: the run with all of them.
+      stages: in the order of a step.
+      among: how many intervals are to hold together.
+    """
+    effects = [self._effects[stage] for stage in stages]
+    index = int(np.argmax(effects))
+    stage, earlier, later = stages[index], stages[:index], stages[index + 1 :]
+    with_it, without = self._hybrid(stage), before
+    if earlier:
+      if sum(effects[:index]) < _LITTLE * effects[index]:
+        self._note(stage, before, with_it, among)  # in case the time runs out
+      without = self._hybrid(earlier[-1])
+    self._note(stage, without, with_it, among)
+    for first, last, rest in (
+      (before, without, earlier),
+      (with_it, after, later),
+    ):
+      share, (least, _) = self._gap.share(first, last, among)
+      if rest and (share > _MUCH or least > _LITTLE):
+        self._split(first, last, rest, among)
+      elif len(rest) == 1:
+        self._note(rest[0], first, last, among)
+
+  def _note(
+    self, stage: str, before: Scores, after: Scores, among: int
+  ) -> None:
+    found = [each for each in self.stages if each.stage != stage]
+    found.append(Share(stage, *self._gap.share(before, after, among)))
+    self.stages = sorted(found, key=lambda each: -each.share)
+
+  @functools.cached_property
+  def _record(self) -> Record:
+    """The backend's single steps from the visited states."""
+    comparison = self._gap.bench.comparison
+    record = comparison.evaluate(self._gap.states, True)
+    return alignment.complete(comparison.mjm, record)
+
+  def _next_qvel(
+    self, record: Record, stage: str, pairs: Sequence[int] | None = None
+  ) -> np.ndarray:
+    mjm, states = self._gap.bench.comparison.mjm, self._gap.states
+    engine = hybrid.Engine(
+      mjm, states, lambda _: record, self._depth, stage, pairs
+    )
+    engine.step()
+    return engine.read('qvel')['qvel']
+
+  @functools.cached_property
+  def _effects(self) -> dict[str, float]:
+    """How far each stage moves the next qvel, over all the visited states."""
+    record = self._record
+    steps = [self._next_qvel(Record(record.states, {}), STAGES[0])]
+    steps += [self._next_qvel(record, stage) for stage in hybrid.STAGES]
+    steps.append(record.arrays.get('step.qvel', steps[-1]))
+    moved = np.linalg.norm(np.diff(steps, axis=0), axis=2)
+    return dict(zip(STAGES, np.nansum(moved, axis=1).tolist(), strict=True))
 
   @functools.cached_property
   def _depth(self) -> hybrid.staged.Depth:
@@ -280,7 +342,7 @@ class Attribution:
     """Returns the scores with every stage up to one from the backend."""
     gap, bench = self._gap, self._gap.bench
     if stage == INTEGRATOR and not bench.untouched:
-      return gap.backend
+      self._runs[stage] = gap.backend
     if stage not in self._runs:
       physics_of: Callable[[Comparison], Physics] = bench_lib.on_backend
       if stage != INTEGRATOR:
@@ -303,7 +365,8 @@ class Attribution:
     )
     self.suspects = ranked[:count]
     groups = [self.suspects] if self.suspects else []
-    if 1 < count <= _MOST_ALONE:
+    # under a time limit, the cause and the remedy are worth more
+    if 1 < count <= _MOST_ALONE and self._gap.bench.deadline == math.inf:
       groups += [[code] for code in self.suspects]
     earlier = [s for s in STAGES[: STAGES.index(COLLISION)] if s in self._runs]
     before = self._runs[earlier[-1]] if earlier else self._gap.reference
@@ -322,8 +385,7 @@ class Attribution:
   def _single_step_effects(self) -> Iterator[tuple[int, float]]:
     """Yields how far each pair's contacts move the next qvel, in all."""
     comparison, states = self._gap.bench.comparison, self._gap.states
-    mjm = comparison.mjm
-    record = alignment.complete(mjm, comparison.evaluate(states, True))
+    mjm, record = comparison.mjm, self._record
     if record.contacts is None:
       return
     ours = pipeline.constraints(comparison.reference, states, 'contact')
@@ -332,18 +394,10 @@ class Attribution:
       for table in (ours['contact'], record.contacts)
     ])  # fmt: skip
     codes, counts = np.unique(seen[seen >= 0], return_counts=True)
-
-    def next_qvel(pairs: Sequence[int]) -> np.ndarray:
-      engine = hybrid.Engine(
-        mjm, states, lambda _: record, self._depth, COLLISION, pairs
-      )
-      engine.step()
-      return engine.read('qvel')['qvel']
-
-    usual = next_qvel([])
+    usual = self._next_qvel(record, COLLISION, [])
     for code in codes[np.argsort(-counts)][:_MOST_SCREENED].tolist():
-      moved = np.linalg.norm(next_qvel([code]) - usual, axis=1)
-      yield code, float(np.nansum(moved))
+      moved = self._next_qvel(record, COLLISION, [code]) - usual
+      yield code, float(np.nansum(np.linalg.norm(moved, axis=1)))
 
   def _name(self, code: int) -> str:
     mjm = self._gap.bench.comparison.mjm

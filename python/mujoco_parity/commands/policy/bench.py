@@ -108,7 +108,7 @@ class Bench:
 
     if self.untouched:
       own = run(self.name, None, films)
-      if number == 0:
+      if number == 0 and self.subject.may_shorten:
         own = dataclasses.replace(own, most_seconds=self._first_run)
       backend = self.play(own, [number])
       self.steps = backend.steps

@@ -24,6 +24,7 @@ from mujoco_parity.report.document import Table
 from mujoco_parity.report.document import Verbose
 
 _QUESTION = 'Does the policy achieve on the backend what it does on MuJoCo?'
+_SAME_TIME = 1.2  # a few timed steps cannot tell a smaller ratio from 1
 _ACCOUNTS = {
   result_lib.ALL: 'accounts for the gap',
   result_lib.PART: 'accounts for part of the gap',
@@ -100,7 +101,7 @@ def headline(figures: Figures) -> str:
   metric = figures.metrics[name]
   gap = _gap(metric, metric.interval, metric.reference)
   if metric.shown:
-    return f'{name} is off by {gap}'
+    return f'{name} is off by {gap}{_return(figures)}'
   if figures.lost:
     return 'some episodes blow up'
   return f'no gap is shown beyond rounding; the largest is {gap}, in {name}'
@@ -115,7 +116,7 @@ def _answer(found: Comparison, figures: Figures) -> Iterator[str]:
   if lead.shown:
     text = _sentence(figures.largest_gap, lead, title)
     if lead.verdict == results.DIFFERS:
-      yield f'The engines differ: {text}.{_return(figures)}'
+      yield f'The engines differ: {text}.'
     elif lead.verdict == results.MATCH:
       yield f'The gap is within its margin of {lead.margin:.3g}: {text}.'
     else:
@@ -133,21 +134,18 @@ def _answer(found: Comparison, figures: Figures) -> Iterator[str]:
       )
     )
     both = metrics_lib.is_far(metric, metric.backend_converged_interval)
+    both |= not metric.shown  # the backend is where MuJoCo is
     who = 'Both engines are' if both else 'MuJoCo is'
     leans = ', and the policy leans on that' if both else ''
     yield (
       f'{who} far from converged{leans}: with the solver converged, {name} is '
-      f'{metric.converged:.4g}. {_capital(title)} is off that by {theirs}, and '
-      f'MuJoCo by {ours}.'
+      f'{metric.converged:.4g}. Against that, {title} is off by {theirs} '
+      f'and MuJoCo by {ours}.'
     )
   elif lead.shown:
     yield 'MuJoCo is not shown to be far from its converged solver.'
   if figures.stages:
     yield _origin(found, figures)
-
-
-def _capital(title: str) -> str:
-  return title[0].upper() + title[1:]
 
 
 def _sentence(name: str, metric: Metric, title: str) -> str:
@@ -158,14 +156,14 @@ def _sentence(name: str, metric: Metric, title: str) -> str:
 
 
 def _return(figures: Figures) -> str:
-  """Returns a sentence on the return, if a mere detail has the largest gap."""
+  """Returns a clause on the return, if another metric has the largest gap."""
   total = figures.metrics.get(episodes.RETURN)
   if total is None or figures.largest_gap == episodes.RETURN:
     return ''
   gap = _gap(total, total.interval, total.reference)
   if total.shown:
-    return f' The return is off by {gap}.'
-  return f' The return shows no gap: {gap}.'
+    return f', and the return by {gap}'
+  return f'; the return shows no gap, at {gap}'
 
 
 def _origin(found: Comparison, figures: Figures) -> str:
@@ -305,9 +303,10 @@ def _trial(trial: Trial, title: str, traced: str | None) -> Section:
       'Do not use it: it moves the physics further from the converged solution.'
     )
   elif trial.step_cost is not None:
-    blocks.append(
-      f'A step of {title} then takes {trial.step_cost:.2f} times as long.'
-    )
+    cost = f'{trial.step_cost:.1f} times'
+    if 1 / _SAME_TIME < trial.step_cost < _SAME_TIME:
+      cost = 'about'
+    blocks.append(f'A step of {title} then takes {cost} as long.')
     if trial.edit:
       blocks.append('It changes the robot, so the policy has to train again.')
     if trial.lines:

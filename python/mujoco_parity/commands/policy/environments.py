@@ -69,6 +69,7 @@ class Subject(episodes.Subject):
     self.task, self.label = task, task.label
     self._seed = seed
     self.keeps_state = isinstance(policy, functions.Given)
+    self.may_shorten = options.steps is None
     self.notes: list[str] = []
     sizes = _ON_CPU if task.device == 'cpu' else _ON_GPU
     self.most_at_once = sizes.most_at_once

@@ -99,6 +99,7 @@ class Subject(abc.ABC):
     options: the user's, with `episodes`, `steps` and `decimation` filled in.
     most_at_once: the largest size of a round.
     has_own_engine: whether `start` can do without physics.
+    may_shorten: whether the time limit may cut the episodes short.
     keeps_state: whether the user's code may remember an earlier run.
   """
 
@@ -106,6 +107,7 @@ class Subject(abc.ABC):
   options: Options
   most_at_once: int
   has_own_engine = False
+  may_shorten = False
   keeps_state = True
 
   @property

@@ -30,6 +30,7 @@ from mujoco_parity.commands.policy.result import Figures
 from mujoco_parity.commands.policy.result import Metric
 from mujoco_parity.core import results
 from mujoco_parity.core.change import Change
+from mujoco_parity.engines import console
 from mujoco_parity.engines import refusals
 from mujoco_parity.engines import registry
 from mujoco_parity.engines import table
@@ -119,13 +120,24 @@ def compare(inputs: Inputs) -> envelope.Report:
   if not names:
     raise errors.InputError('no backend was given')
   try:
-    found = [_attempt(inputs, given, name) for name in names]
+    found = [_with_warnings(inputs, given, name) for name in names]
   finally:
     given.give_back()
   backends = [each.result.backend for each in found]
   return dataclasses.replace(inputs.run(), backends=backends).report(
     [each.published() for each in found], lambda: describing.describe(found)
   )
+
+
+def _with_warnings(
+  inputs: Inputs, given: functions.Given, name: str | None
+) -> Comparison:
+  """Returns one backend's comparison, with a note on what it printed."""
+  with console.listening() as heard:
+    found = _attempt(inputs, given, name)
+  notes = (*found.result.notes, *heard.notes())
+  result = dataclasses.replace(found.result, notes=notes)
+  return dataclasses.replace(found, result=result)
 
 
 def _attempt(
