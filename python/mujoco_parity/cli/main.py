@@ -30,6 +30,7 @@ _COMMANDS = (
   'check',
   'align',
   'policy',
+  'diff',
   'reduce',
   'hunt',
   'bisect',

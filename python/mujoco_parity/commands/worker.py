@@ -19,7 +19,7 @@ import tempfile
 import threading
 import time
 import traceback
-from typing import Any, IO, Self, TypeVar
+from typing import Any, IO, NamedTuple, Self, TypeVar
 
 from mujoco_parity import errors
 from mujoco_parity import progress
@@ -73,6 +73,20 @@ class StoppedError(Exception):
   """The call was given up, since its caller no longer wants the answer."""
 
 
+class _Question(NamedTuple):
+  value: Any
+
+
+_to_parent: list[connection.Connection] = []  # in a worker's process
+
+
+def ask(question: Any) -> Any:
+  """In a call that a worker runs, returns what the caller's `answer` gives."""
+  (pipe,) = _to_parent
+  pipe.send(_Question(question))
+  return pipe.recv()
+
+
 class Worker:
   """Starts its process at the first call, and again after each incident.
 
@@ -87,6 +101,7 @@ class Worker:
     package: str | None = None,
     python: pathlib.Path | None = None,
     quiet: bool = True,
+    most_calls: float = _MOST_CALLS,
   ) -> None:
     """Describes the process.
 
@@ -97,9 +112,11 @@ class Worker:
       package: the engine's, whose frames say most about where it crashed.
       python: that of another environment, in which to run our own sources.
       quiet: whether what it prints is kept from the user.
+      most_calls: after which the process is replaced by a new one.
     """
     self._patience, self._threads, self._package = patience, threads, package
     self._python, self._quiet = python, quiet
+    self._most_calls = most_calls
     self._process: subprocess.Popen[bytes] | None = None
     self._calls = 0
 
@@ -142,6 +159,7 @@ class Worker:
     *arguments: Any,
     is_over: Callable[[], bool] = lambda: False,
     extra_seconds: float = 0,
+    answer: Callable[[Any], Any] = lambda _: None,
   ) -> _Out:
     """Returns what a function returns in the process.
 
@@ -150,6 +168,7 @@ class Worker:
       *arguments: its arguments.
       is_over: says when to give the call up.
       extra_seconds: that it may take on top of the patience.
+      answer: is given what the function asks. The patience then starts anew.
 
     Raises:
       IncidentError: if the process crashed or hung, or the engine raised.
@@ -158,7 +177,7 @@ class Worker:
       InputError: as the function did.
       InconclusiveError: if memory or disk space ran out.
     """
-    if self._calls >= _MOST_CALLS:
+    if self._calls >= self._most_calls:
       self.close()
     messages: list[Any] = [(function, arguments)]
     if self._process is None:
@@ -171,8 +190,12 @@ class Worker:
     try:
       for message in messages:
         self._pipe.send(message)
-      self._wait(process, self._patience + extra_seconds, is_over)
-      value, error = self._pipe.recv()
+      while True:
+        self._wait(process, self._patience + extra_seconds, is_over)
+        if not isinstance(received := self._pipe.recv(), _Question):
+          break
+        self._pipe.send(answer(received.value))
+      value, error = received
     except (EOFError, ConnectionError):
       code = _exit_code(process, 5) or 0
       incident = self._incident(
@@ -248,6 +271,7 @@ def serve(
 ) -> None:
   """Is the process: answers calls until its parent is gone."""
   _end_with(parent)
+  _to_parent.append(pipe)
   os.set_inheritable(pipe.fileno(), False)
   progress.LOGGER.setLevel(logging.DEBUG)
   progress.LOGGER.addHandler(_Heartbeat(stack))

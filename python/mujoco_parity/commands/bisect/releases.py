@@ -81,6 +81,20 @@ def between(
   return found
 
 
+def absent(
+  package: str, listed: Sequence[str], ends: Sequence[str]
+) -> dict[str, str]:
+  """Returns why each of the user's two versions is not listed, if it is not."""
+  oldest = installs.text(installs.OLDEST)
+  return {
+    each: f'releases before {oldest} are not supported'
+    if is_too_old(each)
+    else f'{package} has no such release'
+    for each in ends
+    if order(each) not in map(order, listed)
+  }
+
+
 def requirements(backend: str, release: str) -> list[str]:
   """Returns a release, the MuJoCo that it was made for, and all they need."""
   name, version = package(backend), installs.numbers(release)

@@ -36,7 +36,7 @@ def bisect(
   uv = environments.Environments()
   with progress.task(f'listing the releases of {package}'):
     listed = releases.between(uv, package, old, new)
-  absent = _absent(package, listed, (old, new))
+  absent = releases.absent(package, listed, (old, new))
   if not listed:
     raise errors.InputError('; '.join(f'{k}: {v}' for k, v in absent.items()))
 
@@ -58,20 +58,6 @@ def bisect(
   return result_lib.Bisection(
     model, backend, package, tuple(ordered), judged, skipped, changes
   )
-
-
-def _absent(
-  package: str, listed: Sequence[str], ends: Sequence[str]
-) -> dict[str, str]:
-  """Returns why each of the user's two versions is not listed, if it is not."""
-  oldest = installs.text(installs.OLDEST)
-  return {
-    each: f'releases before {oldest} are not supported'
-    if releases.is_too_old(each)
-    else f'{package} has no such release'
-    for each in ends
-    if releases.order(each) not in map(releases.order, listed)
-  }
 
 
 def _search(

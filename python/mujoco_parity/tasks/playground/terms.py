@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import functools
 import inspect
 import linecache
+import sys
 import types
 from typing import Any, NamedTuple
 from unittest import mock
@@ -32,8 +33,11 @@ def of(observe: Callable[[], Any]) -> dict[str, slice]:
     stack: Callable[..., Any], pieces: Any, *rest: Any, **options: Any
   ) -> Any:
     result = stack(pieces, *rest, **options)
-    caller = inspect.stack(0)[1]
-    if isinstance(pieces, list | tuple) and result.ndim == 1:
+    frame = sys._getframe(1)
+    is_physics = frame.f_globals.get('__name__', '').startswith('mujoco.')
+    if isinstance(pieces, list | tuple) and result.ndim == 1 and not is_physics:
+      at = inspect.getframeinfo(frame, 0)
+      caller = inspect.FrameInfo(frame, *at, positions=at.positions)
       names = _names(caller, list(pieces))
       stacks[id(result)] = _Stack(result, list(pieces), names)
     return result

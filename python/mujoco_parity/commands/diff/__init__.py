@@ -1,0 +1,1 @@
+"""Finds what differs between training and deployment."""
