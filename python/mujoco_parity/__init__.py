@@ -14,6 +14,7 @@ if TYPE_CHECKING:
   from mujoco_parity.commands.api import assert_parity
   from mujoco_parity.commands.api import check
   from mujoco_parity.commands.api import reduce
+  from mujoco_parity.commands.guard.guard import Guard
   from mujoco_parity.commands.policy.api import compare_policy
   from mujoco_parity.commands.simulation.recorder import Recorder
   from mujoco_parity.commands.simulation.run import check_simulation
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
   from mujoco_parity.tasks.loading import on_mujoco
 
 __all__ = [
+  'Guard',
   'InputError',
   'Recorder',
   'Report',
@@ -36,6 +38,7 @@ __all__ = [
 
 # imported on first use, so that --help need not wait for MuJoCo
 _MODULES = {
+  'Guard': 'commands.guard.guard',
   'Recorder': 'commands.simulation.recorder',
   'Report': 'report.envelope',
   'align': 'commands.api',

@@ -5,7 +5,9 @@ from absl import flags
 from mujoco_parity import errors
 from mujoco_parity.cli import common
 
-USAGE = 'MODEL... [flags]    (MJCF, URDF, .mjb, a folder of them, or a task)'
+USAGE = (
+  'MODEL... [flags]    (MJCF, URDF, .mjb or their folder; a task; an incident)'
+)
 
 
 def define(values: flags.FlagValues) -> None:
@@ -27,9 +29,13 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     raise errors.InputError('give at least one model')
   from mujoco_parity.commands.check import checking
   from mujoco_parity.commands.check import isolation
+  from mujoco_parity.commands.guard import corners
+  from mujoco_parity.commands.guard import run as incident_lib
   from mujoco_parity.io import models
 
   asked = common.run_of(values, models.expand(arguments)).loaded()
+  if asked.has_incidents:
+    return common.publish(values, incident_lib.check(asked))
   sources, backends, request = asked.sources, asked.backends, asked.request
   if values.save_trace and len(sources) * len(backends) > 1:
     raise errors.InputError('--save_trace takes one model and one backend')
@@ -40,7 +46,8 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   else:
     checked, unwritten = isolation.check_each(sources, backends, request), []
 
-  report = asked.report([each.result for each in checked])
+  found = [each.result for each in checked]
+  report = asked.report(corners.add(found, sources[0], request))
   code = common.publish(values, report, unwritten)
   failures = {each.failure for each in checked}
   if isolation.Failure.OUR_BUG in failures:

@@ -5,7 +5,9 @@ from absl import flags
 from mujoco_parity import errors
 from mujoco_parity.cli import common
 
-USAGE = 'MODEL --out=FILE.xml [flags]    (MJCF, URDF, .mjb or a task)'
+USAGE = (
+  'MODEL --out=FILE.xml [flags]    (MJCF, URDF, .mjb, a task or an incident)'
+)
 
 _INTERRUPTED = 130
 

@@ -14,6 +14,9 @@ from mujoco_parity.commands import runs
 from mujoco_parity.commands.align import result as align_result
 from mujoco_parity.commands.align import run as align_lib
 from mujoco_parity.commands.check import checking
+from mujoco_parity.commands.guard import corners
+from mujoco_parity.commands.guard import reducing
+from mujoco_parity.commands.guard import run as incident_lib
 from mujoco_parity.commands.reduce import outputs
 from mujoco_parity.commands.reduce import result as reduce_result
 from mujoco_parity.commands.reduce import run as reduce_lib
@@ -86,13 +89,16 @@ def check(
   options = dict(locals())
   del options['model'], options['backend']
   run = runs.of('check', model, backend, options, options)
+  if run.has_incidents:
+    return incident_lib.check(run)
   if save_trace is not None and len(run.backends) > 1:
     raise errors.InputError('save_trace takes one backend')
   run.require_safe([save_trace])
   if save_trace is not None:
     protection.require_own_kind(save_trace, '.npz')
   job = checking.Job(run.sources[0], run.request)
-  report = run.report([job.check(name) for name in run.backends])
+  found = [job.check(name) for name in run.backends]
+  report = run.report(corners.add(found, run.sources[0], run.request))
   return runs.delivered(report, job.unwritten)
 
 
@@ -209,6 +215,8 @@ def reduced(
   budget: float,
 ) -> tuple[envelope.Report, bool]:
   """Returns the report of `reduce`, and whether the search was interrupted."""
+  if run.has_incidents:
+    return reducing.reduce(run, written, finding, anonymize, budget)
   run = run.loaded()
   names, (model,) = run.backends, run.sources
   if len(names) != 1:

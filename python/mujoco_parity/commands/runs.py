@@ -14,6 +14,7 @@ from mujoco_parity.commands.check import drafting
 from mujoco_parity.core import results
 from mujoco_parity.engines import registry
 from mujoco_parity.engines import table
+from mujoco_parity.io import incidents
 from mujoco_parity.io import models
 from mujoco_parity.io import protection
 from mujoco_parity.io import trace
@@ -60,9 +61,15 @@ class Run:
   chose_backends: bool = True
   folder: str = dataclasses.field(default_factory=os.getcwd)
 
+  @property
+  def has_incidents(self) -> bool:
+    return any(map(incidents.is_incident, self.sources))
+
   def loaded(self) -> Self:
     """Returns the run with its one task built, and with usable backends."""
     source, names = self.sources[0], self.backends
+    if self.has_incidents:  # each names its own backend
+      return self
     if len(self.sources) > 1 or not loading.is_task(source):
       return dataclasses.replace(self, backends=backend_names(names))
     first = names[0] if names and self.chose_backends else None

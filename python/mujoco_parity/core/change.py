@@ -261,6 +261,8 @@ def python(settings: Sequence[Setting], model: str = 'model') -> Iterator[str]:
       numbers = _words(after)
       value = numbers[0] if len(numbers) == 1 else f'[{", ".join(numbers)}]'
       target = name if name.startswith('opt.') else f'{name}[:]'
+      if len(numbers) > 1 and not name.startswith('opt.'):
+        target = f'{name}.flat'  # which repeats one element's numbers for all
       yield f'{model}.{target} = {value}'
   if any('.' not in each.name for each in settings):
     yield f'mujoco.mj_setConst({model}, mujoco.MjData({model}))'
@@ -369,7 +371,10 @@ def _set_numbers(mjm: mujoco.MjModel, name: str, text: str) -> None:
     raise errors.unknown('override', name, valid)
   now = valid[name]
   try:
-    values = np.broadcast_to(np.array(_words(text), float), now.shape or (1,))
+    values = np.array(_words(text), float)
+    if values.size == now.size:  # every element's own
+      values = values.reshape(now.shape)
+    values = np.broadcast_to(values, now.shape or (1,))
   except ValueError:
     count = now.shape[-1] if now.shape else 1
     message = f'override {name}={text}: expected {count} number(s)'

@@ -79,6 +79,7 @@ class Options:
   simulation: Simulation | None = None  # the user's own, to run as it is
   worlds: int | None = None  # in the user's batch
   rolls_out: bool = False  # whether to get ready for a rollout of one world
+  captures: bool = False  # whether a CPU too may replay a long run from a graph
 
 
 class Backend(abc.ABC):

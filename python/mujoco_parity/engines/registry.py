@@ -13,6 +13,7 @@ from mujoco_parity.engines import installs
 from mujoco_parity.engines import scripts
 from mujoco_parity.engines import simulation
 from mujoco_parity.engines import table
+from mujoco_parity.engines import watching
 from mujoco_parity.engines.reference import evaluator
 from mujoco_parity.engines.reference import native
 from mujoco_parity.io import trace
@@ -59,6 +60,14 @@ def reader(mjm: mujoco.MjModel, m: Any) -> simulation.Reader:
       f'm must be a Model of {" or ".join(modules)}, not {type(m).__name__}'
     )
   return _module(name, 'simulation').Reader(mjm, unwrapped(m))
+
+
+def watcher(
+  mjm: mujoco.MjModel, m: Any, settings: watching.Settings
+) -> watching.Watcher:
+  """Returns what keeps the last steps of a user's own model for a guard."""
+  own = reader(mjm, m)
+  return _module(str(_owner(m)), 'guard').Watcher(mjm, own, settings)
 
 
 def versions() -> dict[str, str]:

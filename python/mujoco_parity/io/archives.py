@@ -2,8 +2,9 @@
 
 import collections
 from collections.abc import Mapping
+import io
 import json
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -21,14 +22,24 @@ class Format(NamedTuple):
   def save(
     self, path: files.PathLike, header: Mapping[str, Any], groups: Groups
   ) -> None:
+    with files.atomic(path) as file:
+      self._write(file, header, groups)
+
+  def encoded(self, header: Mapping[str, Any], groups: Groups) -> bytes:
+    """Returns the content of the file that `save` would write."""
+    self._write(file := io.BytesIO(), header, groups)
+    return file.getvalue()
+
+  def _write(
+    self, file: BinaryIO, header: Mapping[str, Any], groups: Groups
+  ) -> None:
     content: dict[str, Any] = {
       f'{group}/{name}': values
       for group, members in groups.items()
       for name, values in members.items()
     }
     text = json.dumps({'format': self.name, 'version': self.version, **header})
-    with files.atomic(path) as file:
-      np.savez_compressed(file, header=np.array(text), **content)
+    np.savez_compressed(file, header=np.array(text), **content)
 
   def load(self, path: files.PathLike) -> tuple[dict[str, Any], Groups]:
     """Returns the header and the groups; a group that is absent is empty."""

@@ -148,7 +148,7 @@ def read(
   for match in filter(None, map(_EDITS.fullmatch, map(str, arrays))):
     group, name = match.groups()
     edit = Edit(rest.pop(match[0]), rest.pop(f'{group}/{name}/values', None))
-    groups[group][name] = _checked(mjm, name, edit)
+    groups[group][name] = checked(mjm, name, edit)
   options = {
     name.removeprefix('option/'): str(rest.pop(name))
     for name in list(rest)
@@ -174,7 +174,8 @@ def _for_each_time(name: str, values: Any, usual: np.ndarray) -> np.ndarray:
   return values
 
 
-def _checked(mjm: mujoco.MjModel, name: str, edit: Edit) -> Edit:
+def checked(mjm: mujoco.MjModel, name: str, edit: Edit) -> Edit:
+  """Returns an edit from a file, or raises InputError unless it fits."""
   columns, values = (parts_lib.numeric(name, each) for each in edit)
   if name not in models.parameters(mjm):
     raise errors.InputError(

@@ -107,6 +107,12 @@ def live(env: Any, state: Any = None) -> simulation.Live:
   return _module_of(env).live(env, state)
 
 
+def guarding(env: Any) -> ModuleType:
+  """Returns the module that puts a guard on an environment's framework."""
+  _module_of(env)
+  return importlib.import_module(f'{__package__}.{_framework(env)}.guard')
+
+
 def on_mujoco(env: Any) -> contextlib.AbstractContextManager[Any]:
   """Returns a context with the same environment, stepping CPU MuJoCo.
 

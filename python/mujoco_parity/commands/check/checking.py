@@ -102,6 +102,17 @@ class Request:
     if self.accept is not None:
       accepted.read(self.accept, catalogue.IDS)
 
+  def with_room(self) -> 'Request':
+    """Returns the request with an override of backend.njmax as its njmax."""
+    change, room = Change.of(*self.override), dict[str, Any]()
+    for name in change.options.keys() & {'nconmax', 'njmax'}:
+      if not (text := change.options[name]).isdecimal():
+        raise errors.InputError(f'{name} must be a whole number, not {text}')
+      change, room[name] = change.without(f'backend.{name}'), int(text)
+    if not room:
+      return self
+    return dataclasses.replace(self, override=change.overrides, **room)
+
   @property
   def chooses_states(self) -> bool:
     choosers = (self.states, self.ctrl, self.policy, self.keyframe)
@@ -118,6 +129,7 @@ class Job:
     own: simulation.Own | None = None,
   ) -> None:
     """Takes, in `own`, the user's simulation that made the request's states."""
+    request = request.with_room()
     self.request, self._own = request, own
     self.label = models.label(source)
     self._change = Change.of(*request.override)

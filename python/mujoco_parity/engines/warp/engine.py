@@ -31,6 +31,7 @@ from mujoco_parity.engines.warp import runtime
 from mujoco_parity.engines.warp import worlds as warp_worlds
 
 _TAPE_BYTES = 1 << 26  # how much of a rollout stays on the device at a time
+_PLAIN_CALLS = 8  # on a CPU, after which a graph is worth its capture
 _OPTIONS = (
   'deterministic',
   'broadphase',
@@ -262,6 +263,7 @@ class Engine(interface.Engine):
     self._owner, self.d = owner, d
     self._worlds = worlds
     self._printed = ''
+    self._plain_calls = 0
     self._graphs: dict[Callable[..., None], Any] = {}  # these read self._m
     with wp.ScopedDevice(owner._device):
       self._m = warp_worlds.batched(owner._m, worlds)
@@ -284,8 +286,12 @@ class Engine(interface.Engine):
 
   def _launch(self, function: Callable[..., None]) -> None:
     owner = self._owner
-    if not owner._device.is_cuda:
-      owner._call(function, self._m, self.d)
+    if not (owner._device.is_cuda or function in self._graphs):
+      self._plain_calls += 1
+      if self._plain_calls == _PLAIN_CALLS and owner.options.captures:
+        self._capture_on_cpu(function)
+      else:
+        owner._call(function, self._m, self.d)
       return
     if function not in self._graphs:
       # this loads the kernels, which not every driver can do during a capture
@@ -297,6 +303,26 @@ class Engine(interface.Engine):
         lambda: function(self._m, self.d)
       )
     wp.capture_launch(self._graphs[function])
+
+  def _capture_on_cpu(self, function: Callable[..., None]) -> None:
+    """Makes a call, and keeps its graph if that gives the very same state.
+
+    A small model's step is nearly all Python, which a graph leaves out. An
+    older Warp cannot capture on a CPU, and sleep is not in the state.
+    """
+    before, graph, replayed = self.read(), None, {}
+    if not pipeline.sleeps(self.mjm):
+      with contextlib.suppress(RuntimeError):
+        graph = runtime.captured_graph(lambda: function(self._m, self.d))
+        wp.capture_launch(graph)
+        replayed = self.read()
+      self.write(before)
+    self._owner._call(function, self._m, self.d)
+    if replayed and all(
+      np.array_equal(values, replayed[name], equal_nan=True)
+      for name, values in self.read().items()
+    ):
+      self._graphs[function] = graph
 
   def _clear_overflow(self) -> None:
     """Clears the overflow flags, which MJWarp sets and never clears."""

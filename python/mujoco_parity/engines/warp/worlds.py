@@ -42,10 +42,7 @@ def _may_vary(owner: Any, leaf: str) -> bool:
   return (getattr(spec, 'shape', None) or [None])[0] == '*'
 
 
-def fields(
-  mjm: mujoco.MjModel, m: Any, by_world: bool
-) -> Iterator[tuple[str, np.ndarray]]:
-  """Yields a Model's fields that MjModel has too, in MjModel's terms."""
+def _common_names(mjm: mujoco.MjModel, m: Any, by_world: bool) -> Iterator[str]:
   names = [n for n in dir(mjm) if isinstance(getattr(mjm, n), np.ndarray)]
   names += [f'{g}.{n}' for g in _GROUPS for n in dir(getattr(mjm, g))]
   for name in names:
@@ -53,9 +50,30 @@ def fields(
     if leaf not in getattr(owner, '__dataclass_fields__', ()):
       continue
     if _may_vary(owner, leaf) == by_world:
-      value = getattr(owner, leaf)
-      values = value.numpy() if isinstance(value, wp.array) else np.array(value)
-      yield name, values**-2 if name == IMPRATIO else values
+      yield name
+
+
+def fields(
+  mjm: mujoco.MjModel, m: Any, by_world: bool
+) -> Iterator[tuple[str, np.ndarray]]:
+  """Yields a Model's fields that MjModel has too, in MjModel's terms."""
+  for name in _common_names(mjm, m, by_world):
+    value = getattr(*_place(m, name))
+    values = value.numpy() if isinstance(value, wp.array) else np.array(value)
+    yield name, for_mujoco(name, values)
+
+
+def for_mujoco(name: str, values: np.ndarray) -> np.ndarray:
+  return values**-2 if name == IMPRATIO else values
+
+
+def varying_paths(mjm: mujoco.MjModel, m: Any) -> dict[str, str]:
+  """Returns where a Model keeps each of MjModel's fields that can vary."""
+  return {
+    name: f'opt.{INVERSE_ROOT}' if name == IMPRATIO else name
+    for name in _common_names(mjm, m, by_world=True)
+    if getattr(*_place(m, name)).size
+  }
 
 
 def varying(m: Any) -> Iterator[wp.array]:

@@ -1,0 +1,1 @@
+"""Watches training for blow-ups, and explains them afterwards."""

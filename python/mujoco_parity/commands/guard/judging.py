@@ -1,0 +1,77 @@
+"""Compares sound worlds of a run with CPU MuJoCo, in another process."""
+
+import collections
+import json
+import os
+import pathlib
+import subprocess
+import sys
+import tempfile
+import threading
+
+from mujoco_parity import errors
+from mujoco_parity import files
+from mujoco_parity.core import results
+
+_NICENESS = '19'
+_MOST_SECONDS = 600  # for one world; `close` waits for the last
+
+
+class Judge:
+  """Judges one world at a time on the CPU; it skips any that come then."""
+
+  def __init__(self, folder: pathlib.Path) -> None:
+    self._folder = folder
+    self._verdicts: collections.Counter[str] = collections.Counter()
+    self._thread: threading.Thread | None = None
+
+  def is_idle(self) -> bool:
+    return not (self._thread and self._thread.is_alive())
+
+  def start(self, sample: bytes) -> None:
+    """Takes the content of an incident's file."""
+    self._thread = threading.Thread(
+      target=self._run, args=[sample], daemon=True
+    )
+    self._thread.start()
+
+  def _run(self, sample: bytes) -> None:
+    try:
+      verdict, printed = _judged(sample)
+    except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+      verdict, printed = results.INCONCLUSIVE, errors.one_line(error)
+    self._verdicts[verdict] += 1
+    if verdict != results.MATCH:
+      with files.attempt(path := self._folder / f'last-{verdict}.txt', []):
+        files.write_text(path, printed)
+
+  def counts(self) -> dict[str, int]:
+    names = results.MATCH, results.DIFFERS, results.INCONCLUSIVE
+    return {f'judged/{name}': self._verdicts[name] for name in names}
+
+  def close(self) -> None:
+    if self._thread:
+      self._thread.join()
+
+
+def _judged(sample: bytes) -> tuple[str, str]:
+  """Returns the verdict of `check`, and what it printed."""
+  with tempfile.TemporaryDirectory(prefix='mujoco-parity-') as folder:
+    path, report = (pathlib.Path(folder, n) for n in ('world.npz', 'out.json'))
+    path.write_bytes(sample)
+    program = ['nice', '-n', _NICENESS, sys.executable, '-m', 'mujoco_parity']
+    done = subprocess.run(
+      [*program, 'check', path, '--device=cpu', f'--json={report}'],
+      # the GPU is the trainer's
+      env=os.environ
+      | {'CUDA_VISIBLE_DEVICES': '', 'PYTHONPATH': os.pathsep.join(sys.path)},
+      stdin=subprocess.DEVNULL,
+      capture_output=True,
+      text=True,
+      errors='replace',
+      timeout=_MOST_SECONDS,
+      check=False,
+    )
+    if not report.exists():
+      return results.INCONCLUSIVE, done.stderr
+    return json.loads(report.read_text())['results'][0]['verdict'], done.stdout
