@@ -1,7 +1,7 @@
-"""A change to a run, which applies, describes and pastes itself.
+"""A change to a run, which can be applied, described, or written as code.
 
 The causes, `align`, `sweep`, `policy` and `reduce` all ask what happens when a
-run is made again with something changed. A Change is that something.
+run is repeated with one thing changed. A Change holds what is changed.
 """
 
 from collections.abc import (
@@ -26,7 +26,7 @@ from mujoco_parity.core.states import States
 
 Side: TypeAlias = Literal['reference', 'backend']
 
-PREFIX = 'backend.'  # of a setting that the backend has and MjModel does not
+PREFIX = 'backend.'  # begins a setting that the backend has and MjModel lacks
 
 _CHOICES = {
   'opt.integrator': mujoco.mjtIntegrator,
@@ -73,14 +73,14 @@ class _Edit(NamedTuple):
 class Change:
   """What to do differently in a run. The empty Change is the control.
 
-  `first + second` makes both changes; where they disagree, the second holds.
+  `first + second` makes both changes; where they disagree, the second wins.
 
   Attributes:
     settings: the text of each value, by the name that --override takes. These
       change both engines, and they are what a user can paste.
     edits: changes that no setting can express; see `editing` and `of_states`.
     backend: another backend to run, in place of the user's own simulation.
-    device: another device to run on, likewise.
+    device: another device to run on, in place of the user's own.
     alone: whether each state runs in a batch of its own.
   """
 
@@ -109,8 +109,8 @@ class Change:
       description: a phrase that can follow "with", such as "no damping".
       edit: changes a model in place.
       only: the one engine whose model it changes; by default both.
-      fields: those in which each world of a batch gives up its own values and
-        takes the edited model's.
+      fields: the model's fields in which every world of a batch takes the
+        edited model's values in place of its own.
     """
     return cls(edits=(_Edit(description, edit, only, None, frozenset(fields)),))
 
@@ -196,7 +196,7 @@ class Change:
     return mjm
 
   def states(self, states: States) -> States:
-    """Returns the changed states. A changed field holds in all their worlds."""
+    """Returns the changed states. A changed field is the same in all worlds."""
     for edit in self.edits:
       if edit.states:
         states = edit.states(states)
@@ -222,7 +222,7 @@ class Change:
 
 
 def mjcf(settings: Sequence[Setting]) -> Iterator[str]:
-  """Yields lines for the end of a model file, where they replace its own."""
+  """Yields lines that override a model's settings at the end of its MJCF."""
   options, flags = (
     ''.join(
       f' {name.removeprefix(prefix)}="{after}"'
@@ -237,7 +237,8 @@ def mjcf(settings: Sequence[Setting]) -> Iterator[str]:
     yield f'<option{options}/>'
   for name, _, after in settings:
     if '.' not in name:
-      # no one line of MJCF replaces what each element says for itself
+      # no single line of MJCF overrides an attribute that elements set
+      # themselves
       element, _, attribute = name.partition('_')
       yield (
         f'<!-- set {attribute}="{after}" on every {element} and in every '

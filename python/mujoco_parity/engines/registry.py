@@ -48,7 +48,7 @@ def _owner(own: Any) -> str | None:
 
 
 def is_simulation(data: Any) -> bool:
-  """Whether something is the data of a backend."""
+  """Whether an object is the Data of a backend."""
   return _owner(data) is not None and hasattr(data, 'qpos')
 
 

@@ -33,7 +33,8 @@ Test: TypeAlias = Callable[[States], np.ndarray]
 _MULTICCD = int(mujoco.mjtDisableBit.mjDSBL_MULTICCD)
 _MARGINAL_STATES = 32
 _MOST_LEFT = 0.1  # the share of states in which a confirmed test may fail
-_UNLIKELY = 0.01  # the most chance that luck removed a marginal finding
+# The p-value below which luck did not remove a marginal finding.
+_UNLIKELY = 0.01
 
 
 class Experiments:

@@ -23,7 +23,7 @@ from mujoco_parity.judge.tolerance.allowances import EPSILON
 from mujoco_parity.levels import variants
 
 _MOST_LISTED = 3
-_UNLIKELY = 0.01  # the most chance that a finding gets a hint by luck
+_UNLIKELY = 0.01  # the p-value below which a hint is more than chance
 _SIDES: tuple[Side, ...] = ('backend', 'reference')
 
 

@@ -19,7 +19,8 @@ VERSION_KEY = 'format_version'
 VERSION = 2  # of a file of a batch
 _ONE_WORLD_VERSION = 1
 
-# mjlab's NaN guard writes an array a step, and a pickle that is never read
+# mjlab's NaN guard writes one array for each step, and a pickle that we never
+# read
 _DUMPED_STEP = re.compile(r'states_step_(\d+)')
 _DUMPED_PARTS = 'qpos qvel act history mocap_pos mocap_quat plastic'.split()
 _EDITS = re.compile(r'(world|model)/([a-zA-Z][\w.]*)/columns')

@@ -68,7 +68,8 @@ def sample(
     engine: the reference on it.
     recording: the user's states.
     start: supplies the parts of the state that were not recorded.
-    most: how many states to judge; by default all.
+    most: how many states to judge. By default all worlds are judged, at up to
+      _MOST_TIMES of the recorded times.
   """
   times, size = len(recording.steps), recording.worlds
   number = np.tile(np.arange(size), times)

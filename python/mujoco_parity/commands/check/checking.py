@@ -294,7 +294,8 @@ class Job:
     entries = []
     if request.accept is not None:
       entries = accepted.read(request.accept, catalogue.IDS)
-    entries += [accepted.EVERY_CAUSE] * request.every_cause
+    if request.every_cause:
+      entries.append(accepted.EVERY_CAUSE)
     return comparison_lib.Setup(
       self.mjm,
       self.variant,

@@ -22,7 +22,7 @@ _GROUPS = ('opt', 'stat')
 
 
 def shallow_copy(m: Any) -> Any:
-  """Returns a Model whose fields and options can be replaced on their own."""
+  """Returns a copy of a Model whose fields and options can be replaced."""
   m = copy.copy(m)
   for group in _GROUPS:
     if hasattr(m, group):
@@ -31,7 +31,7 @@ def shallow_copy(m: Any) -> Any:
 
 
 def _place(m: Any, name: str) -> tuple[Any, str]:
-  """Returns what holds a field of MjModel, and the field's name in there."""
+  """Returns the object that holds a field of MjModel, and its name there."""
   group, _, leaf = name.rpartition('.')
   owner = getattr(m, group, None) if group else m
   return owner, INVERSE_ROOT if name == IMPRATIO else leaf
@@ -98,7 +98,7 @@ def assign(m: Any, edits: Mapping[str, Edit], versions: np.ndarray) -> None:
 
 
 def copy_common(source: Any, m: Any, names: Iterable[str]) -> None:
-  """Gives a Model some of another's fields, and its plain options."""
+  """Copies the named fields and the plain options from `source` to `m`."""
   for name in names:
     if isinstance(array := getattr(*_place(source, name)), wp.array):
       getattr(*_place(m, name)).assign(array.numpy())
@@ -114,7 +114,7 @@ def last_pass(
   rows: np.ndarray,
   names: Collection[str],
 ) -> Record:
-  """Returns what some worlds of a Data, or of MJX's view of one, hold."""
+  """Returns the record of some worlds of a Data, or of MJX's view of one."""
   read = np.isin(np.arange(len(states)), rows)
   record = warp_data.record(mjm, d, states, {}, read).take(rows)
   arrays = {name: warp_data.field(mjm, d, name) for name in names}
@@ -124,7 +124,7 @@ def last_pass(
 
 
 def batched(m: Any, worlds: Worlds | None) -> Any:
-  """Returns the Model of a batch with a world for each of some states."""
+  """Returns a Model with each state's edits, a world for each state."""
   if not (worlds and worlds.edits):
     return m
   m = shallow_copy(m)
@@ -145,7 +145,7 @@ def batched(m: Any, worlds: Worlds | None) -> Any:
 def overwrite(
   m: Any, before: Worlds | None, new: Any, after: Worlds | None
 ) -> bool:
-  """Copies one result of `batched` into another, if its arrays are alike.
+  """Copies one result of `batched` into another, if their shapes match.
 
   A captured graph then stays valid.
 
@@ -156,7 +156,7 @@ def overwrite(
     after: the worlds that this was made for.
 
   Returns:
-    Whether it could.
+    Whether it was copied.
   """
   if not (before and after and before.edits.keys() == after.edits.keys()):
     return False

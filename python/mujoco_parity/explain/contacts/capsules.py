@@ -138,8 +138,8 @@ def _lies_along(guard: float, pair: Pair) -> bool:
 def _has_slid(pair: Pair) -> bool:
   """Whether the contact has only slid along nearly parallel axes.
 
-  Rounding can slide it by its own size divided by the squared sine of the angle
-  between the axes.
+  It may slide by a position's rounding error, divided by the squared sine of
+  the angle between the axes.
   """
   if not len(pair.ours) == len(pair.theirs) == 1:
     return False
