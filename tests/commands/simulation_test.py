@@ -153,6 +153,10 @@ class SimulationTest(fixture.TestCase):
       'actuator_ctrlrange site_pos'
     ).split()
     fields = simulations.randomized(mjm, _WORLDS, names, spread=0.05)
+    # a geom that outgrew its bounds would lose contacts
+    fields['geom_size'] = np.minimum(
+      fields['geom_size'], np.float32(mjm.geom_size)
+    )
     m, d = simulations.on_warp(mjm, _WORLDS, fields, steps=40)
     share = np.linspace(0.8, 1.2, _WORLDS, dtype=np.float32)
     m.opt.gravity = wp.array(np.outer(share, [1, 0, -9]), dtype=wp.vec3)
