@@ -55,7 +55,7 @@ def dependencies(src):
 def has_scheduled_cases(src):
     return "tests.tiers" in NEEDS[src]
 
-def tiered_test(name, src, tier, packages, files = {}):
+def tiered_test(name, src, tier, packages, files = {}, inputs = []):
     """Declares the test of one file.
 
     Args:
@@ -64,6 +64,7 @@ def tiered_test(name, src, tier, packages, files = {}):
       tier: `quick`, `native`, `standard` or `scheduled`; see BUILD.bazel.
       packages: the lock sets that it runs on.
       files: for each environment variable, the labels whose paths it lists.
+      inputs: other files that it reads.
     """
     data = []
     if _uses_engines(src):
@@ -77,7 +78,7 @@ def tiered_test(name, src, tier, packages, files = {}):
         size = size,
         timeout = timeout,
         src = src,
-        data = data,
+        data = data + inputs,
         env = {"MUJOCO_PARITY_SCHEDULED": "1"} if tier == "scheduled" else {},
         files = files,
         tags = {"quick": ["quick"], "scheduled": ["manual"]}.get(tier, []),

@@ -1,4 +1,4 @@
-"""Small models from hunts on 4.2.0; docs/hunt.md lists the engines' faults."""
+"""Small models from hunts on 4.2.0; docs/causes.md lists the faults."""
 
 from absl.testing import absltest
 from absl.testing import parameterized
