@@ -46,7 +46,8 @@ _REQUEST: dict[str, tuple[Any, Any, str]] = {
   'shadow': (_TEXT, 'auto', 'auto, native or emulated.'),
   'accept': (_TEXT, None, 'A file of accepted differences.'),
   'max_effect': (flags.DEFINE_float, None,
-                 'Accept findings that move the next qvel by less than this.'),
+                 'Accept findings that move the next qvel by less than this, '
+                 'unless they add up from step to step.'),
 }
 # fmt: on
 _OUTPUTS = {

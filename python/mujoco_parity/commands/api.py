@@ -77,7 +77,8 @@ def check(
     save_trace: where to write the backend's outputs, for 'trace:FILE'.
     also: further stages, of 'reset', 'set_const', 'batch', 'inverse', 'ray',
       'jacobian' and 'gradient'; or 'all'.
-    max_effect: accept each finding whose `largest_effect` is under this.
+    max_effect: accept each finding whose `largest_effect` is under this,
+      unless it adds up from step to step.
 
   Returns:
     The report, with one result for each backend.
