@@ -14,6 +14,7 @@ if TYPE_CHECKING:
   from mujoco_parity.commands.api import assert_parity
   from mujoco_parity.commands.api import check
   from mujoco_parity.commands.api import reduce
+  from mujoco_parity.commands.diff.api import diff
   from mujoco_parity.commands.guard.guard import Guard
   from mujoco_parity.commands.policy.api import compare_policy
   from mujoco_parity.commands.simulation.recorder import Recorder
@@ -32,6 +33,7 @@ __all__ = [
   'check',
   'check_simulation',
   'compare_policy',
+  'diff',
   'on_mujoco',
   'reduce',
 ]
@@ -46,6 +48,7 @@ _MODULES = {
   'check': 'commands.api',
   'check_simulation': 'commands.simulation.run',
   'compare_policy': 'commands.policy.api',
+  'diff': 'commands.diff.api',
   'on_mujoco': 'tasks.loading',
   'reduce': 'commands.api',
 }

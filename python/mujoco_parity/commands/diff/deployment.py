@@ -27,6 +27,7 @@ from mujoco_parity.tasks import task as task_lib
 
 _CALLS, _UNTOUCHED = 200, 40
 _FEWEST_PROBED, _MOST_RUNS = 80, 4
+_GENTLE = 0.2
 _START_MARGIN = 0.05  # m or rad, beyond the starts that training draws
 _PERIOD_DIGITS = 0.005
 
@@ -101,6 +102,16 @@ def watched(
   if runs:
     found = found._replace(recording=recording_lib.Recording.join(runs))
   return plan, found, notes
+
+
+def with_a_gentle_run(
+  plan: script.Plan, recording: recording_lib.Recording, patience: float
+) -> recording_lib.Recording:
+  """Adds a run, for a task that terminates in most of the probed states."""
+  gently = dataclasses.replace(plan, untouched=0, vigour=_GENTLE)
+  with progress.task(f'running {plan.path} again, more gently'):
+    more = script.run(gently, patience).recording
+  return recording_lib.Recording.join([recording, more]) if more else recording
 
 
 def sizes_differ(trained: Trained, sizes: Sequence[int]) -> Iterator[Mismatch]:

@@ -66,7 +66,7 @@ class Expected:
     is_white: whether that noise is new in each row.
     slack: how far off an entry may be throughout, as by a bias or a goal.
     leeway: how far off a mixture of the versions may be.
-    twins: how many worlds each version is the mean of.
+    worlds: (versions, twins, rows, entries), whose means the versions are.
   """
 
   versions: np.ndarray
@@ -74,7 +74,7 @@ class Expected:
   is_white: np.ndarray
   slack: np.ndarray
   leeway: np.ndarray
-  twins: int
+  worlds: np.ndarray
 
   @classmethod
   def of(cls, worlds: np.ndarray) -> Self:
@@ -91,7 +91,11 @@ class Expected:
     noise = pooled(deviation(apart))
     is_white = pooled(rms(np.diff(apart, axis=0))) > 1.2 * noise
     slack = 5 * pooled(mean(apart))
-    return cls(versions, noise, is_white, slack, np.zeros(size), twins)
+    return cls(versions, noise, is_white, slack, np.zeros(size), worlds)
+
+  @property
+  def twins(self) -> int:
+    return self.worlds.shape[1]
 
   def floor(self) -> np.ndarray:
     return DIGITS * rms(self.versions[0]) + _LEAST
@@ -198,6 +202,11 @@ class Fitter:
       return False
     if any(rms(gap) <= floor for gap in self._residuals(j)):
       return True
+    if self._expected.noise[j] > 10 * floor:
+      # training may draw a delay, and some of its worlds then have the same
+      gaps = np.abs(self._expected.worlds[..., j] - self._y[:, j]).min((0, 1))
+      if np.mean(gaps[np.isfinite(gaps)] <= floor / 10) > 0.8:
+        return True
     if self._expected.slack[j] < 100 * floor or self._expected.is_white[j]:
       return False
     # a goal may jump now and then, on either side

@@ -35,6 +35,7 @@ from mujoco_parity.tasks import loading
 from mujoco_parity.tasks import task as task_lib
 
 _FEWEST_CALLS = 2 * relations.FEWEST_ROWS
+_ENOUGH_CALLS = 60
 _LOOSE = (
   'also holds what training draws for each episode, such as a goal; only a '
   'large fault would show there'
@@ -225,7 +226,13 @@ class _Deployment:
         f'{self._path} calls its network only once in an episode'
       )
       return
-    findings = self._compare(recording)
+    assert self.found.models is not None
+    findings = deployment.compare(trained, self.found.models, recording)
+    if self._plan and findings.observed.calls < _ENOUGH_CALLS:
+      limit = inputs.time_limit
+      recording = deployment.with_a_gentle_run(self._plan, recording, limit)
+      findings = deployment.compare(trained, self.found.models, recording)
+    self._take_up(recording, findings)
     _weigh(self.found, task, inputs.seed)
     if self._plan and inputs.mend:
       try:
@@ -260,10 +267,10 @@ class _Deployment:
     sizes = recording.observations.shape[1], recording.actions.shape[1]
     return recording, mjm, sizes
 
-  def _compare(self, recording: recording_lib.Recording) -> deployment.Findings:
+  def _take_up(
+    self, recording: recording_lib.Recording, findings: deployment.Findings
+  ) -> None:
     trained, found, program = self._trained, self.found, self._program
-    assert found.models is not None
-    findings = deployment.compare(trained, found.models, recording)
     program.mismatches += findings.mismatches
     if self._inputs.policy is not None:
       network = closed_loop.network(
@@ -298,7 +305,6 @@ class _Deployment:
         found.notes.append(
           f'{describing.listed(self._by_term(entries))} {text}'
         )
-    return findings
 
   def _by_term(self, entries: np.ndarray) -> dict[str, list[int]]:
     within = {

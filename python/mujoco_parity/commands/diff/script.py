@@ -52,6 +52,7 @@ class Plan:
     calls: of the network, after which it is stopped.
     untouched: how many of them come before it is probed.
     seed: of the probing.
+    vigour: by which its noise and its pushes are multiplied.
     asks: whether the parent gives each observation, and the law of each action.
     afterwards: for how many calls it is probed once the parent has had enough.
     edits: for its model.
@@ -65,6 +66,7 @@ class Plan:
   calls: int
   untouched: int
   seed: int = 0
+  vigour: float = 1.0
   asks: bool = False
   afterwards: int = 0
   edits: Sequence[differences.Edit] = ()
@@ -326,7 +328,8 @@ class _Watcher:
 
   def _disturb(self, m: Any, d: Any) -> None:
     """Pushes the robot, and now and then sets it down near its first pose."""
-    rng, turning = self._rng, np.zeros(m.nv, bool)
+    rng, vigour = self._rng, self._plan.vigour
+    turning = np.zeros(m.nv, bool)
     for joint, dof in enumerate(m.jnt_dofadr):
       if matching.is_free(m, joint):
         turning[dof + 3 : dof + 6] = True
@@ -334,7 +337,9 @@ class _Watcher:
         turning[m.dof_jntid == joint] = True
     if (len(self._calls) - self._plan.untouched) % _CALLS_A_POSE == 1:
       d.qpos[:], d.qvel[:] = self._rows[0]['qpos'], 0
-      mujoco.mj_integratePos(m, d.qpos, rng.normal(size=m.nv) * turning, 0.08)
+      mujoco.mj_integratePos(
+        m, d.qpos, rng.normal(size=m.nv) * turning, 0.08 * vigour
+      )
       for joint, address in enumerate(m.jnt_qposadr):
         if matching.is_free(m, joint):
           half = rng.uniform(-np.pi, np.pi) / 2
@@ -342,7 +347,7 @@ class _Watcher:
           quat = d.qpos[address + 3 : address + 7]
           quat[:] = geometry.product(yaw, quat)
     # a few hard pushes reach the bounds at which velocities are clipped
-    hard = np.where(rng.random(m.nv) < 0.02, 8, 1)
+    hard = np.where(rng.random(m.nv) < 0.02, 8, 1) * vigour
     d.qvel += rng.normal(size=m.nv) * np.where(turning, 0.4, 0.1) * hard
 
   def _network(
@@ -436,10 +441,13 @@ class _Watcher:
         network(3 * rng.normal(size=self._plan.sizes[0])) for _ in range(16)
       ]
       self._reach = float(np.clip(np.nanmax(np.abs(tried)), 0.1, _MOST_REACH))
-    reach = self._reach
-    usual = np.nan_to_num(action) / 2 + min(reach, 1) * rng.normal(0, 0.2, size)
+    reach, vigour = self._reach, self._plan.vigour
+    usual = np.nan_to_num(action) / 2 + min(reach, 1) * rng.normal(
+      0, 0.2 * vigour, size
+    )
     spikes = reach * rng.uniform(0.5, 1, size) * rng.choice([-1, 1], size)
-    return np.where(rng.random(size) < 0.06, spikes, usual).clip(-reach, reach)
+    is_spike = rng.random(size) < 0.06 * vigour**2
+    return np.where(is_spike, spikes, usual).clip(-reach, reach)
 
 
 def _stacked(rows: Sequence[Parts]) -> Parts:
