@@ -55,8 +55,8 @@ class IntervalsTest(parameterized.TestCase):
     def run(count):
       return _between(*rng.normal(size=(2, count)))
 
-    verdicts = [run(run(64).needed(0.1)).verdict(0.1) for _ in range(40)]
-    self.assertGreaterEqual(verdicts.count('match'), 28)
+    verdicts = [run(run(64).needed(0.1)).verdict(0.1) for _ in range(100)]
+    self.assertGreaterEqual(verdicts.count('match'), 65)
     self.assertNotIn('differs', verdicts)
 
   @parameterized.parameters(
@@ -103,17 +103,18 @@ def _differs_at_any_look(rng, shift=0.0):
   values = {f'{i}': draws[i % 4]() for i in range(12)}
   values['0'][1] += shift
   for count in (16, 32, 64):
-    scores = (
+    scores = [
       episodes.Scores(
         {name: each[engine, :count] for name, each in values.items()},
         frozenset({'3', '7', '11'}),
         np.ones(count, bool),
       )
       for engine in range(4)
-    )
+    ]
     rules = metrics.Rules(options.Options(), metrics.Engines(*scores), looks=3)
-    if metrics.verdict_of(rules.compare(lambda _: False, False)) == 'differs':
-      return True
+    for name in values:
+      if rules.verdict(name, rules.difference(name, *scores[:2])) == 'differs':
+        return True
   return False
 
 

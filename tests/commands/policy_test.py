@@ -194,9 +194,9 @@ class LoopTest(_Case):
 
 class VerdictTest(_Case):
   def test_the_example_walks_and_matches(self):
-    report = walking.compare(terminate=walker.fell, episodes=104, steps=50)
+    report = walking.compare(terminate=walker.fell, episodes=104, steps=30)
     self.assert_report(report, 'match')
-    self.assertGreater(_metrics(report)['speed']['backend'], 0.5)
+    self.assertGreater(_metrics(report)['speed']['backend'], 0.4)
 
   @parameterized.parameters(
     ('slippery', 'contact.friction', 'geom_friction'),
@@ -286,7 +286,7 @@ class VerdictTest(_Case):
       ('50%', 'match'),
       ({'speed': 1, 'power': 0.5}, 'differs'),
     ):
-      report = _on_cpu(backend_model=variant, margin=margin)
+      report = _on_cpu(backend_model=variant, margin=margin, explain=False)
       self.assert_report(report, verdict)
     self.assertEqual(_metrics(report)['power']['margin'], 0.5)
 

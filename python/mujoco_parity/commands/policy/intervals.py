@@ -24,8 +24,8 @@ from mujoco_parity.core import results
 FEWEST_EPISODES = 8
 _DIGITS = 1e-6  # of a value: a few steps of a float32
 _MOST_EPISODES = 10**8
-# of the first term, so that about four in five runs of that size decide
-_SPARE = 1.5
+# standard errors, so that about four in five runs of that size decide
+_SPARE = 1.3
 
 
 @functools.lru_cache(256)
@@ -75,12 +75,13 @@ class Difference:
       float(each.mean()), float(each.std(ddof=1)), reach, len(each), tail
     )
 
-  def radius(self, count: int, spare: float = 1.0) -> float:
+  def radius(self, count: int, spare: float = 0.0) -> float:
     """Returns half the width of the interval, for so many episodes."""
     if count < 2:
       return math.inf
-    seen = student(self.tail, count - 1) * self.deviation / math.sqrt(count)
-    return spare * seen + (1 - self.tail ** (1 / count)) * self.reach
+    standard_errors = student(self.tail, count - 1) + spare
+    seen = standard_errors * self.deviation / math.sqrt(count)
+    return seen + (1 - self.tail ** (1 / count)) * self.reach
 
   @property
   def interval(self) -> tuple[float, float]:
