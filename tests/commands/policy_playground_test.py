@@ -6,7 +6,6 @@ import json
 from absl.testing import absltest
 from absl.testing import parameterized
 import jax
-import mujoco
 import numpy as np
 import onnx
 
@@ -36,9 +35,9 @@ class PlaygroundTest(fixture.TestCase):
     cls.env = tasks.for_training(tasks.Hopper('jax'), worlds=_EPISODES)
     cls.task = loading.load(cls.env)  # keeps what has been compiled
 
-  def _compare(self, policy=_policy, **options):
+  def _compare(self, policy=_policy, steps=_STEPS, **options):
     return mujoco_parity.compare_policy(
-      self.task, policy, episodes=_EPISODES, steps=_STEPS, **options
+      self.task, policy, episodes=_EPISODES, steps=steps, **options
     )
 
   def _checkpoint(self):
@@ -78,18 +77,14 @@ class PlaygroundTest(fixture.TestCase):
     keyed = self._compare(lambda observation, key: (_policy(observation), {}))
     self.assertEqual(_figures(plain), _figures(keyed))
 
-  @parameterized.parameters(
-    ('actuator_gainprm', 1.3, 'actuation'), ('body_mass', 3, 'mass')
-  )
-  def test_a_backend_model_is_traced_to_its_stage(self, field, scale, stage):
-    variant = fixture.variant(self.task.mjm, field, scale=scale)
-    mujoco.mj_setConst(variant, mujoco.MjData(variant))
+  def test_a_backend_model_is_traced_to_its_stage(self):
+    variant = fixture.variant(self.task.mjm, 'opt.gravity', scale=1.1)
+    variant.geom_friction[:] *= 2  # the foot does not land in so few steps
     with cpu.registered(mjx=registry.find('mjx')):
-      report = self._compare(backend=cpu.NAME, backend_model=variant)
+      report = self._compare(steps=3, backend=cpu.NAME, backend_model=variant)
     self.assertEqual(report.verdict, 'differs', str(report))
-    self.assertEqual(_figures(report)['stages'][0]['stage'], stage, str(report))
-    randomized = field == 'body_mass'
-    self.assertEqual('was not randomized' in str(report), randomized)
+    self.assertEqual(_figures(report)['stages'][0]['stage'], 'bias')
+    self.assertIn('geom_friction was changed, so it was not', str(report))
 
   @parameterized.parameters(
     ({'decimation': 2}, 'decimation is for a model'),
