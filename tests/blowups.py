@@ -29,6 +29,13 @@ def model():
   return mujoco.MjModel.from_xml_string(XML)
 
 
+def gripping():
+  """Returns the model with stiff friction, and much of it against turning."""
+  mjm = model()
+  mjm.opt.impratio, mjm.geom_friction[3, 1:] = 1000, 1
+  return mjm
+
+
 @dataclasses.dataclass(frozen=True)
 class Plant:
   """What is done to one world.
@@ -47,7 +54,7 @@ class Plant:
 
 
 _TILTED = (0, 0, -12, 0.9, 0.3, 0.3, 0.1)
-_SLIDING = (-0.1, -0.2, -0.1, 0, 0, -1.6)
+_CREEPING = (-0.0008, -0.0016, 0.0009, 0.0003, 0.0005, 0.0015)
 PLANTS = {
   'stiff_servo': Plant((('dof_armature', 1, 0.0015),), steps=30),
   'slow_runaway': Plant((('dof_armature', 1, 0.00195),), steps=260),
@@ -57,13 +64,13 @@ PLANTS = {
   'huge_force': Plant(writes=(('qfrc_applied', 0, [1e6]),)),
   'deep_reset': Plant(writes=(('qpos', 2, _TILTED),), steps=20),
   'nan_warm_start': Plant(writes=(('qacc_warmstart', 4, [np.nan]),)),
-  'heavy_hand': Plant(
-    (('body_mass', 2, 1e8), *(('body_subtreemass', i, 1e8) for i in range(3))),
-    steps=4,
+  'thin_rod': Plant(
+    (('body_inertia', 9, 1e-13),), (('qpos', 5, _TILTED[3:]),), aloft=True
   ),
   'landing': Plant(writes=(('qpos', 4, [0.029]),), aloft=True),
+  # on `gripping()`
   'no_friction': Plant(
-    (('geom_friction', 9, 1e-7),), (('qvel', 2, _SLIDING),), 40
+    (('geom_friction', 9, 0.01),), (('qvel', 2, _CREEPING),), 70
   ),
 }
 

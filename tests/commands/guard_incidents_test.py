@@ -15,6 +15,7 @@ import mujoco_warp as mjw
 import numpy as np
 
 import mujoco_parity
+from mujoco_parity.engines.reference import native
 from mujoco_parity.io import incidents
 from tests import blowups
 from tests import samples
@@ -71,7 +72,6 @@ class IncidentTest(parameterized.TestCase):
     ('huge_force', 'input', 'smooth', 'shoulder', STEP),
     ('deep_reset', 'input', 'collision', 'floor|brick', STEP),
     ('nan_warm_start', 'input', 'solver', 'brick', STEP),
-    ('no_friction', 'float32', 'solver', 'brick', range(40), ['geom_friction']),
     (
       'slow_runaway',
       'model',
@@ -92,7 +92,7 @@ class IncidentTest(parameterized.TestCase):
       'model',
       'actuation',
       'servo',
-      0,
+      range(4),
       ['dof_armature'],
     )
     # Euler's step is stable while the inertia is over h kv / 2 + h^2 kp / 4
@@ -108,6 +108,24 @@ class IncidentTest(parameterized.TestCase):
     path = self.caught('landing', sizes=sizes)
     found = self.assert_explained(path, 'overflow', stage, 'floor|brick', STEP)
     self.assertEqual(found['overrides'], [override])
+
+  @parameterized.parameters(
+    ('thin_rod', blowups.model, 'smooth', STEP, 'body_inertia'),
+    ('no_friction', blowups.gripping, 'solver', range(70), 'geom_friction'),
+  )
+  def test_float32_is_told_without_a_native_shadow(
+    self, name, model, stage, step, need
+  ):
+    path = self.caught(name, mjm=model())
+    with mock.patch.object(native, 'version', return_value=None):
+      self.assert_explained(path, 'float32', stage, 'brick', step, [need])
+
+  @tiers.scheduled
+  def test_reduce_takes_a_nan_of_the_backend_as_a_finding(self):
+    path = self.out / 'small.xml'
+    report = mujoco_parity.reduce(self.caught('thin_rod'), path, budget=1)
+    self.assertEqual(report.results[0].extra['incident']['origin'], 'float32')
+    self.assertTrue(path.exists(), report)
 
   def test_a_fault_of_the_engine_is_not_blamed_on_float32(self):
     step = mjw.step

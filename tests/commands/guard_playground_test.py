@@ -54,7 +54,7 @@ class AttachTest(absltest.TestCase):
     env = _planted(playground_tasks.Hopper(), value=-2.5)
     with mujoco_parity.Guard.attach(env, out=self.out) as guard:
       guarded = _rolled_out(env)
-    self.assertNotIn('step', vars(env.unwrapped))
+    self.assertIs(type(env.unwrapped), playground_tasks.Hopper)
     jax.tree.map(np.testing.assert_array_equal, guarded, _rolled_out(env))
 
     (path,) = guard.incidents

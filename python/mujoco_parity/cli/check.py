@@ -31,9 +31,13 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   from mujoco_parity.commands.check import isolation
   from mujoco_parity.commands.guard import corners
   from mujoco_parity.commands.guard import run as incident_lib
+  from mujoco_parity.io import incidents
   from mujoco_parity.io import models
 
-  asked = common.run_of(values, models.expand(arguments)).loaded()
+  given = [
+    each for name in arguments for each in incidents.in_folder(name) or [name]
+  ]
+  asked = common.run_of(values, models.expand(given)).loaded()
   if asked.has_incidents:
     return common.publish(values, incident_lib.check(asked))
   sources, backends, request = asked.sources, asked.backends, asked.request

@@ -93,6 +93,8 @@ def is_incident(source: object) -> bool:
 
 
 def in_folder(folder: files.PathLike) -> list[str]:
+  if not os.path.isdir(folder):
+    return []
   return sorted(map(str, pathlib.Path(folder).glob(PATTERN)))
 
 

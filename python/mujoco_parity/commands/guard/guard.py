@@ -208,8 +208,9 @@ class Guard:
     if self._judge:
       with self._harmless('could not judge a world'):
         self._judge.close()
-    # The watcher stays, since a captured graph may still write to its memory.
-    if repeats := self.counts['incidents'] - len(self._paths):
+    repeats = self.counts['incidents'] - len(self._paths)
+    self._watcher = None  # which frees the ring
+    if repeats:
       _LOGGER.warning(
         'mujoco-parity: %d more incidents were counted and not saved', repeats
       )

@@ -96,7 +96,11 @@ def find(replay: replay_lib.Replay, side: replay_lib.Side) -> tuple[Need, ...]:
     return float(worlds_lib.field(mjm, entry[0])[entry[1]])
 
   # the values that are nearest to nominal go first, so the strangest one stays
-  spare(sorted(own, key=lambda each: _strangeness(value(each), nominal(each))))
+  needed.sort(key=lambda each: _strangeness(value(each), nominal(each)))
+  before: list[Entry] = []
+  while needed != before:  # one value may have been needed only beside another
+    before = list(needed)
+    spare(before)
 
   def threshold(entry: Entry) -> float | None:
     bad, good = value(entry), nominal(entry)

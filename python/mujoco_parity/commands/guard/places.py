@@ -165,12 +165,15 @@ def without_inertia(replay: replay_lib.Replay, state: States) -> str | None:
 def singular(replay: replay_lib.Replay, state: States) -> Singular | None:
   """Returns a matrix of a step that float32 cannot factorize safely.
 
-  Cholesky's rounding does not depend on the scale of each dof, so the test is
-  of the matrix with a unit diagonal.
+  An entry is rounded by the size of the terms that were summed for it, so each
+  dof is scaled by those. Its inertia may be far less, as along a thin rod.
   """
   mjm, mjd = on_mujoco(replay, state)
   mujoco.mj_forward(mjm, mjd)
   mass, rows = _mass(mjm, mjd), jacobian(mjm, mjd)
+  bodies, squares = mjd.crb[mjm.dof_bodyid], mjd.cdof**2
+  terms = bodies[:, :3].sum(axis=1) * squares[:, :3].sum(axis=1)
+  terms += bodies[:, 9] * squares[:, 3:].sum(axis=1)
   matrices = [('smooth', 'the mass matrix', mass)]
   if mjd.nefc and mjm.opt.solver == mujoco.mjtSolver.mjSOL_NEWTON:
     # the search passes through other sets of active rows than it ends in
@@ -180,7 +183,7 @@ def singular(replay: replay_lib.Replay, state: States) -> Singular | None:
   for stage, name, matrix in matrices:
     if not (np.isfinite(matrix).all() and (matrix.diagonal() > 0).all()):
       return None
-    scale = matrix.diagonal() ** -0.5
+    scale = np.maximum(matrix.diagonal(), terms) ** -0.5
     values, vectors = np.linalg.eigh(matrix * scale * scale[:, None])
     if -_SINGULAR < values[0] < _SINGULAR:
       dof = int(np.abs(vectors[::-1, 0]).round(3).argmax())
@@ -200,11 +203,9 @@ def last_sound(
 
   They are the record's own, if that has every step.
   """
-  if replay.known.all():
-    blown = replay.bits & watching.BLOWN != 0
-    if blown.any() or replay.incident.kind == 'nan':
-      count = int(np.append(blown, True).argmax())
-      return replay.rows.take(slice(max(count, 1))), replay.first
+  blown = replay.bits & watching.BLOWN != 0
+  if replay.known.all() and blown.any():
+    return replay.rows.take(slice(max(blown.argmax(), 1))), replay.first
   return outcome.states.take(slice(-1)), outcome.first
 
 

@@ -238,8 +238,6 @@ class Replay:
     }
     plan = interface.Plan(_apart(rows.take(offsets)), count, driving)
     rule = self.rule._replace(timestep=float(mjm.opt.timestep))
-    if rule.bits(rows.take(offsets[:1]).parts)[0] & watching.RUNAWAY:
-      rule = rule._replace(limits=np.maximum(rule.limits, abs(rows['qvel'][0])))
 
     after, bad, full = _follow(
       self._start(side, change, mjm, plan.starts), plan, rule, count - beyond

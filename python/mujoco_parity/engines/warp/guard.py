@@ -60,6 +60,9 @@ _READY, _WORLD, _AT, _CALM, _NEFC, _NACON, _NCOLLISION, _TOLD = range(8)
 # where an array of the model is
 _ADDRESS, _STRIDE, _VERSIONS, _NUMBERS = range(4)
 
+# A graph may outlive its guard, and must not write to memory that was freed.
+_IN_GRAPHS: set['Watcher'] = set()
+
 
 @wp.struct
 class _Shape:
@@ -390,26 +393,34 @@ class Watcher(watching.Watcher):
     self._taken = np.zeros(slots, int)  # the last of _READY that was read
     self._data: Any = None
     self._shape: Any = None
-    self._arrays: tuple[Any, ...] = ()  # kept alive, so that their ids hold
-    self._ids: list[int] = []
+    self._state: tuple[wp.array, ...] = ()
+    self._locate(self._of_model(m))
     self._launches: list[Any] = []
 
   def watch(self, data: Any, ring: Any, steps: int) -> None:
-    arrays = self._of_data(data) + self._of_model(self.reader.model)
-    if (ids := list(map(id, arrays))) != self._ids:
+    model, state = self._of_model(self.reader.model), self._of_data(data)
+    if any(map(operator.is_not, model, self._model_arrays)):
+      self._locate(model)
+    if self._data is None or any(map(operator.is_not, state, self._state)):
       self._bind(data)
-      self._data, self._arrays, self._ids = data, arrays, ids
+      self._data, self._state = data, state
+    if self._device.is_capturing:
+      _IN_GRAPHS.add(self)
     self._launches[0].launch()
     self._launches[1 + steps].launch()
+
+  def _locate(self, arrays: tuple[wp.array, ...]) -> None:
+    """Tells the kernels where the model's arrays are, and keeps those alive."""
+    for row, (name, like) in enumerate(self._fields.items()):
+      array = arrays[row]
+      if array.strides[0] and not array[:1].is_contiguous:
+        raise errors.InputError(f'{name} is not contiguous')
+      self._model.host[row] = array.ptr, array.strides[0], len(array), like.size
+    self._model_arrays = arrays
 
   def _bind(self, d: mjw.Data) -> None:
     """Prepares the launches, with nothing that a capture would record."""
     shape = self._shape = self._shape_for(d)
-    for row, array in enumerate(self._of_model(self.reader.model)):
-      numbers = list(self._fields.values())[row].size
-      if not array[:1].is_contiguous and array.strides[0]:
-        raise errors.InputError(f'{list(self._fields)[row]} is not contiguous')
-      self._model.host[row] = array.ptr, array.strides[0], len(array), numbers
 
     def launch(kernel: Any, dim: Any, *inputs: Any) -> Any:
       return wp.launch(

@@ -76,20 +76,23 @@ def attach(env: Any, harmless: Callable[..., Any]) -> Callable[[], None]:
       returns its second argument.
   """
   bare = wrappers.layers(env)[-1]
-  reset, step = bare.reset, bare.step
-  earlier = {n: vars(bare)[n] for n in ('reset', 'step') if n in vars(bare)}
+  usual: Any = type(bare)
   depth = min(-(-watching.MOST_STEPS // bare.n_substeps) + 1, _MOST_ACTIONS)
 
-  def guarded_reset(*arguments: Any, **options: Any) -> Any:
-    state = reset(*arguments, **options)
+  def reset(self: Any, *arguments: Any, **options: Any) -> Any:
+    state = usual.reset(self, *arguments, **options)
+    if self is not bare:  # a copy is not watched
+      return state
     ring = harmless(lambda watcher: watcher.ring(state.data, depth), None)
     return _with_ring(state, ring)
 
-  def guarded_step(state: Any, *arguments: Any, **options: Any) -> Any:
+  def step(self: Any, state: Any, *arguments: Any, **options: Any) -> Any:
+    if self is not bare:
+      return usual.step(self, state, *arguments, **options)
     info = dict(state.info)
     carried = info.pop(_KEY, None)
     with _noting() as calls:
-      after = step(state.replace(info=info), *arguments, **options)
+      after = usual.step(self, state.replace(info=info), *arguments, **options)
 
     def watch(watcher: mjx_guard.Watcher) -> Any:
       # a state from before the guard has no ring, and cannot be given one
@@ -102,11 +105,11 @@ def attach(env: Any, harmless: Callable[..., Any]) -> Callable[[], None]:
     return _with_ring(after, harmless(watch, carried))
 
   def detach() -> None:
-    if vars(bare).get('step') is guarded_step:
-      del bare.reset, bare.step
-      vars(bare).update(earlier)
+    if type(bare).step is step:
+      bare.__class__ = usual
 
-  bare.reset, bare.step = guarded_reset, guarded_step
+  members = {'reset': reset, 'step': step, '__module__': usual.__module__}
+  bare.__class__ = type(usual.__name__, (usual,), members)
   return detach
 
 
