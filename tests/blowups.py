@@ -64,9 +64,7 @@ PLANTS = {
   'huge_force': Plant(writes=(('qfrc_applied', 0, [1e6]),)),
   'deep_reset': Plant(writes=(('qpos', 2, _TILTED),), steps=20),
   'nan_warm_start': Plant(writes=(('qacc_warmstart', 4, [np.nan]),)),
-  'thin_rod': Plant(
-    (('body_inertia', 9, 1e-13),), (('qpos', 5, _TILTED[3:]),), aloft=True
-  ),
+  'thin_rod': Plant((('body_inertia', 9, 1e-13),), steps=2, aloft=True),
   'landing': Plant(writes=(('qpos', 4, [0.029]),), aloft=True),
   # on `gripping()`
   'no_friction': Plant(

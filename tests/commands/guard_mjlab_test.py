@@ -12,6 +12,11 @@ from tests import mjlab_tasks
 _WORLD = 2
 
 
+def _hopper():
+  torch.manual_seed(0)  # friction is drawn when it is built
+  return mjlab_tasks.hopper()
+
+
 def _run(env):
   """Gives one world a bad damping, which its next reset draws again."""
   env.reset(seed=1)
@@ -26,11 +31,11 @@ def _run(env):
 class AttachTest(absltest.TestCase):
   def test_a_world_is_caught_before_its_reset_and_the_bits_are_the_same(self):
     out = self.enter_context(tempfile.TemporaryDirectory())
-    env = mjlab_tasks.hopper()
+    env = _hopper()
     with mujoco_parity.Guard.attach(env, out=out) as guard:
       guarded = _run(env)
     self.assertNotIn('step', vars(env.sim))
-    np.testing.assert_array_equal(guarded, _run(mjlab_tasks.hopper()))
+    np.testing.assert_array_equal(guarded, _run(_hopper()))
 
     (result,) = mujoco_parity.check(*guard.incidents).results
     found = result.extra['incident']

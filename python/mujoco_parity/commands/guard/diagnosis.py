@@ -4,6 +4,8 @@ from collections.abc import Iterator
 import contextlib
 import os
 
+import numpy as np
+
 from mujoco_parity import errors
 from mujoco_parity import progress
 from mujoco_parity.commands.guard import inputs
@@ -16,11 +18,14 @@ from mujoco_parity.commands.guard import result
 from mujoco_parity.commands.guard.replay import Replay
 from mujoco_parity.commands.guard.replay import Side
 from mujoco_parity.core.change import Change
+from mujoco_parity.core.states import States
+from mujoco_parity.engines import interface
 from mujoco_parity.engines import watching
 from mujoco_parity.engines.reference import native
 from mujoco_parity.io import incidents
 
 _MOST_OTHERS = 5
+_LAST_BITS = 1e-6  # of a float32
 _MORE_ROOM = 4  # times the recorded capacity
 
 
@@ -253,6 +258,25 @@ def _shadow_blows_up(found: result.Diagnosis) -> bool:
   )
 
 
+def _spared_by_rounding(replay: Replay, state: States) -> int:
+  """Returns how many neighbours of a state hold, if the state itself does not.
+
+  Its pose and its zeros are kept, since a fault of logic may need just those.
+  """
+  moved = state.only(('qvel', 'qacc_warmstart', 'act', 'ctrl'))
+  shape = replay_lib.WORLDS, 1
+  rng = np.random.default_rng(0)
+  for name, values in moved.items():
+    noise = rng.uniform(-_LAST_BITS, _LAST_BITS, np.tile(values, shape).shape)
+    noise[0] = 0
+    moved[name] = values * (1 + noise)
+  starts = state.repeat(replay_lib.WORLDS).replace(moved)
+  engine = replay.backend(Change()).start(starts)
+  after = engine.follow(interface.Plan(starts, 1)).after
+  holds = replay.rule.bits(after)[0] & watching.BLOWN == 0
+  return 0 if holds[0] else int(holds.sum())
+
+
 def _blame_arithmetic(found: result.Diagnosis) -> None:
   """Tells float32 from the engine, where float64 MuJoCo holds."""
   replay, title = found.replay, found.replay.traits.title
@@ -286,6 +310,11 @@ def _blame_arithmetic(found: result.Diagnosis) -> None:
         f'In that step {singular.matrix} has the condition number '
         f'{singular.condition:.1g}, which is too large to factorize in float32.'
       )
+    elif not reasons and (spared := _spared_by_rounding(replay, before)):
+      reasons.append(
+        f'It hangs on rounding: of {replay_lib.WORLDS} copies of that step, '
+        f'whose velocities and forces differ in their last bits, {spared} hold.'
+      )
   if reasons and not in_float64:
     found.origin = result.FLOAT32
     found.evidence += reasons
@@ -295,6 +324,11 @@ def _blame_arithmetic(found: result.Diagnosis) -> None:
     found.evidence.append(
       'MuJoCo also holds when it rounds to float32, and no matrix is near '
       'singular.'
+    )
+  if in_float64 is None and not native.version():
+    found.notes.append(
+      'this install has no float32 build of MuJoCo, so rounding was only '
+      'emulated, and an underflow of float32 would pass for a fault'
     )
   found.advice.append(
     f'To report it: mujoco-parity reduce {found.path} --out=small.xml'
