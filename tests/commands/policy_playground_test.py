@@ -78,12 +78,13 @@ class PlaygroundTest(fixture.TestCase):
     self.assertEqual(_figures(plain), _figures(keyed))
 
   def test_a_backend_model_is_traced_to_its_stage(self):
-    variant = fixture.variant(self.task.mjm, 'opt.gravity', scale=1.1)
-    variant.geom_friction[:] *= 2  # the foot does not land in so few steps
+    # the task randomizes this field, and the worlds' values would hide it
+    variant = fixture.variant(self.task.mjm, 'geom_friction', scale=2)
+    variant.opt.gravity[:] *= 1.1  # a second fault, with the smaller share
     with cpu.registered(mjx=registry.find('mjx')):
       report = self._compare(steps=3, backend=cpu.NAME, backend_model=variant)
     self.assertEqual(report.verdict, 'differs', str(report))
-    self.assertEqual(_figures(report)['stages'][0]['stage'], 'bias')
+    self.assertEqual(_figures(report)['stages'][0]['stage'], 'collision')
     self.assertIn('geom_friction was changed, so it was not', str(report))
 
   @parameterized.parameters(
