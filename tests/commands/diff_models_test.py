@@ -235,7 +235,8 @@ class CopyTest(parameterized.TestCase):
         self.assertEmpty(_found(first, mended))
 
 
-_LEG = """<mujoco><worldbody><geom name="floor" type="plane" size="1 1 1"/>
+_FLOOR = '<geom name="floor" type="plane" size="1 1 1"/>'
+_LEG = f"""<mujoco><worldbody>{_FLOOR}
 <body name="thigh" pos="0 0 1"><joint name="hip"/><geom name="thigh" size=".1"/>
 <body name="shin" pos="0 0 -.4"><joint name="knee" axis="0 1 0"/>
 <geom name="shin" size=".1"/><body name="foot" pos=".1 0 -.3">
@@ -250,6 +251,7 @@ class MeaningTest(parameterized.TestCase):
     ('size="1 1 1"', 'size="5 5 1" rgba="1 0 0 1"'),
     ('friction=".6"', 'friction=".6 .5 .5"'),  # condim is 3
     ('priority="1"', 'priority="7"'),
+    (_FLOOR, f'<body name="terrain">{_FLOOR}</body>'),
     ('<joint name="hip"/>', '<joint name="hip" solreflimit=".1 1"/>'),
     ('<motor name="knee" joint="knee" gear="2"/>', '<general joint="knee" gainprm="2"/>'),
     ('</body></body>', '<geom size=".2" contype="0" conaffinity="0" mass="0"/></body></body>'),

@@ -5,6 +5,7 @@
 
 import functools
 import json
+import os
 import pathlib
 import subprocess
 import sys
@@ -17,12 +18,12 @@ import mujoco
 import numpy as np
 
 import mujoco_parity
-from mujoco_parity.commands.diff import api
 from mujoco_parity.commands.diff import deployment
 from mujoco_parity.tasks import loading
 from tests import deployments
 from tests import fixture
 from tests import playground_tasks
+from tests import releases
 from tests import tiers
 from tests.deployments import PD
 from tests.deployments import TERMS
@@ -38,16 +39,16 @@ _MISREAD = """np.zeros(3); q = np.roll(data.qpos[3:7], 1) * [1, -1, -1, -1]
 # the text that is replaced, the new one, and the stage, field, relation and entries
 # fmt: off
 _FAULTS = {
-  'joint order': (_ANGLES, '(data.qpos[7:] - default)[[1, 0, 3, 2]]\n', 'observation', 'angles', 'permuted', TERMS['angles']),
-  'world frame': (_GYRO, f'turn @ {_GYRO}', 'observation', 'gyro', 'frame', TERMS['gyro']),
-  'no clip of the action': (_TARGET, '0.3 * action', 'action', 'ctrl', 'clip', _ALL),
   'late action': (_CTRL, "data.ctrl[:] = late(step, target)", 'timing', 'ctrl', 'delay', _ALL),
-  'rate': ('range(4)', 'range(2)', 'timing', 'control_period', 'rate', ()),
   'history': ('history.ravel()', 'history[::-1].ravel()', 'timing', 'history', 'permuted', [*range(28, 32), *range(36, 40)]),
-  'start': ('mujoco.mj_resetDataKeyframe(model, data, 0)', '', 'timing', 'start_pose', 'offset', [0, 1, 2]),
   'kp': (_CTRL, PD.replace('8 *', '6 *'), 'action', 'kp', 'scale', _ALL),
 }
 _MORE_FAULTS = {
+  'joint order': (_ANGLES, '(data.qpos[7:] - default)[[1, 0, 3, 2]]\n', 'observation', 'angles', 'permuted', TERMS['angles']),
+  'world frame': (_GYRO, f'turn @ {_GYRO}', 'observation', 'gyro', 'frame', TERMS['gyro']),
+  'no clip of the action': (_TARGET, '0.3 * action', 'action', 'ctrl', 'clip', _ALL),
+  'rate': ('range(4)', 'range(2)', 'timing', 'control_period', 'rate', ()),
+  'start': ('mujoco.mj_resetDataKeyframe(model, data, 0)', '', 'timing', 'start_pose', 'offset', [0, 1, 2]),
   'two joints': (_RATES, f'{_RATES}[[0, 2, 1, 3]]', 'observation', 'rates', 'permuted', [20, 21]),
   'sign': (_GYRO, f'{_GYRO} * [1, -1, 1]', 'observation', 'gyro', 'sign', [4]),
   'scale': (_GYRO, f'{_GYRO} * 0.25', 'observation', 'gyro', 'scale', TERMS['gyro']),
@@ -116,12 +117,11 @@ class _TestCase(parameterized.TestCase):
     )
     xml = xml or (_MOTORS if uses_pd else deployments.XML)
     script = deployments.write(self.folder, edits, xml)
-    return api.diff(_task(), script, mend=mend, **options)
+    return mujoco_parity.diff(_task(), script, mend=mend, **options)
 
 
 class ScriptTest(_TestCase):
   @parameterized.named_parameters(
-    ('loop', []),
     ('callback', _CALLBACK),
     ('pd_law', [(_CTRL, PD)]),
   )
@@ -133,6 +133,7 @@ class ScriptTest(_TestCase):
 
   @tiers.scheduled
   @parameterized.named_parameters(
+    ('loop', []),
     ('its_own_noise', [(_GYRO, f'{_GYRO} + np.random.default_rng(int(data.time * 999)).normal(0, 0.05, 3)')]),
     ('old_and_new', [('turn.T @ [0, 0, -1]', 'np.zeros(3); mujoco.mju_rotVecQuat(gravity, np.array([0, 0, -1.0]), data.qpos[3:7] * [1, -1, -1, -1])')]),
     ('ends_early', [('viewer.is_running()', 'data.time < 1.2')]),
@@ -160,7 +161,7 @@ class ScriptTest(_TestCase):
 
   def test_three_faults_are_named_and_mended(self):
     faults = [
-      _FAULTS['world frame'],
+      _MORE_FAULTS['world frame'],
       _MORE_FAULTS['degrees'],
       _MORE_FAULTS['action order'],
     ]
@@ -173,13 +174,16 @@ class ScriptTest(_TestCase):
     self.assertGreater(extra['mended']['reward'], 2 * extra['as_is']['reward'])
     self.assertIn('obs[15:19] = obs[15:19] / 57.29', report.to_text())
     self.assertIn('15: angles[0]', report.to_html())
-    print(report)
 
+  @tiers.scheduled
   def test_the_model_of_a_script_is_compared_as_it_runs(self):
-    report = self.diff(('session = ', 'model.dof_damping[7] = 1\nsession = '))
+    edit = 'session = ', 'model.dof_damping[7] = 1\nsession = '
+    report = self.diff(edit, *_CALLBACK, mend=True)
+    self.assertIsNotNone(report.results[0].extra['diff']['mended'], str(report))
     found = [(f.stage, f.field, f.element) for f in report.findings]
     self.assertEqual(found, [('model', 'dof_damping', 'hip1')])
 
+  @tiers.scheduled
   def test_another_network_is_found(self):
     deployments.network(self.folder / 'other.onnx', seed=1)
     report = self.diff(policy=self.folder / 'other.onnx')
@@ -187,6 +191,7 @@ class ScriptTest(_TestCase):
       _named(report), [('action', 'network', None, [0, 1, 2, 3])]
     )
 
+  @tiers.scheduled
   @parameterized.parameters(
     ('quat = data.qpos[3:7]', 'quat = data.quat', r'AttributeError and crashed \(play.py, line 26\)'),
     ('    viewer.sync()', '    while True: pass', 'hangs at line 38'),
@@ -199,7 +204,6 @@ class ScriptTest(_TestCase):
 
 
 class LogTest(_TestCase):
-  @functools.cache  # noqa: B019
   def _log(self):
     edits = [
       ('viewer.is_running()', 'data.time < 3'),
@@ -221,7 +225,7 @@ class LogTest(_TestCase):
   def test_a_sound_log_matches_and_a_fault_in_one_is_named(self):
     log = self._log()
     np.savez(self.folder / 'log.npz', **log)
-    report = api.diff(_task(), self.folder / 'log.npz')
+    report = mujoco_parity.diff(_task(), self.folder / 'log.npz')
     self.assertEqual(report.verdict, 'match', str(report))
 
     log['obs'][:, 16] *= -1
@@ -232,7 +236,7 @@ class LogTest(_TestCase):
       path, np.hstack(list(log.values())), '%.6g', ',', header=','.join(header)
     )
     self.assertCountEqual(
-      _named(api.diff(_task(), path)),
+      _named(mujoco_parity.diff(_task(), path)),
       [
         ('observation', 'angles', 'sign', [16]),
         ('action', 'ctrl', 'permuted', [0, 1]),
@@ -242,7 +246,7 @@ class LogTest(_TestCase):
     del log['obs']
     np.savez(self.folder / 'log.npz', **log)
     with self.assertRaisesRegex(mujoco_parity.InputError, 'has no obs'):
-      api.diff(_task(), self.folder / 'log.npz')
+      mujoco_parity.diff(_task(), self.folder / 'log.npz')
 
 
 class ModelTest(_TestCase):
@@ -253,7 +257,7 @@ class ModelTest(_TestCase):
     for factor, verdict in ((1.1, 'match'), (2, 'differs')):
       deployed = mujoco.MjModel.from_xml_string(playground_tasks.XML)
       deployed.body('leg').mass *= factor
-      report = api.diff(task, deployed)
+      report = mujoco_parity.diff(task, deployed)
       (finding,) = report.findings
       self.assertEqual((finding.field, finding.element), ('body_mass', 'leg'))
       self.assertEqual(
@@ -265,7 +269,7 @@ class ModelTest(_TestCase):
     xml = xml.replace('size="1 1 1"', 'size="1 1 1" friction="1.1"')
     xml = xml.replace('"hip2" kp="8"', '"hip2" gear="-1" kp="8"')
     deployments.write(self.folder, xml=xml)
-    report = api.diff(
+    report = mujoco_parity.diff(
       _task(),
       self.folder / 'scene.xml',
       self.folder / 'policy.onnx',
@@ -273,7 +277,6 @@ class ModelTest(_TestCase):
       steps=25,
     )
     loss = report.results[0].extra['diff']['policy']
-    print(report)
     self.assertEqual(
       loss['culprits'], [{'field': 'actuator_gear', 'element': 'hip2'}]
     )
@@ -293,6 +296,28 @@ class ModelTest(_TestCase):
       ([first, self.folder / 'play.py'], 2),
     ):
       self.assertEqual(fixture.cli('diff', *arguments).code, code)
+
+
+class BisectTest(_TestCase):
+  @tiers.scheduled
+  def test_the_release_in_which_the_results_move(self):
+    own = {'PATH': f'{self.folder}', 'MUJOCO_PARITY_CACHE': f'{self.folder}'}
+    self.enter_context(mock.patch.dict(os.environ, own))
+    task = _task()
+    self.enter_context(mock.patch.object(loading, 'load', lambda *_: task))
+    wrong = {'backend': 50}
+    releases.publish(self.folder, {'3.10.0': {}, '3.11.0': {}, '3.12.0': wrong})
+    deployments.network(self.folder / 'policy.onnx')
+    ran = fixture.cli(
+      'bisect', 'playground:Crawler', f'--policy={self.folder}/policy.onnx',
+      '--versions=3.10.0,3.12.0', '--steps=20', '--episodes=18',
+      f'--json={self.folder}/report.json',
+    )  # fmt: skip
+    self.assertEqual(ran.code, 1, ran.out + ran.err)
+    (result,) = json.loads((self.folder / 'report.json').read_text())['results']
+    (change,) = result['extra']['bisect']['changes']
+    self.assertEqual((change['from'], change['to']), ('3.11.0', '3.12.0'))
+    self.assertEqual({move['side'] for move in change['moves']}, {'backend'})
 
 
 if __name__ == '__main__':

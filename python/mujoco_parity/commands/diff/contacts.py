@@ -53,7 +53,8 @@ class _Probe:
     differences.copy_options(options, mjm)
     mjm.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MIDPHASE)
     mjm.geom_type[:] = int(mujoco.mjtGeom.mjGEOM_SPHERE)
-    mjm.geom_size[:] = mjm.geom_rbound[:] = mjm.geom_aabb[:, 3:] = _HUGE
+    mjm.geom_size[:] = mjm.geom_rbound[:] = _HUGE
+    mjm.geom_aabb[:] = 0, 0, 0, _HUGE, _HUGE, _HUGE
     mjm.geom_contype[left_out] = mjm.geom_conaffinity[left_out] = 0
     mjm.flex_contype[:] = mjm.flex_conaffinity[:] = 0
     mjm.body_contype[:] = mjm.body_conaffinity[:] = mjm.body_geomnum > 0

@@ -157,7 +157,10 @@ def _lines(mjm: mujoco.MjModel, edit: Edit) -> Iterator[str]:
   value = np.broadcast_to(edit.value, array[list(edit.rows)].shape)
   if edit.field in _IN_THE_FILE:
     name = names.name(mjm, edit.kind, edit.element)
-    yield f'# in the model file: {edit.field} of {name!r} = {numbers(value)}'
+    text = numbers(value)
+    if edit.field == 'geom_type':
+      text = mujoco.mjtGeom(value.item()).name.partition('_')[2].lower()
+    yield f'# in the model file: {edit.field} of {name!r} = {text}'
     return
   name = edit.kind and matching.given_name(mjm, edit.kind, edit.element)
   for row, new in zip(edit.rows, value, strict=True):

@@ -131,7 +131,8 @@ def measured(
 
   That is the largest change in any entry of qvel when the difference alone is
   taken away, as a root mean square over the states. It is None for a difference
-  that no edit takes away, or that changes only what is measured.
+  that no edit takes away, that changes only what is measured, or that never
+  came into play.
 
   Args:
     models: the two.
@@ -159,5 +160,7 @@ def measured(
         effect = trained.effect(
           [edit for each in group for edit in each.removal]
         )
-      effects |= dict.fromkeys(group, effect)
+      # a limit that no state reaches is not thereby harmless
+      if effect or group[0].field.startswith(('opt.', 'flag.')):
+        effects |= dict.fromkeys(group, effect)
   return effects

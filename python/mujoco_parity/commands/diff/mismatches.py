@@ -158,6 +158,8 @@ def undoing(array: str, fits: Mapping[int, Fit]) -> Iterator[str]:
   )
   if any(offsets):
     value = f'({value} - {literal(offsets)})'.replace('- -', '+ ')
-  if set(scales) != {1}:
+  if set(scales) == {-1}:
+    value = f'-{value}'
+  elif set(scales) != {1}:
     value += f' / {literal(scales)}'
   yield f'{index([fit.source for _, fit in ordered])} = {value}'

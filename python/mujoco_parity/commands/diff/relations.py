@@ -7,6 +7,7 @@ than rounding, or than what training itself draws at random.
 
 from collections.abc import Iterator, Mapping, Sequence
 import dataclasses
+import functools
 import itertools
 from typing import NamedTuple, Self
 
@@ -172,11 +173,16 @@ class Fitter:
     left = [
       j for j in np.flatnonzero(self._judged).tolist() if not self._same(j)
     ]
-    found: dict[int, Fit] = {}
+    broken = [j for j in left if not self._is_finite(j)]
+    found = dict.fromkeys(broken, Fit(detail='it is NaN or infinite'))
+    left = [j for j in left if j not in found]
+    differing = set(left)
     for is_loose in (False, True):
       if is_loose:
-        left = [j for j in left if not self._is_near(j)]
-      for method in (self._single, self._frames, self._filters):
+        differing -= set(filter(self._is_near, left))
+        left = [j for j in left if j in differing]
+      frames = functools.partial(self._frames, differing=differing)
+      for method in (self._single, frames, self._filters):
         found |= method(left, is_loose) if left else {}
         left = [j for j in left if j not in found]
     for j in left:
@@ -223,7 +229,7 @@ class Fitter:
   def _is_near(self, j: int) -> bool:
     tolerance = self._expected.tolerance(True)[j]
     gaps = self._residuals(j)
-    return self._is_finite(j) and any(rms(gap) <= tolerance for gap in gaps)
+    return any(rms(gap) <= tolerance for gap in gaps)
 
   def _single(self, entries: list[int], is_loose: bool) -> dict[int, Fit]:
     """Tries every entry of training, at every lag, as the source of each."""
@@ -303,13 +309,18 @@ class Fitter:
       return f'training clips it at {x[row]:.4g}, and it reaches {y[row]:.4g}'
     return f'it is clipped at {y[row]:.4g} where training has {x[row]:.4g}'
 
-  def _frames(self, entries: list[int], is_loose: bool) -> dict[int, Fit]:
+  def _frames(
+    self, entries: list[int], is_loose: bool, differing: set[int]
+  ) -> dict[int, Fit]:
+    """A frame takes in the entries of its vector that fitted by themselves."""
     found: dict[int, Fit] = {}
     for size, vector in itertools.product((3, 2), self._vectors):
       for start in range(vector.start, vector.stop - size + 1):
         window = list(range(start, start + size))
-        wrong = [j for j in window if j in entries and j not in found]
-        if len(wrong) >= 2 and (detail := self._frame(window, is_loose)):
+        wrong = [j for j in window if j in differing and j not in found]
+        if len(wrong) < 2 or set(wrong).isdisjoint(entries):
+          continue
+        if detail := self._frame(window, is_loose):
           found |= dict.fromkeys(wrong, Fit((FRAME,), detail=detail))
     return found
 

@@ -188,7 +188,11 @@ def _weigh(found: result.Diff, trained: Any, seed: int) -> None:
     found.effects = effects.measured(
       found.models, found.differences, found.states
     )
-  if isinstance(trained, task_lib.Task):
+  # mjlab builds a batch for this, so it is spared where only options differ
+  may_vary = any(
+    each.rows or np.ndim(each.deployed) for each in found.differences
+  )
+  if isinstance(trained, task_lib.Task) and may_vary:
     with progress.task('drawing the worlds of training'):
       ranges = trained.ranges()
     covering = {

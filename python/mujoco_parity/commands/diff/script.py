@@ -209,7 +209,7 @@ class _Watcher:
     headless.remove_windows()
     headless.watch_networks(self._network)
     step, second_half = mujoco.mj_step, mujoco.mj_step2
-    set_control = mujoco.set_mjcb_control
+    self._set_control = mujoco.set_mjcb_control
 
     def mj_step(m: Any, d: Any, nstep: int = 1) -> None:
       for _ in range(nstep):
@@ -221,7 +221,7 @@ class _Watcher:
         callback(m, d)
         self._drive(d)
 
-      set_control(mended if callback and plan.asks else callback)
+      self._set_control(mended if callback and plan.asks else callback)
 
     mujoco.mj_step, mujoco.set_mjcb_control = mj_step, set_mjcb_control
     mujoco.mj_step2 = lambda m, d: self._step(second_half, m, d)
@@ -274,7 +274,11 @@ class _Watcher:
     self._mjd, self._after = d, None
     self._thread = threading.current_thread()
     if self._plan.edits:
+      # MuJoCo would call the script's controller with data of our own
+      callback = mujoco.get_mjcb_control()
+      self._set_control(None)
       differences.apply(m, self._plan.edits)
+      self._set_control(callback)
     if self._plan.start is not None:
       d.qpos[:] = self._plan.start
 
