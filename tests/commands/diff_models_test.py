@@ -251,6 +251,7 @@ class MeaningTest(parameterized.TestCase):
     ('size="1 1 1"', 'size="5 5 1" rgba="1 0 0 1"'),
     ('friction=".6"', 'friction=".6 .5 .5"'),  # condim is 3
     ('priority="1"', 'priority="7"'),
+    ('<actuator>', '<option ccd_iterations="7"/><actuator>'),  # only spheres
     (_FLOOR, f'<body name="terrain">{_FLOOR}</body>'),
     ('<joint name="hip"/>', '<joint name="hip" solreflimit=".1 1"/>'),
     ('<motor name="knee" joint="knee" gear="2"/>', '<general joint="knee" gainprm="2"/>'),

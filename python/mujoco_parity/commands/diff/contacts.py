@@ -140,6 +140,19 @@ class Contacts:
     for touching, each in zip(self.touching, copies, strict=True):
       touching |= {geom for geom, first in each.items() if first in touching}
 
+  def need_convex_search(self) -> bool:
+    """Whether either model may have a pair that has no collider of its own."""
+    kinds = mujoco.mjtGeom
+    plain = [kinds.mjGEOM_SPHERE, kinds.mjGEOM_CAPSULE]
+    for mjm, touching in zip(self._models, self.touching, strict=True):
+      types = mjm.geom_type[sorted(touching)]
+      types = types[types != int(kinds.mjGEOM_PLANE)]
+      others = types[~np.isin(types, list(map(int, plain)))].tolist()
+      is_plain = len(types) < 2 or others in ([], [int(kinds.mjGEOM_BOX)])
+      if mjm.nflex or not is_plain:
+        return True
+    return False
+
   def _copies(self) -> list[dict[int, int]]:
     """Returns the geoms of each model for which an earlier one can stand."""
     back = {theirs: ours for ours, theirs in self._partners.items()}

@@ -212,6 +212,7 @@ class Comparison:
       'opt.noslip_tolerance': lambda m: m.opt.noslip_iterations,
       'opt.wind': lambda m: m.opt.density or m.opt.viscosity,
       'opt.magnetic': lambda m: int(sensor) in m.sensor_type,
+      'opt.ccd_': lambda _: self._contacts.need_convex_search(),
       'opt.sdf_': lambda m: int(mujoco.mjtGeom.mjGEOM_SDF) in m.geom_type,
     }
     return tuple(name for name, test in uses.items() if unused(test))

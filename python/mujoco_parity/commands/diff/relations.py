@@ -179,7 +179,7 @@ class Fitter:
     differing = set(left)
     for is_loose in (False, True):
       if is_loose:
-        differing -= set(filter(self._is_near, left))
+        differing -= {j for j in left if self._is_near(j)}
         left = [j for j in left if j in differing]
       frames = functools.partial(self._frames, differing=differing)
       for method in (self._single, frames, self._filters):
