@@ -127,7 +127,8 @@ class IncidentTest(parameterized.TestCase):
   @tiers.scheduled
   def test_reduce_takes_a_nan_of_the_backend_as_a_finding(self):
     path = self.out / 'small.xml'
-    report = mujoco_parity.reduce(self.caught('thin_rod'), path, budget=1)
+    incident = self.caught('no_friction', mjm=blowups.gripping())
+    report = mujoco_parity.reduce(incident, path, budget=1)
     self.assertEqual(report.results[0].extra['incident']['origin'], 'float32')
     self.assertTrue(path.exists(), report)
 

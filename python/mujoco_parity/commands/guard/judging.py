@@ -13,8 +13,8 @@ from mujoco_parity import errors
 from mujoco_parity import files
 from mujoco_parity.core import results
 
-_NICENESS = '19'
-_MOST_SECONDS = 600  # for one world; `close` waits for the last
+_NICENESS = '10'
+_LAST_SECONDS = 120  # for which `close` waits, before it ends the process
 
 
 class Judge:
@@ -24,6 +24,7 @@ class Judge:
     self._folder = folder
     self._verdicts: collections.Counter[str] = collections.Counter()
     self._thread: threading.Thread | None = None
+    self._process: subprocess.Popen[str] | None = None
 
   def is_idle(self) -> bool:
     return not (self._thread and self._thread.is_alive())
@@ -37,8 +38,8 @@ class Judge:
 
   def _run(self, sample: bytes) -> None:
     try:
-      verdict, printed = _judged(sample)
-    except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+      verdict, printed = self._judged(sample)
+    except (OSError, ValueError) as error:
       verdict, printed = results.INCONCLUSIVE, errors.one_line(error)
     self._verdicts[verdict] += 1
     if verdict != results.MATCH:
@@ -51,27 +52,34 @@ class Judge:
 
   def close(self) -> None:
     if self._thread:
+      self._thread.join(_LAST_SECONDS)
+      if self._process:
+        self._process.kill()
       self._thread.join()
 
-
-def _judged(sample: bytes) -> tuple[str, str]:
-  """Returns the verdict of `check`, and what it printed."""
-  with tempfile.TemporaryDirectory(prefix='mujoco-parity-') as folder:
-    path, report = (pathlib.Path(folder, n) for n in ('world.npz', 'out.json'))
-    path.write_bytes(sample)
-    program = ['nice', '-n', _NICENESS, sys.executable, '-m', 'mujoco_parity']
-    done = subprocess.run(
-      [*program, 'check', path, '--device=cpu', f'--json={report}'],
+  def _judged(self, sample: bytes) -> tuple[str, str]:
+    """Returns the verdict of `check`, and what it printed."""
+    with tempfile.TemporaryDirectory(prefix='mujoco-parity-') as folder:
+      path, report = (
+        pathlib.Path(folder, n) for n in ('world.npz', 'out.json')
+      )
+      path.write_bytes(sample)
+      program = ['nice', '-n', _NICENESS, sys.executable, '-m', 'mujoco_parity']
       # the GPU is the trainer's
-      env=os.environ
-      | {'CUDA_VISIBLE_DEVICES': '', 'PYTHONPATH': os.pathsep.join(sys.path)},
-      stdin=subprocess.DEVNULL,
-      capture_output=True,
-      text=True,
-      errors='replace',
-      timeout=_MOST_SECONDS,
-      check=False,
-    )
-    if not report.exists():
-      return results.INCONCLUSIVE, done.stderr
-    return json.loads(report.read_text())['results'][0]['verdict'], done.stdout
+      ours = {
+        'CUDA_VISIBLE_DEVICES': '',
+        'PYTHONPATH': os.pathsep.join(sys.path),
+      }
+      self._process = subprocess.Popen(
+        [*program, 'check', path, '--device=cpu', f'--json={report}'],
+        env=os.environ | ours,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        errors='replace',
+      )
+      printed, complaints = self._process.communicate()
+      if not report.exists():
+        return results.INCONCLUSIVE, complaints
+      return json.loads(report.read_text())['results'][0]['verdict'], printed
