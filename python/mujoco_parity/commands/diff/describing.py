@@ -194,7 +194,7 @@ def _loss(found: result.Diff) -> Iterator[Block]:
       f'This {how_much} for the loss{fewest}: {named}. With it mended, the '
       f'return is {_fared(loss.mended)}.'
     )
-    yield from _paste(
+    yield document.Paste(
       'After you load the deployed model:', found.paste(loss.culprits)
     )
   if not loss.is_explained:
