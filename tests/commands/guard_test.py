@@ -28,6 +28,18 @@ from tests.blowups import STEP
 from tests.blowups import WORLD
 from tests.blowups import WORLDS
 
+_FURNISHED = """<mujoco><size nuserdata="2"/><asset>
+<texture name="t" type="2d" builtin="checker" width="4" height="4"/>
+<material name="m" texture="t"/>
+<mesh name="m" vertex="0 0 0 1 0 0 0 1 0 0 0 1"/>
+</asset><worldbody><light/><camera/><geom name="a" size="1" material="m"/>
+<body name="target" mocap="true" pos="1 2 3"><site/></body>
+<body name="b"><joint name="j"/><geom name="b" type="mesh" mesh="m"/></body>
+</worldbody><contact><pair geom1="a" geom2="b"/></contact>
+<equality><weld body1="b" body2="target"/></equality>
+<tendon><fixed><joint joint="j" coef="1"/></fixed></tendon>
+<actuator><general joint="j" dyntype="filter"/></actuator></mujoco>"""
+
 
 class GuardTest(parameterized.TestCase):
   def setUp(self):
@@ -55,6 +67,18 @@ class GuardTest(parameterized.TestCase):
     )
     self.assertCountEqual(found.edits, ['body_mass', 'dof_armature'])
     self.assertAlmostEqual(found.edits['dof_armature'].values.item(), 0.0015)
+
+  def test_a_model_with_every_kind_of_array_is_saved_whole(self):
+    self.mjm = mujoco.MjModel.from_xml_string(_FURNISHED)
+    self.m = mjw.put_model(self.mjm)
+    d, guard = mjw.make_data(self.mjm, 2), self.guard()
+    d.ctrl.numpy()[1] = np.nan
+    guard.watch(d)
+    (found,) = map(incidents.load, guard.incidents)
+    self.assertEmpty(found.edits)
+    for name in ('mocap_pos', 'mocap_quat', 'eq_active', 'act', 'userdata'):
+      expected = getattr(mujoco.MjData(self.mjm), name).ravel()
+      np.testing.assert_array_equal(found.parts[name][0], expected)
 
   def test_the_run_has_the_same_bits(self):
     plant = PLANTS['nan_action']

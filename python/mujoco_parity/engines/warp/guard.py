@@ -369,7 +369,12 @@ class Watcher(watching.Watcher):
       if name in fields
     ]
     self._of_data = operator.attrgetter(*self._names)
-    paths = warp_worlds.varying_paths(mjm, m)
+    paths = {
+      name: path
+      for name, path in warp_worlds.varying_paths(mjm, m).items()
+      # `_save` copies four bytes a number; the flags are those of the lights
+      if operator.attrgetter(path)(m)[:1].numpy().itemsize == 4
+    }
     self._of_model = operator.attrgetter(*paths.values())
     self._fields = {
       name: array[:1].numpy()[0]
