@@ -1,4 +1,5 @@
-// The Python module of one build. engines/reference/evaluator.py is its only caller.
+// The Python module of one build. Its only caller is
+// engines/reference/evaluator.py.
 
 #ifndef MUJOCO_PARITY_VARIANT
 #define MUJOCO_PARITY_VARIANT "source"

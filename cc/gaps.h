@@ -1,4 +1,5 @@
-// The inner loops of comparing batches. judge/tolerance/gaps.py has them in NumPy.
+// The inner loops of comparing batches. judge/tolerance/gaps.py has them in
+// NumPy.
 #ifndef CC_GAPS_H_
 #define CC_GAPS_H_
 

@@ -68,8 +68,9 @@ void VisitSettings(mjModel* m, Visit visit) {
 #undef XVEC
 #undef X
 
-  // No macro lists these. engines/reference/translation.py refuses a model that has a
-  // field which was not asked for, so a later version's flag cannot be missed.
+  // No macro lists these. engines/reference/translation.py refuses a model that
+  // has a field which was not asked for, so a later version's flag cannot be
+  // missed.
 #if mjVERSION_HEADER >= 3011000
   visit("flg_gravcomp", &m->flg_gravcomp, 1);
   visit("flg_surfacevel", &m->flg_surfacevel, 1);

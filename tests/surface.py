@@ -59,3 +59,18 @@ def _flags():
 def listed(report):
   """Returns a line for each promise, given a report with a finding."""
   return [*_python(), *_attributes('report', report), *_flags()]
+
+
+def broken(promised, offered):
+  """Returns the promised lines that are no longer kept.
+
+  A required argument may become optional. A default may become None, which
+  stands for a task's or a report's own value, and else for the old default.
+  """
+  optional = {line.partition(' = ')[0] for line in offered}
+  return [
+    line
+    for line in promised
+    if line not in {*offered, *optional}
+    and line.partition(' = ')[0] + ' = None' not in offered
+  ]

@@ -130,7 +130,7 @@ class CliTest(parameterized.TestCase):
       self.assertEqual(fixture.cli('check', _ARM).code, 4)
 
   def test_mismatched_versions_name_the_fix(self):
-    with mock.patch.object(installs, 'installed', return_value='3.3.0'):
+    with mock.patch.object(installs, 'least_version', return_value=(99, 0, 0)):
       ran = fixture.cli('check', _ARM)
     self.assertEqual(ran.code, 2)
     self.assertIn(f'pip install mujoco-warp=={mujoco.__version__}', ran.err)

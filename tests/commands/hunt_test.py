@@ -176,7 +176,7 @@ class ResumeTest(_HuntTest):
       self.assertIn(message, ended.err)
 
     refuses(saved, 'was made with --seed 0, not 1', '--seed=1')
-    refuses(saved, 'same file', f'--json={path}')
+    refuses(saved, 'will not replace', f'--json={path}')
     refuses(saved | {'version': 2}, 'version 2')
     refuses(saved | {'done': 'all'}, 'damaged')
     refuses(saved | {'entries': [{}]}, 'damaged')

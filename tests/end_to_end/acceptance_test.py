@@ -111,6 +111,13 @@ class PropertyTest(_DraftTest):
 
 
 class ExampleTest(_DraftTest):
+  def _assert_only_accepted(self, arrays, accept):
+    result = self.check(_SENSED, arrays, accept=accept)
+    self.assertEqual({bool(each.accepted) for each in result.findings}, {True})
+    # these traces have no step, without which nothing matches
+    self.assert_verdict(result, 'inconclusive')
+    self.assertIn('step', result.reason)
+
   def _moved(self, **shifts):
     mjm = fixture.model('sensed')
     for body, shift in shifts.items():
@@ -130,9 +137,7 @@ class ExampleTest(_DraftTest):
     )
     names = 'output/xpos output/xquat output/geom_xpos output/site_xpos'.split()
     flag = f'--accept={accept}'
-    self.assertEqual(
-      self.cli(_SENSED, traces.only(known, *names), flag).code, 0
-    )
+    self._assert_only_accepted(traces.only(known, *names), accept)
     ran = self.cli(_SENSED, traces.only(wrong, *names), flag)
     self.assertEqual(ran.code, 1, ran.out)
     self.assertIn(f'xpos of body {list(shifts)[-1]} ', ran.out)
@@ -152,8 +157,9 @@ class ExampleTest(_DraftTest):
     deepest = np.nan_to_num(contacts[..., batch.DIST]).argmin(axis=1)
     contacts = contacts[np.arange(len(contacts)), deepest, None]
     arrays['output/contact'] = contacts
-    flag = f'--accept={self.accept({"contact.count": 4})}'
-    self.assertEqual(self.cli(_SENSED, arrays, flag).code, 0)
+    accept = self.accept({'contact.count': 4})
+    flag = f'--accept={accept}'
+    self._assert_only_accepted(arrays, accept)
 
     if name == 'normal':
       half = np.sqrt(0.5)

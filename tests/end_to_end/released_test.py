@@ -12,6 +12,7 @@ import mujoco_parity
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.io import user
 from tests import fixture
+from tests import hunting
 from tests import surface
 
 _FOLDER = fixture.ROOT / 'tests' / 'released'
@@ -36,7 +37,7 @@ def _keys(value, path=''):
 class ReleasedTest(parameterized.TestCase):
   def test_the_public_surface_is_still_there(self):
     promised = json.loads((_FOLDER / 'surface.json').read_text())
-    self.assertContainsSubset(promised, surface.listed(_report()))
+    self.assertEmpty(surface.broken(promised, surface.listed(_report())))
 
   def test_a_report_has_every_released_key(self):
     released = json.loads((_FOLDER / 'report.json').read_text())
@@ -67,13 +68,14 @@ class ReleasedTest(parameterized.TestCase):
     self.assertLen(np.unique(recording.edits['dof_damping'].values, axis=0), 4)
 
   def test_a_hunt_takes_the_released_state_as_known(self):
-    ran = fixture.cli(
-      'hunt',
-      '--backend=native32',
-      '--models=1',
-      f'--known={_FOLDER / "hunt-state.json"}',
-      f'--out={self.create_tempdir().full_path}/hunt',
-    )
+    with hunting.planted(hunting.Sound):
+      ran = fixture.cli(
+        'hunt',
+        f'--backend={hunting.BACKEND}',
+        '--models=1',
+        f'--known={_FOLDER / "hunt-state.json"}',
+        f'--out={self.create_tempdir().full_path}/hunt',
+      )
     self.assertEqual(ran.code, 0, ran.out + ran.err)
 
   def test_the_trace_matches(self):

@@ -6,9 +6,11 @@ import sys
 
 from absl.testing import absltest
 
-_BEGINNING = r"""
-import ctypes, os, re, subprocess, sys, threading, time
 from mujoco_parity.engines import console
+
+_BEGINNING = rf"""
+import ctypes, os, re, subprocess, sys, threading, time
+import {console.__name__} as console
 
 pattern = re.compile(rb'(?:(?P<warning>buffer full - it has \d+)|advice)\n')
 console.expect(console.Vocabulary('Engine', lambda: pattern))

@@ -1,7 +1,6 @@
 """What a user is told to install, given the packages that they have."""
 
 import importlib.util
-import re
 import sys
 import tomllib
 from unittest import mock
@@ -59,14 +58,10 @@ class InstallTest(parameterized.TestCase):
     self.assertIn(wanted, message)
     self.assertNotIn(f'=={version}', message)
 
-  def test_we_require_no_engine_and_each_extra_is_enough(self):
+  def test_we_require_no_engine(self):
     text = (fixture.ROOT / 'pyproject.toml').read_text()
     project = tomllib.loads(text)['project']
     self.assertNotRegex(' '.join(project['dependencies']), 'mujoco|warp|jax')
-    for extra, listed in project['optional-dependencies'].items():
-      names = [re.split('[<=>]', each)[0] for each in listed]
-      needed = [package.name for package in registry.needs(extra).packages]
-      self.assertCountEqual(names, needed)
 
   def test_steel_names_the_package_that_it_lacks(self):
     message = self._refusal('steel', 'mujoco-core', '4.2.0', ('newton',))

@@ -41,6 +41,8 @@ class KernelsTest(fixture.TestCase):
     super().setUp()
     self.enter_context(wp.ScopedDevice(runtime.find_device('cpu')))
     self.enter_context(mock.patch.object(kernels, '_tried', set()))
+    # it reads the signature of Module.load, so ask before that is replaced
+    self.assertTrue(private.can_compile_side_by_side())
     self.loads = {}  # for each module, the thread that asked for it first
     load = wp.Module.load
 

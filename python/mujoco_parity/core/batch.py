@@ -129,10 +129,10 @@ def row_table(
 
   `columns` has the names of ROW, and `J` for the column at JACOBIAN.
   """
-  # this leaves 15 bits for the state's index, which is enough for any chunk
-  order = np.argsort((state.astype(np.int64) << 48) + keys, kind='stable')
+  order = np.lexsort((keys, state))
   state, keys = state[order], keys[order]
-  keys = keys + places((state.astype(np.int64) << 48) + keys)
+  is_first = (places(state) == 0) | (places(keys) == 0)
+  keys = keys + places(np.cumsum(is_first))
   names = (*ROW[1:], 'J')
   flat = np.column_stack([keys] + [columns[name][order] for name in names])
   return _table(states, state, places(state), flat.astype(float, copy=False))

@@ -174,6 +174,8 @@ def inner_forward_pass(trial: Experiments) -> Cause | None:
   is_rk4 = trial.mjm.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4
   if not (is_rk4 and part in ('qpos', 'qvel', 'act')):
     return None
+  if 'qacc' not in trial.record(trial.states).arrays:  # a trace may lack it
+    return None
   inner_findings: list[Finding] = []
 
   def follows_from_its_passes(states: States) -> np.ndarray:

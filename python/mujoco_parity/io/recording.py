@@ -9,10 +9,10 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import errors
+from mujoco_parity.core import parameters
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core import worlds as worlds_lib
 from mujoco_parity.core.worlds import Edit
-from mujoco_parity.io import models
 from mujoco_parity.io import parts as parts_lib
 
 VERSION_KEY = 'format_version'
@@ -178,7 +178,7 @@ def _for_each_time(name: str, values: Any, usual: np.ndarray) -> np.ndarray:
 def checked(mjm: mujoco.MjModel, name: str, edit: Edit) -> Edit:
   """Returns an edit from a file, or raises InputError unless it fits."""
   columns, values = (parts_lib.numeric(name, each) for each in edit)
-  if name not in models.parameters(mjm):
+  if name not in parameters.of(mjm):
     raise errors.InputError(
       f'it changes {name}, which MuJoCo {mujoco.__version__} does not have'
     )

@@ -107,17 +107,6 @@ class Backend(backend.Backend):
       'correction': inertial - given['qfrc_smooth'],
     }
 
-  def _step(
-    self, state: Mapping[str, np.ndarray], correction: np.ndarray
-  ) -> batch.Batch:
-    applied = {'qfrc_applied': state['qfrc_applied'] + correction}
-    program = sets({**state, **applied}) + calls('step')
-    result = self._mujoco.run(
-      program + gets(*states_lib.EVOLVING), len(correction)
-    )
-    del result['failed']
-    return result
-
   def start(self, states: states_lib.States) -> cpu.Engine:
     return _Engine(self, states)
 
