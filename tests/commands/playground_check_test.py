@@ -86,6 +86,18 @@ class TaskTest(parameterized.TestCase):
     self.assertEqual((result['model'], result['backend']), (_TASK, 'mjx_warp'))
     self.assertEqual(result['findings'][0]['failing_worlds'], _WORLDS)
 
+  def test_a_model_that_the_step_changes_is_no_match(self):
+    class Damped(tasks.Hopper):
+      def simulate(self, data, action):
+        model = self.mjx_model.replace(
+          dof_damping=self.mjx_model.dof_damping + 1
+        )
+        return tasks.mjx_env.step(model, data, action, self.n_substeps)
+
+    result = fixture.check(tasks.for_training(Damped()), steps=8, levels=(1,))
+    self.assertEqual(result.verdict, 'inconclusive')
+    self.assertIn('changes dof_damping within its step', result.reason)
+
   @tiers.scheduled
   def test_the_backend_picks_the_impl(self):
     result = fixture.check(

@@ -81,12 +81,17 @@ class PlantedTest(parameterized.TestCase):
     )
     knee = mjm.joint('right_knee').dofadr[0]
     variant = fixture.variant(variant, 'dof_damping', knee, 1.0001)
-    found = fixture.check(mjm, backend_model=variant).findings
+    result = fixture.check(mjm, backend_model=variant)
+    found = result.findings
     self.assertEqual(
       [(f.stage, f.element) for f in found],
       [('mass', 'body left_shin'), ('passive', 'dof right_knee')],
     )
-    self.assertBetween(found[1].value / found[1].reference, 1.00005, 1.0003)
+    # the passive force has a spring's part too, which the fault leaves alone
+    speed = result.detail.states['qvel'][found[1].state, knee]
+    damper = -mjm.dof_damping[knee] * speed
+    error = found[1].value - found[1].reference
+    self.assertBetween(error / damper, 0.9e-4, 1.1e-4)
     self.assertBetween(found[0].effect, 1e-9, 1e-2)
 
   def test_a_later_fault_is_not_taken_for_a_consequence(self):

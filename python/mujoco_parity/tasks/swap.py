@@ -102,6 +102,18 @@ class Swap:
     else:
       self._engine = None
 
+  def differences(self, worlds: Worlds) -> list[str]:
+    """Returns the fields in which the latest worlds are not the given ones."""
+    assert self._worlds is not None
+    latest, given = self._worlds.edits, worlds.edits
+    return sorted(
+      name
+      for name in latest.keys() | given.keys()
+      if name not in latest
+      or name not in given
+      or not all(map(np.array_equal, latest[name], given[name]))
+    )
+
   def impose(self, states: States | None) -> None:
     """Makes every step end in these states, until it is given None."""
     self._imposed = states

@@ -76,6 +76,13 @@ class Episodes(abc.ABC):
   def states(self) -> States:
     """Returns the state of each world, with that world's parameters."""
 
+  def changed_in_step(self) -> list[str]:
+    """Returns the fields that the last step ran with other values of.
+
+    That is, other than the values that `states` gives its worlds.
+    """
+    return []
+
   def observe(self, states: States, actions: np.ndarray) -> Observation:
     """Returns the observation, had a step led to these states.
 

@@ -5,6 +5,7 @@ import weakref
 
 import numpy as np
 
+from mujoco_parity import errors
 from mujoco_parity import progress
 from mujoco_parity.engines import registry
 from mujoco_parity.engines import simulation
@@ -72,6 +73,12 @@ def _recorded(
   with progress.task(f'running {task.label}', times * stride, 'steps') as shown:
     for step in range(times * stride):
       episodes.step(rng.normal(0, _SPREAD, (len(states), task.action_size)))
+      if changed := episodes.changed_in_step():
+        raise errors.InconclusiveError(
+          f'{task.label} changes {", ".join(changed)} within its step, so its '
+          'own model is not the one that runs; make the change in a '
+          'randomizer, or use `policy`, which follows it'
+        )
       shown.done += 1
       kept = phases == step % stride
       for name, values in episodes.parts().items():

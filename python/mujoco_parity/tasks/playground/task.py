@@ -504,3 +504,6 @@ class Episodes(task_lib.Episodes):
 
   def states(self) -> States:
     return States(self.parts(), self._worlds)
+
+  def changed_in_step(self) -> list[str]:
+    return self._swap.differences(self._worlds) if self._swap else []
