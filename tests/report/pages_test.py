@@ -227,6 +227,16 @@ class PagesTest(browser.TestCase):
       self.assertEqual(self.text('pre'), model.rstrip('\n'))
     self.assert_reads_narrow_and_dark()
 
+  def test_diff_shows_what_two_models_differ_in(self):
+    light, heavy = self.folder / 'light.xml', self.folder / 'heavy.xml'
+    for path, mass in (light, 1), (heavy, 2):
+      body = f'<body name="&lt;b&gt;"><freejoint/><geom mass="{mass}"'
+      path.write_text(_FALL.replace('<body><freejoint/><geom', body))
+    self.command('diff', light, heavy, code=1)
+    self.assertRegex(self.text('body'), r'mass')
+    self.assertIn('<b>', self.text('body'))
+    self.assert_reads_narrow_and_dark()
+
   def test_bisect_names_the_change_and_each_verdict(self):
     folder = self.folder.absolute()
     releases.publish(folder, {'3.10.0': {'backend': 1.01}, '3.11.0': {}})
