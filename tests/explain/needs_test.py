@@ -115,7 +115,7 @@ class ReportTest(absltest.TestCase):
     self.assertGreater(abs(reading.value - reading.reference), 0.1)
     text = '\n'.join(fixture.lines(result))
     self.assertRegex(text, r'sensors +follows .*put 1 sensor off')
-    self.assertIn(f'foot reads {reading.value:.4g} in place of', text)
+    self.assertIn(f'in MuJoCo and {reading.value:.4g} in the backend', text)
 
   def test_the_text_leads_with_the_largest_effect_and_json_with_the_stage(self):
     def change(record):

@@ -195,7 +195,8 @@ def _effect(found: Sequence[results.Finding]) -> Iterator[str]:
       f'to {max(effects):.2g} m/s or rad/s'
     )
     if (states := effects[max(effects)].where.samples) is not None:
-      text += f'; qvel itself reaches {abs(states["qvel"][0]).max():.2g} there'
+      text += f'; qvel itself reaches {abs(states["qvel"][0]).max():.2g}'
+      text += ' in that state'
     yield f'{text}.'
   elif {finding.stage for finding in found} == {'sensors'}:
     yield 'Only sensors differ, which matters if your policy observes them.'

@@ -114,7 +114,8 @@ def _gist(finding: results.Finding) -> Iterator[str]:
     text += f'; the next qvel is off by up to {finding.largest_effect:.2g}'
   yield f'{text}.'
   if readings := [
-    f'{sensor} reads {each.value:.4g} in place of {each.reference:.4g}'
+    f'{sensor} reads {each.reference:.4g} in MuJoCo and {each.value:.4g} in '
+    'the backend'
     for sensor, each in finding.sensors.items()
   ]:
     yield f'Sensors differ there too: {words.some(readings, "; ", most=2)}.'

@@ -78,7 +78,7 @@ def _stale(mjm: mujoco.MjModel, states: States) -> Review:
   note = (
     'the randomization leaves stale the constants that are derived from what '
     f'it changes ({", ".join(stale)}). That is no difference between the '
-    'engines. Calling set_const would move the next qvel by up to '
+    'engines. Deriving them again would move the next qvel by up to '
     f'{effect:.2g}, in the {len(some)} states tried'
   )
   note = results.WARNING + note if effect > _NO_EFFECT else note

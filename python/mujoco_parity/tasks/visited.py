@@ -53,7 +53,10 @@ def of(task: task_lib.Task, seed: int, most: int | None) -> Visited:
       registry.reader(live.mjm, live.model), live.data
     )
     recorded = dataclasses.replace(recorded, options=own.reader.options())
-    note = f'{worlds} of the {task.worlds} worlds of training ran, on this CPU'
+    note = (
+      f'this CPU checked {worlds} worlds under random actions, where training '
+      f'has {task.worlds}. A GPU runs other kernels, so check there too'
+    )
     known[seed, times] = Visited(
       recorded, own, (note,) if worlds < task.worlds else ()
     )

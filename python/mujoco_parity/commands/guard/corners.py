@@ -227,11 +227,13 @@ def _tried(
     )
   if not notes:
     room = (
-      f'; nconmax={figures["nconmax"]} and njmax={figures["njmax"]} would do'
+      f'. Buffers of nconmax={figures["nconmax"]} and njmax={figures["njmax"]} '
+      'a world would hold their contacts and rows'
     )
     notes.append(
-      f'{count} corners of its ranges, with actions of -1 and 1, are stable on '
-      f'MuJoCo for {_ACTIONS} actions{room if njmax else ""}'
+      f'nothing blew up on MuJoCo in {count} worlds at the extremes of the '
+      f'randomization, over {_ACTIONS} control steps with actions of -1 and 1'
+      + (room if njmax else '')
     )
   return notes, figures
 
