@@ -22,6 +22,7 @@ from mujoco_parity.commands.check import drafting
 from mujoco_parity.commands.check import isolation
 from mujoco_parity.report.html import page as html
 from tests import fixture
+from tests import tiers
 from tests import user_files
 
 _MODEL = """<!-- a licence --><mujoco><compiler meshdir="meshes"/>
@@ -300,6 +301,7 @@ class FailureTest(_InFolder):
     self.assertIn(message, line)
     self.assertEqual(one_of_many.result.extra, {'error': 'shortage'})
 
+  @tiers.scheduled
   def test_a_real_limit_on_memory(self):
     limit = lambda: resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
     humanoid = fixture.EXAMPLES / 'humanoid.xml'

@@ -15,6 +15,7 @@ from mujoco_parity.tasks import loading
 from tests import cpu
 from tests import fixture
 from tests import playground_tasks as tasks
+from tests import tiers
 
 _EPISODES, _STEPS = 16, 12
 _WEIGHTS = np.float32([[0], [-0.5], [0.1], [-0.01], [2]])
@@ -72,6 +73,7 @@ class PlaygroundTest(fixture.TestCase):
       for engine in ('backend', 'reference', 'shadow', 'converged'):
         self.assertAlmostEqual(metrics[name][engine], expected.mean(), 3)
 
+  @tiers.scheduled
   def test_a_function_may_take_a_key_as_those_of_brax_do(self):
     plain = self._compare()
     keyed = self._compare(lambda observation, key: (_policy(observation), {}))

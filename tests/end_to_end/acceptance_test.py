@@ -15,6 +15,7 @@ from mujoco_parity.io import drafts
 from tests import cpu
 from tests import faults
 from tests import fixture
+from tests import tiers
 from tests import traces
 
 _SENSED = fixture.MODELS / 'sensed.xml'
@@ -37,6 +38,7 @@ _ARRAYS = (
   'energy step.time step.qvel step.qpos step.act'
 ).split()
 _FIELDS = (*_ARRAYS, *_TABLE_COLUMNS)
+_EVERY = 1 if tiers.SCHEDULED else 4  # the scheduled tier takes every case
 _PARAMETERS = (
   'body_mass actuator_gear dof_damping opt.gravity geom_friction eq_solref '
   'opt.timestep'
@@ -78,7 +80,7 @@ class PropertyTest(_DraftTest):
     super().setUp()
     self.enter_context(fixture.without_causes())
 
-  @parameterized.parameters(*enumerate(_FIELDS))
+  @parameterized.parameters(*[*enumerate(_FIELDS)][::_EVERY])
   def test_in_any_output(self, seed, field):
     rng, known = np.random.default_rng(seed), traces.copied(_sound())
     _plant(known, field, 1e-3 if field != 'qacc' else 2e-2, rng)
@@ -94,7 +96,7 @@ class PropertyTest(_DraftTest):
         result = self.check(_SENSED, arrays, accept=accept)
         self.assert_verdict(result, 'differs')
 
-  @parameterized.parameters(*enumerate(sorted(faults.IN_MODEL)))
+  @parameterized.parameters(*[*enumerate(sorted(faults.IN_MODEL))][::_EVERY])
   def test_in_any_parameter(self, seed, kind):
     rng, mjm = np.random.default_rng(seed), fixture.model('everything')
     seen, options = faults.survey(mjm), {'steps': 30}

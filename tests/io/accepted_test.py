@@ -9,6 +9,7 @@ import mujoco
 import mujoco_parity
 from tests import cpu
 from tests import fixture
+from tests import tiers
 
 _STACK = fixture.case('warp_box_box_twisted_stack')
 _ENTRY = """version = 1
@@ -41,6 +42,7 @@ class AcceptedTest(parameterized.TestCase):
     # the cause's experiment no longer mends this pair, so nothing is accepted
     ('0.03" pos', '0.0301" pos', 'contact.'),
   )
+  @tiers.scheduled
   def test_a_draft_accepts_the_stack_and_not_a_fault_in_it(
     self, old, new, field
   ):
@@ -56,6 +58,7 @@ class AcceptedTest(parameterized.TestCase):
     self.assertEqual(ran.code, 1, ran.out)
     self.assertIn(field, ran.out)
 
+  @tiers.scheduled
   def test_the_example_stack_has_no_rounding_to_accept(self):
     result = fixture.check(fixture.example('stack'), steps=100)
     causes = {f.cause and f.cause.id for f in result.findings}

@@ -13,6 +13,7 @@ from mujoco_parity.judge import findings
 from mujoco_parity.levels import comparison
 from mujoco_parity.report import envelope
 from tests import fixture
+from tests import tiers
 
 
 class StreamingTest(absltest.TestCase):
@@ -25,6 +26,7 @@ class StreamingTest(absltest.TestCase):
       setup = dataclasses.replace(job.setup('warp', states), chunk=chunk)
       return comparison.Comparison(setup).run(states, step=True)
 
+  @tiers.scheduled
   def test_same_findings_and_errors(self):
     one, other = self._run(1, None), self._run(5, 17)
     self.assertNotEmpty(findings.of(one))
