@@ -335,9 +335,9 @@ _CASES = (
   _of_contacts('hfield_prisms', floor=_GROUND),
 )
 # These need a batch of worlds or a second engine, and have tests of their own:
-# the first three in worlds_test.py, and the others below.
+# the first four in worlds_test.py, and the others below.
 _APART = (
-  'nan_warm_start static_geom stale_constants '
+  'nan_warm_start static_geom blow_up stale_constants '
   'other_worlds scatter rounding algorithm'
 ).split()
 

@@ -14,9 +14,17 @@ from mujoco_parity.core import states as states_lib
 from mujoco_parity.core import worlds as worlds_lib
 from mujoco_parity.explain import worlds
 from tests import fixture
+from tests import simulations
 from tests.cases import live
 
 _BALL = '<body name="ball" pos="0 0 .049"><freejoint/><geom size=".05"/></body>'
+_HOPPER = """<mujoco><option timestep="0.005"/><worldbody>
+<geom type="plane" size="2 2 .1"/>
+<body pos="0 0 .32"><joint type="slide" axis="0 0 1"/>
+<geom size=".08" mass="3"/>
+<body><joint name="hip" axis="0 1 0" armature=".005" range="-60 60"/>
+<geom size=".05" pos=".02 0 -.25" mass=".2"/></body></body></worldbody>
+<actuator><position joint="hip" kp="30"/></actuator></mujoco>"""
 
 
 def _check(mjm, m, d, **options):
@@ -58,6 +66,27 @@ class LiveTest(fixture.TestCase):
     with mock.patch.object(mjw._src.solver, 'solve', poison):
       (finding, *_) = _check(mjm, m, d).findings
     self.assertEqual((finding.stage, finding.cause), ('solver', None))
+
+  def test_a_gain_that_blows_a_world_up_is_not_blamed_on_stale_constants(self):
+    mjm = mujoco.MjModel.from_xml_string(_HOPPER)
+    names = 'body_mass', 'actuator_gainprm', 'actuator_biasprm'
+    fields = simulations.randomized(mjm, 8, names)
+    fields['actuator_gainprm'][5, 0, 0] = 6000
+    fields['actuator_biasprm'][5, 0, 1] = -6000
+    m, d = simulations.on_warp(mjm, 8, fields, steps=8, set_const=False)
+    findings = _check(mjm, m, d).findings
+    self.assertEqual(
+      {(f.world, f.cause.id) for f in findings}, {(5, 'blow_up')}
+    )
+
+  def test_a_fault_in_a_fast_world_that_holds_is_no_blow_up(self):
+    mjm, m, d = live.batch(_BALL)
+    d.qvel.assign(np.tile(np.float32([0, 0, 2000, 0, 0, 0]), (d.nworld, 1)))
+    variant = fixture.variant(mjm, 'opt.gravity', scale=2)
+    result = fixture.check(
+      mjm, backend_model=variant, states={'qvel': d.qvel.numpy()}, levels=(1,)
+    )
+    self.assertEqual([each.cause for each in result.findings], [None])
 
   def test_stale_bounds_are_named(self):
     result = _check(*live.size_without_bounds(), levels=(1, 2, 3))

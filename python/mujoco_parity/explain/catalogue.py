@@ -44,6 +44,7 @@ _COLLISION = ('collision',)
 TABLE = (
   Entry('nan_warm_start', _SOLVES, solver_causes.nan_warm_start),
   Entry('static_geom', ('kinematics',), worlds.static_geom),
+  Entry('blow_up', _ANY, general_causes.blow_up),
   Entry('tf32', _ANY, general_causes.tf32),
   Entry('stale_constants', _ANY, worlds.stale_constants),
   Entry('inner_forward_pass', ('integrator',),

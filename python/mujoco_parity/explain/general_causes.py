@@ -11,6 +11,8 @@ from mujoco_parity.core.record import Record
 from mujoco_parity.core.results import Cause
 from mujoco_parity.core.results import Finding
 from mujoco_parity.core.states import States
+from mujoco_parity.engines import watching
+from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.explain import features
 from mujoco_parity.explain import settings
 from mujoco_parity.explain.experiments import Experiments
@@ -19,6 +21,7 @@ from mujoco_parity.judge.tolerance.allowances import EPSILON
 _TF32_ROUNDINGS = 2.0**13  # TF32 rounds this many times as coarsely as float32
 # of RK4: when each further pass is made, and the weight of each pass
 _RK4_TIMES, _RK4_WEIGHTS = (0.5, 0.5, 1.0), np.array([1, 2, 2, 1]) / 6
+_BLOW_UP_STEPS = 100
 _MOST_UNEXPLAINED = 0.05  # of the difference in a step of RK4
 
 
@@ -34,6 +37,28 @@ def scatter(trial: Experiments) -> Cause | None:
     'The difference did not show when the same states were run again. A GPU '
     'adds numbers up in another order in each run.',
     remedy,
+  )
+
+
+def blow_up(trial: Experiments) -> Cause | None:
+  def is_lost_on_mujoco(states: States) -> np.ndarray:
+    lost = np.abs(states['qvel']).max(axis=1, initial=0) > watching.MAX_SPEED
+    for index in np.flatnonzero(lost):
+      plan = states.take(np.full(_BLOW_UP_STEPS, index))
+      _, trouble = pipeline.rollout(trial.comparison.reference, plan)
+      lost[index] = trouble.unstable.any()
+    return lost
+
+  if not trial.confirms(is_lost_on_mujoco):
+    return None
+  return Cause(
+    'blow_up',
+    'The simulation has blown up in these states: a speed is over '
+    f'{watching.MAX_SPEED:g}, and MuJoCo alone gives up on them within '
+    f'{_BLOW_UP_STEPS} steps. Neither engine means anything by such numbers.',
+    'Mend the blow-up first; a gain may be too stiff for the timestep. '
+    'mujoco_parity.Guard saves the steps that lead to it, and `check` then '
+    'says where it began.',
   )
 
 
