@@ -193,15 +193,16 @@ class ReduceTest(_Folder):
     self.assertIn('nothing to reduce', done.out)
     self.assertEqual(os.listdir(), ['model.xml'])
 
-  def test_a_finding_under_max_effect_is_not_reduced(self):
+  def test_an_accepted_finding_is_not_reduced(self):
     other = _EACH_KIND.replace('stiffness="3"', 'stiffness="4"')
     flags = [
       self.write(_EACH_KIND),
       '--backend_model=' + self.write(other, 'other.xml'),
       *_ONE_STATE,
     ]
-    self.result('check', *flags, code=1)
-    self.result('reduce', *flags, '--max_effect=1', '--out=out.xml', code=0)
+    self.result('check', *flags, '--write_accept=accepted.toml', code=1)
+    flags += ['--accept=accepted.toml', '--out=out.xml']
+    self.result('reduce', *flags, code=0)
     self.assertNotIn('out.xml', os.listdir())
 
   @parameterized.parameters(
