@@ -13,6 +13,7 @@ import warp as wp
 from mujoco_parity.commands.check import checking
 from mujoco_parity.core import batch
 from mujoco_parity.core import fields
+from mujoco_parity.engines import outputs
 from mujoco_parity.engines import poison
 from mujoco_parity.engines.warp import room
 from mujoco_parity.levels import comparison
@@ -36,7 +37,13 @@ def _findings(edit):
   edit(results)
   contacts, rows = results.pop('contact'), results.pop('efc', None)
   record = record.replace(arrays=results, contacts=contacts, rows=rows)
-  with mock.patch.object(judge.backend, 'evaluate', return_value=record):
+  declared = dict(judge.backend.outputs(True))
+  if rows is None:
+    del declared[outputs.ROWS]
+  with (
+    mock.patch.object(judge.backend, 'evaluate', return_value=record),
+    mock.patch.object(judge.backend, 'outputs', return_value=declared),
+  ):
     return judge.findings(judge.run(states, step=True))
 
 
