@@ -78,8 +78,8 @@ def _stale(mjm: mujoco.MjModel, states: States) -> Review:
   note = (
     'the randomization leaves stale the constants that are derived from what '
     f'it changes ({", ".join(stale)}). That is no difference between the '
-    'engines. Deriving them again would move the next qvel by up to '
-    f'{effect:.2g}, in the {len(some)} states tried'
+    'engines. Deriving them again, as set_const does, would move the next '
+    f'qvel by up to {effect:.2g}, in the {len(some)} states tried'
   )
   note = results.WARNING + note if effect > _NO_EFFECT else note
   return Review((*bounds.notes, note), bounds.reason)
