@@ -55,7 +55,7 @@ if __name__ == '__main__':
     packages=[*setuptools.find_packages('python'), _SOURCE],
     package_dir={'': 'python', _SOURCE: 'cc'},
     package_data={
-      '': ['*.css', '*.html', '*.js', '*.tmpl'],
+      '': ['*.css', '*.html', '*.js', '*.tmpl', '*.toml'],
       _SOURCE: ['*.cc', '*.h'],
     },
     exclude_package_data={_SOURCE: ['*test*']},
