@@ -12,7 +12,7 @@ from mujoco_parity.engines import table
 
 # a room imports only from those before it
 _ROOMS = (
-  'core io engines tasks judge levels explain report commands cli'
+  'core io engines tasks judge levels arbiter explain report commands cli'
 ).split()
 # These come after every room. Other modules at the top come before them all.
 _ENTRANCES = ('__init__.py', '__main__.py')

@@ -8,6 +8,7 @@ ROOMS = [
     "tasks",
     "judge",
     "levels",
+    "arbiter",
     "explain",
     "report",
     "commands",

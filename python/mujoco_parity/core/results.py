@@ -15,6 +15,8 @@ from mujoco_parity.core.states import spaced
 from mujoco_parity.core.states import States
 
 MATCH, DIFFERS, INCONCLUSIVE = 'match', 'differs', 'inconclusive'
+# the values of a finding's `wrong`
+BACKEND, REFERENCE, NEITHER = 'backend', 'reference', 'neither'
 WARNING = 'warning: '  # begins a note that reports put under the verdict
 
 _SAMPLES = 16  # failing states of a finding that experiments run again
@@ -158,6 +160,9 @@ class Finding:
       dynamics, and not only from a scattered start.
     sensors: for each sensor that is off in its states, the worst reading.
     needs: the features of the model without which it goes away.
+    wrong: BACKEND, REFERENCE, NEITHER if both are valid, or None if the arbiter
+      did not decide.
+    wrong_evidence: what the arbiter found; None if it was not asked.
   """
 
   level: int
@@ -185,6 +190,8 @@ class Finding:
   reached: bool = True
   sensors: Mapping[str, Reading] = dataclasses.field(default_factory=dict)
   needs: tuple[str, ...] = ()
+  wrong: str | None = None
+  wrong_evidence: str | None = None
 
   where: Where = _unwritten(Where())
 

@@ -16,6 +16,13 @@ from mujoco_parity.report.document import Verbose
 _IN_FULL = 3  # causes in a default report
 _IN_BRIEF = 5  # and the further ones that get a line each
 _SAME_COST = 2.0**-23  # one step of a float32
+# what reports say for each value of a finding's `wrong`
+RULINGS = {
+  results.BACKEND: 'the backend is wrong',
+  results.REFERENCE: 'MuJoCo is wrong',
+  results.NEITHER: 'both are valid',
+  None: 'not decided',
+}
 
 
 def name(finding: results.Finding) -> str:
@@ -78,14 +85,13 @@ def _in_brief(finding: results.Finding) -> str:
     text += f'; the next qvel is off by up to {finding.largest_effect:.2g}'
   if finding.accepted is not None:
     return f'{text}; the reason given is: {finding.accepted}'
-  return (
-    f'{text}; cause: {finding.cause.id if finding.cause else "unexplained"}'
-  )
+  text += f'; cause: {finding.cause.id if finding.cause else "unexplained"}'
+  return f'{text}; {RULINGS[finding.wrong]}' if finding.wrong else text
 
 
 def section(finding: results.Finding, *others: results.Finding) -> Section:
   """Describes a finding, and names the others that have its cause."""
-  blocks: list[Block] = [*_gist(finding), *_why(finding)]
+  blocks: list[Block] = [*_gist(finding), *_why(finding), *ruling(finding)]
   blocks.append(Verbose(list(details(finding)), 'Details'))
   if others:
     named = list(dict.fromkeys(each.field for each in others))
@@ -95,7 +101,7 @@ def section(finding: results.Finding, *others: results.Finding) -> Section:
 
 
 def _of_same_cause(finding: results.Finding) -> Section:
-  blocks = [*_gist(finding), *details(finding)]
+  blocks = [*_gist(finding), *ruling(finding), *details(finding)]
   text = f'With the same cause, {title(finding)}'
   return Section(text, [Verbose(blocks, 'Details')], finding)
 
@@ -154,6 +160,13 @@ def cause(found: results.Cause | None) -> Iterator[Block]:
   if found:
     yield Labelled('cause', f'{found.id}: {found.evidence}')
     yield Labelled('remedy', found.remedy)
+
+
+def ruling(finding: results.Finding) -> Iterator[Block]:
+  """Yields which engine is wrong, if the arbiter was asked."""
+  if finding.wrong_evidence:
+    text = f'{RULINGS[finding.wrong]}: {finding.wrong_evidence}'
+    yield Labelled('arbiter', text)
 
 
 def _leads(finding: results.Finding) -> Iterator[Block]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 import dataclasses
 from typing import Any, TypeVar
 
+from mujoco_parity.arbiter import ruling
 from mujoco_parity.core import results
 from mujoco_parity.engines import registry
 from mujoco_parity.explain import catalogue
@@ -25,7 +26,7 @@ def run(
   max_effect: float | None,
   explain: bool,
 ) -> results.Result:
-  """Returns the result of the levels; `explain` adds causes and needs."""
+  """Returns the result of the levels; `explain` adds causes and rulings."""
   setup, effects = comparison.setup, Effects(comparison)
   review = Review(comparison, effects, max_effect)
 
@@ -51,6 +52,7 @@ def run(
   findings = tuple(map(effects.add, result.findings))
   if explain:
     findings = tuple(catalogue.explain(comparison, each) for each in findings)
+    findings = tuple(ruling.add(comparison, each) for each in findings)
   if setup.variant is not setup.mjm:
     differences = variants.differences(setup.mjm, setup.variant)
     result = dataclasses.replace(result, model_differences=differences)

@@ -1,0 +1,1 @@
+"""Says which engine is wrong, by tests that are neither engine."""
