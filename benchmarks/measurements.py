@@ -5,18 +5,14 @@ import contextlib
 import dataclasses
 import importlib.util
 import pathlib
-import re
-import resource
 import statistics
 import time
 from typing import Any
 from unittest import mock
 
 import mujoco
-import numpy as np
 
 from mujoco_parity.commands.check import checking
-from mujoco_parity.core import states
 from mujoco_parity.core import threads
 from mujoco_parity.engines.reference import evaluator
 from mujoco_parity.engines.warp import engine as warp
@@ -24,13 +20,23 @@ from mujoco_parity.engines.warp import runtime
 from mujoco_parity.io import models
 from mujoco_parity.levels import comparison
 from mujoco_parity.levels import verdict
-from mujoco_parity.tasks import seeded
 
 
 @dataclasses.dataclass(frozen=True)
 class Cost:
-  total: float
-  floor: float  # the engine calls within `total`
+  """Seconds of levels 1 and 2.
+
+  Attributes:
+    total: from making the states to the verdict.
+    floor: the engine calls within `total`.
+    judging: from the backend's records to the ledger.
+    mujoco: the calls of CPU MuJoCo within `judging`.
+  """
+
+  total: float = 0
+  floor: float = 0
+  judging: float = 0
+  mujoco: float = 0
 
 
 def packaged(package: str, path: str) -> str:
@@ -47,6 +53,16 @@ def hand() -> str:
   return packaged('mujoco', 'mjx/test_data/shadow_hand/scene_right.xml')
 
 
+def quadruped() -> str:
+  return packaged(
+    'mujoco', 'mjx/test_data/barkour_v0/assets/barkour_v0_mjx.xml'
+  )
+
+
+def recipe() -> str:
+  return packaged('mujoco', 'doc/skills/parity/SKILL.md')
+
+
 def machine(device: str | None) -> str:
   name = runtime.find_device(device).name
   return (
@@ -54,20 +70,8 @@ def machine(device: str | None) -> str:
   )
 
 
-def _peak_memory() -> int:
-  return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-
-
-_IMPORTS = _peak_memory()
-
-
-def memory() -> int:
-  """Returns the bytes of the process's peak, over that after the imports."""
-  return _peak_memory() - _IMPORTS
-
-
 @contextlib.contextmanager
-def _engine_time(spent: list[float]) -> Iterator[None]:
+def _engine_time(spent: list[float], on_cpus: list[float]) -> Iterator[None]:
   """Adds up MJWarp's calls, and the CPU engines' as if on all threads."""
 
   def on_device(call: Callable[..., Any]) -> Any:
@@ -88,7 +92,7 @@ def _engine_time(spent: list[float]) -> Iterator[None]:
       # in its time, and so counts against us
       start = time.thread_time()
       result = call(engine, program, count, used, edits)
-      spent.append((time.thread_time() - start) * used / threads.count())
+      on_cpus.append((time.thread_time() - start) * used / threads.count())
       return result
 
     return run
@@ -104,6 +108,27 @@ def _engine_time(spent: list[float]) -> Iterator[None]:
     yield
 
 
+@dataclasses.dataclass
+class _Clock:
+  """Adds up the time within a method, and CPU MuJoCo's part of it."""
+
+  on_cpus: list[float]  # as `_engine_time` fills it
+  seconds: float = 0
+  mujoco: float = 0
+
+  def around(self, owner: object, name: str) -> Any:
+    method = getattr(owner, name)
+
+    def timed(*args: Any, **kwargs: Any) -> Any:
+      start, calls = time.perf_counter(), len(self.on_cpus)
+      result = method(*args, **kwargs)
+      self.seconds += time.perf_counter() - start
+      self.mujoco += sum(self.on_cpus[calls:])
+      return result
+
+    return mock.patch.object(owner, name, timed)
+
+
 def ours(
   model: models.Source, count: int, device: str | None, rounds: int
 ) -> Cost:
@@ -112,47 +137,25 @@ def ours(
   The recipe finds no causes, so the experiments that do are left out.
   """
 
-  def run(steps: int) -> tuple[float, float]:
+  def run(steps: int) -> Cost:
     request = checking.Request(levels=(1, 2), steps=steps, device=device)
     job = checking.Job(model, request)
-    spent: list[float] = []
-    with _engine_time(spent):
+    on_device: list[float] = []
+    on_cpus: list[float] = []
+    judging, backend = _Clock(on_cpus), _Clock(on_cpus)
+    with _engine_time(on_device, on_cpus):
       start = time.perf_counter()
       sample = job.sample()
       judge = comparison.Comparison(job.setup('warp', sample.states))
-      verdict.run(judge, sample, request.levels, job.label)
-      return time.perf_counter() - start, sum(spent)
+      with judging.around(judge, 'run'), backend.around(judge, 'evaluate'):
+        verdict.run(judge, sample, request.levels, job.label)
+      return Cost(
+        time.perf_counter() - start,
+        sum(on_device) + sum(on_cpus),
+        judging.seconds - backend.seconds,
+        judging.mujoco,
+      )
 
   run(min(count, 10_000))  # compiles or loads the kernels
-  totals, floors = zip(*(run(count) for _ in range(rounds)), strict=True)
-  return Cost(statistics.median(totals), statistics.median(floors))
-
-
-def recipe(path: str, count: int, device: str | None) -> float:
-  """Returns the recipe's seconds a state, run from MuJoCo's own document."""
-  text = pathlib.Path(
-    packaged('mujoco', 'doc/skills/parity/SKILL.md')
-  ).read_text()
-  functions: dict[str, Any] = {}
-  for block in re.findall(r'```python\n(.*?)```', text, re.DOTALL):
-    exec(block, functions)
-
-  mjm = models.load(path)
-  start = states.initial(mjm, 0 if mjm.nkey else None)
-  plan = seeded.controls(mjm, start, count, np.random.default_rng(0))
-  controls = plan.parts.get('ctrl', np.zeros((count, 0)))
-
-  def run() -> float:
-    begin, mjd, visited = time.perf_counter(), start.to_data(mjm), []
-    for ctrl in controls:
-      mjd.ctrl = ctrl
-      visited.append(functions['copy_data'](mjm, mjd))
-      mujoco.mj_step(mjm, mjd)
-    functions['forward_errors'](mjm, visited)
-    functions['step_errors'](mjm, start.to_data(mjm), controls)
-    return (time.perf_counter() - begin) / count
-
-  found = runtime.find_device(device)
-  with runtime.running(found), warp.wp.ScopedDevice(found):
-    run()  # compiles for the recipe's own capacities
-    return run()
+  costs = [dataclasses.astuple(run(count)) for _ in range(rounds)]
+  return Cost(*map(statistics.median, zip(*costs, strict=True)))

@@ -1,10 +1,14 @@
 """Pairs of checks, the second with ten times as much of one thing."""
 
-from collections.abc import Callable, Iterator
-import functools
+from collections.abc import Callable
+import concurrent.futures
+import dataclasses
 import math
+import multiprocessing
+import resource
 import statistics
 import time
+from typing import Any
 
 import mujoco
 import mujoco_warp as mjw
@@ -19,20 +23,14 @@ _STATES = 1024  # where something else grows
 _TILE = 0.25  # metres across
 _SETTLING_STEPS = 20
 
-# takes the device and the rounds, and returns the seconds
-Case = Callable[[str | None, int], float]
+_EPISODES, _EPISODE_STEPS = 256, 50  # where the other grows
 
 
-def cases() -> Iterator[tuple[str, int, Case]]:
-  """Yields what grows, how many there are of it, and how to time that."""
-  for name, counts, case in (
-    ('states', (10_000, 100_000), _states),
-    ('humanoids', (1, 10), _humanoids),
-    ('worlds', (400, 4000), _worlds),
-    ('terrain geoms', (100, 1000), _terrain),
-  ):
-    for count in counts:
-      yield name, count, functools.partial(case, count)
+@dataclasses.dataclass(frozen=True)
+class Size:
+  count: int
+  seconds: float
+  memory: int  # bytes of the process's peak so far
 
 
 def _states(count: int, device: str | None, rounds: int) -> float:
@@ -73,10 +71,77 @@ def _worlds(count: int, device: str | None, rounds: int) -> float:
     for _ in range(_SETTLING_STEPS):
       mjw.step(m, d)
 
-  def run() -> float:
+  return _median(
+    lambda: mujoco_parity.check_simulation(mjm, m, d, levels=(1, 2)), rounds
+  )
+
+
+def _median(work: Callable[[], object], rounds: int) -> float:
+  def timed() -> float:
     start = time.perf_counter()
-    mujoco_parity.check_simulation(mjm, m, d, levels=(1, 2))
+    work()
     return time.perf_counter() - start
 
-  run()
-  return statistics.median(run() for _ in range(rounds))
+  work()
+  return statistics.median(timed() for _ in range(rounds))
+
+
+def _policy(
+  episodes: int, steps: int, device: str | None, rounds: int
+) -> float:
+  """Times compare_policy on a humanoid whose motors damp its joints."""
+
+  def damp(worlds: Any) -> np.ndarray:
+    return -0.01 * worlds.actuator_velocity
+
+  return _median(
+    lambda: mujoco_parity.compare_policy(
+      measurements.humanoid(),
+      damp,
+      metrics={'height': lambda worlds: worlds.qpos[:, 2]},
+      episodes=episodes,
+      steps=steps,
+      device=device,
+      explain=False,
+    ),
+    rounds,
+  )
+
+
+def _episodes(count: int, device: str | None, rounds: int) -> float:
+  return _policy(count, _EPISODE_STEPS, device, rounds)
+
+
+def _steps(count: int, device: str | None, rounds: int) -> float:
+  return _policy(_EPISODES, count, device, rounds)
+
+
+# by what grows: the smaller count, and what returns the seconds for a count
+_CASES: dict[str, tuple[int, Callable[[int, str | None, int], float]]] = {
+  'states': (10_000, _states),
+  'worlds': (400, _worlds),
+  'episodes': (_EPISODES, _episodes),
+  'steps': (_EPISODE_STEPS, _steps),
+  'terrain': (100, _terrain),
+  'humanoids': (1, _humanoids),
+}
+NAMES = tuple(_CASES)
+
+
+def measure(name: str, device: str | None, rounds: int) -> list[Size]:
+  """Returns both sizes of a case, from a new process with its own peak."""
+  context = multiprocessing.get_context('spawn')
+  with concurrent.futures.ProcessPoolExecutor(1, context) as pool:
+    return pool.submit(_both, name, device, rounds).result()
+
+
+def _both(name: str, device: str | None, rounds: int) -> list[Size]:
+  few, case = _CASES[name]
+  return [
+    Size(
+      count,
+      case(count, device, rounds),
+      1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
+    )
+    for count in (few, 10 * few)
+  ]

@@ -186,5 +186,6 @@ def show_progress() -> None:
   handler = progress.Terminal() if redraws else logging.StreamHandler()
   handler.setFormatter(logging.Formatter('... %(message)s'))
   progress.LOGGER.addHandler(handler)
-  progress.LOGGER.setLevel(logging.INFO)
+  handler.setLevel(logging.INFO)
+  progress.LOGGER.setLevel(progress.LOGGER.level or logging.INFO)
   progress.LOGGER.propagate = False
