@@ -82,9 +82,14 @@ def registered(name: str, backend: str | None, device: str | None) -> 'Task':
   if name not in tasks.ALL_ENVS:
     raise errors.unknown('task of Playground', name, tasks.ALL_ENVS)
   config = tasks.get_default_config(name)
-  impl = _IMPLS.get(backend or '', config.impl)
+  own = config.get('impl', 'jax')  # MJX's default, for a task with no choice
+  impl = _IMPLS.get(backend or '', own)
+  if impl != own and 'impl' not in config:
+    raise errors.InputError(
+      f"{label} has no `impl`, and runs only on MJX's own"
+    )
   with _running(impl, device, label, 'when it was built'):
-    env = tasks.load(name, config, {'impl': impl})
+    env = tasks.load(name, config, {'impl': impl} if impl != own else None)
     randomizer = tasks.get_domain_randomizer(name)
   return Task(env, label, device, name, randomizer)
 
