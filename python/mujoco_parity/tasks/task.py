@@ -115,9 +115,12 @@ class Task(models.Built):
     worlds: the size of training's batch.
     substeps: how many steps of the physics one action lasts.
     episode_steps: how many actions an episode has at most.
+    runs_side_by_side: whether episodes on CPU MuJoCo share nothing, so that
+      threads may each run their own.
   """
 
   framework: str  # 'playground' or 'mjlab'
+  runs_side_by_side = False
 
   name: str | None
   backend: str

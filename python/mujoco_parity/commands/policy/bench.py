@@ -1,11 +1,15 @@
 """Runs one task's episodes on MuJoCo, on its shadow and on a backend."""
 
 from collections.abc import Callable, Iterable, Sequence
+import concurrent.futures
 import contextlib
 import dataclasses
 import functools
 import math
+import operator
+import threading
 import time
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -15,6 +19,7 @@ from mujoco_parity.commands.check import checking
 from mujoco_parity.commands.policy import episodes as episodes_lib
 from mujoco_parity.commands.policy.episodes import Episodes
 from mujoco_parity.commands.policy.episodes import Run
+from mujoco_parity.core import threads
 from mujoco_parity.core.change import Change
 from mujoco_parity.core.record import Overflow
 from mujoco_parity.core.record import Peak
@@ -55,6 +60,19 @@ def on_backend(comparison: Comparison) -> Physics:
   return start
 
 
+def _side_by_side(
+  runs: Sequence[Callable[[], Any]], width: int, abandoned: threading.Event
+) -> list[Any]:
+  """Returns the runs' results. An error or Ctrl-C sets `abandoned`."""
+  if width == 1:
+    return [run() for run in runs]
+  with concurrent.futures.ThreadPoolExecutor(width) as pool:
+    try:
+      return list(pool.map(operator.call, runs))
+    finally:
+      abandoned.set()
+
+
 class Bench:
   """All that the runs of one comparison share.
 
@@ -88,7 +106,7 @@ class Bench:
     self.deadline, self._first_run = began + limit, _FIRST_RUN * limit
     self.shadow_kind = ''
     self._shadow: Physics | None = None
-    self._visited: States | None = None  # by the reference, in the first round
+    self._visited: States | None = None  # in the very first run
     self._grown: Comparison | None = None
 
   def play(self, run: Run, rounds: Iterable[int]) -> Episodes:
@@ -101,32 +119,45 @@ class Bench:
 
   def round(self, number: int) -> tuple[Episodes, Episodes, Episodes, Episodes]:
     """Returns one round on MuJoCo, the backend, the shadow, and converged."""
-    mjm, films = self.job.mjm, number == 0
+    mjm, is_first = self.job.mjm, number == 0
+    abandoned = threading.Event()
 
     def run(engine: str, physics: Physics | None, films: bool = False) -> Run:
-      return Run(engine, physics, self.steps, films=films)
+      return Run(engine, physics, self.steps, films=films, abandoned=abandoned)
 
+    @functools.cache
+    def reference() -> Episodes:
+      found = self.play(run(REFERENCE, on_cpu(mjm), is_first), [number])
+      require_sound(found)
+      if is_first:
+        self._require_repeatable(found)
+      return found
+
+    def shadow() -> Episodes:
+      return self._play_shadow(run('the shadow', self._shadow), number)
+
+    def converged() -> Episodes | None:
+      if not cpu.convergence(mjm):
+        return None
+      physics = on_cpu(cpu.converged(mjm))
+      return self.play(run(f'{REFERENCE}, converged', physics), [number])
+
+    own = run(self.name, None, is_first)
     if self.untouched:
-      own = run(self.name, None, films)
-      if number == 0 and self.subject.may_shorten:
+      if is_first and self.subject.may_shorten:
         own = dataclasses.replace(own, most_seconds=self._first_run)
       backend = self.play(own, [number])
       self.steps = backend.steps
-    reference = self.play(run(REFERENCE, on_cpu(mjm), films), [number])
-    require_sound(reference)
-    if number == 0:
-      self._visited = reference.visited
-      self._require_repeatable(reference)
-    if not self.untouched:
-      backend = self.with_room(
-        self.comparison, on_backend, run(self.name, None, films), [number]
-      )
-    shadow = self._play_shadow(run('the shadow', self._shadow), number)
-    converged = reference
-    if cpu.convergence(mjm):
-      physics = on_cpu(cpu.converged(mjm))
-      converged = self.play(run(f'{REFERENCE}, converged', physics), [number])
-    return reference, backend, shadow, converged
+      self._visited = self._visited or backend.visited
+    else:
+      self._visited = self._visited or reference().visited
+      backend = self.with_room(self.comparison, on_backend, own, [number])
+    # While one run is in Python, the others keep the cores busy with MuJoCo.
+    width = threads.count() if self.subject.runs_side_by_side else 1
+    ours, rounded, best = _side_by_side(
+      (reference, shadow, converged), width, abandoned
+    )
+    return ours, backend, rounded, best or ours
 
   @property
   def comparison(self) -> Comparison:

@@ -69,6 +69,7 @@ class Subject(episodes.Subject):
     self.task, self.label = task, task.label
     self._seed = seed
     self.keeps_state = isinstance(policy, functions.Given)
+    self.runs_side_by_side = task.runs_side_by_side and not self.keeps_state
     self.may_shorten = options.steps is None
     self.notes: list[str] = []
     sizes = _ON_CPU if task.device == 'cpu' else _ON_GPU

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 import dataclasses
 import enum
 import math
+import threading
 import time
 from typing import NamedTuple, Protocol, Self
 
@@ -101,6 +102,7 @@ class Subject(abc.ABC):
     has_own_engine: whether `start` can do without physics.
     may_shorten: whether the time limit may cut the episodes short.
     keeps_state: whether the user's code may remember an earlier run.
+    runs_side_by_side: whether threads may each run episodes on CPU MuJoCo.
   """
 
   label: str
@@ -109,6 +111,7 @@ class Subject(abc.ABC):
   has_own_engine = False
   may_shorten = False
   keeps_state = True
+  runs_side_by_side = False
 
   @property
   def rounds(self) -> int:
@@ -276,6 +279,7 @@ class Run:
     most_seconds: after which episodes end early, if they have lasted SHORTEST
       steps. The first step is not counted, since it may compile.
     deadline: a time.monotonic() at which OutOfTimeError is raised.
+    abandoned: ends the run in the same way, once another thread sets it.
   """
 
   engine: str
@@ -286,6 +290,9 @@ class Run:
   ends_on: int = 0
   most_seconds: float = math.inf
   deadline: float = math.inf
+  abandoned: threading.Event = dataclasses.field(
+    default_factory=threading.Event
+  )
 
 
 def play(subject: Subject, number: int, run: Run) -> Episodes:
@@ -302,7 +309,7 @@ def play(subject: Subject, number: int, run: Run) -> Episodes:
       if not (loop.status.ended.all() or loop.overflow & run.ends_on):
         loop.step()
       shown.done += 1
-      if (now := time.monotonic()) > run.deadline:
+      if (now := time.monotonic()) > run.deadline or run.abandoned.is_set():
         raise OutOfTimeError
       cut_at = min(cut_at, now + run.most_seconds)
       if now > cut_at and shown.done >= SHORTEST:

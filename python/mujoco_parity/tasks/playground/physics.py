@@ -7,6 +7,7 @@ vmap, scan and the wrappers that reset by `where` all work as before.
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 import contextlib
+import contextvars
 import dataclasses
 import functools
 import math
@@ -31,25 +32,58 @@ from mujoco_parity.tasks import swap as swap_lib
 _STAND_IN = jax.make_user_context(None)
 
 
+class Host:
+  """The physics of one batch, which a traced step calls back."""
+
+  def __init__(self, reader: simulation.Reader, swap: swap_lib.Swap) -> None:
+    self._reader, self._swap = reader, swap
+    self._lock = threading.Lock()
+    self._size, self._own = 0, dict[str, np.ndarray]()
+
+  @contextlib.contextmanager
+  def with_worlds(
+    self, size: int, own: Mapping[str, np.ndarray]
+  ) -> Iterator[swap_lib.Swap]:
+    """Yields the swap, having told it the worlds' values if they are new."""
+    with self._lock:
+      if not (
+        (self._size, self._own.keys()) == (size, own.keys())
+        and all(np.array_equal(own[name], self._own[name]) for name in own)
+      ):
+        edits = self._reader.edits_in(own.items(), size, True)
+        self._swap.set_edits(size, edits)
+        self._size, self._own = size, {k: v.copy() for k, v in own.items()}
+      yield self._swap
+
+
 class StandIn:
   """Takes MJX's place for one environment.
 
   Attributes:
-    swap: runs the physics. It may be replaced between calls of a traced step.
     reads: the arrays that the environment's code has read so far.
+    made: the shapes of the first mjx.Data that it has made, for one world.
   """
 
   def __init__(
     self,
     reader: simulation.Reader,
-    swap: swap_lib.Swap | None = None,
+    host: Host | None = None,
     outputs: Collection[str] = swap_lib.OUTPUTS,
   ) -> None:
-    """Takes a reader of the environment's model, and the outputs to fill."""
-    self.swap, self.reads = swap, set[str]()
+    """Takes the reader of the model, the usual physics, and what to fill."""
+    self.reads = set[str]()
+    self.made: mjx.Data | None = None
     self._reader, self._outputs = reader, outputs
-    self._lock = threading.Lock()
-    self._given: tuple[Any, int, Mapping[str, np.ndarray]] = None, 0, {}
+    self._host = contextvars.ContextVar('host', default=host)
+
+  @contextlib.contextmanager
+  def on(self, host: Host) -> Iterator[None]:
+    """Sends this thread's callbacks to other physics than the usual."""
+    token = self._host.set(host)
+    try:
+      yield
+    finally:
+      self._host.reset(token)
 
   def wrap(self, method: Callable[..., Any]) -> Callable[..., Any]:
     """Returns an environment's `reset` or `step`, on this physics."""
@@ -76,6 +110,8 @@ class StandIn:
     )
 
   def _data(self, d: mjx.Data) -> 'Data':
+    if self.made is None:
+      self.made = jax.eval_shape(lambda: d)
     names = [n for n in (*swap_lib.STATE, *self._outputs) if private.path(d, n)]
     arrays = {name: jnp.asarray(mjx_data.get(d, name)) for name in names}
     exact = {
@@ -130,8 +166,9 @@ class StandIn:
       name: array if math.prod(array.shape[:axes]) == 1 else rows(array)
       for name, array in operands[2].items()
     }
-    with self._lock:
-      swap = self._with_parameters(size, own)
+    host = self._host.get()
+    assert host is not None
+    with host.with_worlds(size, own) as swap:
       after = swap.run(state, steps)
       arrays = {
         n: after[n] if n in after else swap.output(n) for n in shapes[0]
@@ -146,20 +183,6 @@ class StandIn:
         shapes,
         (arrays, bits),
       )
-
-  def _with_parameters(
-    self, size: int, own: Mapping[str, np.ndarray]
-  ) -> swap_lib.Swap:
-    """Returns the swap, having told it the worlds' values if they are new."""
-    assert self.swap is not None
-    swap, known_size, known = self._given
-    if not (
-      (swap, known_size, known.keys()) == (self.swap, size, own.keys())
-      and all(np.array_equal(own[name], known[name]) for name in own)
-    ):
-      self.swap.set_edits(size, self._reader.edits_in(own.items(), size, True))
-      self._given = self.swap, size, {k: v.copy() for k, v in own.items()}
-    return self.swap
 
 
 @jax.tree_util.register_dataclass

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import contextlib
 import copy
 import functools
-from typing import Any
+import threading
+from typing import Any, NamedTuple
 
 from brax.envs.wrappers import training
 import jax
@@ -164,9 +165,10 @@ def swapped(env: Any, physics: swap_lib.Physics) -> Iterator[Any]:
   swap = swap_lib.Swap(reader.as_it_runs(), reader.backend, physics)
   # the caller's own code may read any array that mjx.Data offers openly
   public = swap_lib.OUTPUTS & mjx_engine.mjx.Data.__dataclass_fields__.keys()
-  outputs = public | _outputs_read(bare, reader)
+  outputs = public | _outline(bare, reader).outputs
+  host = physics_lib.Host(reader, swap)
   with physics_lib.installed():
-    yield _standing_on(env, physics_lib.StandIn(reader, swap, outputs))
+    yield _standing_on(env, physics_lib.StandIn(reader, host, outputs))
 
 
 def _standing_on(env: Any, stand_in: physics_lib.StandIn) -> Any:
@@ -178,26 +180,41 @@ def _standing_on(env: Any, stand_in: physics_lib.StandIn) -> Any:
   return env
 
 
-def _outputs_read(
+class _Outline(NamedTuple):
+  """What a trace of an environment shows, without any engine's code in it.
+
+  Attributes:
+    outputs: those of the physics that it reads.
+    observation: its shapes.
+    data: the shapes of its mjx.Data, with the capacities.
+  """
+
+  outputs: set[str]
+  observation: Any
+  data: Any
+
+
+def _outline(
   env: Any, reader: mjx_simulation.Reader, keys: Any = None
-) -> set[str]:
-  """Returns the outputs that an environment's code reads, by tracing it."""
+) -> _Outline:
   stand_in = physics_lib.StandIn(reader)
   env = _standing_on(env, stand_in)
 
   def episode(keys: Any) -> Any:
     state = env.reset(keys)
     actions = jax.numpy.zeros((*keys.shape[:-1], env.action_size))
-    return env.step(state, actions).reward
+    return env.step(state, actions).obs
 
-  jax.eval_shape(episode, jax.random.PRNGKey(0) if keys is None else keys)
-  return stand_in.reads & swap_lib.OUTPUTS
+  keys = jax.random.PRNGKey(0) if keys is None else keys
+  observation = jax.eval_shape(episode, keys)
+  return _Outline(stand_in.reads & swap_lib.OUTPUTS, observation, stand_in.made)
 
 
 class Task(task_lib.Task):
   """Runs an environment within the wrappers that Brax's trainers put on it."""
 
   framework = 'playground'
+  runs_side_by_side = True
 
   def __init__(
     self,
@@ -232,6 +249,8 @@ class Task(task_lib.Task):
       'policy_obs_key', 'state'
     )
     self._programs: dict[Any, _Program] = {}
+    self._outline: _Outline | None = None
+    self._lock = threading.RLock()
 
   @property
   def env(self) -> Any:
@@ -248,14 +267,19 @@ class Task(task_lib.Task):
   @functools.cached_property
   def actor(self) -> str | None:
     with self.context('in reset'):
-      sizes = self._bare.observation_size
+      # the environment's own answer would trace all of MJX
+      known = self._outline
+      sizes = known.observation if known else self._bare.observation_size
     if not isinstance(sizes, Mapping):
       return None
     return self._key if self._key in sizes else next(iter(sizes))
 
-  def context(self, when: str) -> contextlib.AbstractContextManager[None]:
+  @contextlib.contextmanager
+  def context(self, when: str) -> Iterator[None]:
+    """Is for all that may trace or compile, which one thread does at a time."""
     impl = self._bare.mjx_model.impl.value
-    return _running(impl, self.device, self.label, when)
+    with self._lock, _running(impl, self.device, self.label, when):
+      yield
 
   @contextlib.contextmanager
   def compiled_context(self, when: str) -> Iterator[None]:
@@ -300,7 +324,8 @@ class Task(task_lib.Task):
       if (key := (count, physics is None, noise)) not in self._programs:
         stand_in = None
         if physics is not None:
-          outputs = _outputs_read(env, self._reader, keys)
+          self._outline = self._outline or _outline(env, self._reader, keys)
+          outputs = self._outline.outputs
           stand_in = physics_lib.StandIn(self._reader, outputs=outputs)
         self._programs[key] = _Program(
           env if noise else _noiseless(env), stand_in
@@ -312,18 +337,15 @@ class Task(task_lib.Task):
   def running(
     self, count: int, seed: int
   ) -> tuple[task_lib.Episodes, simulation.Live]:
-    with self.context('in reset'):
-      env, _, keys = self._batch(count, seed)
-      # only the capacities are read, and those are no arrays
-      data = jax.eval_shape(env.reset, keys).data
     try:
       # on CPU MuJoCo, since a step of MJX takes minutes to compile
       episodes = self.start(count, seed, cpu.Engine)
+      assert self._outline is not None
+      data = self._outline.data  # only its capacities are read
     except swap_lib.UnfilledError:
       episodes = self.start(count, seed)
-    return episodes, simulation.Live(
-      self._bare.mj_model, wrappers.model(env), data
-    )
+      data = episodes.state.data
+    return episodes, simulation.Live(self._bare.mj_model, episodes.model, data)
 
   def edits(self, model: Any, count: int) -> dict[str, Any]:
     """Returns how the worlds of a batch's mjx.Model differ from `mjm`."""
@@ -421,7 +443,12 @@ class _Program:
 
 
 class Episodes(task_lib.Episodes):
-  """A batched state of the environment."""
+  """A batched state of the environment.
+
+  Attributes:
+    state: the environment's.
+    model: the batch's mjx.Model.
+  """
 
   def __init__(
     self,
@@ -433,24 +460,27 @@ class Episodes(task_lib.Episodes):
     keys: Any,
   ) -> None:
     self._task, self._program, self._swap = task, program, swap
-    self._model, self._values = model, values
+    self._host = swap and physics_lib.Host(task._reader, swap)
+    self.model, self._values = model, values
     self._count, self._steps = len(keys), 0
     with progress.task(f'compiling {task.label}'):
-      self._state = self._call('reset', keys)
-    self.observation = jax.device_get(self._state.obs)
+      self.state = self._call('reset', keys)
+    self.observation = jax.device_get(self.state.obs)
 
   def _call(self, method: str, *arguments: Any) -> Any:
-    if stand_in := self._program.stand_in:
-      stand_in.swap = self._swap
+    stand_in, host = self._program.stand_in, self._host
+    physics = (
+      stand_in.on(host) if stand_in and host else contextlib.nullcontext()
+    )
     is_compiled = stand_in and self._steps
     context = self._task.compiled_context if is_compiled else self._task.context
-    with context(f'in {method}'):
+    with context(f'in {method}'), physics:
       state = getattr(self._program, method)(self._values, *arguments)
       return jax.block_until_ready(state)
 
   def step(self, actions: np.ndarray) -> task_lib.Step:
-    actions = np.asarray(actions, self._state.data.qpos.dtype)
-    state = self._state = self._call('step', self._state, actions)
+    actions = np.asarray(actions, self.state.data.qpos.dtype)
+    state = self.state = self._call('step', self.state, actions)
     self._steps += 1
     timed_out = state.info.get('truncation', False)
     self.observation, reward, done, metrics, timed_out, qvel = jax.device_get(
@@ -487,13 +517,13 @@ class Episodes(task_lib.Episodes):
     from mujoco_parity.engines.mjx_warp import view  # Warp is optional
     from mujoco_parity.engines.warp import room
 
-    d = view.of(self._state.data)
+    d = view.of(self.state.data)
     return interface.Mishaps.of(room.overflow(private.warp_types(), d))
 
   @functools.cached_property
   def _worlds(self) -> Any:
     task = self._task
-    edits = task.edits(self._model, self._count)
+    edits = task.edits(self.model, self._count)
     return swap_lib.worlds_of(task.mjm, task.backend, self._count, edits)
 
   @functools.cached_property
@@ -501,7 +531,7 @@ class Episodes(task_lib.Episodes):
     return states_lib.initial(self._task.mjm).repeat(self._count)
 
   def parts(self) -> dict[str, np.ndarray]:
-    data = self._state.data
+    data = self.state.data
     known = {
       n: getattr(data, n) for n in self._default.parts if hasattr(data, n)
     }
