@@ -3,7 +3,6 @@
 import abc
 from collections.abc import Callable, Iterator, Mapping
 import contextlib
-import dataclasses
 import functools
 import logging
 from typing import Any
@@ -19,6 +18,7 @@ from mujoco_parity import files
 from mujoco_parity.core import batch
 from mujoco_parity.core import fields
 from mujoco_parity.core import states as states_lib
+from mujoco_parity.core import threads
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.worlds import Worlds
 from mujoco_parity.engines import backend
@@ -55,10 +55,13 @@ with _starting(), console.captured():  # it prints if Warp is not installed
   from mujoco_parity.engines.mjx import data as mjx_data
   from mujoco_parity.engines.mjx import worlds as mjx_worlds
 
-# JAX compiles for each shape, so states and steps are padded to these
-_WORLDS = {'cpu': 16, 'gpu': 256}
-_STEPS = 32
+# JAX compiles for each size of batch, so states and rollouts are padded to one.
+# A CPU pays for every world, even where a rollout needs only one.
+_WORLDS = {'cpu': 4, 'gpu': 256}
+_MOST_CPU_WORLDS = 64  # at once, of a user's batch
+_STEPS = 32  # of a rollout, between two waits for the device
 _CPU_OPERATIONS = 2.5e10  # by XLA's count; about a minute on one core
+_FEWEST_STATES = 16
 _PRECISIONS = (
   None,
   *'default high highest bfloat16 tensorfloat32 float32'.split(),
@@ -157,36 +160,35 @@ def load(d: mjx.Data, parts: Mapping[str, jax.Array]) -> mjx.Data:
   return d.tree_replace(changes)
 
 
-def _evaluate(
-  m: mjx.Model,
+@functools.partial(jax.jit, static_argnames='worlds')
+def spread(
   fresh: mjx.Data,
   parts: Mapping[str, jax.Array],
-  varied: Mapping[str, jax.Array],
   masks: Mapping[str, jax.Array],
-  step: bool,
-  together: bool,
-) -> tuple[mjx_data.Forward, dict[str, jax.Array]]:
+  worlds: int,
+) -> mjx.Data:
+  """Returns a batch with a world in each state, and NaN under some masks."""
   poisoned = load(fresh, {
     name: jnp.where(mask, jnp.nan, mjx_data.get(fresh, name).ravel())
     for name, mask in masks.items()
   })  # fmt: skip
-
-  def world(state: Mapping[str, jax.Array], own: Any) -> Any:
-    before, own = load(poisoned, state), m.tree_replace(own)
-    d = (mjx.step if together else mjx.forward)(own, before)
-    forward = mjx_data.collect(d, before.qvel, masks)
-    if step and not together:
-      d = mjx.step(own, load(fresh, state))
-    stepped = [name for name in batch.STEPPED if step and name in state]
-    return forward, {f'step.{n}': getattr(d, n).ravel() for n in stepped}
-
-  return jax.vmap(world)(parts, varied)
+  return jax.vmap(functools.partial(load, poisoned), axis_size=worlds)(parts)
 
 
 def _advance(
   m: mjx.Model, varied: Mapping[str, jax.Array], d: mjx.Data, step: bool
 ) -> mjx.Data:
-  """Steps a batch of worlds, or runs their forward pass."""
+  """Steps a batch of worlds, or runs their forward pass.
+
+  This is the only program that takes long to compile. Single steps and rollouts
+  share it, and so do models that differ only in what JAX takes as an argument.
+
+  Args:
+    m: the model.
+    varied: its fields that have a row for each world.
+    d: the batch.
+    step: whether to integrate too.
+  """
   call = mjx.step if step else mjx.forward
   after = jax.vmap(lambda own, d: call(m.tree_replace(own), d))(varied, d)
   # under x64 a step widens some integers, and the next would compile again
@@ -197,26 +199,6 @@ def _collect(
   d: mjx.Data, qvel: jax.Array, names: tuple[str, ...]
 ) -> mjx_data.Forward:
   return jax.vmap(functools.partial(mjx_data.collect, names=names))(d, qvel)
-
-
-def _scan(
-  m: mjx.Model,
-  varied: Mapping[str, jax.Array],
-  d: mjx.Data,
-  driving: Mapping[str, jax.Array],
-  steps: jax.Array,
-) -> tuple[mjx.Data, dict[str, jax.Array]]:
-  """Takes up to _STEPS steps of a batch, and records the arrays after each."""
-  names = mjx_data.present(d, (*states_lib.EVOLVING, 'sensordata'))
-
-  def step(at: jax.Array, carried: tuple[mjx.Data, Any]) -> Any:
-    before, tapes = carried
-    inputs = {name: values[at] for name, values in driving.items()}
-    after = _advance(m, varied, load(before, inputs), True)
-    return after, {n: tapes[n].at[at].set(getattr(after, n)) for n in names}
-
-  empty = {n: jnp.repeat(getattr(d, n)[None], _STEPS, axis=0) for n in names}
-  return jax.lax.fori_loop(0, steps, step, (d, empty))
 
 
 def padded(states: states_lib.States, size: int) -> Iterator[states_lib.States]:
@@ -251,7 +233,9 @@ class Backend(backend.Backend):
     self._device = backend.pick_device(options.device, devices())
     self.device = self._device.device_kind
     self._worlds = options.worlds or _WORLDS[self._device.platform]
-    self._stepping = False
+    if self._device.platform == 'cpu':
+      self._worlds = min(self._worlds, _MOST_CPU_WORLDS)
+    self._stepping = options.steps
     if (precision := options.extra.get('matmul_precision')) not in _PRECISIONS:
       raise errors.unknown(
         'matmul_precision', precision, filter(None, _PRECISIONS)
@@ -298,24 +282,30 @@ class Backend(backend.Backend):
     names = [name for name in states.parts if private.path(self._d, name)]
     return states_lib.States(states.only(names), states.worlds)
 
-  def _varied(self, states: states_lib.States) -> dict[str, np.ndarray]:
-    return mjx_worlds.varied(self.mjm, self._m, states.worlds)
+  def _varied(self, states: states_lib.States) -> dict[str, jax.Array]:
+    found = mjx_worlds.varied(self.mjm, self._m, states.worlds)
+    return jax.device_put(found, self._device)
 
-  def _arguments(
-    self, some: states_lib.States, masks: batch.Batch
-  ) -> tuple[Any, ...]:
-    """Returns the arguments of `_evaluate` for one batch of states."""
-    together = self._stepping and pipeline.step_keeps_forward(self.mjm)
-    data = self._d, some.parts, self._varied(some), masks
-    return self._m, *data, self._stepping, together
+  def _load(self, states: states_lib.States, masks: batch.Batch) -> mjx.Data:
+    d = spread(self._d, self._known(states).parts, masks, len(states))
+    # placed as a step's outputs are, or the second step would compile again
+    return jax.device_put(d, self._device)
+
+  def _advanced(self, varied: Any, d: mjx.Data, step: bool) -> mjx.Data:
+    return self._jitted(_advance, 'step')(self._m, varied, d, step)
+
+  def _collected(self, d: mjx.Data, qvel: np.ndarray) -> mjx_data.Forward:
+    collect = self._jitted(_collect, 'names')
+    return jax.device_get(collect(d, qvel, tuple(self._poison.columns)))
 
   def _traced(self, states: states_lib.States, step: bool) -> jax.stages.Traced:
     self._stepping |= step
-    some = next(padded(self._known(states), self._worlds))
+    some = next(padded(states, self._worlds))
     with self._running():
+      d = self._load(some, self._poison.columns)
       # JAX keeps what it traces here for the call that follows
-      return self._jitted(_evaluate, 'step', 'together').trace(
-        *self._arguments(some, self._poison.columns)
+      return self._jitted(_advance, 'step').trace(
+        self._m, self._varied(some), d, self._stepping
       )
 
   def trace(self, states: states_lib.States) -> None:
@@ -327,7 +317,7 @@ class Backend(backend.Backend):
     with self._running():
       lowered = self._traced(states, step).lower()
     batches = _CPU_OPERATIONS // max(lowered.cost_analysis()['flops'], 1)
-    return self._worlds * max(int(batches), 1)
+    return max(self._worlds * int(batches), _FEWEST_STATES)
 
   def output_names(self) -> list[str]:
     stepped = mjx_data.present(self._d, batch.STEPPED)
@@ -340,16 +330,24 @@ class Backend(backend.Backend):
     # a compiled step includes the forward pass, so once there is one, reusing
     # it is cheaper than compiling the forward pass too
     self._stepping |= step
-    known = self._known(states)
+    together = self._stepping and pipeline.step_keeps_forward(self.mjm)
+
+    def one(some: states_lib.States, masks: batch.Batch) -> Any:
+      varied = self._varied(some)
+      d = self._advanced(varied, self._load(some, masks), together)
+      forward = self._collected(d, some['qvel'])
+      if step and not together:
+        d = self._advanced(varied, self._load(some, {}), True)
+      names = mjx_data.present(d, some.only(batch.STEPPED)) if step else ()
+      return forward, {
+        f'step.{n}': np.asarray(getattr(d, n)).reshape(len(some), -1)
+        for n in names
+      }
 
     def run(masks: batch.Batch) -> tuple[batch.Batch, Any]:
-      compiled = self._jitted(_evaluate, 'step', 'together')
       with self._running():
-        parts = [
-          compiled(*self._arguments(some, masks))
-          for some in padded(known, self._worlds)
-        ]
-        forward, stepped = _joined(parts, len(states))
+        parts = [one(some, masks) for some in padded(states, self._worlds)]
+      forward, stepped = _joined(parts, len(states))
       return forward.arrays, (forward, stepped)
 
     _, (forward, stepped) = self._poison.run(run)
@@ -358,14 +356,21 @@ class Backend(backend.Backend):
 
   def start(self, states: states_lib.States) -> interface.Engine:
     with self._running():
-      # placed on the device as a step's outputs are, or the second step would
-      # compile again
-      spread = jax.tree.map(
-        lambda x: np.broadcast_to(x, (len(states), *np.shape(x))), self._d
-      )
-      engine = _JaxEngine(self, jax.device_put(spread, self._device), states)
-    engine.write(states.parts)
-    return engine
+      return _JaxEngine(self, self._load(states, {}), states)
+
+  def rollouts(self, plan: interface.Plan) -> interface.Rollouts:
+    count, parts = len(plan.starts), []
+    for first in range(0, count, self._worlds):
+      rows = np.arange(first, first + self._worlds).clip(max=count - 1)
+      driving = {
+        name: values[:, rows] if values.shape[1] > 1 else values
+        for name, values in plan.driving.items()
+      }
+      some = interface.Plan(plan.starts.take(rows), plan.steps, driving)
+      after = self.start(some.starts).follow(some).after
+      parts.append({k: v[:, : count - first].copy() for k, v in after.items()})
+    after = jax.tree.map(lambda *each: np.concatenate(each, axis=1), *parts)
+    return interface.Rollouts.of(after, np.zeros((plan.steps, count), int))
 
 
 class Engine(interface.Engine):
@@ -380,9 +385,16 @@ class Engine(interface.Engine):
     self.set_worlds(states.worlds)
 
   def write(self, parts: Mapping[str, np.ndarray]) -> None:
-    known = {n: parts[n] for n in mjx_data.present(self._d, parts)}
     with self._owner._running():
-      self._d = load(self._d, jax.device_put(known, self._owner._device))
+      self._write(parts)
+
+  def _write(self, parts: Mapping[str, np.ndarray]) -> None:
+    # shaped on the host, where JAX would compile each conversion
+    arrays = {}
+    for name in mjx_data.present(self._d, parts):
+      now = mjx_data.get(self._d, name)
+      arrays[name] = np.asarray(parts[name], now.dtype).reshape(now.shape)
+    self._d = load(self._d, jax.device_put(arrays, self._owner._device))
 
   def set_worlds(self, worlds: Worlds | None) -> None:
     self._states = states_lib.States(self._states.parts, worlds)
@@ -408,9 +420,8 @@ class _JaxEngine(Engine):
 
   def _repeat(self, step: bool, count: int) -> None:
     with self._owner._running():
-      advance = self._owner._jitted(_advance, 'step')
       for _ in range(count):
-        self._d = advance(self._owner._m, self._varied, self._d, step)
+        self._d = self._owner._advanced(self._varied, self._d, step)
       jax.block_until_ready(self._d)
 
   def field(self, name: str) -> np.ndarray | None:
@@ -430,27 +441,20 @@ class _JaxEngine(Engine):
   def record(self, states: states_lib.States) -> Record:
     owner = self._owner
     with owner._running():
-      collect = owner._jitted(_collect, 'names')
-      found = collect(self._d, states['qvel'], tuple(owner._poison.columns))
-    return mjx_data.record(self.mjm, owner._d, jax.device_get(found), states)
+      found = owner._collected(self._d, states['qvel'])
+    return mjx_data.record(self.mjm, owner._d, found, states)
 
   def follow(self, plan: interface.Plan) -> interface.Rollouts:
-    # every driving part is an input, so that all plans share one compilation
-    held = self.read(*states_lib.DRIVING)
-    known = {n: plan.driving.get(n, values[None]) for n, values in held.items()}
-    plan = dataclasses.replace(plan, driving=known)
+    names = mjx_data.present(self._d, (*states_lib.EVOLVING, 'sensordata'))
     parts = []
     with self._owner._running():
-      for first in range(0, plan.steps, _STEPS):
-        steps = np.arange(first, first + _STEPS).clip(max=plan.steps - 1)
-        self._d, part = self._owner._jitted(_scan)(
-          self._owner._m,
-          self._varied,
-          self._d,
-          {k: v.astype(held[k].dtype) for k, v in plan.at(steps).items()},
-          min(plan.steps - first, _STEPS),
-        )
-        parts.append(jax.device_get(part))
+      for steps in threads.slices(plan.steps, _STEPS):
+        taped = []
+        for step in range(steps.start, steps.stop):
+          self._write(plan.at(step))
+          self._d = self._owner._advanced(self._varied, self._d, True)
+          taped.append({name: getattr(self._d, name) for name in names})
+        parts.append(jax.tree.map(lambda *each: np.stack(each), *taped))
     shape = plan.steps, len(self)
     after = _joined(parts, plan.steps)
     after = {name: values.reshape(*shape, -1) for name, values in after.items()}

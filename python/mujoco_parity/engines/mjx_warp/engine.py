@@ -36,11 +36,6 @@ from mujoco_parity.engines.warp import runtime
 _CPU_WORLDS = 64
 
 
-@jax.jit
-def _spread(fresh: mjx.Data, parts: Mapping[str, jax.Array]) -> mjx.Data:
-  return jax.vmap(functools.partial(mjx_engine.load, fresh))(parts)
-
-
 @functools.partial(jax.jit, static_argnames='step')
 def _advance(
   m: mjx.Model, varied: Mapping[str, jax.Array], d: mjx.Data, step: bool
@@ -94,10 +89,11 @@ class Backend(backend.Backend):
     self._room = room.Room(
       mjm, options, private.warp_types(), on_warp, private.inner
     )
-    self._stepping = False
+    self._stepping = options.steps
+    self._made: tuple[Any, Any] = None, None  # the latest sizes, and their Data
     with self._running():
       self._m = self._model()
-      d = self._fresh(1)
+      d = self._fresh(self._worlds)
     self._outputs = warp_data.outputs(
       mjm, private.inner(self._m.opt), view.of(d)
     )
@@ -145,54 +141,64 @@ class Backend(backend.Backend):
     sizes = self._room.sizes(worlds)
     taken = inspect.signature(mjx.make_data).parameters
     sizes = {name: size for name, size in sizes.items() if name in taken}
-    return mjx.make_data(self.mjm, device=self._device, impl='warp', **sizes)
+    if sizes != self._made[0]:
+      d = mjx.make_data(self.mjm, device=self._device, impl='warp', **sizes)
+      self._made = sizes, jax.device_put(d, self._device)
+    return self._made[1]
 
   def _load(self, states: States, masks: batch.Batch) -> mjx.Data:
     """Returns fresh data with a world in each state, and NaN under masks."""
     fresh = self._fresh(len(states))
-    fresh = mjx_engine.load(fresh, {
-      name: np.where(mask, np.nan, mjx_data.get(fresh, name).ravel())
-      for name, mask in masks.items()
-    })  # fmt: skip
-    known = mjx_data.present(fresh, states.parts)
-    return _spread(jax.device_put(fresh, self._device), states.only(known))
+    known = states.only(mjx_data.present(fresh, states.parts))
+    return mjx_engine.spread(fresh, known, masks, len(states))
 
   def _varied(self, states: States) -> dict[str, Any]:
-    return mjx_worlds.varied(self.mjm, self._m, states.worlds)
+    found = mjx_worlds.varied(self.mjm, self._m, states.worlds)
+    return jax.device_put(found, self._device)
 
   def output_names(self) -> list[str]:
     return [*self._outputs, *outputs.STEP, outputs.CONTACTS, outputs.ROWS]
 
   def evaluate(self, states: States, step: bool) -> Record:
+    return self.evaluate_some(states, step, np.arange(len(states)))
+
+  def evaluate_some(
+    self, states: States, step: bool, rows: np.ndarray
+  ) -> Record:
     # a traced step includes the forward pass, so once there is one, reusing it
     # is cheaper than tracing the forward pass too
     self._stepping |= step
-    parts = [
-      self._room.until_it_fits(
-        functools.partial(self._evaluate, some), self._running
-      )
-      for some in mjx_engine.padded(states, self._worlds)
-    ]
-    record = Record.join(parts).take(slice(len(states)))
+    batches, places = np.divmod(rows, self._worlds)
+    parts = []
+    for number, some in enumerate(mjx_engine.padded(states, self._worlds)):
+      if len(own := places[batches == number]):
+        run = functools.partial(self._evaluate, some, own)
+        record = self._room.until_it_fits(run, self._running)
+        parts.append(room.of_rows(record, own))
+    order = np.argsort(np.argsort(batches, kind='stable'))
+    record = Record.join(parts).take(order)
     return record if step else record.without_step()
 
-  def _evaluate(self, states: States) -> Record:
+  def _evaluate(self, states: States, rows: np.ndarray) -> Record:
+    """Returns the record of some rows, with every world's overflow."""
     together = self._stepping and pipeline.step_keeps_forward(self.mjm)
     varied = self._varied(states)
 
     def run(masks: batch.Batch) -> tuple[batch.Batch, Any]:
       before = self._load(states, masks)
       d = view.of(_advance(self._m, varied, before, together))
-      return {n: warp_data.host(getattr(d, n)) for n in self._outputs}, d
+      return warp_data.arrays(d, self._outputs, rows), d
 
     dense, d = self._poison.run(run)
-    record = warp_data.record(self.mjm, d, states, dense)
+    some = warp_data.of_worlds(d, rows)
+    record = warp_data.record(self.mjm, some, states.take(rows), dense)
     overflow = self._room.overflow(d)
     if self._stepping and not together:
       d = view.of(_advance(self._m, varied, self._load(states, {}), True))
       overflow |= self._room.overflow(d)
-    for name in states.only(batch.STEPPED) if self._stepping else ():
-      record.arrays[f'step.{name}'] = warp_data.host(getattr(d, name))
+    stepped = states.only(batch.STEPPED if self._stepping else ())
+    for name, values in warp_data.arrays(d, stepped, rows).items():
+      record.arrays[f'step.{name}'] = values
     return record.replace(overflow=overflow)
 
   def start(self, states: States) -> interface.Engine:

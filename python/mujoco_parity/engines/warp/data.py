@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 import math
+import types
 from typing import Any, TypeAlias
 
 import mujoco
@@ -30,6 +31,69 @@ def host(array: wp.array) -> np.ndarray:
   values = array.numpy()
   values = values.reshape(len(values), -1)
   return values.copy() if array.device.is_cpu else values
+
+
+class _Rows:
+  """Some worlds of an array, which are picked on the device if it is Warp's."""
+
+  device = types.SimpleNamespace(is_cpu=False)  # `numpy` makes a copy
+
+  def __init__(self, array: Any, rows: np.ndarray) -> None:
+    self._array, self._rows, self.size = array, rows, array.size
+
+  def __getitem__(self, index: Any) -> '_Rows':
+    return _Rows(self._array[index], self._rows)
+
+  def numpy(self) -> np.ndarray:
+    array = self._array
+    if not (isinstance(array, wp.array) and array.size and len(self._rows)):
+      return array.numpy()[self._rows]
+    rows = wp.array(self._rows, dtype=int, device=array.device)
+    return wp.indexedarray(array, [rows]).contiguous().numpy()
+
+
+class _Worlds:
+  """Stands for a Data that has only some of its worlds."""
+
+  def __init__(self, d: Data, rows: np.ndarray) -> None:
+    self._d, self.rows, self.nworld = d, rows, len(rows)
+
+  def __getattr__(self, name: str) -> Any:
+    value = getattr(self._d, name)
+    if name in ('efc', 'island_groups'):
+      return _Worlds(value, self.rows)
+    by_world = hasattr(value, 'numpy') and name != 'nacon'
+    return _Rows(value, self.rows) if by_world else value
+
+  def places(self, worlds: np.ndarray) -> np.ndarray:
+    """Returns where some worlds of the whole Data are here, or -1."""
+    places = np.full(self._d.nworld, -1)
+    places[self.rows] = np.arange(self.nworld)
+    return places[worlds]
+
+
+def of_worlds(d: Data, rows: np.ndarray | None) -> Data:
+  """Returns a view from which only some distinct worlds are read, or all."""
+  return d if rows is None else _Worlds(d, rows)
+
+
+def arrays(
+  d: Data, names: Iterable[str], rows: np.ndarray | None = None
+) -> batch.Batch:
+  """Returns copies of some arrays, for some worlds or for all."""
+  return {name: host(getattr(of_worlds(d, rows), name)) for name in names}
+
+
+def fill(array: wp.array, columns: np.ndarray, value: float) -> None:
+  """Writes a number to a mask of columns in every world, on the device."""
+  if columns.all():
+    array.fill_(value)
+    return
+  shape = len(array), len(columns)
+  flat = wp.array(ptr=array.ptr, dtype=float, shape=shape, device=array.device)
+  edges = np.flatnonzero(np.diff(columns, prepend=False, append=False))
+  for start, stop in edges.reshape(-1, 2).tolist():
+    flat[:, start:stop].fill_(value)
 
 
 def field(mjm: mujoco.MjModel, d: Data, name: str) -> np.ndarray | None:
@@ -113,24 +177,12 @@ def copy_static(
 
 
 def record(
-  mjm: mujoco.MjModel,
-  d: Data,
-  states: States,
-  dense: batch.Batch,
-  read: np.ndarray | bool = True,
+  mjm: mujoco.MjModel, d: Data, states: States, dense: batch.Batch
 ) -> Record:
-  """Returns the record of a forward pass, given the arrays of `outputs`.
-
-  Args:
-    mjm: the model.
-    d: the Data after the pass.
-    states: the states that the pass began from.
-    dense: the arrays that `outputs` names.
-    read: the worlds whose constraint rows are wanted; those are slow to read.
-  """
+  """Returns the record of a forward pass, given the arrays of `outputs`."""
   result = {k: _in_our_layout(mjm, d, k, values) for k, values in dense.items()}
   return Record(
-    states, result, *_constraints(mjm, d, read), host(d.solver_niter)[:, 0]
+    states, result, *_constraints(mjm, d), host(d.solver_niter)[:, 0]
   )
 
 
@@ -138,7 +190,7 @@ def last_record(
   mjm: mujoco.MjModel, d: Data, states: States, names: Iterable[str]
 ) -> Record:
   """Returns the record of the last forward pass, with the named `outputs`."""
-  return record(mjm, d, states, {n: host(getattr(d, n)) for n in names})
+  return record(mjm, d, states, arrays(d, names))
 
 
 def contact_worlds(d: Data) -> np.ndarray:
@@ -147,14 +199,18 @@ def contact_worlds(d: Data) -> np.ndarray:
 
 def _head(array: wp.array, count: int) -> np.ndarray:
   # Warp cannot slice to nothing
-  return array[: max(count, 1)].numpy()[:count]
+  return (array[: max(count, 1)] if array.size else array).numpy()[:count]
 
 
 def _contacts(mjm: mujoco.MjModel, d: Data) -> tuple[np.ndarray, np.ndarray]:
   """Returns the table of contacts, and each slot's row in it."""
   worlds = contact_worlds(d)
   count = len(worlds)
-  slots = np.flatnonzero(_head(d.contact.type, count) & _CONSTRAINT)
+  is_read = _head(d.contact.type, count) & _CONSTRAINT != 0
+  if isinstance(d, _Worlds):
+    worlds = d.places(worlds)
+    is_read &= worlds >= 0
+  slots = np.flatnonzero(is_read)
   columns = {
     n: _head(getattr(d.contact, n), count)[slots] for n in batch.CONTACT
   }
@@ -167,13 +223,11 @@ def _contacts(mjm: mujoco.MjModel, d: Data) -> tuple[np.ndarray, np.ndarray]:
   return contacts, place_of_slot
 
 
-def _constraints(
-  mjm: mujoco.MjModel, d: Data, read: np.ndarray | bool = True
-) -> tuple[np.ndarray, np.ndarray]:
+def _constraints(mjm: mujoco.MjModel, d: Data) -> tuple[np.ndarray, np.ndarray]:
   """Returns the tables of contacts and of rows."""
   contacts, place_of_slot = _contacts(mjm, d)
   count = len(place_of_slot) - 1
-  nefc = np.minimum(d.nefc.numpy(), d.njmax) * read
+  nefc = np.minimum(d.nefc.numpy(), d.njmax)
   world, row = batch.expand(np.zeros_like(nefc), nefc)
   rows = {
     name: getattr(d.efc, name).numpy()[world, row]

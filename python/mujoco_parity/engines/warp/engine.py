@@ -209,13 +209,13 @@ class Backend(backend.Backend):
   def evaluate_some(
     self, states: states_lib.States, step: bool, rows: np.ndarray
   ) -> Record:
-    read = np.isin(np.arange(len(states)), rows)
-    record = self._until_it_fits(lambda: self._evaluate(states, step, read))
-    return record.take(rows)
+    record = self._until_it_fits(lambda: self._evaluate(states, step, rows))
+    return room.of_rows(record, rows)
 
   def _evaluate(
-    self, states: states_lib.States, step: bool, read: np.ndarray | bool = True
+    self, states: states_lib.States, step: bool, rows: np.ndarray | None = None
   ) -> Record:
+    """Returns the record of `rows` or of all, with each world's overflow."""
     # reading the step's own forward pass keeps a GPU's run-to-run scatter out
     # of the integrator's stage
     together = step and pipeline.step_keeps_forward(self.mjm)
@@ -224,25 +224,23 @@ class Backend(backend.Backend):
     def run(masks: batch.Batch) -> tuple[batch.Batch, mjw.Data]:
       d = self._load(states)
       for name, mask in masks.items():
-        array = getattr(d, name)
-        if mask.all():
-          array.fill_(np.nan)
-        elif mask.any():
-          warp_data.assign(array, np.where(mask, np.nan, warp_data.host(array)))
+        warp_data.fill(getattr(d, name), mask, np.nan)
       self._call(mjw.step if together else mjw.forward, m, d)
-      return {
-        name: warp_data.host(getattr(d, name)) for name in self._outputs
-      }, d
+      return warp_data.arrays(d, self._outputs, rows), d
 
     dense, d = self._poison.run(run)
-    record = warp_data.record(self.mjm, d, states, dense, read)
+    own = states if rows is None else states.take(rows)
+    record = warp_data.record(
+      self.mjm, warp_data.of_worlds(d, rows), own, dense
+    )
     overflow = self._room.overflow(d)
     if step and not together:
       d = self._load(states)
       self._call(mjw.step, m, d)
       overflow |= self._room.overflow(d)
-    for name in states.only(batch.STEPPED) if step else ():
-      record.arrays[f'step.{name}'] = warp_data.host(getattr(d, name))
+    stepped = states.only(batch.STEPPED if step else ())
+    for name, values in warp_data.arrays(d, stepped, rows).items():
+      record.arrays[f'step.{name}'] = values
     return record.replace(overflow=overflow)
 
   def start(self, states: states_lib.States) -> 'Engine':
@@ -367,14 +365,16 @@ class Engine(interface.Engine):
       if (array := getattr(d, name, None)) is not None and array.size
     }
     a_step = sum(array.capacity for array in arrays.values())
-    parts = []
+    after: batch.Batch = {}
     for steps in threads.slices(plan.steps, max(_TAPE_BYTES // a_step, 1)):
       with self._owner._running() as printed:
         part = self._taped(plan.at(steps), arrays, steps.stop - steps.start)
       bits = self._owner._room.overflow_by_step(d, part)
       part['overflow'] = bits | room.announced(printed.getvalue(), bits)
-      parts.append(part)
-    after = {n: np.concatenate([part[n] for part in parts]) for n in parts[0]}
+      for name, values in part.items():
+        if name not in after:
+          after[name] = np.empty((plan.steps, *values.shape[1:]), values.dtype)
+        after[name][steps] = values
     overflow = after.pop('overflow')
     del after['nacon'], after['ncollision']
     return interface.Rollouts.of(after, overflow)

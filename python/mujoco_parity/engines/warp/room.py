@@ -10,6 +10,7 @@ import numpy as np
 from mujoco_parity import errors
 from mujoco_parity.core import batch
 from mujoco_parity.core.record import Overflow
+from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
 from mujoco_parity.engines import backend
 from mujoco_parity.engines import console
@@ -223,6 +224,19 @@ def overflow(package: Any, d: Any) -> np.ndarray:
   if hasattr(d, 'overflow'):
     bits |= reported(package, d.overflow.numpy())
   return bits
+
+
+def of_rows(record: Record, rows: np.ndarray) -> Record:
+  """Returns a record of some rows without the overflow of the other worlds.
+
+  `until_it_fits` needs that of all, to tell whose overflow was printed.
+
+  Args:
+    record: of the rows, but with the overflow of the whole batch.
+    rows: their places in the batch.
+  """
+  assert record.overflow is not None
+  return record.replace(overflow=record.overflow[rows])
 
 
 def _rows_tell_all(mjm: mujoco.MjModel) -> bool:

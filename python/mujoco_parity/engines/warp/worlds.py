@@ -115,11 +115,10 @@ def last_pass(
   names: Collection[str],
 ) -> Record:
   """Returns the record of some worlds of a Data, or of MJX's view of one."""
-  read = np.isin(np.arange(len(states)), rows)
-  record = warp_data.record(mjm, d, states, {}, read).take(rows)
+  d = warp_data.of_worlds(d, rows)
   arrays = {name: warp_data.field(mjm, d, name) for name in names}
-  return record.replace(
-    arrays={k: v[rows] for k, v in arrays.items() if v is not None}
+  return warp_data.record(mjm, d, states.take(rows), {}).replace(
+    arrays={k: v for k, v in arrays.items() if v is not None}
   )
 
 
