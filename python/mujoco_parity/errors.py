@@ -1,6 +1,7 @@
 """The ways a run can end without a comparison."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+import contextlib
 import difflib
 import errno
 import re
@@ -55,6 +56,26 @@ def shortage(error: BaseException | None) -> str | None:
   if isinstance(error, MemoryError) or _NO_MEMORY.search(text):
     return f'out of memory: {text}; try fewer states or worlds'
   return shortage(error.__cause__)
+
+
+@contextlib.contextmanager
+def noted(notes: list[str], lead: str) -> Iterator[None]:
+  """Turns what would end a run as inconclusive into a note.
+
+  This is for the work that follows a verdict, which must not take it back.
+
+  Args:
+    notes: where to add the note.
+    lead: what the note says was left undone.
+  """
+  try:
+    yield
+  except InconclusiveError as error:
+    notes.append(f'{lead}: {error}')
+  except Exception as error:
+    if not (lacking := shortage(error)):
+      raise
+    notes.append(f'{lead}: {lacking}')
 
 
 def one_line(error: BaseException) -> str:

@@ -61,6 +61,11 @@ def _bar(shown: Task) -> str:
   return f'[{"#" * (_BAR_WIDTH * shown.done // shown.total):<{_BAR_WIDTH}}]'
 
 
+def say(text: str, **extra: object) -> None:
+  """Logs at INFO, as a line that stays, what a run has found so far."""
+  LOGGER.info('%s', errors.printable(text), extra=extra)
+
+
 _running: list[Task] = []
 
 

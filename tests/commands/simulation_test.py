@@ -13,7 +13,9 @@ import numpy as np
 import warp as wp
 
 import mujoco_parity
+from mujoco_parity.arbiter import ruling
 from mujoco_parity.engines.reference import evaluator
+from mujoco_parity.engines.warp import engine as warp
 from mujoco_parity.engines.warp import runtime
 from mujoco_parity.engines.warp import worlds as warp_worlds
 from mujoco_parity.levels import comparison
@@ -122,11 +124,46 @@ class SimulationTest(fixture.TestCase):
       self.assertEqual((finding.world, finding.failing_worlds), (5, 1))
     self.assertIn('(world 5)', '\n'.join(fixture.lines(result)))
 
+  def test_a_simulation_may_have_no_room_for_contacts(self):
+    mjm = mujoco.MjModel.from_xml_string(_BALL.replace('0.099', '1'))
+    mjm.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT
+    m, d = simulations.on_warp(mjm, 2, steps=1, nconmax=0)
+    self.assertEqual(d.naconmax, 0)
+    self.assertMatches(_check(mjm, m, d, levels=(1, 2)))
+
   def test_on_a_gpu_a_finding_is_tried_again_in_its_own_place(self):
     filling = mock.patch.object(comparison.Comparison, 'fills_batches', True)
     with filling, _reads_neighbour('actuator_gainprm', 5):
       (finding,) = _check(*_humanoid(), levels=(1, 2)).findings
     self.assertGreater(finding.effect, 1e-3)
+
+  @parameterized.parameters((0, 3), (5, _WORLDS))
+  def test_on_a_gpu_experiments_take_few_worlds_if_those_show_the_finding(
+    self, least, expected
+  ):
+    sizes, evaluate = [], warp.Backend.evaluate_some
+
+    def counted(engine, states, *arguments):
+      sizes.append(len(states))
+      return evaluate(engine, states, *arguments)
+
+    def in_large_batches(m, d):
+      if d.nworld > least:
+        gains = 1.1 * m.actuator_gainprm.numpy()
+        m.actuator_gainprm = wp.array(gains, dtype=m.actuator_gainprm.dtype)
+
+    with (
+      mock.patch.object(comparison.Comparison, 'fills_batches', True),
+      mock.patch.object(warp.room, 'large_batch', lambda _: 3),
+      mock.patch.object(warp.Backend, 'evaluate_some', counted),
+      mock.patch.object(ruling, 'add', lambda _, finding: finding),
+      _engine_with(in_large_batches),
+    ):
+      (finding,) = _check(*_humanoid(), levels=(1, 2), steps=2).findings
+    self.assertGreater(finding.effect, 1e-3)
+    self.assertIsNone(finding.cause)  # as it would be `scatter`, if lost
+    self.assertIn(3, sizes)
+    self.assertEqual(sizes[-1], expected)
 
   def test_what_sets_the_failing_worlds_apart_is_named(self):
     mjm = fixture.example('humanoid')

@@ -4,6 +4,7 @@ from absl import flags
 
 from mujoco_parity import errors
 from mujoco_parity.cli import common
+from mujoco_parity.cli import streams
 
 USAGE = (
   'MODEL... [flags]    (MJCF, URDF, .mjb or their folder; a task; an incident)'
@@ -31,8 +32,10 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   from mujoco_parity.commands.check import isolation
   from mujoco_parity.commands.guard import corners
   from mujoco_parity.commands.guard import run as incident_lib
+  from mujoco_parity.core import results
   from mujoco_parity.io import incidents
   from mujoco_parity.io import models
+  from mujoco_parity.report import checks
 
   given = [
     each for name in arguments for each in incidents.in_folder(name) or [name]
@@ -43,8 +46,17 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   sources, backends, request = asked.sources, asked.backends, asked.request
   if values.save_trace and len(sources) * len(backends) > 1:
     raise errors.InputError('--save_trace takes one model and one backend')
+  said = ''
+
+  def announce(result: results.Result) -> None:
+    nonlocal said
+    if len(backends) == 1:
+      said = streams.say_early(checks.headline(result))
+    else:  # the report begins with the worst of all verdicts
+      checking.log_verdict(result)
+
   if len(sources) == 1:
-    job = checking.Job(sources[0], request)
+    job = checking.Job(sources[0], request, announce=announce)
     checked = [isolation.Checked(job.check(name)) for name in backends]
     unwritten = job.unwritten
   else:
@@ -52,7 +64,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
 
   found = [each.result for each in checked]
   report = asked.report(corners.add(found, sources[0], request))
-  code = common.publish(values, report, unwritten)
+  code = common.publish(values, report, unwritten, said)
   failures = {each.failure for each in checked}
   if isolation.Failure.OUR_BUG in failures:
     return common.OUR_BUG

@@ -151,6 +151,7 @@ def publish(
   values: flags.FlagValues,
   report: 'envelope.Report',
   unwritten: Sequence[errors.WriteError] = (),
+  said: str = '',
 ) -> int:
   """Writes every output that can be written, and returns the exit code.
 
@@ -158,6 +159,7 @@ def publish(
     values: the parsed flags.
     report: what the command found.
     unwritten: why outputs of the run itself were not written.
+    said: the beginning of the report's text, if that is printed already.
   """
   failures = list(unwritten)
   try:
@@ -167,7 +169,7 @@ def publish(
           _save(report, path, kind)
   finally:
     with files.attempt('the standard output', failures):
-      streams.say(report.to_text(values.verbose, streams.width()))
+      streams.say(report.to_text(values.verbose, streams.width()), said)
     for failure in failures:
       streams.complain(f'error: {failure}')
   return BAD_INPUT if failures else EXIT_CODES[report.verdict]

@@ -29,20 +29,35 @@ def width() -> int | None:
   return min(shutil.get_terminal_size().columns, _WIDEST)
 
 
-def say(text: str) -> None:
+def say_early(line: str) -> str:
+  """Prints a text's first line ahead of it; returns what has been printed."""
+  try:
+    _print(line, sys.stdout)
+  except OSError:
+    return ''  # `say` will meet the same error
+  return f'{line}\n'
+
+
+def say(text: str, said: str = '') -> None:
   """Prints to the standard output.
+
+  Args:
+    text: what to print.
+    said: its beginning, if `say_early` has printed that.
 
   Raises:
     WriteError: if the text is lost, unless its reader chose to leave.
   """
   try:
-    _print(text, sys.stdout)
+    if rest := f'{text}\n'.removeprefix(said):
+      _print(rest[:-1], sys.stdout)
   except OSError as error:
     message = f'cannot write the standard output: {error.strerror}'
     if not isinstance(error, BrokenPipeError):
       headline = text.partition('\n')[0]
       raise errors.WriteError(f'{message}; it began: {headline}') from error
-    complain(message)
+    if not said:  # a reader such as `head -1` has what it came for
+      complain(message)
 
 
 def complain(text: str) -> None:

@@ -97,7 +97,7 @@ def check(
   run.require_safe([save_trace])
   if save_trace is not None:
     protection.require_own_kind(save_trace, '.npz')
-  job = checking.Job(run.sources[0], run.request)
+  job = checking.Job(run.sources[0], run.request, None, checking.log_verdict)
   found = [job.check(name) for name in run.backends]
   report = run.report(corners.add(found, run.sources[0], run.request))
   return runs.delivered(report, job.unwritten)

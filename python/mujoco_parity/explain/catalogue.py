@@ -97,7 +97,9 @@ def explain(
   else:
     with (
       progress.task(f'looking for the cause of {finding.field}'),
-      contextlib.closing(Experiments(comparison, finding)) as trial,
+      contextlib.closing(
+        Experiments.on_few_worlds(comparison, finding)
+      ) as trial,
     ):
       finding = dataclasses.replace(origin.located(trial), cause=cause(trial))
       needed = needs.of(trial if trial.repeats.any() else None, mjm, finding)

@@ -7,7 +7,7 @@ backend's numbers, and is confirmed only where that prediction holds.
 
 from collections.abc import Callable
 import math
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import mujoco
 import numpy as np
@@ -75,6 +75,17 @@ class Experiments:
     self._outcomes: dict[Change, tuple[np.ndarray, bool]] = {}
     self._shown: dict[Change, np.ndarray] = {}
     self.repeats = self._shows(comparison.run(self.states, self._step))
+
+  @classmethod
+  def on_few_worlds(
+    cls, comparison: comparison_lib.Comparison, finding: results.Finding
+  ) -> Self:
+    """Returns experiments in a small batch, unless the finding needs it all."""
+    if (narrow := comparison.narrowed()) is not comparison:
+      trial = cls(narrow, finding)
+      if trial.repeats[0]:
+        return trial
+    return cls(comparison, finding)
 
   def close(self) -> None:
     """Frees the backends that were made; `confirmed` holds a cycle to them."""

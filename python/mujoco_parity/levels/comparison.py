@@ -57,6 +57,7 @@ class Setup:
   chunk: int | None = None  # states in a call of the backend; None fits memory
   batch: States | None = None  # a state for each world of the user's batch
   change: Change = Change()  # what `under` has changed in the user's run
+  narrow: bool = False  # see Comparison.narrowed
 
   def under(self, change: Change) -> 'Setup':
     """Returns the same setup with a change made to its models and options."""
@@ -125,6 +126,20 @@ class Comparison:
       setup = dataclasses.replace(setup, mjm=mjm, variant=variant)
     return Comparison(setup, None if reloads else self.backend)
 
+  def narrowed(self) -> 'Comparison':
+    """Returns the same comparison, with fewer worlds around a few states.
+
+    They then run in the smallest batch that has the kernels of training, and
+    not in their own places among all of the user's worlds. A fault that needs
+    those does not show, so nothing may be accepted by such a run.
+    """
+    worlds, least = len(self.setup.batch or ()), self.backend.large_batch
+    if not (self.fills_batches and 0 < least < worlds):
+      return self
+    other = copy.copy(self)
+    other.setup = dataclasses.replace(self.setup, narrow=True)
+    return other
+
   def reloads(self, change: Change) -> bool:
     """Whether the backend has to be made again for a change."""
     if not change:
@@ -166,8 +181,9 @@ class Comparison:
         f'{self.setup.backend} cannot run worlds whose models differ'
       )
     batch = self.setup.batch
-    if batch is None:
-      size = min(self.backend.large_batch, self._sizes()[0])
+    least = self.backend.large_batch
+    if batch is None or (self.setup.narrow and len(states) <= least):
+      size = least if batch else min(least, self._sizes()[0])
       if size <= len(states):
         return self.backend.evaluate(states, step)
       filled = states.take(np.arange(size) % len(states))

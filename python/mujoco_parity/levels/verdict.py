@@ -154,7 +154,9 @@ def _levels(
 
   judged = comparison.run(states, step)
   judged = accept(judged)
-  outcome = horizon.run(comparison, plan, judged, accept) if plan else None
+  # every world has now been judged in its place, and rolls out there too
+  narrow = comparison.narrowed()
+  outcome = horizon.run(narrow, plan, judged, accept) if plan else None
   return judged, outcome, accepted
 
 

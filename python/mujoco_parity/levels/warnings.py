@@ -44,7 +44,8 @@ def _default_capacities(
   comparison: comparison_lib.Comparison, states: States
 ) -> Iterator[str]:
   options, title = comparison.setup.options, comparison.backend.TRAITS.title
-  if not any(options.peak) or (options.nconmax and options.njmax):
+  is_own = options.simulation and options.simulation.data is not None
+  if is_own or not any(options.peak) or (options.nconmax and options.njmax):
     return
 
   def in_busiest(some: States) -> dict[str, calls.Capacity]:

@@ -92,6 +92,14 @@ def headed(
   return dataclasses.replace(usual, **more)
 
 
+def headline(result: results.Result) -> str:
+  """Returns the first line of a result's text, which needs no cause."""
+  caveats = list(coverage.reservations(result))
+  return terminal.headline(
+    Document(result.verdict, subject(result), [], caveats=caveats)
+  )
+
+
 def standing(result: results.Result) -> list[results.Finding]:
   """Returns the findings that are not accepted."""
   return [finding for finding in result.findings if finding.accepted is None]

@@ -17,6 +17,11 @@ def table(rows: Sequence[Sequence[str]]) -> list[str]:
   return ['  '.join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
+def headline(document: document_lib.Document) -> str:
+  subject = '; '.join([document.subject, *document.caveats])
+  return errors.printable(f'{document.verdict}: {subject}')
+
+
 def render(
   document: document_lib.Document,
   verbose: bool = False,
@@ -37,10 +42,8 @@ def render(
   if not document.subject:
     own = lines(document.blocks, verbose, width)
     return '\n\n'.join([*parts, '\n'.join(own)])
-  headline = '; '.join([document.subject, *document.caveats])
-  headline = errors.printable(f'{document.verdict}: {headline}')
   own = lines(document.blocks, verbose, width, _INDENT)
-  return '\n\n'.join(['\n'.join([headline, *own]), *parts])
+  return '\n\n'.join(['\n'.join([headline(document), *own]), *parts])
 
 
 def lines(

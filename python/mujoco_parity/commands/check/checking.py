@@ -33,6 +33,7 @@ from mujoco_parity.io.recording import Recording
 from mujoco_parity.levels import comparison as comparison_lib
 from mujoco_parity.levels import warnings
 from mujoco_parity.levels.also import stages as also_lib
+from mujoco_parity.report import checks
 from mujoco_parity.report.html import replay
 from mujoco_parity.tasks import batches
 from mujoco_parity.tasks import choosing
@@ -119,6 +120,10 @@ class Request:
     return any(each is not None for each in choosers)
 
 
+def log_verdict(result: results.Result) -> None:
+  progress.say(checks.headline(result), verdict=result.verdict)
+
+
 class Job:
   """One model or task under one request, for any number of backends."""
 
@@ -127,8 +132,18 @@ class Job:
     source: models.Source,
     request: Request,
     own: simulation.Own | None = None,
+    announce: Callable[[results.Result], None] | None = None,
   ) -> None:
-    """Takes, in `own`, the user's simulation that made the request's states."""
+    """Loads the model.
+
+    Args:
+      source: the model or the task.
+      request: what to check.
+      own: the user's simulation that made the request's states.
+      announce: is given each result as soon as its first line is final, before
+        the search for causes. Those are then logged as they are found.
+    """
+    self._announce = announce
     request = request.with_room()
     self.request, self._own = request, own
     self.label = models.label(source)
@@ -207,10 +222,11 @@ class Job:
     ):
       return request
     room = self._own.reader.capacities(self._own.data, self._given.worlds)
+    # a task with no contacts or no constraints may have no room for them
     return dataclasses.replace(
       request,
-      nconmax=request.nconmax or room.nconmax,
-      njmax=request.njmax or room.njmax,
+      nconmax=request.nconmax or room.nconmax or None,
+      njmax=request.njmax or room.njmax or None,
     )
 
   def _simulation(self, name: str) -> simulation.Simulation | None:
@@ -288,6 +304,7 @@ class Job:
       | self._change.options,
       self._simulation(name),
       None if batch is None else len(batch),
+      steps=max(request.levels) > 1,
       rolls_out=batch is None and 3 in request.levels,
     )
     measured = request.tolerance == 'measured'
@@ -406,12 +423,7 @@ class Job:
   ) -> results.Result:
     request, own = self.request, comparison.setup.accepted
     result = diagnosis.run(
-      comparison,
-      sample,
-      levels,
-      self.label,
-      request.max_effect,
-      explain,
+      comparison, sample, levels, self.label, request.max_effect, explain=False
     )
     if request.accept is not None and not (own.entries or own.causes):
       note = (
@@ -419,6 +431,14 @@ class Job:
         f'on {result.backend}'
       )
       result = dataclasses.replace(result, notes=(*result.notes, note))
-    result = warnings.add(comparison, result)
     result = also_lib.add(comparison, result, request.also, request.seed)
-    return replay.add(result, comparison, now=request.replay)
+    # a trace takes further steps of the backend, which may yet refuse them
+    if self._announce and request.save_trace is None:
+      self._announce(result)
+    if explain:
+      result = diagnosis.explained(comparison, result, bool(self._announce))
+    notes: list[str] = []
+    with errors.noted(notes, 'the report is not complete'):
+      result = warnings.add(comparison.narrowed(), result)
+      result = replay.add(result, comparison.narrowed(), now=request.replay)
+    return dataclasses.replace(result, notes=(*result.notes, *notes))

@@ -4,7 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 import dataclasses
 from typing import Any, TypeVar
 
+from mujoco_parity import errors
+from mujoco_parity import progress
 from mujoco_parity.arbiter import ruling
+from mujoco_parity.core import fields
 from mujoco_parity.core import results
 from mujoco_parity.engines import registry
 from mujoco_parity.explain import catalogue
@@ -50,18 +53,36 @@ def run(
   )
   comparison.tape = None  # a trace holds the judged states, and no experiment
   findings = tuple(map(effects.add, result.findings))
-  if explain:
-    findings = tuple(catalogue.explain(comparison, each) for each in findings)
-    findings = tuple(ruling.add(comparison, each) for each in findings)
   if setup.variant is not setup.mjm:
     differences = variants.differences(setup.mjm, setup.variant)
     result = dataclasses.replace(result, model_differences=differences)
-  return dataclasses.replace(
+  result = dataclasses.replace(
     result,
     findings=findings,
     notes=(*result.notes, *_notes(comparison, result), *review.notes()),
     accepted_causes=tuple(review.seen.values()),
   )
+  return explained(comparison, result) if explain else result
+
+
+def explained(
+  comparison: comparison_lib.Comparison,
+  result: results.Result,
+  aloud: bool = False,
+) -> results.Result:
+  """Adds causes and rulings; if `aloud`, logs each cause as it is found."""
+  findings = list(result.findings)
+  of_levels = [i for i, f in enumerate(findings) if f.stage in fields.STAGES]
+  notes = list(result.notes)
+  with errors.noted(notes, 'the search for causes ended early'):
+    for index in of_levels:
+      finding = findings[index] = catalogue.explain(comparison, findings[index])
+      if aloud and finding.cause and finding.accepted is None:
+        text = f'{finding.field} of {finding.element}'
+        progress.say(f'{text}: {finding.cause.id}. {finding.cause.remedy}')
+    for index in of_levels:
+      findings[index] = ruling.add(comparison.narrowed(), findings[index])
+  return dataclasses.replace(result, findings=(*findings,), notes=(*notes,))
 
 
 def _notes(

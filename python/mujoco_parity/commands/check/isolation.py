@@ -72,7 +72,8 @@ def _check(
     if loading.is_task(source):
       source = loading.load(source, name, request.device)
       name = source.backend_for(name)
-    return Checked(checking.Job(source, request).check(name))
+    job = checking.Job(source, request, announce=checking.log_verdict)
+    return Checked(job.check(name))
   except errors.InputError as error:
     return _failed(source, name, Failure.BAD_INPUT, str(error))
   except Exception as error:

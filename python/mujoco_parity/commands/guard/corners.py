@@ -51,11 +51,13 @@ def add(
   is_asked = 3 in request.levels and not request.chooses_states
   if not (isinstance(source, task_lib.Task) and is_asked):
     return list(found)
-  try:
-    with models.quiet(), np.errstate(all='ignore'):
+  notes, figures = list[str](), dict[str, Any]()
+  lead = 'the corners of the task were not tried'
+  with errors.noted(notes, lead), models.quiet(), np.errstate(all='ignore'):
+    try:
       notes, figures = _tried(source, request.with_room())
-  except (errors.InconclusiveError, swap.UnfilledError) as error:
-    notes, figures = [f'the corners of the task were not tried: {error}'], {}
+    except swap.UnfilledError as error:
+      notes.append(f'{lead}: {error}')
   return [
     dataclasses.replace(
       each,

@@ -69,7 +69,7 @@ def check_simulation(
     'device': options.get('device') or reader.device,
   }
   run = runs.of('check_simulation', live.mjm, backend, options, options)
-  job = checking.Job(live.mjm, run.request, own)
+  job = checking.Job(live.mjm, run.request, own, checking.log_verdict)
   found = [job.check(name) for name in run.backends]
   # align and reduce go on from the report, when the simulation has moved on
   request = job.request_for(reader.backend)
