@@ -1,6 +1,6 @@
 """Many integration states of one model, rounded to float32."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 import copy
 import dataclasses
 import operator
@@ -126,6 +126,14 @@ class States:
       mjm = copy.copy(mjm)
       self.worlds.apply(mjm, row)
     return mjm
+
+  def models(self, mjm: mujoco.MjModel) -> Iterator[mujoco.MjModel]:
+    """Yields each state's model. It is one copy, which the next overwrites."""
+    own = self.model(mjm) if len(self) else mjm
+    for row in range(len(self)):
+      if self.worlds and own is not mjm:
+        self.worlds.apply(own, row)
+      yield own
 
   def to_data(self, mjm: mujoco.MjModel, row: int = 0) -> mujoco.MjData:
     mjd = mujoco.MjData(mjm)
