@@ -50,7 +50,7 @@ def _findings(mjm):
   first = dict.fromkeys('tendon actuator activation camera clock'.split(), [0])
   indices = {**first, 'row': rows, 'energy': [0, 1], 'vertex': [], 'slot': []}
   for field in fields.FIELDS:
-    # no single state shows a finding of a rollout, so none is reduced
+    # a rollout's script is tested apart
     for index in indices.get(field.kind, [1]) * (field.stage != 'rollout'):
       yield _finding(mjm, field, index)
 
@@ -65,11 +65,11 @@ class ScriptTest(parameterized.TestCase):
     (self.folder / 'model.xml').write_text(text)
     return mujoco.MjModel.from_xml_string(text)
 
-  def read(self, mjm, finding, backend):
+  def read(self, mjm, finding, backend, controls=()):
     """Returns what the script reads of MuJoCo, and of the backend."""
     registry.find(backend).devices()  # which sets up the kernel cache
     text = script.render(
-      mjm, finding, backend, ['model.xml'], scripts.Options()
+      mjm, finding, backend, ['model.xml'], scripts.Options(), controls
     )
     (self.folder / 'out.py').write_text(text)
     self.code = code = runpy.run_path(str(self.folder / 'out.py'))
@@ -98,6 +98,24 @@ class ScriptTest(parameterized.TestCase):
           self.assertGreater(ours.item(), 0)
     with contextlib.redirect_stdout(io.StringIO()) as printed:
       self.assertEqual(self.code['main'](), 0, printed.getvalue())
+
+  @parameterized.parameters('warp', 'mjx')
+  def test_a_rollout_takes_a_step_for_each_row_of_controls(self, backend):
+    energy = 'disable' if backend == 'mjx' else 'enable'
+    mjm = self.load(_EACH_KIND.replace('enable', energy))
+    controls = np.linspace(0, 1, 3 * mjm.nu).reshape(3, -1)
+    mjd = states_lib.initial(mjm, 0).to_data(mjm)
+    for mjd.ctrl in controls:
+      mujoco.mj_step(mjm, mjd)
+    for name, index, expected in (
+      ('rollout.act', 0, mjd.act),
+      ('rollout.distance', 0, mjd.qpos),
+      ('rollout.qvel', 0, mjd.qvel),
+      ('rollout.sensordata', 0, mjd.sensordata),
+    ):
+      finding = _finding(mjm, fields.BY_NAME[name], index)
+      for read in self.read(mjm, finding, backend, controls):
+        np.testing.assert_allclose(read[0, 0], expected[0], 1e-3, 1e-5)
 
   @parameterized.parameters('cvel', 'cacc', 'cfrc_ext', 'subtree_angmom')
   def test_reads_all_of_a_bodys_numbers(self, name):

@@ -4,8 +4,10 @@ A template is a file of sections, each under a line `#: NAME`. A backend's is
 the script.py.tmpl in its folder:
 
   imports         every import, among them pathlib, sys, mujoco and numpy as np
-  run             the start of run_backend(mjm, state), which calls $call, and
-                  the first line of its function get(name)
+  run             the start of run_backend(mjm, state), which loads the state
+  call            lines that call $call once
+  rollout         in their place, lines that take a step for each of CONTROLS
+  getter          the first line of run_backend's function get(name)
   get             the rest of both; `get` returns a field's numbers, flat
   efc_J           optional: first lines of `get`, that return efc_J dense
   efc_J functions optional: what those lines call

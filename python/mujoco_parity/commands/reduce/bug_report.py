@@ -1,6 +1,6 @@
 """A reduction as a Markdown bug report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 import pathlib
 import platform
 import re
@@ -9,10 +9,21 @@ import shlex
 from mujoco_parity import errors
 from mujoco_parity.commands.reduce import result as result_lib
 from mujoco_parity.commands.reduce import script
+from mujoco_parity.commands.reduce.culprit import Culprit
 from mujoco_parity.core import results
+from mujoco_parity.engines import registry
 from mujoco_parity.report import terminal
 
 _LONGEST_MODEL = 20_000  # characters; an issue tracker takes about 65,000
+_HEADLINES = {
+  results.BACKEND: '{field} is wrong in {backend}',
+  results.REFERENCE: '{field} is wrong in MuJoCo, and not in {backend}',
+}
+_METHODS = (
+  'MuJoCo ran on the CPU in float64, given the inputs that the backend had for '
+  'this stage.',
+  'MuJoCo ran on the CPU in float64. No single step on new data shows this.',
+)
 
 
 def block(text: str, language: str = 'text') -> str:
@@ -21,6 +32,39 @@ def block(text: str, language: str = 'text') -> str:
   fence = '`' * max(3, longest + 1)
   lines = map(errors.printable, text.rstrip('\n').split('\n'))
   return '\n'.join([fence + language, *lines, fence])
+
+
+def _title(
+  finding: results.Finding, backend: str, culprit: Culprit | None
+) -> str:
+  """Returns an issue's title. It has MJCF's words, and no name of the model."""
+  field = f'`{finding.field}`'
+  if types := finding.signature.types:
+    field += f' ({" with ".join(types)})'
+  text = _HEADLINES.get(
+    finding.wrong or '', '{field} differs between MuJoCo and {backend}'
+  ).format(field=field, backend=backend)
+  if culprit and culprit.triggers:
+    text += ', with ' + ', '.join(f'`{each}`' for each in culprit.triggers)
+  return text
+
+
+def _where_to_look(culprit: Culprit | None) -> Iterator[str]:
+  if not (culprit and (culprit.triggers or culprit.written_by)):
+    return
+  yield '## Where to look'
+  if culprit.triggers:
+    yield 'The difference goes away without any one of these:'
+    yield block('\n'.join(culprit.triggers))
+  if culprit.written_by:
+    yield (
+      'The number that differs was last written by this function, which may '
+      'only pass on a wrong input:'
+    )
+    yield block(culprit.written_by)
+  if culprit.triggered:
+    yield 'These kernels run only while the model has all of those features:'
+    yield block('\n'.join(culprit.triggered))
 
 
 def markdown(
@@ -42,18 +86,20 @@ def markdown(
   finding = result.findings[0]
   names = [pathlib.Path(path).name for path in figures.files]
   lines = terminal.lines([result_lib.section(finding)], verbose=True)
+  engine = registry.find(result.backend).TRAITS.title
+  place = 'In one state' if figures.steps == 1 else f'In {figures.steps} steps'
   commands = [f'python {shlex.quote(n)}' for n in names if n.endswith('.py')]
   needs = ''
   if commands:
     needs = 'The script needs only MuJoCo, NumPy and the backend. '
   parts = [
-    f'# `{finding.field}` differs between MuJoCo and {result.backend}',
-    f'In one state of a model with '
+    f'# {_title(finding, engine, figures.culprit)}',
+    f'{place} of a model with '
     f'{result_lib.counted(figures.after)}, the first '
     f'stage to show this difference is `{finding.stage}`.',
     block('\n'.join(map(errors.printable, lines))),
-    'MuJoCo ran on the CPU in float64, given the inputs that the backend had '
-    'for this stage.',
+    _METHODS[finding.stage == 'rollout'],
+    *_where_to_look(figures.culprit),
     '## To reproduce',
     f'The state is the keyframe of the model. {needs}Each command exits with 1 '
     'while the difference shows.',

@@ -13,6 +13,7 @@ from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.states import States
 
 NAME = 'repro'
+_STEPS = 'repro/steps'  # the custom numeric that holds a rollout's length
 
 _KEY = {
   **{name: name for name in ('time', 'qpos', 'qvel', 'act', 'ctrl')},
@@ -55,6 +56,22 @@ def attach(root: Node, mjm: mujoco.MjModel, state: States) -> None:
     node.attrib.pop('active', None)
     if not state['eq_active'][0, i]:
       node.set('active', 'false')
+
+
+def set_steps(root: Node, count: int) -> None:
+  """Makes the state the start of a rollout of some steps."""
+  root.set('_steps', str(count))
+
+
+def steps(mjm: mujoco.MjModel) -> int:
+  """Returns how many steps a rendered model is to take from its keyframe."""
+  found = mujoco.mj_name2id(mjm, mujoco.mjtObj.mjOBJ_NUMERIC, _STEPS)
+  return int(mjm.numeric(found).data[0]) if found >= 0 else 1
+
+
+def state(mjm: mujoco.MjModel) -> States:
+  """Returns the state that a rendered model holds."""
+  return states_lib.initial(mjm, NAME)
 
 
 def clear(node: Node, part: str) -> None:
@@ -108,6 +125,8 @@ def render(root: Node) -> str:
       custom.append(
         Node('numeric', name=states_lib.EXTRA_PREFIX + part, data=world + words)
       )
+  if count := root.get('_steps'):
+    custom.append(Node('numeric', name=_STEPS, data=count))
   key = Node('key', name=NAME)
   for part, name in _KEY.items():
     if says_something(part, words := gathered(part)):

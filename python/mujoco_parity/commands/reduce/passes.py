@@ -34,7 +34,7 @@ def start(
   Args:
     search: the search, which has no case yet.
     starts: the whole model in each of some failing states, the worst first.
-    wanted: the ids of the finding's elements.
+    wanted: the ids of the finding's elements; none, to keep the whole model.
 
   Returns:
     Whether any of them shows the finding.
@@ -46,13 +46,22 @@ def start(
 
   worst: Sequence[Node] = ()
   for roots in starts:
-    if not worst and search.target.stage in _LOCAL:
+    if wanted and not worst and search.target.stage in _LOCAL:
       if search.attempt(alone, roots):
         return True
     worst = worst or roots
     if search.attempt(keyframe.drop_extras, roots):
       return True
   return search.attempt(lambda _: None, worst)
+
+
+def start_rollout(search: Search, starts: Iterable[Sequence[Node]]) -> bool:
+  """Finds a first case among ever longer rollouts; returns whether it did."""
+  return any(
+    search.attempt(edit, roots)
+    for roots in starts
+    for edit in (keyframe.drop_extras, lambda _: None)
+  )
 
 
 def shrink(search: Search, wanted: Sequence[str]) -> None:
@@ -64,6 +73,7 @@ def shrink(search: Search, wanted: Sequence[str]) -> None:
     pass
   # new values may lead to another fault of the same field, of another size
   search.least_gap = search_lib.gap(search.case.finding) / 2
+  _fewer_steps(search)
   _smaller_assets(search)
   while _defaults(search) and _fewer_elements(search, wanted):
     pass
@@ -181,6 +191,16 @@ def _into_keyframe(search: Search) -> bool:
     search.attempt(functools.partial(keyframe.trade_extras, seed=seed))
     for seed in range(_STIRS)
   )
+
+
+def _fewer_steps(search: Search) -> None:
+  """Ends a rollout as early as still shows the finding, by bisection."""
+  search.doing = 'shortening the rollout'
+  too_few = 1
+  while (enough := keyframe.steps(search.case.mjm)) > too_few + 1:
+    count = (too_few + enough) // 2
+    if not search.attempt(functools.partial(keyframe.set_steps, count=count)):
+      too_few = count
 
 
 def _cut(search: Search, body: str, wanted: Sequence[str], free: bool) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 import copy
 import dataclasses
+import itertools
 
 import mujoco
 import numpy as np
@@ -14,6 +15,7 @@ from mujoco_parity.commands.reduce import tree
 from mujoco_parity.core import elements
 from mujoco_parity.core import names
 from mujoco_parity.core import results
+from mujoco_parity.core.states import States
 from mujoco_parity.io import models
 
 _MOST_STATES = 6  # states to try, to find one that a keyframe can hold
@@ -27,12 +29,11 @@ def choose(
   if isinstance(choice, results.Signature):
     return next((f for f in findings if f.signature == choice), None)
   labelled = {str(place): f for place, f in enumerate(findings, 1)}
-  # no single state shows a finding that only a whole rollout does
   if choice is None or not findings:
-    return next((f for f in findings if f.stage != 'rollout'), None)
+    return next(iter(findings), None)
   for label, finding in labelled.items():
     if choice in (label, finding.stage, finding.field, finding.element):
-      return finding if finding.stage != 'rollout' else None
+      return finding
   valid = [
     f'{label} ({f.stage}, {f.field}, {f.element})'
     for label, f in labelled.items()
@@ -114,9 +115,26 @@ class Problem:
   def starts(self) -> Iterator[list[tree.Node]]:
     """Yields the trees in each of the finding's states, the worst first."""
     for row in range(min(len(self._states), _MOST_STATES)):
-      roots = copy.deepcopy(self._roots)
+      yield self._in(self._states.take([row]))
+
+  def rollouts(self) -> Iterator[list[tree.Node]]:
+    """Yields the trees at ever earlier steps of the finding's rollout."""
+    visited, worst = self._finding.where.judged, self._finding.state
+    assert visited is not None
+    for back in (2**power for power in itertools.count()):
+      first = max(worst - back, 0)
+      roots = self._in(visited.take([first]))
       for root in roots:
-        keyframe.attach(root, self._mjm, self._states.take([row]))
-        if self._anonymize:
-          flatten.anonymize(root, self._renamed)
+        # some errors are a finding only once later steps have them too
+        keyframe.set_steps(root, min(2 * back, max(len(visited) - first, 2)))
       yield roots
+      if not first and 2 * back >= len(visited):
+        return
+
+  def _in(self, state: States) -> list[tree.Node]:
+    roots = copy.deepcopy(self._roots)
+    for root in roots:
+      keyframe.attach(root, self._mjm, state)
+      if self._anonymize:
+        flatten.anonymize(root, self._renamed)
+    return roots

@@ -4,14 +4,17 @@ from collections.abc import Iterator, Mapping
 import dataclasses
 import enum
 
+from mujoco_parity.commands.reduce.culprit import Culprit
 from mujoco_parity.core import results
 from mujoco_parity.engines import registry
 from mujoco_parity.report import checks
 from mujoco_parity.report import coverage
 from mujoco_parity.report import document
 from mujoco_parity.report import findings
+from mujoco_parity.report import words
 from mujoco_parity.report.document import Block
 from mujoco_parity.report.document import Document
+from mujoco_parity.report.document import Labelled
 from mujoco_parity.report.document import Paste
 from mujoco_parity.report.document import Section
 from mujoco_parity.report.document import Verbose
@@ -41,6 +44,8 @@ class Figures:
     beyond_keyframe: the parts of the state that are kept as custom numerics.
     script_exit: the script's exit code, if it was run.
     world: the world of the user's batch that the model was made from, or None.
+    steps: how many are taken from the keyframe; more than 1 for a rollout.
+    culprit: where to look for the fault; None if the search was cut short.
   """
 
   stopped: Stopped
@@ -53,6 +58,8 @@ class Figures:
   beyond_keyframe: list[str]
   script_exit: int | None
   world: int | None
+  steps: int = 1
+  culprit: Culprit | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,6 +86,7 @@ class Reduction:
 
 
 _QUESTION = 'Reduce: what is the smallest model that shows the difference?'
+_MOST_KERNELS = 6
 _PLURALS = {'body': 'bodies', 'equality': 'equalities', 'mesh': 'meshes'}
 _STOPPED = {
   Stopped.RUNNING: 'the search had not ended',
@@ -121,6 +129,17 @@ def section(finding: results.Finding) -> Section:
   return alone._replace(finding=finding)
 
 
+def pointers(culprit: Culprit | None) -> Iterator[Labelled]:
+  """Yields a finding's triggers, and the functions that they point to."""
+  if culprit and culprit.triggers:
+    yield Labelled('triggers', '; '.join(culprit.triggers))
+  if culprit and culprit.written_by:
+    yield Labelled('last written by', culprit.written_by)
+  if culprit and culprit.triggered:
+    listed = words.some(culprit.triggered, '; ', most=_MOST_KERNELS)
+    yield Labelled('run only with the triggers', listed)
+
+
 def describe(reduction: Reduction) -> Document:
   """Returns what was kept and written, or why nothing was."""
   result, figures = reduction.result, reduction.figures
@@ -142,6 +161,7 @@ def _blocks(result: results.Result, figures: Figures) -> Iterator[Block]:
   yield f'The original has {counted(figures.before)}.'
   yield f'The search took {figures.trials} trials and {figures.seconds:.0f} s.'
   yield section(kept)
+  yield from pointers(figures.culprit)
   yield Verbose([section(each) for each in others])
   yield from map(checks.labelled, notes(result, figures))
   yield Paste(

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 import dataclasses
+import math
 import runpy
 import shlex
 import time
 from typing import Any
 
 import mujoco
+import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity import files
@@ -15,12 +17,15 @@ from mujoco_parity import progress
 from mujoco_parity.commands import trials
 from mujoco_parity.commands.check import checking
 from mujoco_parity.commands.reduce import bug_report
+from mujoco_parity.commands.reduce import culprit as culprit_lib
+from mujoco_parity.commands.reduce import keyframe
 from mujoco_parity.commands.reduce import passes
 from mujoco_parity.commands.reduce import problem as problem_lib
 from mujoco_parity.commands.reduce import result as result_lib
 from mujoco_parity.commands.reduce import script
 from mujoco_parity.commands.reduce import search as search_lib
 from mujoco_parity.commands.reduce import tree
+from mujoco_parity.commands.reduce import triggers
 from mujoco_parity.commands.reduce.outputs import Outputs
 from mujoco_parity.commands.reduce.result import Figures
 from mujoco_parity.commands.reduce.result import Reduction
@@ -30,6 +35,7 @@ from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.change import Change
 from mujoco_parity.core.change import PREFIX
 from mujoco_parity.engines import console
+from mujoco_parity.engines import probes
 from mujoco_parity.engines import registry
 from mujoco_parity.engines import scripts
 from mujoco_parity.explain import origin
@@ -67,7 +73,7 @@ def reduce(
     try:
       # accepting a finding takes its cause and its effect
       accepts = request.accept or request.max_effect is not None
-      first = job.check(backend) if accepts else _compare(job, backend)
+      first = job.check(backend) if accepts else compare(job, backend)
       if not accepts and any(map(origin.has_spread, first.findings)):
         first = job.check(backend)  # which finds where the NaN began
     except errors.InconclusiveError as error:
@@ -79,43 +85,137 @@ def reduce(
     chosen = problem_lib.choose(first.findings, finding)
     if chosen is None:
       return Reduction(first)
+    reducer = Reducer(job, sources, backend, chosen, anonymize)
+    if reduction := reducer.reduce(outputs, start, budget):
+      return reduction
+    notes = (*first.notes, reducer.why_gone())
+    return Reduction(dataclasses.replace(first, notes=notes))
+
+
+class Reducer:
+  """One finding of a check, with the model written out so it can be edited."""
+
+  def __init__(
+    self,
+    job: checking.Job,
+    sources: Sequence[models.Source],
+    backend: str,
+    finding: results.Finding,
+    anonymize: bool = False,
+  ) -> None:
+    """`sources` has the job's model, and the backend's variant if any."""
     pairs = list(zip(sources, (job.mjm, job.variant), strict=False))
     with progress.task('writing the model as MJCF'):
-      problem = problem_lib.Problem(pairs, chosen, anonymize)
-    request = trials.with_recorded_options(job, [backend])
-    run = _Run(backend, request, outputs, problem.sizes, problem.world, start)
-    target, wanted = problem.target()
-    search = search_lib.Search(target, run.judge, start + budget, run.on_trial)
-    stopped = Stopped.FINISHED
+      self._problem = problem_lib.Problem(pairs, finding, anonymize)
+    self._judge = _Judge(backend, trials.with_recorded_options(job, [backend]))
+    self._target, self._wanted = self._problem.target()
+    self.why_gone = self._problem.why_gone
+
+  def _start(self, search: search_lib.Search, wanted: Sequence[str]) -> bool:
+    if self._target.stage == 'rollout':
+      return passes.start_rollout(search, self._problem.rollouts())
+    return passes.start(search, self._problem.starts(), wanted)
+
+  def trial(self) -> triggers.Trial | None:
+    """Returns the finding in the whole model, if a saved state shows it."""
+    search = search_lib.Search(
+      self._target, self._judge, math.inf, lambda *_: None
+    )
+    if not self._start(search, wanted=()):
+      return None
+    return triggers.Trial(search.case.roots, search.case.finding, self._judge)
+
+  def reduce(
+    self,
+    outputs: Outputs,
+    start: float,
+    budget: float,
+    always_diagnose: bool = False,
+  ) -> Reduction | None:
+    """Searches and writes the files; returns None if no saved state shows it.
+
+    Args:
+      outputs: the files.
+      start: when the budget began, on the clock of time.monotonic.
+      budget: seconds for the search.
+      always_diagnose: whether to explain a model that the budget left, too.
+    """
+    problem = self._problem
+    run = _Run(self._judge, outputs, problem.sizes, problem.world, start)
+    search = search_lib.Search(
+      self._target, self._judge, start + budget, run.on_trial
+    )
     try:
       with progress.task('reducing') as run.task:
-        if not passes.start(search, problem.starts(), wanted):
-          notes = (*first.notes, problem.why_gone())
-          return Reduction(dataclasses.replace(first, notes=notes))
-        passes.shrink(search, wanted)
-      return run.finish(search, stopped, diagnose=True)
+        if not self._start(search, self._wanted):
+          return None
+        passes.shrink(search, self._wanted)
+      return run.finish(search, Stopped.FINISHED, diagnose=True)
     except search_lib.OutOfTimeError:
-      stopped = Stopped.BUDGET
+      return run.finish(search, Stopped.BUDGET, diagnose=always_diagnose)
     except KeyboardInterrupt:
       if search.best is None:
         raise
-      stopped = Stopped.INTERRUPTED
-    return run.finish(search, stopped, diagnose=False)
+      return run.finish(search, Stopped.INTERRUPTED, diagnose=False)
 
 
-def _compare(job: checking.Job, backend: str) -> results.Result:
+def compare(job: checking.Job, backend: str) -> results.Result:
   """Runs a check without its experiments, each of which can cost a compile."""
   sample = job.sample_for(backend)
   compared = comparison.Comparison(job.setup(backend, sample.states))
   return verdict.run(compared, sample, job.request.levels, job.label)
 
 
-@dataclasses.dataclass
-class _Run:
-  """Judges the candidates of one search, and writes the best."""
+def _controls(case: search_lib.Case) -> list[list[float]]:
+  """Returns the controls of a rollout's steps, up to that of the finding."""
+  if case.finding.stage != 'rollout':
+    return []
+  assert case.finding.where.judged is not None
+  steps = case.finding.where.judged.take(slice(case.finding.state + 1))
+  return steps.parts.get('ctrl', np.zeros((len(steps), 0))).tolist()
+
+
+@dataclasses.dataclass(frozen=True)
+class _Judge:
+  """Checks the state that a rendered model holds."""
 
   backend: str
-  request: checking.Request
+  request: checking.Request  # the user's
+
+  @property
+  def own_options(self) -> list[str]:
+    """The backend's own overrides; the others are written into the model."""
+    return [o for o in self.request.override if o.startswith(PREFIX)]
+
+  def request_for(self, mjm: mujoco.MjModel, variant: Any) -> checking.Request:
+    """Returns the request of the check command that the report prints."""
+    return dataclasses.replace(
+      self.request,
+      levels=(1, 2, 3),
+      keyframe=0,
+      steps=keyframe.steps(mjm),
+      states=None,
+      ctrl=None,
+      policy=None,
+      override=self.own_options,
+      backend_model=variant,
+      accept=None,
+      max_effect=None,
+    )
+
+  def job(self, compiled: Sequence[mujoco.MjModel]) -> checking.Job:
+    mjm, variant = (*compiled, None)[:2]
+    return checking.Job(mjm, self.request_for(mjm, variant))
+
+  def __call__(self, compiled: Sequence[mujoco.MjModel]) -> results.Result:
+    return compare(self.job(compiled), self.backend)
+
+
+@dataclasses.dataclass
+class _Run:
+  """Writes the best case of one search."""
+
+  judge: _Judge
   outputs: Outputs
   sizes: dict[str, int]  # of the user's model
   world: int | None  # of the user's batch
@@ -124,30 +224,12 @@ class _Run:
   written: set[str] = dataclasses.field(default_factory=set)  # suffixes
 
   @property
-  def _own_options(self) -> list[str]:
-    """The backend's own overrides; the others are written into the model."""
-    return [o for o in self.request.override if o.startswith(PREFIX)]
+  def backend(self) -> str:
+    return self.judge.backend
 
-  def _request(self, mjm: mujoco.MjModel, variant: Any) -> checking.Request:
-    """Returns the request of the check command that the report prints."""
-    return dataclasses.replace(
-      self.request,
-      levels=(1, 2, 3),
-      keyframe=0,
-      steps=1,
-      states=None,
-      ctrl=None,
-      policy=None,
-      override=self._own_options,
-      backend_model=variant,
-      accept=None,
-      max_effect=None,
-    )
-
-  def judge(self, compiled: Sequence[mujoco.MjModel]) -> results.Result:
-    mjm, variant = (*compiled, None)[:2]
-    job = checking.Job(mjm, self._request(mjm, variant))
-    return _compare(job, self.backend)
+  @property
+  def request(self) -> checking.Request:
+    return self.judge.request
 
   def on_trial(self, search: search_lib.Search, accepted: bool) -> None:
     if not search.best:
@@ -168,7 +250,7 @@ class _Run:
     if not diagnose:
       return reduction
     variant = str(self.outputs.path('.backend.xml'))
-    request = self._request(
+    request = self.judge.request_for(
       search.case.mjm, None if self.request.backend_model is None else variant
     )
     fresh = checking.Job(self.outputs.model, request).check(self.backend)
@@ -176,7 +258,16 @@ class _Run:
       note = 'the finding is not in every run: the last check did not show it'
       last = reduction.result
       fresh = dataclasses.replace(last, notes=(*last.notes, note))
-    return self._write(search, fresh, stopped, self._run_script())
+    culprit = self._culprit(search.case)
+    return self._write(search, fresh, stopped, self._run_script(), culprit)
+
+  def _culprit(self, case: search_lib.Case) -> culprit_lib.Culprit:
+    with progress.task('looking for the triggers'):
+      job = self.judge.job([*map(mujoco.MjModel.from_xml_string, case.texts)])
+      setup = job.setup(self.backend, keyframe.state(job.mjm))
+      engine = registry.find(self.backend)(setup.variant, setup.options)
+      probe = probes.find(self.backend)
+      return culprit_lib.find(case, self.judge, probe, engine)
 
   def _run_script(self) -> tuple[int, str] | None:
     """Runs the script in this process; returns its exit code and output."""
@@ -202,10 +293,11 @@ class _Run:
           self.request.njmax,
           Change.of(*self.request.override).options,
         ),
+        _controls(case),
       )
       yield '.py', text.encode()
 
-  def _command(self, written: Sequence[str]) -> str:
+  def _command(self, written: Sequence[str], steps: int) -> str:
     """Returns the check that shows the finding, from the files' folder."""
     name = lambda suffix: self.outputs.path(suffix).name
     request, usual = self.request, checking.Request()
@@ -215,13 +307,15 @@ class _Run:
       name('.xml'),
       f'--backend={self.backend}',
     ]
-    words += ['--keyframe=0', '--steps=1']
+    words += ['--keyframe=0', f'--steps={steps}']
+    if steps > 1 and request.seed != usual.seed:
+      words.append(f'--seed={request.seed}')
     if '.backend.xml' in written:
       words.append(f'--backend_model={name(".backend.xml")}')
     for flag in ('device', 'nconmax', 'njmax', 'tolerance', 'shadow'):
       if getattr(request, flag) != getattr(usual, flag):
         words.append(f'--{flag}={getattr(request, flag)}')
-    words += [f'--override={each}' for each in self._own_options]
+    words += [f'--override={each}' for each in self.judge.own_options]
     return shlex.join(words)
 
   def _write(
@@ -230,6 +324,7 @@ class _Run:
     result: results.Result,
     stopped: Stopped,
     ran: tuple[int, str] | None = None,
+    culprit: culprit_lib.Culprit | None = None,
   ) -> Reduction:
     case = search.case
     contents = dict(self._texts(case))
@@ -240,10 +335,12 @@ class _Run:
       before=self.sizes,
       after=tree.sizes(case.root),
       files=[str(self.outputs.path(s)) for s in (*contents, '.md')],
-      command=self._command(list(contents)),
+      command=self._command(list(contents), keyframe.steps(case.mjm)),
       beyond_keyframe=list(states_lib.extras(case.mjm)),
       script_exit=ran[0] if ran else None,
       world=self.world,
+      steps=keyframe.steps(case.mjm),
+      culprit=culprit,
     )
     # the finding that was kept comes first
     findings = sorted(

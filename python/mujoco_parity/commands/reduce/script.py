@@ -25,10 +25,12 @@ from mujoco_parity.engines import scripts
 MARK = 'Written by mujoco-parity reduce'
 
 _ORDER = (
-  *('head', 'unshadow', 'imports', 'state', 'extras'),
-  *('cpu', 'cpu efc_J', 'cpu get'),
-  *('run', 'efc_J', 'get', 'efc_J functions'),
+  *('head', 'unshadow', 'imports', 'state', 'controls', 'load', 'extras'),
+  *('cpu', 'cpu call', 'cpu rollout', 'cpu getter', 'cpu efc_J', 'cpu get'),
+  *('run', 'call', 'rollout', 'getter', 'efc_J', 'get', 'efc_J functions'),
 )
+_ONE_CALL = ('cpu call', 'call')
+_ROLLOUT = ('controls', 'cpu rollout', 'rollout')
 _EFC_J = ('cpu efc_J', 'efc_J', 'efc_J functions')
 _OPTIONAL = dict.fromkeys(('efc_J', 'efc_J functions', 'dense jacobian'), '')
 _FLEXES = """
@@ -53,6 +55,7 @@ def render(
   backend: str,
   models: Sequence[str],
   options: scripts.Options,
+  controls: Sequence[Sequence[float]] = (),
 ) -> str:
   """Returns the script.
 
@@ -62,6 +65,7 @@ def render(
     backend: a backend that has a script.
     models: the file name of the model, then of the backend's variant if any.
     options: of the backend.
+    controls: for a finding of a rollout, those of each step up to its own.
   """
   writer = registry.script(backend)
   assert writer is not None
@@ -76,6 +80,10 @@ def render(
     'tolerance': f'{_tolerance(finding):.3g}',
     'call': 'step' if finding.stage == 'integrator' else 'forward',
     'prefix': repr(states_lib.EXTRA_PREFIX),
+    'controls': '\n'.join(
+      f'  [{", ".join(map(str, np.asarray(row, np.float32)))}],'
+      for row in controls
+    ),
   }
   # the script must not be imported in place of a module of the same name
   stem = pathlib.Path(models[0]).stem
@@ -85,6 +93,9 @@ def render(
     'unshadow': not hides,
     'extras': not states_lib.extras(mjm),
     **dict.fromkeys(_EFC_J, finding.field != 'efc_J'),
+    **dict.fromkeys(
+      _ONE_CALL if finding.stage == 'rollout' else _ROLLOUT, True
+    ),
   }
   chosen = (name for name in (*_ORDER, *reader) if not left_out.get(name))
   text = ''.join(sections[name] for name in (*chosen, 'main'))
@@ -145,8 +156,11 @@ def _reader(
       'span': span,
       'pattern': pattern,
     }
-  whole = field.name.removeprefix('step.').partition('.')[0], 0, slice(0)
-  name, width, part = field.part or whole
+  if field.name == 'rollout.tree_asleep':
+    return ['dense'], {'value': f"(1.0 * (get('tree_asleep') >= 0))[{span}]"}
+  whole = field.name.removeprefix('step.').removeprefix('rollout.')
+  whole = 'qpos' if whole == 'distance' else whole.partition('.')[0]
+  name, width, part = field.part or (whole, 0, slice(0))
   if name.endswith('xmat'):
     return ['rotation'], {'name': repr(name), 'index': own[0]}
   width = width or _width(mjm, name)
@@ -185,6 +199,7 @@ def _own(mjm: mujoco.MjModel, field: fields.Field, element: str) -> list[int]:
     'coordinate': mjm.nq,
     'activation': mjm.na,
     'reading': mjm.nsensordata,
+    'tree': mjm.ntree,
     'energy': 2,
   }
   count = elements.count(mjm, kind, others.get(kind, 1))

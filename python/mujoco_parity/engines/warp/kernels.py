@@ -53,7 +53,7 @@ _tried: set[_Build] = set()
 
 
 @contextlib.contextmanager
-def _replaced(owner: Any, name: str, new: Callable[..., Any]) -> Iterator[None]:
+def replaced(owner: Any, name: str, new: Callable[..., Any]) -> Iterator[None]:
   """Replaces a function for this thread only; other threads may be training."""
   old, thread = getattr(owner, name), threading.get_ident()
 
@@ -88,7 +88,7 @@ def _one_round(
   while_body(**kwargs)
 
 
-def _needed(rehearsal: Callable[[], object]) -> list[_Build]:
+def needed_by(rehearsal: Callable[[], object]) -> list[_Build]:
   """Returns the builds that a call asks for, in order, and launches none."""
   builds, load, best = [], wp.Module.load, wp.get_suggested_block_size
 
@@ -101,7 +101,7 @@ def _needed(rehearsal: Callable[[], object]) -> list[_Build]:
   def suggest(kernel: wp.Kernel, device: Any = None) -> tuple[int, int]:
     device = wp.get_device(device)
     if not device.is_cuda or _Build.of(kernel.module, device, None) in _tried:
-      with _replaced(wp.Module, 'load', load):
+      with replaced(wp.Module, 'load', load):
         return best(kernel, device)
     note(kernel.module, device)
     return _BLOCK_SIZE, device.sm_count
@@ -115,7 +115,7 @@ def _needed(rehearsal: Callable[[], object]) -> list[_Build]:
   ]
   with contextlib.ExitStack() as stack:
     for replacement in replacements:
-      stack.enter_context(_replaced(*replacement))
+      stack.enter_context(replaced(*replacement))
     # if the call has an error, the real call raises it
     with contextlib.suppress(Exception):
       rehearsal()
@@ -152,7 +152,7 @@ def side_by_side(rehearsal: Callable[[], object], title: str) -> Iterator[None]:
     __tracebackhide__ = True
     build = _Build.of(module, device, block_dim)
     if build not in _tried:
-      needed = dict.fromkeys([build, *_needed(rehearsal)])
+      needed = dict.fromkeys([build, *needed_by(rehearsal)])
       new = [each for each in needed if each not in _tried]
       _tried.update(new)
       _load_all(new, title)
@@ -160,5 +160,5 @@ def side_by_side(rehearsal: Callable[[], object], title: str) -> Iterator[None]:
 
   with contextlib.ExitStack() as stack:
     if private.can_compile_side_by_side():
-      stack.enter_context(_replaced(wp.Module, 'load', watch))
+      stack.enter_context(replaced(wp.Module, 'load', watch))
     yield

@@ -1,0 +1,148 @@
+"""The features of a model, in MJCF's words, without which a finding goes away.
+
+A feature is an optional attribute, such as `joint armature` or `option
+integrator=implicit`, or a type of element, such as `equality connect`. Its name
+is the same in every model, so one change can be made to any of them. The
+triggers of a finding are the features of its smallest model whose removal, one
+at a time, removes it.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+import copy
+import re
+
+import mujoco
+
+from mujoco_parity import errors
+from mujoco_parity.commands.reduce import keyframe
+from mujoco_parity.commands.reduce import search
+from mujoco_parity.commands.reduce import tree
+from mujoco_parity.commands.reduce.tree import Node
+from mujoco_parity.core import results
+
+# These say where things are, how large, and what touches or drives what. Every
+# finding needs some of them, so they tell no fault from another.
+_LAYOUT = (
+  'pos quat axis size fromto anchor relpose gear coef polycoef divisor mocap '
+  'contype conaffinity objtype reftype timestep resolution'
+).split()
+_DESCRIPTIONS = 'mujoco compiler statistic size inertial mesh hfield numeric'
+# elements that are features in themselves
+_OPTIONAL = 'tendon', 'equality', 'pair', 'exclude', 'flex'
+_KEYWORD = re.compile(r'[A-Za-z]\w*')
+
+
+def _features(root: Node) -> Iterator[tuple[str, Node, str | None]]:
+  """Yields each feature's name, an element that has it, and the attribute."""
+  above = tree.parents(root)
+  measured = set().union(
+    *map(tree.needs, tree.of_kind(root, 'sensor', 'tendon'))
+  )
+  for node in root.iter():
+    kind = node.get('_kind', node.tag)
+    if node.tag in _DESCRIPTIONS.split():
+      continue
+    if '_kind' in node.attrib and kind in _OPTIONAL:
+      yield ' '.join(dict.fromkeys([kind, node.tag])), node, None
+    elif node.tag in ('geom', 'pulley') and '_kind' not in node.attrib:
+      yield f'tendon {node.tag}', above[node], None
+    names = tree.naming(node)
+    for attribute, value in node.items():
+      if attribute.startswith('_') or attribute in _LAYOUT:
+        continue
+      if attribute in names:
+        # of the names of other elements, only a transmission's are a choice
+        if kind == 'actuator' and attribute not in ('name', 'joint'):
+          yield f'actuator {attribute}', node, attribute
+      # The shape of a geom that collides is part of the layout. In a finding of
+      # collision, it is the finding's subject.
+      elif attribute != 'type' or node.get('_id') in measured:
+        is_word = _KEYWORD.fullmatch(value) and attribute != 'data'
+        word = f'={value}' if is_word else ''
+        # a pair's attributes only take the place of its geoms'
+        owner = 'geom' if kind == 'pair' else kind
+        yield f'{owner} {attribute}{word}', node, attribute
+
+
+def features(root: Node) -> list[str]:
+  """Returns the name of each feature that a model has."""
+  return sorted({name for name, _, _ in _features(root)})
+
+
+def _remove(root: Node, names: Collection[str], force: int) -> None:
+  """Takes features away, and with more force also what may depend on them.
+
+  Args:
+    root: the model.
+    names: of the features.
+    force: 0 drops their attributes. 1 also drops the state that those may have
+      sized, such as an activation. 2 drops the elements that have them.
+  """
+  if force:
+    keyframe.drop_extras(root)
+  unwanted = []
+  for name, node, attribute in list(_features(root)):
+    if name not in names:
+      continue
+    if attribute is None or (force > 1 and '_kind' in node.attrib):
+      unwanted.append(node)
+    else:
+      del node.attrib[attribute]
+      if force:
+        node.attrib.pop('_act', None)
+  tree.remove(root, tree.ids(unwanted))
+
+
+class Trial:
+  """One finding in one model, from which features can be taken away."""
+
+  def __init__(
+    self, roots: Sequence[Node], finding: results.Finding, oracle: search.Oracle
+  ) -> None:
+    self._roots, self._finding, self._oracle = roots, finding, oracle
+    self.features = sorted({n for root in roots for n in features(root)})
+    self._answers: dict[tuple[str, ...], bool | None] = {}
+
+  def _without(self, names: Sequence[str]) -> list[mujoco.MjModel] | None:
+    """Returns the models without some features, with the least force."""
+    for force in range(3):
+      roots = copy.deepcopy(self._roots)
+      for root in roots:
+        _remove(root, names, force)
+      try:
+        texts = map(keyframe.render, roots)
+        models = [mujoco.MjModel.from_xml_string(text) for text in texts]
+        keyframe.state(models[0])
+      except (ValueError, mujoco.FatalError, errors.InputError):
+        continue
+      return models
+    return None
+
+  def shows_without(self, *names: str) -> bool | None:
+    """Whether the finding is still there; None if that cannot be told."""
+    if names not in self._answers:
+      self._answers[names] = self._shows(self._without(names))
+    return self._answers[names]
+
+  def _shows(self, models: list[mujoco.MjModel] | None) -> bool | None:
+    if models is None:
+      return None
+    try:
+      result = self._oracle(models)
+    except (errors.InconclusiveError, errors.InputError):
+      return None
+    own = self._finding.signature
+    if any(
+      each.signature.family == own.family
+      and each.signature.variety == own.variety
+      for each in result.findings
+    ):
+      return True
+    # another finding, or a doubt, may only hide it
+    tally = result.ledger.get(own.field)
+    is_hidden = tally and (tally.follows or tally.undecided)
+    return None if is_hidden or result.reason else False
+
+  def is_triggered_by(self, name: str) -> bool:
+    """Whether the finding goes away when this one feature does."""
+    return name in self.features and self.shows_without(name) is False
