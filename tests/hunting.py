@@ -46,6 +46,37 @@ class WrongSprings(Sound):
     self._engine = evaluator.installed(stiffer)
 
 
+class WrongSpringsAndDampers(Sound):
+  """Has two faults of one field."""
+
+  def __init__(self, mjm, options):
+    super().__init__(mjm, options)
+    other = copy.copy(mjm)
+    other.jnt_stiffness *= 1.01
+    other.dof_damping *= 1.01
+    self._engine = evaluator.installed(other)
+
+
+class WrongCutoffs(Sound):
+  """Has one fault, which shows in every type of sensor."""
+
+  def __init__(self, mjm, options):
+    super().__init__(mjm, options)
+    other = copy.copy(mjm)
+    other.sensor_cutoff *= 1.1
+    self._engine = evaluator.installed(other)
+
+
+class Forgetful(Sound):
+  """From its third step on, misreads the sensors of a model with armature."""
+
+  def rollouts(self, plan):
+    found = super().rollouts(plan)
+    if self.mjm.dof_armature.any() and self.mjm.nsensor:
+      found.after['sensordata'][2:] += 0.5
+    return found
+
+
 class Refusing(Sound):
   def __init__(self, mjm, options):
     if mjm.nsensor:

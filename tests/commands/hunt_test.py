@@ -7,6 +7,7 @@ import json
 import math
 import os
 import pathlib
+import re
 import shutil
 from unittest import mock
 from xml.etree import ElementTree
@@ -20,16 +21,19 @@ from mujoco_parity.commands.check import checking
 from mujoco_parity.commands.hunt import following
 from mujoco_parity.commands.hunt import merging
 from mujoco_parity.commands.hunt import state as state_lib
+from mujoco_parity.commands.hunt import steering
 from mujoco_parity.commands.hunt import tasks
 from mujoco_parity.commands.hunt.generator import plan
+from mujoco_parity.commands.hunt.generator import recipes
 from mujoco_parity.commands.hunt.generator.recipes import Recipe
-from mujoco_parity.core import elements
 from mujoco_parity.core import results
+from mujoco_parity.engines import probes
 from mujoco_parity.report import envelope
 from tests import fixture
 from tests import hunting
 
 _LIMITED = 'joint: damping', 'joint: limit', 'sensor: gyro'
+_MORE = '<worldbody><geom type="sphere" size="0.1" pos="9 0 0"/>'
 
 
 def _planning(*features):
@@ -81,6 +85,69 @@ class FindingTest(_HuntTest):
     self.assertLen(ElementTree.parse(junit).findall('.//failure'), 1)
     self.assertEqual((again.code, aside['files']), (0, []))
     self.assertEqual(aside['known'], {'listed by --known': 3})
+    self.assertEqual(
+      [(each['models'], each['faults']) for each in found['curve']],
+      [(1, 1), (3, 1)],
+    )
+
+  def test_one_fault_in_many_sensors_is_one(self):
+    sensors = 'sensor: gyro', 'sensor: accelerometer', 'sensor: jointvel'
+    cut = 'sensors with: cutoff'
+    with _planning((*sensors, cut), ('sensor: framelinacc', cut)):
+      _, found = self.hunt(hunting.WrongCutoffs)
+    (fault,) = found['findings']
+    self.assertEqual(fault['culprit']['triggers'], ['sensor cutoff'])
+    self.assertEqual(fault['models'], [0, 1])
+    self.assertGreaterEqual(len(fault['symptoms']), 3)
+    self.assertCountEqual(
+      [path.stem for path in self.out.glob('*.md')], [fault['name']]
+    )
+    self.assertIn(fault['name'], (self.out / f'{fault["name"]}.md').read_text())
+
+  def test_two_faults_of_one_field_are_two(self):
+    with _planning((), ('joint: damping',), ()):
+      _, found = self.hunt(hunting.WrongSpringsAndDampers)
+    self.assertEqual(
+      [(f['culprit']['triggers'], f['models']) for f in found['findings']],
+      [(['joint stiffness'], [0, 2]), (['joint damping'], [1])],
+    )
+    # Euler's step reads the damping again
+    self.assertEqual(
+      found['findings'][1]['symptoms'],
+      ['passive: qfrc_passive', 'integrator: step.qvel'],
+    )
+
+  def test_a_fault_of_a_rollout_is_reduced(self):
+    with _planning(('joint: armature', 'sensor: gyro', 'sensor: jointpos')):
+      _, found = self.hunt(hunting.Forgetful)
+    (fault,) = found['findings']
+    self.assertEqual(fault['culprit']['triggers'], ['joint armature'])
+    mjm = mujoco.MjModel.from_xml_path(fault['file'])
+    self.assertEqual((mjm.njnt, mjm.nsensor), (1, 1))
+    report = pathlib.Path(fault['file']).with_suffix('.md').read_text()
+    self.assertIn('--keyframe=0 --steps=3', report)
+
+  def test_a_robot_is_judged_as_it_is_and_mutated(self):
+    robot = self.folder / 'robot.xml'
+    arm = (fixture.EXAMPLES / 'arm.xml').read_text()
+    robot.write_text(re.sub(r'stiffness="[^"]*"', '', arm))
+    features = ('joint: stiffness', 'joint: springref', 'sensor: gyro')
+    family = [Recipe(0, plan.FAMILY + each, features) for each in range(4)]
+    with mock.patch.object(plan, 'families', lambda _: iter([family])):
+      _, found = self.hunt(hunting.WrongSprings, f'--robot={robot}')
+    (fault,) = found['findings']
+    self.assertEqual((found['models'], fault['robots']), (4, [str(robot)]))
+    self.assertNotIn(plan.FAMILY, fault['models'])
+    mutant = tasks.Target(self.out, '').original(fault['models'][0])
+    own, mutated = map(mujoco.MjModel.from_xml_path, map(str, (robot, mutant)))
+    self.assertEqual(mutated.nv, own.nv)
+    self.assertEqual(mutated.joint(0).name, own.joint(0).name)
+
+    robot.write_text(robot.read_text().replace('<worldbody>', _MORE))
+    flags = f'--out={self.out}', f'--backend={hunting.BACKEND}'
+    ended = fixture.cli('hunt', *flags, f'--robot={robot}')
+    self.assertEqual(ended.code, 2)
+    self.assertIn('was made with --robot', ended.err)
 
   def test_what_the_backend_refuses_is_left_out(self):
     with _planning(_LIMITED):
@@ -159,6 +226,46 @@ class ResumeTest(_HuntTest):
       self.hunt(hunting.Sound, '--shard=2/2', '--workers=2')
     self.assertCountEqual(self.state().done, [1, 3, 5])
 
+  def test_shards_merge_by_fault(self):
+    features = (), (), (), ('joint: damping',)
+    families = [[Recipe(0, number, f)] for number, f in enumerate(features)]
+    backend = hunting.WrongSpringsAndDampers
+    with mock.patch.object(plan, 'families', lambda _: iter(families)):
+      for shard in (1, 2):
+        self.hunt(backend, f'--shard={shard}/2', out=f'shard{shard}')
+    shards = [f'--merge={self.folder}/shard{shard}' for shard in (1, 2)]
+    ended, found = self.hunt(backend, *shards)
+    self.assertEqual((ended.code, found['models']), (1, 4))
+    self.assertEqual(
+      [f['models'] for f in found['findings']], [[0, 2, 1, 3], [3]]
+    )
+    self.assertCountEqual(map(str, self.out.glob('*.xml')), found['files'])
+    self.assertLen(found['files'], 2)
+
+    for flags, message in (
+      ((f'--out={self.out}', *shards), 'it is not empty'),
+      ((f'--out={self.out}2', shards[0], shards[0]), 'has model 0'),
+    ):
+      ended = fixture.cli('hunt', *flags)
+      self.assertEqual(ended.code, 2)
+      self.assertIn(message, ended.err)
+
+  def test_a_fault_of_version_1_is_still_set_aside(self):
+    with _planning(()):
+      self.hunt(hunting.WrongSprings)
+      saved = json.loads((self.out / state_lib.FILE).read_text())
+      kept = 'signature finding models features status note'.split()
+      entry = {name: saved['entries'][0][name] for name in kept}
+      for need, code in ('stiffness of joint', 0), ('damping of joint', 1):
+        key = ['passive', 'qfrc_passive', '', True, [need]]
+        entries = [entry | {'key': key, 'reduced_key': None}]
+        old = self.folder / f'old{code}.json'
+        old.write_text(json.dumps(saved | {'version': 1, 'entries': entries}))
+        ended, _ = self.hunt(
+          hunting.WrongSprings, f'--known={old}', out=f'next{code}'
+        )
+        self.assertEqual(ended.code, code, ended.out)
+
   def test_a_budget_that_allows_no_model_is_inconclusive(self):
     ended, found = self.hunt(hunting.Sound, '--budget=0.001')
     self.assertEqual((ended.code, found['models']), (3, 0))
@@ -177,7 +284,7 @@ class ResumeTest(_HuntTest):
 
     refuses(saved, 'was made with --seed 0, not 1', '--seed=1')
     refuses(saved, 'will not replace', f'--json={path}')
-    refuses(saved | {'version': 2}, 'version 2')
+    refuses(saved | {'version': 3}, 'version 3')
     refuses(saved | {'done': 'all'}, 'damaged')
     refuses(saved | {'entries': [{}]}, 'damaged')
     refuses([], 'not the file of a hunt')
@@ -196,6 +303,8 @@ class ResumeTest(_HuntTest):
     ('--shard=2', 'must be I/N'),
     ('--backend=trace:a.npz', 'unknown backend'),
     ('--known=missing.json', 'cannot read'),
+    ('--merge=missing.json', 'cannot read'),
+    ('--robot=missing.xml', 'no such file'),
     ('--out=/dev/null/out', 'cannot write in'),
   )
   def test_bad_input(self, flag, message):
@@ -215,72 +324,114 @@ class ScriptTest(fixture.TestCase):
     shutil.copy(fixture.case('warp_box_box_twisted_stack'), target.original(0))
     job = checking.Job(target.original(0), target.request(0))
     finding = job.check('warp').findings[0]
-    key = merging.key(job.mjm, finding)
-    entry = state_lib.Entry(key, finding.signature, {}, [0], [])
+    key = merging.Key.of(finding.signature)
+    entry = state_lib.Entry('tiles', key, finding.signature, {}, [0], [], [])
     process = worker.Worker(900, 1, None)
     self.addCleanup(process.close)
     follower = following.Follower(process, target, entry, lambda: False)
-    self.assertEqual(
-      follower.reduce(0, budget=1).sighting.key.subject, 'box-box'
-    )
-    self.assertEqual(follower.confirm(), (state_lib.Status.CONFIRMED, ''))
+    outcome = follower.follow(Recipe(0, 0, ()), [], tasks.Budget(0.001, True))
+    self.assertEqual(outcome.sighting.key.subject, 'box-box')
+    self.assertIn('collision_convex.py', outcome.culprit.written_by)
+    confirmed = follower.confirm(process)
+    self.assertEqual(confirmed, (state_lib.Status.CONFIRMED, ''))
 
-    path = self.folder / f'{key.name}.xml'
+    path = self.folder / 'tiles.xml'
     mended = '<option><flag nativeccd="disable"/></option></mujoco>'
     path.write_text(path.read_text().replace('</mujoco>', mended))
-    self.assertEqual(follower.confirm()[0], state_lib.Status.UNCONFIRMED)
+    self.assertEqual(follower.confirm(process)[0], state_lib.Status.UNCONFIRMED)
+
+  def test_a_family_is_steered_to_kernels_that_have_not_run(self):
+    recipe, probe = Recipe(0, plan.FAMILY, ()), probes.find('warp')
+    draws = [['cone: elliptic'], ['integrator: RK4'], ['solver: PGS']]
+    reached = set()
+    for features in ((), draws[0]):
+      reached |= probe.preview(recipes.compiled(recipe.having(features)), 'cpu')
+    with (
+      mock.patch.object(steering, '_DRAWS', len(draws)),
+      mock.patch.object(steering, '_drawn', side_effect=draws * 2),
+    ):
+      features, kernels = steering.choose('warp', 'cpu', recipe, reached)
+      self.assertEqual(features, ['integrator: RK4'])
+      again, _ = steering.choose('warp', 'cpu', recipe, reached | kernels)
+      self.assertEqual(again, [])
+    files = probe.kernels_in_source()
+    self.assertContainsSubset(
+      {k.function.split(':')[0] for k in kernels}, files
+    )
 
 
 class MergingTest(parameterized.TestCase):
-  def sighting(self, element='joint joint_3', variety=0, **changes):
-    finding = results.Finding(
-      *(1, 'solver', 'qacc', element, None, 0, 1, 1.0, 2.0, 30.0),
-      where=results.Where(elements.Element(element, 'joint', (0,)), variety),
-    )
+  def entry(self, number, triggers, stage='solver', unjudged=(), **changes):
+    finding = results.Finding(1, stage, 'qacc', '', None, 0, 1, 1.0, 2.0, 30.0)
     finding = dataclasses.replace(finding, **changes)
-    key, cause = merging.key(None, finding), merging.known_cause(finding)
-    plain = envelope.plain(finding)
-    return tasks.Sighting(key, finding.signature, cause, plain)
-
-  def merged(self, *sightings):
-    state = state_lib.State({})
-    for number, each in enumerate(sightings):
-      state.add(number, tasks.Examined(sightings=[each]))
-    return state
-
-  def test_names_do_not_part_findings_but_needs_and_nans_do(self):
-    state = self.merged(
-      self.sighting(needs=('solver=CG', 'limit of joint joint_3')),
-      self.sighting(needs=('limit of joint joint_9, joint_12', 'solver=CG')),
-      self.sighting(needs=('solver=CG', 'frictionloss of joint joint_3')),
-      self.sighting(needs=('joint joint_3',)),
-      self.sighting('joint joint_7', needs=('joint joint_7 and 2 more',)),
-      self.sighting('slot 83', needs=('slot 83 and 14 more',)),
-      self.sighting(needs=('joint joint_3',), value=math.nan),
+    key = merging.Key.of(finding.signature)
+    return state_lib.Entry(
+      *(str(number), key._replace(triggers=triggers, unjudged=unjudged)),
+      *(finding.signature, envelope.plain(finding), [number], [], []),
+      status=state_lib.Status.CONFIRMED,
     )
-    shared = [entry.models for entry in state.entries]
-    self.assertEqual(shared, [[0, 1], [2], [3, 4, 5], [6]])
-    self.assertTrue(math.isnan(state.entries[-1].as_finding().value))
+
+  def merged(self, *entries):
+    state = state_lib.State({})
+    state.absorb(state_lib.State({}, entries=list(entries)))
+    return [entry.models for entry in state.entries]
+
+  def test_all_of_a_faults_triggers_must_be_shared(self):
+    shared = self.merged(
+      self.entry(0, ('implicit', 'fluid', 'wind')),
+      self.entry(1, ('implicit', 'refsite')),
+      self.entry(2, ('implicit', 'fluid')),
+      self.entry(3, ('implicit', 'refsite', 'gear'), value=math.nan),
+    )
+    self.assertEqual(shared, [[1, 3], [2, 0]])
+
+  def test_without_triggers_only_the_symptom_counts(self):
+    shared = self.merged(
+      self.entry(0, ()),
+      self.entry(1, ('limit',)),
+      self.entry(2, (), field='qfrc_constraint'),
+      self.entry(3, (), value=math.nan),
+      self.entry(4, None),
+    )
+    self.assertEqual(shared, [[0, 2, 4], [1], [3]])
+
+  def test_a_fault_shows_later_only_if_its_stage_is_not_judged(self):
+    shared = self.merged(
+      self.entry(0, ('sparse',), 'constraints'),
+      self.entry(1, ('sparse', 'CG')),
+      self.entry(2, ('sparse', 'discrete'), unjudged=('constraints',)),
+    )
+    self.assertEqual(shared, [[0, 2], [1]])
+
+  def test_a_small_error_counts_once_it_is_too_common_for_noise(self):
+    def pending(state, **changes):
+      entry = self.entry(0, None, **changes)
+      found = tasks.Sighting(entry.key, entry.signature, None, entry.finding)
+      return len(state.add(len(state.done), tasks.Examined(sightings=[found])))
+
+    state = state_lib.State({}, judged=20)
+    small = [pending(state, error=1.5, failing_states=3) for _ in range(4)]
+    self.assertEqual(small, [0, 0, 1, 1])
+    self.assertEqual(state.known, {merging.TAIL: 2})
+    state = state_lib.State({}, judged=10_000)
+    self.assertEqual(pending(state, error=9.0), 1)
+
+  def test_the_faults_of_two_engines_are_two(self):
+    shared = self.merged(
+      self.entry(0, ('limit',), wrong=results.BACKEND),
+      self.entry(1, ('limit',), wrong=results.REFERENCE),
+      self.entry(2, ('limit',)),
+    )
+    self.assertEqual(shared, [[0, 2], [1]])
 
   @parameterized.parameters(
-    ('sensors', 'sensordata', 2), ('rollout', 'rollout.sensordata', 1)
+    ('warm_start', None, 'warm_start'),
+    ('algorithm', results.BACKEND, None),
+    ('algorithm', results.NEITHER, 'both are valid'),
   )
-  def test_a_sensors_type_counts_where_it_is_computed(
-    self, stage, field, count
-  ):
-    kinds = mujoco.mjtSensor.mjSENS_GYRO, mujoco.mjtSensor.mjSENS_TOUCH
-    state = self.merged(
-      *(self.sighting(stage=stage, field=field, variety=int(k)) for k in kinds)
-    )
-    self.assertLen(state.entries, count)
-
-  def test_only_a_known_mechanism_is_set_aside(self):
-    state = self.merged(
-      self.sighting(cause=results.Cause('warm_start', '', '')),
-      self.sighting(cause=results.Cause('algorithm', '', '')),
-    )
-    self.assertEqual(state.known, {'warm_start': 1})
-    self.assertEqual([entry.models for entry in state.entries], [[1]])
+  def test_what_is_set_aside(self, cause, wrong, reason):
+    entry = self.entry(0, None, cause=results.Cause(cause, '', ''), wrong=wrong)
+    self.assertEqual(merging.known_cause(entry.as_finding()), reason)
 
 
 if __name__ == '__main__':

@@ -1,4 +1,4 @@
-"""Judges generated models, and reduces each new difference to a bug report."""
+"""Judges generated and mutated models, and reports each new fault."""
 
 import pathlib
 import re
@@ -33,6 +33,12 @@ _FLAGS: tuple[tuple[Any, str, Any, str], ...] = (
   (flags.DEFINE_multi_string, 'known', [],
    'The folder or hunt-state.json of an earlier hunt, whose findings are set '
    'aside. Repeatable.'),
+  (flags.DEFINE_multi_string, 'robot', [],
+   'A model, a folder of models or a task, to be mutated. Repeatable. Default: '
+   "those in the backend's package; --robot= gives none."),
+  (flags.DEFINE_multi_string, 'merge', [],
+   "A shard's folder. Repeatable. Nothing is run: the shards' faults are "
+   'written to --out, each once.'),
 )
 # fmt: on
 
@@ -46,22 +52,29 @@ def define(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues, arguments: list[str]) -> int:
   """Runs the command; returns the exit code."""
   if arguments:
-    raise errors.InputError('hunt takes no model: it generates its own')
+    raise errors.InputError('hunt takes no model but by --robot=MODEL')
   if not values.out:
     raise errors.InputError('give --out=FOLDER for the findings')
   if not (shard := re.fullmatch(r'(\d+)/(\d+)', values.shard)):
     raise errors.InputError(f'shard must be I/N, not {values.shard!r}')
   from mujoco_parity.commands.hunt import result
   from mujoco_parity.commands.hunt import run as hunt_lib
+  from mujoco_parity.commands.hunt import shards
   from mujoco_parity.commands.hunt import tasks
   from mujoco_parity.engines import registry
   from mujoco_parity.report import envelope
 
   names = 'budget seed models workers patience reduce_budget known'.split()
   given: dict[str, Any] = {name: values[name].value for name in names}
+  if values.robot:
+    given['robots'] = [each for each in values.robot if each]
   options = hunt_lib.Options(shard=(int(shard[1]), int(shard[2])), **given)
   target = tasks.Target(pathlib.Path(values.out), values.backend, values.device)
-  hunt = hunt_lib.hunt(target, options, common.report_paths(values))
+  reports = common.report_paths(values)
+  if values.merge:
+    hunt = shards.join(target.folder, values.merge, reports)
+  else:
+    hunt = hunt_lib.hunt(target, options, reports)
   report = envelope.Report(
     registry.versions(),
     (hunt.published(),),

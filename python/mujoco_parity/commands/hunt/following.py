@@ -6,15 +6,18 @@ import pathlib
 import time
 
 from mujoco_parity import errors
+from mujoco_parity import files
 from mujoco_parity.commands import worker as worker_lib
 from mujoco_parity.commands.hunt import incidents
+from mujoco_parity.commands.hunt import merging
 from mujoco_parity.commands.hunt import tasks
 from mujoco_parity.commands.hunt.generator.recipes import Recipe
 from mujoco_parity.commands.hunt.state import Entry
 from mujoco_parity.commands.hunt.state import Status
+from mujoco_parity.commands.reduce.culprit import Culprit
 from mujoco_parity.engines import registry
 
-_SUFFIXES = '.xml', '.py', '.md'
+SUFFIXES = '.xml', '.py', '.md'
 
 
 @dataclasses.dataclass
@@ -35,19 +38,20 @@ class Follower:
   is_over: Callable[[], bool]
   bugs: list[str] = dataclasses.field(default_factory=list)
 
-  def reduce(self, seed: int, budget: float) -> tasks.Reduced:
-    """Writes the files, if a smaller model or saved state shows the finding."""
+  def follow(
+    self, recipe: Recipe, faults: Sequence[merging.Key], budget: tasks.Budget
+  ) -> tasks.Followed:
+    """Finds which of some faults the finding is, or else writes its files."""
     entry = self.entry
     try:
       if self.entry.is_incident:
-        recipe = Recipe(seed, entry.models[0], tuple(entry.features))
-        return self._reduce_incident(recipe, time.monotonic() + budget)
+        return self._reduce_incident(recipe, budget)
       return self.worker.call(
-        tasks.reduce,
-        *(self.target, entry.models[0], entry.signature, entry.key.name),
-        budget,
+        tasks.follow,
+        *(self.target, recipe.number, entry.signature, entry.name),
+        *(faults, budget),
         is_over=self.is_over,
-        extra_seconds=budget,
+        extra_seconds=budget.seconds,
       )
     except worker_lib.IncidentError as incident:
       why = f'a trial ended in a {incidents.sighting(incident).key.title}'
@@ -58,11 +62,14 @@ class Follower:
       raise
     except errors.InputError as error:  # such as a model that MJCF cannot state
       why = str(error)
-    return tasks.Reduced(None, reason=why)
+    return tasks.Followed(reason=why)
 
-  def _reduce_incident(self, recipe: Recipe, deadline: float) -> tasks.Reduced:
+  def _reduce_incident(
+    self, recipe: Recipe, budget: tasks.Budget
+  ) -> tasks.Followed:
     """Reduces by leaving features out, since a crash would end a search."""
     key, original = self.entry.key, self.target.original(recipe.number)
+    deadline = time.monotonic() + budget.seconds
     trials = dataclasses.replace(self.target, stem='trial')
     seen: list[tasks.Sighting] = []
 
@@ -91,26 +98,22 @@ class Follower:
       details = f'It was stopped in {self.entry.finding["element"]}.'
       text = original.read_text()
       incidents.write(self.target, key, text, recipe.features, details)
-      entry = self.entry
-      return tasks.Reduced(
-        tasks.Sighting(key, entry.signature, None, entry.finding)
-      )
+      same = tasks.Sighting(key, self.entry.signature, None, self.entry.finding)
+      return tasks.Followed(sighting=same, culprit=Culprit())
     if not shows(recipe.features):
-      return tasks.Reduced(None, reason='it did not show a second time')
+      return tasks.Followed(reason='it did not show a second time')
     needs = incidents.fewest(recipe.features, shows)
     found = seen[-1]._replace(finding=seen[-1].finding | {'needs': needs})
-    return tasks.Reduced(found, finished=time.monotonic() <= deadline)
+    is_done = budget.is_whole or time.monotonic() <= deadline
+    return tasks.Followed(None, found, Culprit() if is_done else None)
 
-  def confirm(self) -> tuple[Status, str]:
-    """Runs the script in a new process, which has run nothing of ours."""
+  def confirm(self, fresh: worker_lib.Worker) -> tuple[Status, str]:
+    """Runs the script in a worker that has run nothing of ours."""
     if not registry.script(self.target.backend):
       return Status.NO_SCRIPT, ''
-    self.worker.close()
     try:
-      arguments = self.target, self.entry.key.name
-      code = self.worker.call(
-        tasks.run_script, *arguments, is_over=self.is_over
-      )
+      arguments = self.target, self.entry.name
+      code = fresh.call(tasks.run_script, *arguments, is_over=self.is_over)
     except worker_lib.IncidentError as incident:
       if incident.kind == self.entry.key.stage:
         return Status.CONFIRMED, ''
@@ -124,13 +127,22 @@ class Follower:
       return Status.CONFIRMED, ''
     return Status.UNCONFIRMED, 'its script does not show it'
 
-  def _files(self) -> list[pathlib.Path]:
-    name = self.entry.key.name
-    return [self.target.folder / f'{name}{suffix}' for suffix in _SUFFIXES]
 
-  def has_files(self) -> bool:
-    return self._files()[0].exists()
+def _files(target: tasks.Target, name: str) -> list[pathlib.Path]:
+  paths = (target.folder / f'{name}{suffix}' for suffix in SUFFIXES)
+  return [path for path in paths if path.exists()]
 
-  def remove_files(self) -> None:
-    for path in self._files():
-      path.unlink(missing_ok=True)
+
+def remove_files(target: tasks.Target, name: str) -> None:
+  for path in _files(target, name):
+    path.unlink()
+
+
+def rename_files(target: tasks.Target, old: str, new: str) -> None:
+  """Renames a finding's files, which mention one another."""
+  for path in _files(target, old) if old != new else ():
+    text = path.read_text('utf-8')
+    if path.suffix != '.xml':
+      text = text.replace(old, new)
+    files.write_text(path.with_stem(new), text)
+    path.unlink()

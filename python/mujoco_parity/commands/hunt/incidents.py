@@ -32,7 +32,7 @@ def sighting(incident: worker.IncidentError) -> tasks.Sighting:
   # a process that hangs in a loop may be stopped anywhere in it, so the place
   # is ignored
   place = '' if incident.kind == worker.HANG else incident.place
-  key = merging.Key(incident.kind, incident.what, place, True, ())
+  key = merging.Key(incident.kind, incident.what, place, True)
   return tasks.Sighting(key, finding.signature, None, envelope.plain(finding))
 
 
@@ -71,8 +71,8 @@ def write(
     commands.insert(0, f'python {name}.py')
   parts = [
     f'# {target.backend}: {key.title}',
-    'This generated model gets no answer. Beyond the skeleton that all '
-    f'generated models have, it has: {", ".join(features) or "nothing"}.',
+    'This model gets no answer. The generator added these features to its '
+    f'skeleton: {", ".join(features) or "none"}.',
     bug_report.block(details),
     '## To reproduce',
     bug_report.block('\n'.join(commands), 'sh'),

@@ -1,42 +1,75 @@
-"""Decides which findings of different models are the same, and which known."""
+"""Decides which findings are one fault, and which are known.
+
+Two findings are one fault if the same change removes both. The change that
+would settle it is a fix of the engine. What stands in for that fix is the
+removal of a finding's triggers, which together select the code at fault. So a
+finding is an earlier fault if each trigger of that fault removes it too. One
+shared trigger is not enough: an integrator can have several faults.
+"""
 
 import hashlib
 import re
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-import mujoco
-
+from mujoco_parity.commands.reduce import triggers as triggers_lib
 from mujoco_parity.core import fields
 from mujoco_parity.core import results
+from mujoco_parity.report import findings
+
+VALID = findings.RULINGS[results.NEITHER]
+TAIL = 'the tail of rounding'
 
 # These causes say where to look, but name no mechanism that is known.
 _OPEN_CAUSES = 'algorithm ignored_feature other_worlds scatter'.split()
-# the name of a generated element, and the rest of a need after it
-_ELEMENT = re.compile(r'\S*_\d+\b.*')
+# in these stages, every field shows the result of one solve
+_SOLVES = ('smooth', 'solver')
+_NAMED_TRIGGERS = 2
 
 
 class Key(NamedTuple):
-  """A finding's signature and needs, without the names of any one model.
+  """What is known of a finding, without the names of any one model.
 
   Attributes:
     stage: where it arises.
     field: the output that differs.
-    subject: the type of its element, in words.
+    subject: the type of its pair, constraint or sensor; for a crash, its place.
     finite: whether the backend's value is finite.
-    needs: the features without which it goes away.
+    triggers: see reduce.triggers; None if no saved state was reduced.
+    unjudged: the stages that are not compared in its model, whose faults can
+      show only in a later stage.
   """
 
   stage: str
   field: str
   subject: str
   finite: bool
-  needs: tuple[str, ...]
+  triggers: tuple[str, ...] | None = None
+  unjudged: tuple[str, ...] = ()
+
+  @classmethod
+  def of(cls, signature: results.Signature) -> Self:
+    types, field = signature.types, signature.family.field or signature.field
+    if signature.stage == 'collision':
+      types = types[0], types[-1]
+    # a rollout's finding is about what is kept between steps, whichever sensor
+    # shows it
+    subject = '' if signature.stage == 'rollout' else '-'.join(types)
+    return cls(signature.stage, field, subject, signature.finite)
+
+  @property
+  def symptom(self) -> tuple[str, str, str, bool]:
+    """All that tells apart findings which no feature triggers."""
+    field = '' if self.stage in _SOLVES else self.field
+    return self.stage, field, self.subject, self.finite
 
   @property
   def name(self) -> str:
-    """What its files are called, in any hunt that finds it."""
-    digest = hashlib.sha256(repr(tuple(self)).encode()).hexdigest()[:6]
-    return re.sub(r'\W+', '_', f'{self.field} {self.subject} {digest}')
+    """What a fault's files are called, in any hunt that finds it."""
+    same = (self.stage, *self.triggers) if self.triggers else self.symptom
+    digest = hashlib.sha256(repr(same).encode()).hexdigest()[:6]
+    words = [each.split()[-1] for each in self.triggers or ()]
+    words = words[:_NAMED_TRIGGERS] or [self.field, self.subject]
+    return re.sub(r'\W+', '_', ' '.join([self.stage, *words, digest]))
 
   @property
   def title(self) -> str:
@@ -45,47 +78,45 @@ class Key(NamedTuple):
       text += f' of {self.subject}'
     if not self.finite:
       text += ', not finite'
-    return f'{text}; needs {", ".join(self.needs)}' if self.needs else text
+    return f'{text}; with {", ".join(self.triggers)}' if self.triggers else text
 
+  def _can_be_part_of(self, other: Self) -> bool:
+    """Whether this fault would show where the other finding does."""
+    if self.stage == other.stage:
+      return True
+    if field := fields.BY_NAME.get(other.field):
+      if self.field in field.follows:  # as a history holds a sensor's readings
+        return True
+    before = fields.STAGES[: fields.STAGES.index(other.stage)]
+    return self.stage in before and self.stage in other.unjudged
 
-def key(mjm: mujoco.MjModel, finding: results.Finding) -> Key:
-  signature = finding.signature
-  field = signature.family.field or signature.field
-  named = (n for n in finding.needs if not n.startswith(finding.element))
-  needs = {_general(need) for need in named} - {''}
-  subject = _subject(mjm, finding)
-  return Key(finding.stage, field, subject, signature.finite, (*sorted(needs),))
+  def covers(self, other: Self) -> bool:
+    """Whether the other is this fault, by the triggers that were measured."""
+    if not self.triggers:
+      # what cannot be reduced cannot be told from a fault of the same symptom
+      alike = other.triggers in (self.triggers, None)
+      return alike and self.symptom == other.symptom
+    ours, theirs = {*self.triggers}, {*(other.triggers or ())}
+    # With further triggers, a finding of another stage is in other code, such
+    # as that which differentiates a force for an implicit step.
+    return ours == theirs or (ours < theirs and self._can_be_part_of(other))
 
-
-def _general(need: str) -> str:
-  """Strips the element's name from a need, leaving `limit of joint`, say.
-
-  A need that only names an element becomes empty.
-  """
-  rest = _ELEMENT.sub('', need).strip()
-  is_feature = re.search(r'(?<!contact) of \w', rest)
-  return rest if rest == need or is_feature else ''
+  def is_in(self, other: Self, trial: triggers_lib.Trial) -> bool:
+    """Like `covers`, by experiments on the other in a model not yet reduced."""
+    own = self.triggers or ()
+    if not ({*own} <= {*trial.features} and (own or self.covers(other))):
+      return False
+    if not all(map(trial.is_triggered_by, own)):
+      return False
+    if own and self._can_be_part_of(other):
+      return True
+    return bool(
+      trial.shows_without(*(n for n in trial.features if n not in own))
+    )
 
 
 def known_cause(finding: results.Finding) -> str | None:
-  """Returns the id of the known difference that a finding is, if it is one."""
-  cause = finding.cause
-  return cause.id if cause and cause.id not in _OPEN_CAUSES else None
-
-
-def _subject(mjm: mujoco.MjModel, finding: results.Finding) -> str:
-  """Names the signature's variety, or the type of an actuator or a tendon."""
-  field, locus = fields.BY_NAME.get(finding.field), finding.where.locus
-  # a rollout's finding is about what is kept between steps, whichever sensor
-  # shows it
-  if field is None or locus is None or finding.stage == 'rollout':
-    return ''
-  if types := finding.signature.types:
-    return f'{types[0]}-{types[-1]}' if field.kind == 'pair' else types[0]
-  if locus.kind == 'actuator' and finding.stage == 'tendons':
-    transmission = mujoco.mjtTrn(int(mjm.actuator_trntype[locus.ids[0]]))
-    return transmission.name.removeprefix('mjTRN_').lower()
-  if locus.kind in ('actuator', 'tendon'):
-    # the generator names these by their type
-    return getattr(mjm, locus.kind)(locus.ids[0]).name.rpartition('_')[0]
-  return ''
+  """Returns why a finding is set aside, if it is: a cause's id, or VALID."""
+  if finding.cause and finding.cause.id not in _OPEN_CAUSES:
+    return finding.cause.id
+  return VALID if finding.wrong == results.NEITHER else None

@@ -5,12 +5,14 @@ import dataclasses
 import pathlib
 from typing import Any
 
+from mujoco_parity.commands.hunt import coverage as coverage_lib
+from mujoco_parity.commands.hunt import steering
 from mujoco_parity.commands.hunt import tasks
-from mujoco_parity.commands.hunt.generator import plan
-from mujoco_parity.commands.hunt.generator import recipes
+from mujoco_parity.commands.hunt.coverage import Coverage
 from mujoco_parity.commands.hunt.state import Entry
 from mujoco_parity.commands.hunt.state import State
 from mujoco_parity.commands.hunt.state import Status
+from mujoco_parity.commands.reduce import result as reduce_result
 from mujoco_parity.core import results
 from mujoco_parity.report import checks
 from mujoco_parity.report import document
@@ -32,44 +34,12 @@ EARLIER = 'listed by --known'
 
 _MOST_REASONS = 5
 _STATUSES = {
-  Status.PENDING: 'its reduction is not finished; run the hunt again',
+  Status.PENDING: 'not yet told from the faults; run the hunt again',
   Status.CONFIRMED: 'confirmed by its script',
   Status.NO_SCRIPT: 'reduced; this backend has no script to confirm it',
-  Status.MERGED: 'the same as',
 }
-_QUESTION = 'Hunt: in which generated models does the backend differ?'
+_QUESTION = 'Hunt: which faults does the backend have?'
 _MOST_LISTED = 8  # findings in a default report
-
-
-@dataclasses.dataclass(frozen=True)
-class Coverage:
-  """How many features, and pairs of them, were in a model that was judged.
-
-  Attributes:
-    features: how many features were in a judged model.
-    of_features: how many the generator has.
-    pairs: how many pairs of features were in a judged model.
-    of_pairs: how many pairs a model could have, among the features that are not
-      left out.
-    left_out: the reason for each feature that no judged model could have.
-  """
-
-  features: int
-  of_features: int
-  pairs: int
-  of_pairs: int
-  left_out: dict[str, str]
-
-  @classmethod
-  def of(cls, state: State) -> 'Coverage':
-    never = sorted(state.left_out.keys() - state.partners.keys())
-    return cls(
-      len(state.partners),
-      len(recipes.FEATURES),
-      plan.pairs_tried(state.partners),
-      plan.pairs_possible(recipes.FEATURES.keys() - never),
-      {name: state.left_out[name] for name in never},
-    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,7 +52,7 @@ class Hunt:
 
   def file(self, entry: Entry) -> pathlib.Path | None:
     """Returns a finding's reduced model, if one was written."""
-    path = self.target.folder / f'{entry.key.name}.xml'
+    path = self.target.folder / f'{entry.name}.xml'
     return path if path.exists() else None
 
   @property
@@ -94,22 +64,36 @@ class Hunt:
         counts[entry.note] = counts.get(entry.note, 0) + len(entry.models)
     return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
 
+  @property
+  def listed(self) -> list[Entry]:
+    """The faults, and then the findings that are pending."""
+    return sorted(self.state.new, key=lambda e: e.status == Status.PENDING)
+
+  def robots(self, entry: Entry) -> list[str]:
+    """Returns the real robots from which models with a finding were made."""
+    names = self.state.robots
+    found = {steering.robot_of(each, len(names)) for each in entry.models}
+    return [name for index, name in enumerate(names) if index in found]
+
   def _described(self, entry: Entry) -> dict[str, Any]:
     path = self.file(entry)
     return {
-      'name': entry.key.name,
-      'title': entry.title,
+      'name': entry.name,
+      'title': entry.key.title,
       'status': entry.status.value,
       'note': entry.note or None,
       'models': entry.models,
+      'robots': self.robots(entry),
+      'symptoms': entry.symptoms,
+      'culprit': entry.culprit,
       'file': path and str(path),
       'command': self.target.command(entry.models[0]),
     }
 
   def published(self) -> results.Result:
-    """Returns the result of the report, with each distinct finding once."""
+    """Returns the result of the report, with a finding for each fault."""
     state = self.state
-    described = [self._described(entry) for entry in state.new]
+    described = [self._described(entry) for entry in self.listed]
     figures = {
       'models': state.judged,
       'files': [each['file'] for each in described if each['file']],
@@ -117,6 +101,8 @@ class Hunt:
       'known': self.known,
       'not_judged': state.not_judged,
       'coverage': Coverage.of(state),
+      'curve': [each._asdict() for each in coverage_lib.curve(state)],
+      'robots': state.robots,
       'seconds': state.seconds,
       'seed': state.settings['--seed'],
       'shard': state.settings['--shard'],
@@ -133,7 +119,7 @@ class Hunt:
       reason=reason,
       extra={'hunt': figures},
     )
-    return result.with_findings(tuple(e.as_finding() for e in state.new))
+    return result.with_findings(tuple(e.as_finding() for e in self.listed))
 
 
 def status(entry: Entry) -> str:
@@ -145,7 +131,7 @@ def so_far(state: State, seconds_left: float) -> str:
   coverage = Coverage.of(state)
   return (
     f'{words.count(state.judged, "model")} judged, '
-    f'{words.count(len(state.new), "distinct finding")}, '
+    f'{words.count(len(state.faults), "fault")}, '
     f'{coverage.pairs / coverage.of_pairs:.0%} of the pairs of features; '
     f'{max(seconds_left, 0):.0f} s left'
   )
@@ -161,10 +147,10 @@ def bugs(hunt: Hunt) -> Iterator[str]:
 
 def describe(hunt: Hunt) -> Document:
   """Returns an index of the findings, with a part for each."""
-  result, entries = hunt.published(), hunt.state.new
+  result, entries = hunt.published(), hunt.listed
   items = [_item(hunt, entry) for entry in entries]
   cases = [
-    Case(entry.key.name, document.FAILED, '\n'.join(terminal.lines([item])))
+    Case(entry.name, document.FAILED, '\n'.join(terminal.lines([item])))
     for entry, item in zip(entries, items, strict=True)
   ]
   reason = OUR_BUG if hunt.state.bugs else result.reason
@@ -172,8 +158,9 @@ def describe(hunt: Hunt) -> Document:
   cases.append(Case('conclusive', outcome, reason or ''))
   rows = [
     (
-      document.Link(each.title, number),
+      document.Link(each.key.title, number),
       str(len(each.models)),
+      findings.RULINGS[each.finding.get('wrong')],
       each.status.value,
     )
     for number, each in enumerate(entries)
@@ -181,7 +168,9 @@ def describe(hunt: Hunt) -> Document:
   blocks: list[Block] = [*checks.reason(result), _tally(hunt.state)]
   if entries:
     blocks.append(
-      Verbose([document.Table(('finding', 'models', 'status'), rows)])
+      Verbose(
+        [document.Table(('finding', 'models', 'arbiter', 'status'), rows)]
+      )
     )
   blocks += map(Brief, items[:_MOST_LISTED])
   if more := len(items[_MOST_LISTED:]):
@@ -191,7 +180,7 @@ def describe(hunt: Hunt) -> Document:
   return Document(
     result.verdict,
     f'the hunt in {result.model} on {result.backend}',
-    [*blocks, *_coverage(hunt)],
+    [*blocks, *_coverage(hunt), *_curve(hunt.state)],
     _QUESTION,
     cases,
     f'hunt on {result.backend}',
@@ -201,30 +190,54 @@ def describe(hunt: Hunt) -> Document:
 
 def _tally(state: State) -> str:
   confirmed = sum(entry.status == Status.CONFIRMED for entry in state.new)
-  return (
+  text = (
     f'The hunt judged {words.count(state.judged, "model")} in '
     f'{state.seconds:.0f} s, and has '
-    f'{words.count(len(state.new), "distinct finding")}, {confirmed} confirmed.'
+    f'{words.count(len(state.faults), "fault")}, {confirmed} confirmed'
   )
+  if pending := len(state.new) - len(state.faults):
+    text += f', and {words.count(pending, "finding")} still to look into'
+  return f'{text}.'
 
 
 def _item(hunt: Hunt, entry: Entry) -> Items:
   where = f'in {hunt.target.folder}: {hunt.target.command(entry.models[0])}'
   if path := hunt.file(entry):
     where = str(path.with_suffix('.md'))
-  extent = f'in {words.count(len(entry.models), "model")}; {status(entry)}'
-  return Items(entry.title, [extent, where])
+  lines = [f'{_extent(hunt, entry)}; {status(entry)}']
+  if entry.finding.get('wrong_evidence'):
+    lines.append(f'arbiter: {findings.RULINGS[entry.finding["wrong"]]}')
+  if entry.culprit and entry.culprit.written_by:
+    lines.append(f'last written by {entry.culprit.written_by}')
+  return Items(entry.key.title, [*lines, where])
+
+
+def _extent(hunt: Hunt, entry: Entry) -> str:
+  text = f'in {words.count(len(entry.models), "model")}'
+  if robots := hunt.robots(entry):
+    text += f' (some made from {words.some(robots)})'
+  if len(entry.symptoms) > 1:
+    text += f', as {len(entry.symptoms)} symptoms'
+  return text
 
 
 def _coverage(hunt: Hunt) -> Iterator[Block]:
   state, coverage = hunt.state, Coverage.of(hunt.state)
   if known := hunt.known:
     listed = ', '.join(f'{cause} ({count})' for cause, count in known.items())
-    yield f'These known differences were set aside: {listed}.'
+    yield f'These findings were set aside: {listed}.'
   yield (
     f'It tried {coverage.features} of {coverage.of_features} features, and '
     f'{coverage.pairs} of {coverage.of_pairs} pairs of them.'
   )
+  if coverage.of_kernels:
+    yield (
+      f"It launched {coverage.kernels} of the backend's {coverage.of_kernels} "
+      f'kernels, in {coverage.specializations} specializations.'
+    )
+    rows = [(f, str(n), str(total)) for f, (n, total) in coverage.files.items()]
+    table = document.Table(('file', 'kernels launched', 'of'), rows)
+    yield Verbose([table], 'Kernels')
   if coverage.left_out:
     yield f'Left out, as refused or unstable: {"; ".join(coverage.left_out)}.'
   reasons = sorted(state.not_judged.items(), key=lambda item: -len(item[1]))
@@ -236,12 +249,30 @@ def _coverage(hunt: Hunt) -> Iterator[Block]:
     yield 'The hunt was interrupted; the same command resumes it.'
 
 
+def _curve(state: State) -> Iterator[Block]:
+  """Yields whether the hunt is still finding new faults and new code."""
+  *_, last = points = coverage_lib.curve(state)
+  latest = [
+    f'no new {name} came after the first '
+    f'{next(p.models for p in points if getattr(p, column) == total)}'
+    for name, column in (('fault', 'faults'), ('kernel', 'kernels'))
+    if (total := getattr(last, column))
+  ]
+  if latest:
+    yield f'Of {words.count(last.models, "model")}, {", and ".join(latest)}.'
+    columns = 'models', 'faults', 'known differences', 'kernels'
+    rows = [[*map(str, each)] for each in points]
+    yield Verbose([document.Table(columns, rows)], 'New faults against models')
+
+
 def _part(hunt: Hunt, entry: Entry) -> Document:
   finding = entry.as_finding()
   blocks: list[Block] = [
     Section(findings.name(finding), list(findings.cause(finding.cause)))
     if entry.is_incident
     else findings.section(finding),
+    *reduce_result.pointers(entry.culprit),
+    Labelled('symptoms', '; '.join(entry.symptoms)),
     Labelled('status', status(entry)),
   ]
   if path := hunt.file(entry):
@@ -249,4 +280,4 @@ def _part(hunt: Hunt, entry: Entry) -> Document:
     blocks.append(Paste(lead, path.read_text('utf-8').splitlines()))
   lead = f'To see it in the first model, run this in {hunt.target.folder}:'
   blocks.append(Paste(lead, [hunt.target.command(entry.models[0])]))
-  return Document(results.DIFFERS, entry.title, blocks, minor=True)
+  return Document(results.DIFFERS, entry.key.title, blocks, minor=True)

@@ -1,12 +1,14 @@
 """What a worker does: judges a model, reduces a finding, or runs a script."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+import contextlib
 import dataclasses
 import os
 import pathlib
 import re
 import runpy
 import shlex
+import time
 from typing import Any, NamedTuple
 
 import mujoco
@@ -19,12 +21,14 @@ from mujoco_parity.commands.check import checking
 from mujoco_parity.commands.hunt import merging
 from mujoco_parity.commands.hunt.generator import recipes
 from mujoco_parity.commands.hunt.generator import worlds
+from mujoco_parity.commands.reduce import culprit as culprit_lib
 from mujoco_parity.commands.reduce import outputs
 from mujoco_parity.commands.reduce import run as reduce_lib
 from mujoco_parity.commands.reduce.result import Stopped
 from mujoco_parity.core import results
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.engines import backend as backend_lib
+from mujoco_parity.engines import probes
 from mujoco_parity.engines import registry
 from mujoco_parity.io import models
 from mujoco_parity.io import recording
@@ -32,7 +36,7 @@ from mujoco_parity.report import envelope
 
 ORIGINALS = 'originals'  # the folder of the models as they were generated
 
-_STATES = 64
+STATES = 64  # of each model
 _RAISED = re.compile(r' raised (\w+) in ([\w.<>]+), line')
 
 
@@ -48,16 +52,19 @@ class Target:
   def original(self, number: int, suffix: str = '.xml') -> pathlib.Path:
     return self.folder / ORIGINALS / f'{self.stem}_{number}{suffix}'
 
+  def robot(self, index: int) -> pathlib.Path:
+    return self.folder / ORIGINALS / f'robot_{index}.xml'
+
   def request(self, number: int) -> checking.Request:
     batch = self.original(number, '.npz')
     states = str(batch) if batch.exists() else None
-    return checking.Request(steps=_STATES, device=self.device, states=states)
+    return checking.Request(steps=STATES, device=self.device, states=states)
 
   def command(self, number: int) -> str:
     """Returns the check of a generated model, from within the folder."""
     model = self.original(number, '').relative_to(self.folder)
     states = self.request(number).states
-    words = ['mujoco-parity', 'check', f'{model}.xml', f'--steps={_STATES}']
+    words = ['mujoco-parity', 'check', f'{model}.xml', f'--steps={STATES}']
     words += [f'--backend={self.backend}']
     if states is not None:
       words.append(f'--states={model}.npz')
@@ -75,7 +82,7 @@ class Sighting(NamedTuple):
 
   key: merging.Key
   signature: results.Signature
-  known: str | None  # the id of its cause, if that is a known difference
+  known: str | None  # why it is set aside; see merging.known_cause
   finding: dict[str, Any]  # as the JSON report has it
 
 
@@ -88,12 +95,23 @@ class Examined:
     left_out: the reason for each feature of its recipe that it lacked.
     sightings: its findings.
     reason: why it was not judged, if it was not.
+    kernels: those that the backend launched for it.
   """
 
   features: Sequence[str] = ()
   left_out: dict[str, str] = dataclasses.field(default_factory=dict)
   sightings: Sequence[Sighting] = ()
   reason: str | None = None
+  kernels: Collection[probes.Kernel] = ()
+
+
+# The last model that this process judged. Its findings are followed next.
+_latest: dict[pathlib.Path, tuple[checking.Job, results.Result]] = {}
+
+
+def kernels_in_source(target: Target) -> dict[str, int]:
+  probe = probes.find(target.backend)
+  return probe.kernels_in_source() if probe else {}
 
 
 def examine(target: Target, recipe: recipes.Recipe) -> Examined:
@@ -125,12 +143,16 @@ def _judged(target: Target, recipe: recipes.Recipe, explain: bool) -> Examined:
     return Examined(reason=str(error))
   request = dataclasses.replace(target.request(number), explain=explain)
   job = checking.Job(path, request)
-  result = job.check(target.backend)
+  probe = probes.find(target.backend)
+  _latest.clear()
+  with probe.watching() if probe else contextlib.nullcontext(()) as kernels:
+    result = job.check(target.backend)
   if result.verdict == results.INCONCLUSIVE:
     _raise_if_engine_did(result.reason or '')
     return Examined(reason=result.reason)
-  sightings = [_sighting(job.mjm, each) for each in result.findings]
-  return Examined(recipe.features, sightings=sightings)
+  _latest[path] = job, result
+  sightings = [_sighting(result, each) for each in result.findings]
+  return Examined(recipe.features, sightings=sightings, kernels=kernels)
 
 
 def _write(target: Target, recipe: recipes.Recipe) -> str:
@@ -190,49 +212,78 @@ def _accepted(
   return recipe.having(kept), left_out
 
 
-def _sighting(mjm: mujoco.MjModel, finding: results.Finding) -> Sighting:
-  return Sighting(
-    merging.key(mjm, finding),
-    finding.signature,
-    merging.known_cause(finding),
-    envelope.plain(finding),
+def _sighting(
+  result: results.Result,
+  finding: results.Finding,
+  triggers: tuple[str, ...] | None = None,
+) -> Sighting:
+  key = merging.Key.of(finding.signature)._replace(
+    triggers=triggers, unjudged=result.coverage.stages_not_judged
   )
+  known = merging.known_cause(finding)
+  return Sighting(key, finding.signature, known, envelope.plain(finding))
 
 
-class Reduced(NamedTuple):
-  """The finding in the smallest model, or else why there is no such model."""
+class Followed(NamedTuple):
+  """What became of a finding. With no `same` or `sighting`, it has a `reason`.
 
-  sighting: Sighting | None
-  finished: bool = True  # if so, the sighting has its cause and needs
+  Attributes:
+    same: the fault that an experiment showed it to be.
+    sighting: the finding in its smallest model.
+    culprit: what that model points to, unless the search was cut short.
+    reason: why it was not reduced, or not to the end.
+  """
+
+  same: merging.Key | None = None
+  sighting: Sighting | None = None
+  culprit: culprit_lib.Culprit | None = None
   reason: str | None = None
 
 
-def reduce(
+class Budget(NamedTuple):
+  seconds: float
+  is_whole: bool  # if so, more time would not be given to a resumed hunt
+
+
+def follow(
   target: Target,
   number: int,
   signature: results.Signature,
   name: str,
-  budget: float,
-) -> Reduced:
-  """Writes the three files of one finding of a generated model."""
-  if signature.stage == 'rollout':
-    return Reduced(None, reason='only a whole rollout shows it')
-  path = os.fspath(target.folder / f'{name}.xml')
-  reduction = reduce_lib.reduce(
-    target.original(number),
-    target.backend,
-    target.request(number),
-    outputs.Outputs(path),
-    signature,
-    budget=budget,
+  faults: Sequence[merging.Key],
+  budget: Budget,
+) -> Followed:
+  """Finds which fault a model's finding is, or else writes its three files."""
+  path = target.original(number)
+  if path not in _latest:
+    job = checking.Job(path, target.request(number))
+    _latest.clear()
+    with models.quiet():
+      _latest[path] = job, reduce_lib.compare(job, target.backend)
+  job, result = _latest[path]
+  finding = next((f for f in result.findings if f.signature == signature), None)
+  if finding is None:
+    return Followed(reason=result.reason or 'it did not show a second time')
+  with models.quiet():
+    reducer = reduce_lib.Reducer(job, [path], target.backend, finding)
+    if faults and (trial := reducer.trial()):
+      key = _sighting(result, finding).key
+      for fault in faults:
+        if fault.is_in(key, trial):
+          return Followed(same=fault)
+    written = outputs.Outputs(os.fspath(target.folder / f'{name}.xml'))
+    reduction = reducer.reduce(written, time.monotonic(), *budget)
+  if reduction is None:
+    return Followed(reason=reducer.why_gone())
+  reduced, figures = reduction.result, reduction.figures
+  assert figures is not None
+  culprit, reason = figures.culprit, None
+  if figures.stopped == Stopped.BUDGET:
+    reason = 'a larger --reduce_budget may find a smaller model'
+  sighting = _sighting(
+    reduced, reduced.findings[0], culprit.triggers if culprit else None
   )
-  result = reduction.result
-  if reduction.figures is None:
-    shown = any(each.signature == signature for each in result.findings)
-    why = result.notes[-1] if shown else 'it did not show a second time'
-    return Reduced(None, reason=result.reason or why)
-  sighting = _sighting(models.load(path), result.findings[0])
-  return Reduced(sighting, reduction.figures.stopped == Stopped.FINISHED)
+  return Followed(None, sighting, culprit, reason)
 
 
 def run_script(target: Target, name: str) -> int:

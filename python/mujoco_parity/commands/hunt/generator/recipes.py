@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable
 import dataclasses
+import pathlib
 from typing import Self
 import zlib
 
@@ -11,6 +12,7 @@ import numpy as np
 from mujoco_parity import errors
 from mujoco_parity.commands.hunt.generator import actuators
 from mujoco_parity.commands.hunt.generator import mechanics
+from mujoco_parity.commands.hunt.generator import robots
 from mujoco_parity.commands.hunt.generator import scene as scene_lib
 from mujoco_parity.commands.hunt.generator import sensors
 from mujoco_parity.commands.hunt.generator import shapes
@@ -37,6 +39,7 @@ _DRAWS = 4  # attempts at random numbers for a well-conditioned model
 _SETTLING = 0.2  # seconds from the first pose to the keyframe
 _TRIAL = 0.6  # seconds for which a model must be calm
 _FASTEST = 60.0  # m/s or rad/s
+_GENTLY = 0.1  # of a robot's range of controls, which can fling it about
 _WORST_CONDITION = 1e5  # of the mass matrix
 
 
@@ -51,6 +54,7 @@ class Recipe:
   seed: int
   number: int
   features: tuple[str, ...]
+  robot: str | None = None  # the file of its skeleton, if that is a real robot
 
   def having(self, features: Iterable[str]) -> Self:
     return dataclasses.replace(self, features=tuple(features))
@@ -73,9 +77,11 @@ class Recipe:
 def _written(
   recipe: Recipe, draw: int
 ) -> tuple[scene_lib.Scene, mujoco.MjModel]:
-  scene = scene_lib.Scene(recipe.rng('skeleton', draw))
+  rng = recipe.rng('skeleton', draw)
   try:
     with models.quiet():
+      robot = recipe.robot
+      scene = robots.Scene(rng, robot) if robot else scene_lib.Scene(rng)
       for feature, (group, name) in FEATURES.items():
         if feature in recipe.features:
           scene.rng = recipe.rng(feature, draw)
@@ -84,6 +90,10 @@ def _written(
       mujoco.mj_step(mjm, mujoco.MjData(mjm))
   except (ValueError, mujoco.FatalError) as error:
     raise UnfitError(errors.one_line(error)) from error
+  except LookupError as error:
+    if not recipe.robot:
+      raise
+    raise UnfitError('the robot has no element to give it to') from error
   return scene, mjm
 
 
@@ -94,11 +104,13 @@ def compiled(recipe: Recipe) -> mujoco.MjModel:
 
 def text(recipe: Recipe) -> str:
   """Returns the MJCF of a well-conditioned model, or raises UnfitError."""
+  if recipe.robot and not recipe.features:
+    return pathlib.Path(recipe.robot).read_text('utf-8')
   for draw in range(_DRAWS):
     try:
       scene, mjm = _written(recipe, draw)
       with models.quiet():
-        key = _settled(mjm, recipe.rng('keyframe', draw))
+        key = _settled(mjm, scene, recipe.rng('keyframe', draw))
     except (UnfitError, mujoco.FatalError) as error:
       why = errors.one_line(error)
     else:
@@ -108,13 +120,17 @@ def text(recipe: Recipe) -> str:
 
 
 def _settled(
-  mjm: mujoco.MjModel, rng: np.random.Generator
+  mjm: mujoco.MjModel, scene: scene_lib.Scene, rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
   """Returns a state in which things move and touch, if the model stays calm."""
   mjd, key = mujoco.MjData(mjm), {}
+  is_robot = isinstance(scene, robots.Scene)
+  for name, values in scene.home.items():
+    getattr(mjd, name)[: len(values)] = values
+  start = states_lib.States.from_data([mjd])
   mjd.qvel = 0.2 * rng.normal(size=mjm.nv)
   steps = round(_TRIAL / mjm.opt.timestep)
-  plan = seeded.controls(mjm, states_lib.initial(mjm), steps, rng)
+  plan = seeded.controls(mjm, start, steps, rng, _GENTLY if is_robot else 1)
   for ctrl in plan['ctrl']:
     mjd.ctrl = ctrl
     mujoco.mj_step(mjm, mjd)
@@ -122,6 +138,8 @@ def _settled(
       raise UnfitError('it is unstable in MuJoCo')
     if mjd.time <= _SETTLING:
       key = {'qpos': mjd.qpos.copy(), 'qvel': mjd.qvel.copy()}
+  if is_robot:  # its conditioning is what its users have
+    return key | {'ctrl': start['ctrl'][0]} if mjm.nu else key
   mass = np.zeros((mjm.nv, mjm.nv))
   for row, unit in zip(mass, np.eye(mjm.nv), strict=True):
     mujoco.mj_mulM(mjm, mjd, row, unit)

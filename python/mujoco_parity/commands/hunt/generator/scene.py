@@ -23,7 +23,7 @@ DOFS = 19
 # pair, whatever its two geom types are.
 GROUND, FIRST = 1, 2
 
-_SECTIONS = 'asset worldbody contact tendon equality actuator sensor'.split()
+SECTIONS = 'asset worldbody contact tendon equality actuator sensor'.split()
 _LARGE_SHARE = 0.7
 
 
@@ -74,25 +74,23 @@ class Scene:
     loose: a free body that takes its inertia from its geom.
     colliders: the geoms that collide, but for the ground.
     targets: the attributes of each transmission that actuators are to use.
+    home: the leading numbers of the first qpos and ctrl, if not the defaults.
   """
 
   def __init__(self, rng: np.random.Generator) -> None:
     self.rng = rng
     self.root = Node('mujoco')
     self._numbers = itertools.count(1)
+    self.home: dict[str, np.ndarray] = {}
     child(self.root, 'compiler', angle='radian')
     self.option = child(self.root, 'option', timestep=self.pick([0.002, 0.004]))
     self.flag = child(self.option, 'flag')
-    self.sections = {tag: child(self.root, tag) for tag in _SECTIONS}
+    self.sections = {tag: child(self.root, tag) for tag in SECTIONS}
     self.world = self.sections['worldbody']
     self.ground = self.add(
       self.world, 'geom', type='plane', size=[3, 3, 0.1], conaffinity=0
     )
-    self.site(self.world, pos=[0, 0, 0.7] + self.vector(0.1))
-    self.mocap = self.add(
-      self.world, 'body', mocap='true', pos=[0.3, 0, 0.6], quat=self.quat()
-    )
-    self.site(self.mocap)
+    self._add_anchors()
     self.links = self._arm()
     self.floating = self.body(self.world, ['free'], [0, 0, 0.12])
     self.body(self.floating, ['hinge'], self.direction() * 0.1)
@@ -111,6 +109,14 @@ class Scene:
     self.targets: list[dict[str, Any]] = []
     hinge = self.pick(self.joints('hinge')).attrib['name']
     self.add('actuator', 'motor', joint=hinge, gear=0.2, ctrlrange=[-1, 1])
+
+  def _add_anchors(self) -> None:
+    """Adds a site on the world, and one on a mocap body."""
+    self.site(self.world, pos=[0, 0, 0.7] + self.vector(0.1))
+    self.mocap = self.add(
+      self.world, 'body', mocap='true', pos=[0.3, 0, 0.6], quat=self.quat()
+    )
+    self.site(self.mocap)
 
   def _arm(self) -> list[Node]:
     joints = self.pick([

@@ -28,6 +28,21 @@ GROUP = Group(
 )
 
 
+def _factors(
+  mjm: mujoco.MjModel, name: str, value: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+  """Returns a factor for each row, such that MJCF can state the outcome."""
+  # one for each element, so that an inertia or a range stays valid
+  shape = value.shape[:1] + (1,) * (value.ndim - 1)
+  factors = 1 + rng.uniform(-1, 1, shape) * _SPREAD
+  if name.startswith('dof_'):
+    return factors[mjm.jnt_dofadr[mjm.dof_jntid]]
+  if name == 'actuator_ctrlrange' and hasattr(mjm, 'actuator_ctrladr'):
+    # the further controls of an actuator have attributes of their own
+    factors[~np.isin(np.arange(mjm.nu), mjm.actuator_ctrladr)] = 1
+  return factors
+
+
 def recording(
   mjm: mujoco.MjModel,
   fields: Sequence[str],
@@ -39,11 +54,7 @@ def recording(
   for own in each:
     for name in fields:
       value = np.asarray(parameters.get(own, name))
-      # one factor for each element, so that an inertia or a range stays valid
-      shape = value.shape[:1] + (1,) * (value.ndim - 1)
-      parameters.put(
-        own, name, value * (1 + rng.uniform(-1, 1, shape) * _SPREAD)
-      )
+      parameters.put(own, name, value * _factors(mjm, name, value, rng))
     mujoco.mj_setConst(own, mujoco.MjData(own))
   edits = {}
   for name in (*fields, *constants.KEPT):
