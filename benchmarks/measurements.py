@@ -13,6 +13,7 @@ from unittest import mock
 import mujoco
 
 from mujoco_parity.commands.check import checking
+from mujoco_parity.core import compiled
 from mujoco_parity.core import threads
 from mujoco_parity.engines.reference import evaluator
 from mujoco_parity.engines.warp import engine as warp
@@ -84,24 +85,27 @@ def _engine_time(spent: list[float], on_cpus: list[float]) -> Iterator[None]:
 
     return run
 
+  builds = (evaluator.host(), *map(evaluator.extension, ('f32', 'f64')))
+
+  def in_mujoco(timing: bool) -> float:
+    """Returns the seconds within MuJoCo's own functions since the last call."""
+    return sum(build.time_calls(timing) for build in builds if build)
+
   def on_cpu(call: Callable[..., Any]) -> Any:
-    def run(
-      engine: Any, program: Any, count: int, used: int, edits: Any
-    ) -> Any:
-      # this thread does one of `used` equal parts; waiting for the GIL is not
-      # in its time, and so counts against us
-      start = time.thread_time()
-      result = call(engine, program, count, used, edits)
-      on_cpus.append((time.thread_time() - start) * used / threads.count())
+    def run(*args: Any) -> Any:
+      result = call(*args)
+      on_cpus.append(in_mujoco(True) / threads.count())
       return result
 
     return run
 
   with contextlib.ExitStack() as stack:
-    builds = (evaluator.host(), *map(evaluator.extension, ('f32', 'f64')))
-    for build in filter(None, builds):
-      run = on_cpu(build.Evaluator.run)
-      stack.enter_context(mock.patch.object(build.Evaluator, 'run', run))
+    in_mujoco(True)
+    stack.callback(in_mujoco, False)
+    callers = [(build.Evaluator, 'run') for build in builds if build]
+    for owner, name in (*callers, (compiled.rules, 'judge')):
+      run = on_cpu(getattr(owner, name))
+      stack.enter_context(mock.patch.object(owner, name, run))
     for name in ('put_model', 'make_data', 'step'):
       call = on_device(getattr(warp.mjw, name))
       stack.enter_context(mock.patch.object(warp.mjw, name, call))

@@ -22,7 +22,7 @@
 
 #include "cc/error.h"
 #include "cc/evaluator.h"
-#include "cc/gaps.h"
+#include "cc/programs.h"
 
 #ifndef MUJOCO_PARITY_BUILD_FLAGS
 #define MUJOCO_PARITY_BUILD_FLAGS "unknown"
@@ -51,10 +51,8 @@ namespace mujoco_parity {
 namespace {
 
 using PyOp = std::tuple<int, std::string, std::optional<Array>>;
+using PyStep = std::tuple<int, std::string>;
 using PyEdit = std::tuple<std::string, std::vector<size_t>, Array>;
-
-// For fewer numbers, getting the GIL back costs more than a loop over them.
-constexpr size_t kWorthTheGil = 20000;
 
 std::shared_ptr<Model> CopyModel(const py::function& lookup) {
   return std::make_shared<Model>([&](const std::string& name, size_t count)
@@ -72,53 +70,46 @@ Array ToArray(Table table, size_t states) {
   return Array({states, table.width}, values, owner);
 }
 
-Array PooledGaps(const Array& value, const std::optional<Array>& reference,
-                 size_t width, double bad) {
-  if (value.ndim() != 2 || !width || value.shape(1) % width ||
-      (reference && reference->size() != value.size())) {
-    throw std::invalid_argument("the shapes do not fit");
+// The edits borrow the arrays' numbers.
+std::vector<Edit> ToEdits(const std::vector<PyEdit>& changes) {
+  std::vector<Edit> edits;
+  for (const auto& [name, columns, values] : changes) {
+    if (values.ndim() != 2 || size_t(values.shape(1)) != columns.size() ||
+        !values.shape(0)) {
+      throw std::invalid_argument(name + " needs rows with a value a column");
+    }
+    edits.push_back({name, columns, values.data(), size_t(values.shape(0))});
   }
-  Array out({size_t(value.shape(0)), value.shape(1) / width});
-  double* to = out.mutable_data();
-  std::optional<py::gil_scoped_release> release;
-  if (size_t(value.size()) > kWorthTheGil) release.emplace();
-  Gaps(value.data(), reference ? reference->data() : nullptr, out.size(), width,
-       bad, to);
-  release.reset();
-  return out;
+  return edits;
 }
 
-Array NudgedRows(const Array& value, const std::optional<Array>& size,
-                 const Array& pattern, const std::vector<size_t>& rows) {
-  const size_t width = pattern.size();
-  if (!value.ndim() || size_t(value.size()) != value.shape(0) * width ||
-      (size && size->size() != value.size())) {
-    throw std::invalid_argument("the shapes do not fit");
+// Returns a capsule of a Runner. The evaluator must outlive its last call.
+py::capsule Bind(Evaluator& evaluator,
+                 const std::vector<std::vector<PyStep>>& steps, size_t threads,
+                 const std::vector<PyEdit>& changes) {
+  std::vector<std::vector<Op>> programs(steps.size());
+  for (size_t i = 0; i < steps.size(); ++i) {
+    for (const auto& [kind, name] : steps[i]) {
+      programs[i].push_back({static_cast<Op::Kind>(kind), name});
+    }
   }
-  Array out({rows.size(), width});
-  double* to = out.mutable_data();
-  std::optional<py::gil_scoped_release> release;
-  if (rows.size() * width > kWorthTheGil) release.emplace();
-  for (const size_t row : rows) {
-    if (row >= size_t(value.shape(0))) throw std::out_of_range("no such row");
-    Nudge(value.data() + row * width,
-          size ? size->data() + row * width : nullptr, pattern.data(), width,
-          to);
-    to += width;
-  }
-  release.reset();
-  return out;
+  struct Bound {
+    std::vector<PyEdit> arrays;  // which the edits borrow
+    Programs programs;
+  };
+  auto* bound = new Bound{
+      changes, {evaluator, std::move(programs), threads, ToEdits(changes)}};
+  py::capsule capsule(
+      bound->programs.runner(), Runner::kCapsule, +[](PyObject* self) {
+        delete static_cast<Bound*>(PyCapsule_GetContext(self));
+      });
+  PyCapsule_SetContext(capsule.ptr(), bound);
+  return capsule;
 }
 
 py::tuple Run(Evaluator& evaluator, const std::vector<PyOp>& ops, size_t states,
               size_t threads, const std::vector<PyEdit>& changes) {
-  std::vector<Edit> edits;
-  for (const auto& [name, columns, values] : changes) {
-    if (size_t(values.size()) != states * columns.size()) {
-      throw std::invalid_argument(name + " needs one row a state");
-    }
-    edits.push_back({name, columns, values.data()});
-  }
+  const std::vector<Edit> edits = ToEdits(changes);
   std::vector<Op> program;
   for (const auto& [kind, name, array] : ops) {
     Op op{static_cast<Op::Kind>(kind), name};
@@ -155,8 +146,7 @@ PYBIND11_MODULE(_core, module) {
   py::register_local_exception<EngineError>(module, "EngineError",
                                             PyExc_RuntimeError);
 
-  module.def("gaps", &PooledGaps);
-  module.def("nudged", &NudgedRows);
+  module.def("time_calls", &TimeCalls);
 
   // module_local: every build in the process has classes of these names
   py::class_<Model, std::shared_ptr<Model>>(module, "Model", py::module_local())
@@ -172,7 +162,8 @@ PYBIND11_MODULE(_core, module) {
            [](const Evaluator& evaluator, const std::string& name) {
              return ParameterSize(evaluator.model(), name);
            })
-      .def("run", &Run);
+      .def("run", &Run)
+      .def("bind", &Bind);
 }
 
 }  // namespace mujoco_parity

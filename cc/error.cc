@@ -1,8 +1,12 @@
 #include "cc/error.h"
 
+#include <atomic>
+#include <chrono>
 #include <csetjmp>
+#include <cstdint>
 #include <cstdio>
 #include <mutex>
+#include <utility>
 
 #include "cc/version.h"
 
@@ -21,6 +25,20 @@ bool Handle(bool fatal, const char* text) {
   std::longjmp(*trap, 1);
 }
 
+std::atomic<bool> timing{false};
+std::atomic<int64_t> ended_nanoseconds{0};
+thread_local struct Timer {
+  int64_t nanoseconds = 0;
+  ~Timer() { ended_nanoseconds += nanoseconds; }
+} timer;
+
+void Timed(const std::function<void()>& call) {
+  using Clock = std::chrono::steady_clock;
+  const auto start = Clock::now();
+  call();
+  timer.nanoseconds += std::chrono::nanoseconds(Clock::now() - start).count();
+}
+
 }  // namespace
 
 void Guard(const std::function<void()>& call) {
@@ -33,8 +51,14 @@ void Guard(const std::function<void()>& call) {
     throw EngineError(message);
   }
   trap = &here;
-  call();
+  timing ? Timed(call) : call();
   trap = nullptr;
+}
+
+double TimeCalls(bool on) {
+  timing = on;
+  return 1e-9 *
+         (ended_nanoseconds.exchange(0) + std::exchange(timer.nanoseconds, 0));
 }
 
 }  // namespace mujoco_parity

@@ -17,6 +17,10 @@ class EngineError : public std::runtime_error {
 // so `call` must not own anything that has a destructor.
 void Guard(const std::function<void()>& call);
 
+// For benchmarks: starts or stops timing the calls of Guard. Returns their
+// seconds since the last call, summed over this thread and those that ended.
+double TimeCalls(bool on);
+
 }  // namespace mujoco_parity
 
 #endif  // CC_ERROR_H_

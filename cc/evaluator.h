@@ -8,22 +8,10 @@
 #include <vector>
 
 #include "cc/model.h"
+#include "cc/routine.h"
 #include "cc/world.h"
 
 namespace mujoco_parity {
-
-struct Op {
-  enum Kind {
-    kCall,   // the engine function mj_<name>
-    kGet,    // read a field of fields.h
-    kSet,    // write one from `values`, which has `width` values a state
-    kRound,  // round one to float32
-  };
-  Kind kind;
-  std::string name;
-  const double* values = nullptr;
-  size_t width = 0;
-};
 
 // One row a state, padded with NaN.
 struct Table {
@@ -54,9 +42,14 @@ class Evaluator {
   Results Run(const std::vector<Op>& program, size_t states, size_t threads = 1,
               const std::vector<Edit>& edits = {});
 
- private:
-  void AddData();
+  // Makes room for the mjData of some threads.
+  void Reserve(size_t threads);
 
+  // Returns a thread's mjData, which is made at first use. Different threads
+  // may call this at once.
+  mjData* Data(size_t thread);
+
+ private:
   std::shared_ptr<const Model> model_;
   std::vector<std::unique_ptr<mjData, void (*)(mjData*)>> data_;
 };

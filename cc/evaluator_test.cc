@@ -8,7 +8,7 @@
 
 #include "cc/constraints.h"
 #include "cc/error.h"
-#include "cc/gaps.h"
+#include "cc/programs.h"
 #include "cc/test_model.h"
 
 namespace mujoco_parity {
@@ -153,13 +153,39 @@ TEST(Evaluator, RefusesAWrongProgram) {
                std::invalid_argument);
 }
 
-TEST(Nudge, MovesEachNumberByItsSize) {
-  const double value[] = {1, 2}, size[] = {4, 0}, pattern[] = {0.5, -0.5};
-  std::vector<double> out(2);
-  Nudge(value, size, pattern, 2, out.data());
-  EXPECT_EQ(out, (std::vector<double>{3, 2}));
-  Nudge(value, nullptr, pattern, 2, out.data());
-  EXPECT_EQ(out, (std::vector<double>{1.5, 1.5}));
+TEST(Worlds, ShareAnArrayThatIsEditedAlikeInAllStates) {
+  const auto model = Slider();
+  const double values[] = {3, 4};
+  const Worlds worlds(
+      model->get(), {{"body_mass", {1}, values, 1}, {"qpos0", {0}, values, 2}});
+  const auto one = worlds.ForThread(), two = worlds.ForThread();
+  one->Load(0);
+  two->Load(3);
+  EXPECT_EQ(one->get()->body_mass, two->get()->body_mass);
+  EXPECT_EQ(one->get()->body_mass[1], 3);
+  EXPECT_EQ(model->get()->body_mass[1], 2);
+  EXPECT_EQ(one->get()->qpos0[0], 3);
+  EXPECT_EQ(two->get()->qpos0[0], 4);
+}
+
+TEST(Programs, ShareAThreadsDataAndReturnTheirErrors) {
+  Evaluator evaluator(Slider());
+  const Programs programs(evaluator, {{Set("qpos", nullptr)}, {Get("qpos")}}, 2,
+                          {});
+  const double values[] = {5, 6};
+  Span output;
+  auto run = [&](size_t thread, size_t program, size_t size = 1) {
+    const Span input{values, size};
+    Runner::Call call{thread, program, 0, &input, &output, ""};
+    return programs.runner()->run(programs.runner()->self, &call);
+  };
+  EXPECT_EQ(run(1, 0), Runner::kDone);
+  EXPECT_EQ(run(1, 1), Runner::kDone);
+  EXPECT_EQ(output.data[0], 5);
+  EXPECT_EQ(run(0, 1), Runner::kDone);
+  EXPECT_EQ(output.data[0], 0);
+  EXPECT_EQ(run(0, 0, 2), Runner::kRefused);
+  EXPECT_EQ(run(2, 0), Runner::kRefused);
 }
 
 TEST(Guard, ThrowsMujocosError) {

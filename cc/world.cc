@@ -25,6 +25,20 @@ void Find(mjModel* m, const std::string& wanted, Array array, Setting setting) {
   });
 }
 
+// Returns the edits of the parameters that vary by state, or of the others.
+std::vector<Edit> Select(const std::vector<Edit>& edits, bool varying) {
+  std::vector<Edit> chosen;
+  for (const Edit& edit : edits) {
+    auto varies = [&](const Edit& each) {
+      return each.name == edit.name && each.rows != 1;
+    };
+    if (std::any_of(edits.begin(), edits.end(), varies) == varying) {
+      chosen.push_back(edit);
+    }
+  }
+  return chosen;
+}
+
 }  // namespace
 
 std::optional<size_t> ParameterSize(const mjModel* m, const std::string& name) {
@@ -46,7 +60,8 @@ World::World(const mjModel* m, const std::vector<Edit>& edits) : model_(*m) {
     }
     auto add_writer = [&](auto* to, size_t) {
       writers_.push_back([to, &edit](size_t state) {
-        const double* row = edit.values + state * edit.columns.size();
+        const double* row =
+            edit.values + state % edit.rows * edit.columns.size();
         for (const size_t column : edit.columns) {
           to[column] = static_cast<std::decay_t<decltype(*to)>>(*row++);
         }
@@ -72,6 +87,13 @@ World::World(const mjModel* m, const std::vector<Edit>& edits) : model_(*m) {
 
 void World::Load(size_t state) const {
   for (const auto& write : writers_) write(state);
+}
+
+Worlds::Worlds(const mjModel* m, const std::vector<Edit>& edits)
+    : constant_(Select(edits, false)),
+      varying_(Select(edits, true)),
+      shared_(m, constant_) {
+  shared_.Load(0);
 }
 
 }  // namespace mujoco_parity

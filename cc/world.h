@@ -4,6 +4,7 @@
 
 #include <mujoco/mujoco.h>
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -16,7 +17,8 @@ namespace mujoco_parity {
 struct Edit {
   std::string name;
   std::vector<size_t> columns;
-  const double* values;  // a row a state, with a value for each column
+  const double* values;    // rows, each with a value for each column
+  size_t rows = SIZE_MAX;  // state i takes row i % rows
 };
 
 // The number of values of a parameter, if this build has it.
@@ -39,6 +41,22 @@ class World {
   mjModel model_;
   std::vector<std::shared_ptr<void>> arrays_;
   std::vector<std::function<void(size_t)>> writers_;
+};
+
+// Makes a World for each thread. An array that is edited alike in all states,
+// such as the bounding volumes of large meshes, is copied once for them all.
+class Worlds {
+ public:
+  // The model and the edits' values must outlive it.
+  Worlds(const mjModel* m, const std::vector<Edit>& edits);
+
+  std::unique_ptr<World> ForThread() const {
+    return std::make_unique<World>(shared_.get(), varying_);
+  }
+
+ private:
+  std::vector<Edit> constant_, varying_;
+  World shared_;
 };
 
 }  // namespace mujoco_parity

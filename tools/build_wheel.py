@@ -1,9 +1,10 @@
-"""Builds the wheel that pip would, then adds the native builds to it."""
+"""Builds the wheel that pip would, but with the extensions that Bazel built."""
 
 import argparse
 import base64
 import contextlib
 import hashlib
+import os
 import pathlib
 import platform
 import re
@@ -22,6 +23,7 @@ def _pure_wheel(files: list[list[str]]) -> tuple[str, dict[str, bytes]]:
       target = pathlib.Path(folder, name)
       target.parent.mkdir(parents=True, exist_ok=True)
       shutil.copyfile(source, target)
+    os.environ['MUJOCO_PARITY_PREBUILT'] = '1'  # see setup.py
     with contextlib.chdir(folder):
       wheel = build_meta.build_wheel('dist', {'--global-option': ['--quiet']})
       with zipfile.ZipFile(f'dist/{wheel}') as archive:

@@ -17,7 +17,9 @@ import mujoco
 from mujoco_parity._native.f32 import _core as f32
 from mujoco_parity._native.f64 import _core as f64
 from mujoco_parity._native.host import _core as host
-assert all(core.__file__.startswith(sys.argv[1]) for core in (f32, f64, host))
+from mujoco_parity._native.judge import _core as judge
+for core in (f32, f64, host, judge):
+  assert core.__file__.startswith(sys.argv[1])
 """
 
 

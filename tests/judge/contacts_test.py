@@ -8,10 +8,12 @@ import mujoco
 import numpy as np
 
 from mujoco_parity.core import batch
+from mujoco_parity.core import compiled
+from mujoco_parity.core import fields
 from mujoco_parity.core import states
 from mujoco_parity.engines.reference import evaluator
 from mujoco_parity.engines.reference import pipeline
-from mujoco_parity.judge import contacts
+from mujoco_parity.judge import dense
 
 _SCENE = """<mujoco><option cone="{cone}"/><worldbody>
   <geom name="floor" type="plane" size="1 1 1"/>
@@ -37,12 +39,15 @@ def _table(**scene):
 
 def _failed(table, sample=None, **scene):
   mjm, ours = _scene(**scene)
-  with np.errstate(all='ignore'):
-    compared = contacts.Contacts(mjm, ours, table, True)
-    if sample is not None:
-      compared.widen(ours.replace(contacts=sample), np.arange(1), np.arange(1))
-    accounts = compared.accounts()
-  return [name for name, each in accounts.items() if len(each.excess)]
+  names = compiled.rules.CONTACT_FIELDS
+  rules = [dense.Rule(fields.BY_NAME[name].table, 8, True) for name in names]
+  tables = {'contact': ours.contacts, 'theirs': table}
+  if sample is not None:
+    tables['sample'] = sample
+  errors, _, _ = compiled.rules.compare_contacts(
+    compiled.model(mjm), rules, ours.arrays | tables
+  )
+  return [name for name, error in zip(names, errors, strict=True) if error > 1]
 
 
 def _spun(table, angle):

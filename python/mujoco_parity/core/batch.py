@@ -4,7 +4,7 @@ A batch maps a field's name to an array with one row for each state. Fields have
 the names and layouts of mjData, flattened, except that `ten_J` and
 `actuator_moment` are dense. Contacts and constraint rows are tables of shape
 (states, most rows in any state, columns), padded with NaN. cc/constraints.cc
-has the same columns.
+and cc/judge/tables.h have the same columns.
 """
 
 from collections.abc import Mapping, Sequence
@@ -72,6 +72,11 @@ def colliders(
 ) -> np.ndarray:
   """Returns contacts' `geom` column, in which flexes come after the geoms."""
   return np.where(geom < 0, mjm.ngeom + flex, geom)
+
+
+def as_table(values: np.ndarray, columns: int) -> np.ndarray:
+  """Returns a table, given each state's rows end to end."""
+  return values.reshape(len(values), values.shape[1] // columns, columns)
 
 
 def pad(table: np.ndarray, rows: int) -> np.ndarray:

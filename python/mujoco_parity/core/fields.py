@@ -64,7 +64,7 @@ class Field:
     table: its fixed tolerance.
     epsilons: its `rounding` allowance, in float32 epsilons of the value or of
       its `terms`, whichever is larger.
-    terms: the method of tolerance.terms.Terms that gives the size of the terms
+    terms: the method of cc/judge/terms.h that gives the size of the terms
       that are summed into it.
     follows: fields that it is computed from, and whose values MuJoCo is not
       given from the backend. Where one of them fails and is not accepted, a

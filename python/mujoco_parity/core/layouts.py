@@ -97,16 +97,6 @@ def mass_times(
   return lower + np.add.reduceat(mirrored, starts, axis=1)
 
 
-def sampled_readings(mjm: mujoco.MjModel) -> tuple[np.ndarray, np.ndarray]:
-  """Returns the indices of the readings in `history`, and in `sensordata`."""
-  counts = mjm.sensor_history[:, 0]
-  # a buffer holds the last tick, a cursor, the times, then the samples
-  first = mjm.sensor_historyadr + 2 + counts
-  sensor, slots = batch.expand(first, counts * mjm.sensor_dim)
-  place = (slots - first[sensor]) % mjm.sensor_dim[sensor]
-  return slots, mjm.sensor_adr[sensor] + place
-
-
 def convert_mass(
   mass: np.ndarray, source: mujoco.MjModel, target: mujoco.MjModel
 ) -> np.ndarray:

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable
 import concurrent.futures
 import os
+import threading
 from typing import TypeVar
 
-# on 16 cores, judging took 1.6 times as long on 16 Python threads as on 4
-_MOST_PYTHON = 4
 _FEWEST_STATES = 16  # the fewest states that are worth a thread
+_own = threading.local()  # `share`: the cores of a thread that `run` started
 
 _In = TypeVar('_In')
 _Out = TypeVar('_Out')
@@ -23,29 +23,22 @@ def count() -> int:
   return os.cpu_count() or 1
 
 
-def python_count() -> int:
-  """Returns how many threads run NumPy; more only fight over the GIL."""
-  return min(count(), _MOST_PYTHON)
-
-
-def each(states: int) -> int:
-  """Returns how many threads an engine may use within one Python thread."""
-  return max(min(count() // python_count(), states // _FEWEST_STATES), 1)
+def each(states: int, fewest: int = _FEWEST_STATES) -> int:
+  """Returns how many threads an engine may start, with `fewest` states each."""
+  return max(min(getattr(_own, 'share', None) or count(), states // fewest), 1)
 
 
 def run(function: Callable[[_In], _Out], items: Iterable[_In]) -> list[_Out]:
   """Returns the results in order. An interrupt drops what has not begun."""
-  pool = concurrent.futures.ThreadPoolExecutor(python_count())
+  listed = list(items)
+  workers = max(min(count(), len(listed)), 1)
+  pool = concurrent.futures.ThreadPoolExecutor(
+    workers, initializer=setattr, initargs=(_own, 'share', count() // workers)
+  )
   try:
-    return list(pool.map(function, items))
+    return list(pool.map(function, listed))
   finally:
     pool.shutdown(cancel_futures=True)
-
-
-def shares(total: int, size: int) -> list[slice]:
-  """Returns slices of about `size` items, equally many for each thread."""
-  rounds = max(round(total / size / python_count()), 1)
-  return slices(total, -(-total // (rounds * python_count())))
 
 
 def slices(total: int, size: int) -> list[slice]:

@@ -82,13 +82,24 @@ class Worlds:
       version=np.concatenate([each.version for each in groups]),
     )
 
-  def for_mujoco(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    """Yields each field's name, its columns and each state's values.
+  def as_edited(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """Yields each edited field's name, its columns and its values.
 
-    They come in the order in which to write them to a model.
+    The values have a row for each state, or one row for all.
     """
-    for name, edit in (*self.edits.items(), *self.derived.items()):
-      yield name, edit.columns, edit.of(self.version)
+    return self._of_states(self.edits)
+
+  def for_mujoco(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """Yields the same and then the derived fields: the order to write them."""
+    yield from self._of_states(self.edits)
+    yield from self._of_states(self.derived)
+
+  def _of_states(
+    self, edits: Mapping[str, Edit]
+  ) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    for name, edit in edits.items():
+      shared = len(edit.values) == 1
+      yield name, edit.columns, edit.values if shared else edit.of(self.version)
 
   def apply(self, mjm: mujoco.MjModel, row: int) -> None:
     """Edits `mjm` in place into the model of one state's world."""

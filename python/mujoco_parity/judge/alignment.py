@@ -11,13 +11,12 @@ import mujoco
 import numpy as np
 
 from mujoco_parity.core import batch
-from mujoco_parity.core import layouts
+from mujoco_parity.core import compiled
 from mujoco_parity.core import parameters
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
 from mujoco_parity.engines.reference import pipeline
-from mujoco_parity.judge.tolerance import solver
 
 _THRESHOLDS = ('jnt_range', 'jnt_margin', 'tendon_range', 'tendon_margin')
 # In timesteps: a time this near the grid was on it before rounding.
@@ -121,63 +120,20 @@ def exact_state(mjm: mujoco.MjModel, states: States) -> batch.Batch:
   return state
 
 
-def _signed_by_body(
-  mjm: mujoco.MjModel, states: States, arrays: batch.Batch, prefix: str
-) -> np.ndarray:
-  """Gives the quaternions of geoms or sites the sign that their bodies imply.
-
-  A quaternion made from a matrix has lost that sign, but a weld's residual and
-  a sensor's history depend on it.
-
-  Args:
-    mjm: the model.
-    states: the states that the arrays are from.
-    arrays: they hold `xquat`, and the quaternions to sign.
-    prefix: 'geom_' or 'site_'.
-
-  Returns:
-    The quaternions, with a row for each state.
-  """
-  shape = len(states), -1, 4
-  bodies = arrays['xquat'].reshape(shape)[:, getattr(mjm, f'{prefix}bodyid')]
-  implied = layouts.product(bodies, states.parameter(mjm, f'{prefix}quat'))
-  quats = arrays[f'{prefix}xquat'].reshape(implied.shape)
-  opposed = (quats * implied).sum(axis=2, keepdims=True) < 0
-  return np.where(opposed, -quats, quats).reshape(len(states), -1)
-
-
 def complete(mjm: mujoco.MjModel, record: Record) -> Record:
   """Returns the record in float64, with the derived arrays that it lacks.
 
   These are the residuals, and each rotation as a quaternion and as a matrix.
   """
   arrays = {name: part.astype(float) for name, part in record.arrays.items()}
-  for prefix in ('', 'geom_', 'site_'):
-    quat, mat = f'{prefix}xquat', f'{prefix}xmat'
-    if quat in arrays and mat not in arrays:
-      arrays[mat] = layouts.matrices(arrays[quat])
-    elif mat in arrays and quat not in arrays:
-      arrays[quat] = layouts.quaternions(arrays[mat])
-      if prefix and 'xquat' in arrays:
-        arrays[quat] = _signed_by_body(mjm, record.states, arrays, prefix)
-  if 'xquat' in arrays:
-    bodies = arrays['xquat'].reshape(len(record), -1, 4)
-    bodies = bodies / np.linalg.norm(bodies, axis=2, keepdims=True)
-    frames = record.states.parameter(mjm, 'body_iquat')
-    inertial = layouts.product(bodies, frames).reshape(len(record), -1)
-    arrays |= {'xiquat': inertial, 'ximat': layouts.matrices(inertial)}
-  force = arrays.get('actuator_force')
-  if force is not None and len(mjm.actuator_forcerange) == force.shape[1]:
-    # a force at its limit in float32 must be at its limit in float64 too
-    for limit in np.moveaxis(
-      record.states.parameter(mjm, 'actuator_forcerange'), 2, 0
-    ):
-      np.copyto(force, limit, where=force == np.float32(limit))
-  if arrays.keys() >= {'M', 'qacc_smooth', 'qfrc_smooth'}:
-    arrays['qacc_smooth.residual'] = solver.smooth_residual(mjm, arrays)
-  if arrays.keys() >= {'qacc', 'qfrc_constraint'}:
-    arrays['qfrc_constraint.given_qacc'] = arrays['qfrc_constraint']
+  added = compiled.rules.complete(
+    compiled.model(mjm), compiled.edits(record.states), arrays
+  )
+  arrays |= {name: values for name, values in added.items() if values.size}
   contacts = None if record.contacts is None else record.contacts.astype(float)
-  # a contact's rows are identified by its index in the contact table
-  rows = None if contacts is None else record.rows
-  return record.replace(arrays=arrays, contacts=contacts, rows=rows)
+  return with_known_rows(record.replace(arrays=arrays, contacts=contacts))
+
+
+def with_known_rows(record: Record) -> Record:
+  """Drops the rows of a record without contacts, whose table they refer to."""
+  return record.replace(rows=None) if record.contacts is None else record

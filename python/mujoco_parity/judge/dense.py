@@ -1,31 +1,62 @@
-"""Compares a field that has the same elements in every state."""
+"""Compares a field that has the same elements in every state.
+
+This applies cc/judge/dense.h to a batch, for rollouts and the stages of --also.
+"""
 
 from collections.abc import Collection, Iterator
+import functools
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
 
+from mujoco_parity.core import compiled
 from mujoco_parity.core import elements
 from mujoco_parity.core import fields
 from mujoco_parity.core import ledger
 from mujoco_parity.core.record import Record
 from mujoco_parity.judge import comparand
 from mujoco_parity.judge.tolerance import allowances
-from mujoco_parity.judge.tolerance import gaps
 from mujoco_parity.judge.tolerance import shadows
-from mujoco_parity.judge.tolerance.allowances import EPSILON
-from mujoco_parity.judge.tolerance.allowances import SAFETY
 
-# how many of an element's excesses are kept; enough to tell rounding's tail
-# from a fault
-_MOST_KEPT = 16
+
+class Rule(NamedTuple):
+  """How a field is compared.
+
+  Attributes:
+    table: its fixed tolerance.
+    epsilons: its `rounding` allowance.
+    measured: if so, the numbers of an element share a tolerance. Otherwise each
+      number has its own, which is at least the table's.
+    per_element: how many numbers each element has.
+    quaternions: where each begins; both of its signs are the same rotation.
+  """
+
+  table: fields.Fixed
+  epsilons: float
+  measured: bool
+  per_element: int = 1
+  quaternions: Collection[int] = ()
+
+
+def rule(
+  mjm: mujoco.MjModel, field: fields.Field, columns: int, measured: bool
+) -> Rule:
+  """Returns the rule of a dense field that has `columns` numbers a state."""
+  quaternions: Collection[int] = ()
+  if field.name == 'xquat':
+    quaternions = 4 * np.arange(mjm.nbody)
+  elif field.kind == 'reading':
+    quaternion = int(mujoco.mjtDataType.mjDATATYPE_QUATERNION)
+    quaternions = mjm.sensor_adr[mjm.sensor_datatype == quaternion]
+  per_element = columns // elements.count(mjm, field.kind, columns)
+  return Rule(field.table, field.epsilons, measured, per_element, quaternions)
 
 
 class Dense:
-  """Compares one field.
+  """One field in some states, under a tolerance that can grow.
 
-  A measured tolerance is shared by the numbers of an element. Under the table,
-  each number has its own.
+  Sizes and caps broadcast to `table`, which has an entry for each tolerance.
   """
 
   def __init__(
@@ -39,106 +70,73 @@ class Dense:
   ) -> None:
     """`terms` is the size of the terms that are summed into each element."""
     self.field = field
-    self._unmoved = self.reference = reference
-    self.value = _aligned(mjm, field, value, reference)
-    columns = reference.shape[1]
-    self._per_element = columns // elements.count(mjm, field.kind, columns)
-    self._width = self._per_element if measured else 1
-    self._difference = gaps.difference(self.value, reference, self._width)
-
-    size = gaps.size(reference, self._width)
-    if np.ndim(terms) and np.shape(terms)[1] > 1 and not measured:
-      terms = np.repeat(terms, self._per_element, axis=1)
-    scale = np.fmax(size, terms)
-    self.tolerance = allowances.Tolerance(
-      field.epsilons * EPSILON * scale + comparand.TINY
+    own = rule(mjm, field, reference.shape[1], measured)
+    shape = len(reference), reference.shape[1] // own.per_element
+    self.compiled = compiled.rules.Dense(
+      own, reference, value, np.broadcast_to(terms, shape)
     )
-    self.table = field.table.around(size)
-    self._most_noise = allowances.MOST_NOISE * scale.max(axis=1, keepdims=True)
-    if not measured:
-      self.tolerance.allow(allowances.TABLE, self.table)
 
-  def _error(self) -> np.ndarray:
-    return self._difference / self.tolerance.size
+  @functools.cached_property
+  def value(self) -> np.ndarray:
+    """The backend's numbers, with each quaternion of the reference's sign."""
+    return self.compiled.value()
+
+  @functools.cached_property
+  def table(self) -> np.ndarray:
+    return self.compiled.table()
+
+  @property
+  def reference(self) -> np.ndarray:
+    return self.compiled.reference()
+
+  @property
+  def tolerance(self) -> allowances.Tolerance:
+    found = self.compiled.tolerances().reshape(self.table.shape)
+    return allowances.Tolerance.of(found)
 
   def failing(self) -> np.ndarray:
-    return np.any(comparand.out_of_tolerance(self._error()), axis=1)
+    """Returns the states with a finite number out of tolerance."""
+    return self.compiled.failing()
+
+  def allow(
+    self, allowance: allowances.Allowance, size: np.ndarray | float
+  ) -> None:
+    """Adds an allowance; one that is NaN allows nothing."""
+    self.compiled.allow(allowance.code, np.broadcast_to(size, self.table.shape))
+
+  def allow_for_noise(
+    self,
+    allowance: allowances.Allowance,
+    moved: np.ndarray,
+    cap: np.ndarray | None = None,
+  ) -> None:
+    """Allows SAFETY times how far rounding moves each number.
+
+    Noise past the cap, which is by default a shadow's, leaves a doubt.
+    """
+    shape = self.table.shape
+    caps = moved[:, :0] if cap is None else np.broadcast_to(cap, shape)
+    self.compiled.widen_by(allowance.code, np.broadcast_to(moved, shape), caps)
 
   def widen(self, sample: Record, picked: np.ndarray, rows: np.ndarray) -> None:
-    if (values := self.field.read(sample.arrays)) is None or not len(rows):
-      return
-    some = rows if len(rows) < len(self.value) else slice(None)
-    values = values[picked] if len(picked) < len(values) else values
-    moved = gaps.spread(values, self._unmoved[some], self._width)
-    self.tolerance.widen(some, moved, self.table[some] + self._most_noise[some])
+    """Widens the tolerance by how far a shadow's sample is from MuJoCo.
+
+    `picked` indexes the sample's states, and `rows` the same states here.
+    """
+    if (values := self.field.read(sample.arrays)) is not None:
+      self.compiled.widen(rows.tolist(), values[picked])
 
   def prefer(self, rows: np.ndarray, other: np.ndarray) -> None:
     """Uses `other` as the reference where it is nearer to the backend.
 
     The choice is made for each element, in the states of `rows`.
     """
-    gap = gaps.difference(self.value[rows], other, self._width)
-    whole = (len(rows), -1, self._per_element // self._width)
-    nearer = gap.reshape(whole).max(2) < self._difference[rows].reshape(
-      whole
-    ).max(2)
-    nearer &= np.isfinite(other).reshape(*nearer.shape, -1).all(axis=2)
-    self.reference = self.reference.copy()
-    self.reference[rows] = np.where(
-      np.repeat(nearer, self._per_element, axis=1), other, self.reference[rows]
-    )
-    self._difference[rows] = gaps.difference(
-      self.value[rows], self.reference[rows], self._width
-    )
-
-  def shadow_natively(self, single: Record, double: Record) -> np.ndarray:
-    """Allows for the native builds' rounding, and returns in which states.
-
-    The builds count only where the float64 build agrees with the reference to
-    within float32's noise, since they may be of another version of MuJoCo.
-
-    Args:
-      single: the float32 build's results.
-      double: the float64 build's.
-    """
-    ours, exact = self.field.read(single.arrays), self.field.read(double.arrays)
-    if ours is None or exact is None or exact.shape != self.reference.shape:
-      return np.zeros(len(self.reference), bool)
-    noise = gaps.difference(ours, exact, self._width)
-    apart = gaps.difference(exact, self._unmoved, self._width)
-    largest = noise.max(axis=1, keepdims=True)
-    agrees = (apart <= np.maximum(largest, self.tolerance.size / SAFETY)).all(1)
-    agrees &= np.isfinite(largest[:, 0])
-    room = np.where(agrees[:, None], SAFETY * noise, 0)
-    self.tolerance.allow(allowances.NATIVE_SHADOW, room, self.table)
-    return agrees
+    self.compiled.prefer(rows.tolist(), other)
 
   def accounts(self) -> dict[str, ledger.Account]:
-    error = self._error()
-    worst = np.arange(len(error)), error.argmax(axis=1)
-    excess = ledger.excesses(state=np.zeros(0))
-    if (error[worst] > 1).any():
-      excess = _thinned(self._excess(*np.nonzero(error > 1)))
-    source = self.tolerance.source(*worst)
-    return {self.field.name: ledger.Account(error[worst], source, excess)}
-
-  def _excess(self, state: np.ndarray, at: np.ndarray) -> np.ndarray:
-    columns = at[:, None] * self._width + np.arange(self._width)
-    value = self.value[state[:, None], columns]
-    reference = self.reference[state[:, None], columns]
-    worst = gaps.difference(value, reference).argmax(axis=1)
-    element, column = np.divmod(at * self._width + worst, self._per_element)
-    each = np.arange(len(state))
-    return comparand.excesses(
-      self.tolerance,
-      (state, at),
-      self._difference,
-      state=state,
-      element=element,
-      column=column,
-      reference=reference[each, worst],
-      value=value[each, worst],
-    )
+    error, allowance, excess = self.compiled.account()
+    account = ledger.Account(error, allowance, comparand.excesses(excess))
+    return {self.field.name: account}
 
 
 def while_failing(
@@ -150,38 +148,3 @@ def while_failing(
     if not len(rows := np.flatnonzero(failing)):
       return
     yield sample, rows
-
-
-def _thinned(excess: np.ndarray) -> np.ndarray:
-  """Keeps only the worst excesses of each state and of each element.
-
-  Those with a doubt and those without are ranked separately.
-  """
-  state, element = (
-    2 * excess[name] + (excess['doubt'] > 0) for name in ('state', 'element')
-  )
-  kept = (
-    comparand.largest_by(state, excess['error']),
-    comparand.largest_by(element, excess['error'], _MOST_KEPT),
-    comparand.largest_by(element, ledger.differences(excess)),
-  )
-  return excess[np.unique(np.concatenate(kept))]
-
-
-def _aligned(
-  mjm: mujoco.MjModel, field: fields.Field, value: np.ndarray, like: np.ndarray
-) -> np.ndarray:
-  """Flips quaternions to the reference's sign: both are the same rotation."""
-  if field.name == 'xquat':
-    starts = 4 * np.arange(mjm.nbody)
-  elif field.kind == 'reading':
-    quaternion = int(mujoco.mjtDataType.mjDATATYPE_QUATERNION)
-    starts = mjm.sensor_adr[mjm.sensor_datatype == quaternion]
-  else:
-    return value
-  columns = starts[:, None] + np.arange(4)
-  flipped = np.einsum('sqi,sqi->sq', value[:, columns], like[:, columns]) < 0
-  if flipped.any():
-    value = value.copy()
-    value[:, columns] *= np.where(flipped, -1, 1)[:, :, None]
-  return value

@@ -7,12 +7,13 @@ alone is no fault of a later stage.
 """
 
 import copy
+import functools
+import threading
 
 import mujoco
 import numpy as np
 
 from mujoco_parity.core import batch
-from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
 
 # all of a forward pass that depends on the contacts
@@ -24,42 +25,53 @@ _AFTER_COLLISION = (
 )
 
 
-def run(
-  mjm: mujoco.MjModel, states: States, contacts: np.ndarray, names: list[str]
-) -> Record:
-  """Returns some arrays of a forward pass and a step from each state.
+class Placed:
+  """Runs the states of one record. Threads may share it."""
 
-  Args:
-    mjm: the model.
-    states: where to start.
-    contacts: the backend's table of contacts.
-    names: the arrays to read. `step.NAME` is read after the step.
-  """
-  mjm = copy.copy(mjm) if states.worlds else mjm
-  rows = []
-  for row in range(len(states)):
-    if states.worlds:
-      states.worlds.apply(mjm, row)
-    mjd = states.to_data(mjm, row)
+  def __init__(
+    self,
+    mjm: mujoco.MjModel,
+    states: States,
+    contacts: np.ndarray | None,
+    names: list[str],
+  ) -> None:
+    """Takes the backend's contacts, and the names of the arrays to read."""
+    self._shared, self._states = mjm, states
+    self._contacts, self._names = contacts, names
+    self._lock = threading.Lock()
+
+  @functools.cached_property
+  def _mjm(self) -> mujoco.MjModel:
+    """The model, or one copy that takes on each world in turn."""
+    return copy.copy(self._shared) if self._states.worlds else self._shared
+
+  def __call__(self, row: int) -> batch.Batch:
+    """Returns the arrays of one state; `step.NAME` is read after a step."""
+    with self._lock, np.errstate(all='ignore'):
+      return self._run(self._mjm, row)
+
+  def _run(self, mjm: mujoco.MjModel, row: int) -> batch.Batch:
+    assert self._contacts is not None
+    if self._states.worlds:
+      self._states.worlds.apply(mjm, row)
+    mjd = self._states.to_data(mjm, row)
     mujoco.mj_fwdPosition(mjm, mjd)
-    _move_contacts(mjm, mjd, contacts[row])
+    _move_contacts(mjm, mjd, self._contacts[row].astype(float))
     for function in _AFTER_COLLISION:
       function(mjm, mjd)
     mujoco.mj_sensorPos(mjm, mjd)
     mujoco.mj_forwardSkip(mjm, mjd, mujoco.mjtStage.mjSTAGE_POS, 0)
-    found = _read(mjd, [name for name in names if '.' not in name])
+    found = _read(mjd, [name for name in self._names if '.' not in name])
     if mjm.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4:
       mujoco.mj_RungeKutta(mjm, mjd, 4)
     else:
       mujoco.mj_step2(mjm, mjd)
-    rows.append(found | _read(mjd, [name for name in names if '.' in name]))
-  return Record(states, batch.join(rows))
+    return found | _read(mjd, [name for name in self._names if '.' in name])
 
 
 def _read(mjd: mujoco.MjData, names: list[str]) -> batch.Batch:
   return {
-    name: np.array(getattr(mjd, name.removeprefix('step.'))).reshape(1, -1)
-    for name in names
+    name: np.array(getattr(mjd, name.removeprefix('step.'))) for name in names
   }
 
 

@@ -12,6 +12,7 @@ from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
 from mujoco_parity.judge import dense
 from mujoco_parity.judge.tolerance import allowances
+from mujoco_parity.judge.tolerance import gaps
 from mujoco_parity.judge.tolerance import shadows
 from mujoco_parity.judge.tolerance import solver
 from mujoco_parity.judge.tolerance import terms
@@ -47,7 +48,7 @@ class _Pair:
       one, other = np.where(bad, other, one), np.where(bad, one, other)
       each = dense.Dense(mjm, field, one, other, 0, fine(name))
       if field.table == fields.EXACT:
-        each.tolerance.allow(allowances.ROUNDING, 0.5)
+        each.allow(allowances.ROUNDING, 0.5)
       self.compared[name] = each
 
   def failing(self) -> bool:
@@ -125,14 +126,14 @@ def _allow_for_solve(
     (allowances.SOLVER_DRIFT, drift),
     (allowances.UNSEEN_SOLVE, unseen),
   ):
-    solver.allow_in_step(mjm, allowance, room, qvel.tolerance, qpos.tolerance)
+    solver.allow_in_step(mjm, allowance, room, qvel, qpos)
   if force := compared.get('qfrc_constraint'):
     largest = terms.pooled_by(np.abs(force.reference), mjm.dof_treeid)
     room = fields.SOLVER.around(largest) + fields.SOLVER.absolute * mjm.dof_M0
-    force.tolerance.allow(allowances.SOLVER_STOP, room * constrained[:, None])
+    force.allow(allowances.SOLVER_STOP, room * constrained[:, None])
   if sensors := compared.get('sensordata'):
     room = solver.unseen_in_sensors(mjm, sensors.reference, constrained)
-    sensors.tolerance.allow(allowances.UNSEEN_SOLVE, room)
+    sensors.allow(allowances.UNSEEN_SOLVE, room)
 
 
 def _allow_for_scatter(
@@ -148,11 +149,7 @@ def _allow_for_scatter(
   for index in range(shadows.MOST_SAMPLES):
     sample = step(States.of(jitter.sample(index, everyone)[0]))
     for name, each in pair.compared.items():
-      moved = np.abs(sample[name].astype(float) - unmoved[name])
-      moved[~np.isfinite(moved)] = 0
-      size = np.nan_to_num(np.abs(each.reference)).max(axis=1, keepdims=True)
-      cap = each.table + allowances.MOST_NOISE * size
-      each.tolerance.allow(allowances.SCATTER, allowances.SAFETY * moved, cap)
-      np.maximum(each.tolerance.noise, moved, out=each.tolerance.noise)
+      moved = gaps.spread(sample[name], unmoved[name])
+      each.allow_for_noise(allowances.SCATTER, moved)
     if not pair.failing():
       return

@@ -84,9 +84,7 @@ def compare(
   elif tolerance == Tolerance.ROUNDING:
     names = measured = {*bias.FIELDS}
   with np.errstate(all='ignore'):
-    size = terms.Terms(mjm, fresh.states.parts, {}, fresh).position(
-      'coordinate'
-    )
+    size = terms.of('position', mjm, Record(fresh.states, {}), {})
     compared = {}
     for name, ours in _renamed(fresh).arrays.items():
       theirs = after.get(name.removeprefix('rollout.'))
@@ -119,14 +117,12 @@ def _allow_for_solve(
   qvel, qpos = compared['rollout.qvel'], compared['rollout.qpos']
   qacc = np.nan_to_num(qvel.reference - states['qvel']) / mjm.opt.timestep
   room = solver.unseen_in_step(mjm, qacc, constrained)
-  solver.allow_in_step(
-    mjm, allowances.UNSEEN_SOLVE, room, qvel.tolerance, qpos.tolerance
-  )
+  solver.allow_in_step(mjm, allowances.UNSEEN_SOLVE, room, qvel, qpos)
   speed = qvel.tolerance.size.max(axis=1, keepdims=True)
-  qpos.tolerance.allow(allowances.TABLE, mjm.opt.timestep * speed)
+  qpos.allow(allowances.TABLE, mjm.opt.timestep * speed)
   if sensors := compared.get('rollout.sensordata'):
     room = solver.unseen_in_sensors(mjm, sensors.reference, constrained)
-    sensors.tolerance.allow(allowances.UNSEEN_SOLVE, room)
+    sensors.allow(allowances.UNSEEN_SOLVE, room)
 
 
 def _widen(

@@ -37,10 +37,6 @@ from mujoco_parity.levels import placing
 # the memory for one call of the backend
 _HOST_BYTES, _DEVICE_BYTES = 512 << 20, 2 << 30
 _MOST_WORLDS = 8192
-# the size of the results that one thread judges at a time; at 8 MiB, the Shadow
-# hand took a quarter longer, because each task samples its own few failing
-# states
-_TASK_BYTES = 32 << 20
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -183,7 +179,7 @@ class Comparison:
     batch = self.setup.batch
     least = self.backend.large_batch
     if batch is None or (self.setup.narrow and len(states) <= least):
-      size = least if batch else min(least, self._sizes()[0])
+      size = least if batch else min(least, self._chunk_size())
       if size <= len(states):
         return self.backend.evaluate(states, step)
       filled = states.take(np.arange(size) % len(states))
@@ -229,11 +225,10 @@ class Comparison:
 
   def _unsettled(self, states: States, step: bool) -> Ledger:
     judge, parts = self.judge(states, step), []
-    chunk, share = self._sizes()
     name = self.setup.backend
     with progress.task(f'running {name}', len(states), 'states') as task:
-      for rows in threads.slices(len(states), chunk):
-        parts += self._chunk(judge, states.take(rows), step, share)
+      for rows in threads.slices(len(states), self._chunk_size()):
+        parts.append(self._chunk(judge, states.take(rows), step))
         task.done = rows.stop
     ledger = Ledger.join(parts)
     if states.without_bad_warm_starts() is states:
@@ -241,31 +236,20 @@ class Comparison:
     # MuJoCo was not given those NaNs, and an experiment needs them back
     return dataclasses.replace(ledger, states=states)
 
-  def _chunk(
-    self, judge: Judge, states: States, step: bool, share: int
-  ) -> list[Ledger]:
-    """Judges one call of the backend, whose record is then freed."""
-    record, exact = self.evaluate(states, step), None
-    sound = states.without_bad_warm_starts()
-    record = record.replace(states=sound)
-    if self._in_float64:
-      exact = self._in_float64.evaluate(sound, step)
-    work = functools.partial(self._judge, judge, record, exact)
-    return threads.run(work, threads.shares(len(states), share))
-
   def findings(self, ledger: Ledger) -> list[results.Finding]:
     return findings.of(ledger, self.setup.accepted)
 
-  def _judge(
-    self, judge: Judge, record: Record, exact: Record | None, rows: slice
-  ) -> Ledger:
-    ledger = judge(record.take(rows))
-    if exact is None:
+  def _chunk(self, judge: Judge, states: States, step: bool) -> Ledger:
+    """Judges one call of the backend, whose record is then freed."""
+    sound = states.without_bad_warm_starts()
+    ledger = judge(self.evaluate(states, step).replace(states=sound))
+    if not self._in_float64:
       return ledger
+    exact = self._in_float64.evaluate(sound, step)
     # Where the float64 build differs too, the cause is its version of MuJoCo.
     # The native shadow would let float32's noise hide that.
     plain = shadows.Shadows(self.mjm, self.setup.options.peak, 'emulated')
-    other = dataclasses.replace(judge, shadows=plain)(exact.take(rows)).accounts
+    other = dataclasses.replace(judge, shadows=plain)(exact).accounts
     accounts = {
       name: each.without(~(other[name].error <= 1)) if name in other else each
       for name, each in ledger.accounts.items()
@@ -273,13 +257,13 @@ class Comparison:
     for name in fields.PLACEMENT if self.backend.own_convex_collider else ():
       excess = accounts[name].excess
       geoms = elements.pair_of(self.mjm, excess['element'])
-      states = excess['state'][collision.iterative(self.mjm, geoms)]
+      failing = excess['state'][collision.iterative(self.mjm, geoms)]
       everyone = np.arange(len(ledger.states))
-      accounts[name] = accounts[name].without(np.isin(everyone, states))
+      accounts[name] = accounts[name].without(np.isin(everyone, failing))
     return ledger.with_accounts(accounts)
 
-  def _sizes(self) -> tuple[int, int]:
-    """Returns the states in a call of the backend, and in a thread's task."""
+  def _chunk_size(self) -> int:
+    """Returns how many states to give the backend in one call."""
     mjm, peak = self.setup.mjm, self.setup.options.peak
     rows, contacts = max(4 * peak.rows, 64), max(4 * peak.contacts, 16)
     fixed = 100 * mjm.nbody + 16 * (mjm.ngeom + mjm.nsite)
@@ -287,9 +271,8 @@ class Comparison:
     world = 4 * (
       2 * fixed + 3 * mjm.nv**2 + rows * (mjm.nv + 20) + 200 * contacts
     )
-    judged = 8 * (fixed + 8 * peak.rows + 31 * peak.contacts)
     room = _HOST_BYTES if self.backend.device == 'cpu' else _DEVICE_BYTES
     chunk = min(max(room // world, 1), _MOST_WORLDS)
     if self.setup.batch is not None:
       chunk = max(chunk // len(self.setup.batch), 1) * len(self.setup.batch)
-    return self.setup.chunk or chunk, max(_TASK_BYTES // judged, 1)
+    return self.setup.chunk or chunk

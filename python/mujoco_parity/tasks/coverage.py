@@ -4,9 +4,9 @@ import mujoco
 import numpy as np
 
 from mujoco_parity.core import batch
+from mujoco_parity.core import compiled
 from mujoco_parity.core import elements
 from mujoco_parity.core.ledger import Exercised
-from mujoco_parity.core.record import Record
 
 _ROW = mujoco.mjtConstraint
 _DISABLE = mujoco.mjtDisableBit
@@ -17,45 +17,19 @@ LIMITS = _JOINT_LIMIT, _TENDON_LIMIT = (
 _PAIR = batch.CONTACT_ROWS[0]
 
 
-def _active(
-  mjm: mujoco.MjModel, contacts: np.ndarray, rows: np.ndarray | None
-) -> tuple[np.ndarray, ...]:
-  """Returns the state and the row code of each contact and active limit."""
-  touching = contacts[:, :, batch.DIST] < contacts[:, :, batch.MARGIN]
-  state, slot = np.nonzero(touching)
-  pairs = elements.pair_code(mjm, contacts[state, slot, :2])
-  codes = elements.row_code(np.full(len(pairs), _PAIR), pairs)
-  if rows is None:
-    return state, codes
-  kind, ids, _ = batch.split_keys(np.nan_to_num(rows[:, :, 0]))
-  limit = np.isin(kind, LIMITS)
-  return (
-    np.concatenate([state, np.nonzero(limit)[0]]),
-    np.concatenate([codes, elements.row_code(kind[limit], ids[limit])]),
-  )
-
-
 def active_by_state(
   mjm: mujoco.MjModel, contacts: np.ndarray, rows: np.ndarray
 ) -> list[set[int]]:
-  state, codes = _active(mjm, contacts, rows)
-  order = np.argsort(state, kind='stable')
-  ends = np.searchsorted(state[order], np.arange(1, len(contacts)))
-  return [set(each.tolist()) for each in np.split(codes[order], ends)]
+  """Returns the row code of each contact and active limit, in each state."""
+  codes = compiled.rules.active(
+    compiled.model(mjm), {'contact': contacts, 'efc': rows}, rows.shape[2]
+  )
+  listed = np.nan_to_num(codes, nan=-1).astype(np.int64).tolist()
+  return [set(each) - {-1} for each in listed]
 
 
 def limits(active: set[int]) -> set[int]:
   return {code for code in active if code >> 48 in LIMITS}
-
-
-def exercised(mjm: mujoco.MjModel, reference: Record) -> Exercised:
-  assert reference.contacts is not None
-  force = reference.arrays.get('actuator_force', np.zeros((1, 0)))
-  return Exercised(
-    dofs=np.flatnonzero(reference.states['qvel'].any(axis=0)),
-    actuators=np.flatnonzero(np.nan_to_num(force).any(axis=0)),
-    rows=np.unique(_active(mjm, reference.contacts, reference.rows)[1]),
-  )
 
 
 def missed(

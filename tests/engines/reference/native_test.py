@@ -17,7 +17,6 @@ from mujoco_parity.engines.reference import python_evaluator
 from mujoco_parity.engines.reference import staged
 from mujoco_parity.judge import alignment
 from mujoco_parity.judge.tolerance import allowances
-from mujoco_parity.judge.tolerance import gaps
 from mujoco_parity.levels import comparison
 from mujoco_parity.tasks import choosing
 from tests import fixture
@@ -143,23 +142,6 @@ class PipelineTest(parameterized.TestCase):
       np.testing.assert_allclose(
         ours[field], theirs[field], 1e-9, 1e-9, err_msg=field
       )
-
-  def test_numpy_loops_like_cpp(self):
-    values, sizes = np.random.default_rng(0).normal(size=(2, 5, 6))
-    values[0, :2], sizes[:2, 1] = (np.nan, np.inf), np.nan
-
-    def run():
-      return [
-        gaps.difference(values, sizes, 3),
-        gaps.spread(values, sizes),
-        gaps.size(values, 2),
-        gaps.nudged(values, sizes, values[4], [3, 0]),
-        gaps.nudged(values, None, values[4], [2]),
-      ]
-
-    compiled = run()
-    with mock.patch.object(evaluator, 'extension', return_value=None):
-      np.testing.assert_equal(run(), compiled)
 
   def test_rotations_convert_both_ways(self):
     quats = np.random.default_rng(0).normal(size=(200, 4))

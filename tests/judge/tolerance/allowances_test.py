@@ -1,10 +1,13 @@
 """The one formula of a tolerance, and the cap of each allowance."""
 
+import dataclasses
+
 from absl.testing import absltest
 from absl.testing import parameterized
 import mujoco
 import numpy as np
 
+from mujoco_parity.core import compiled
 from mujoco_parity.core import elements
 from mujoco_parity.core import fields
 from mujoco_parity.core import ledger
@@ -28,25 +31,42 @@ _PAIR = """<mujoco><option ccd_tolerance="{tolerance}"/><worldbody>
 
 
 def _names(tolerance):
-  return [allowances.ALL[code].name for code in tolerance.source(slice(None))]
+  return [allowances.ALL[code].name for code in tolerance.source.ravel()]
+
+
+def _with_tolerances_of_one(states):
+  field = dataclasses.replace(
+    fields.BY_NAME['qacc'], epsilons=1 / allowances.EPSILON
+  )
+  ones = np.ones((states, 1))
+  return dense.Dense(_PENDULUM, field, ones, ones, 0, True)
 
 
 class FormulaTest(absltest.TestCase):
   def test_the_largest_allowance_counts_and_is_named(self):
-    tolerance = allowances.Tolerance(np.ones(4))
-    tolerance.allow(allowances.TABLE, np.array([0.5, 2, 2, np.nan]))
-    tolerance.allow(allowances.SOLVER_STOP, np.array([0, 1.5, 9, 0]), cap=3)
-    np.testing.assert_array_equal(tolerance.size, [1, 2, 3, 1])
+    compared = _with_tolerances_of_one(4)
+    compared.allow(allowances.TABLE, np.c_[[0.5, 2, 2, np.nan]])
+    compared.allow(allowances.SOLVER_STOP, np.c_[[0, 1.5, 3, 0]])
+    np.testing.assert_allclose(compared.tolerance.size.ravel(), [1, 2, 3, 1])
     self.assertEqual(
-      _names(tolerance), ['rounding', 'table', 'solver_stop', 'rounding']
+      _names(compared.tolerance),
+      ['rounding', 'table', 'solver_stop', 'rounding'],
     )
 
-  def test_a_shadow_widens_only_its_own_numbers_and_never_narrows(self):
-    tolerance = allowances.Tolerance(np.ones(3))
-    tolerance.widen(np.array([0, 1]), np.array([0.5, 100]), np.full(2, 10.0))
-    tolerance.widen(slice(None), np.zeros(3), np.full(3, 10.0))
-    np.testing.assert_array_equal(tolerance.size, [4, 10, 1])
-    np.testing.assert_array_equal(tolerance.noise, [0.5, 100, 0])
+  def test_noise_widens_only_its_own_numbers_and_never_narrows(self):
+    compared = _with_tolerances_of_one(3)
+    for moved in ([0.5, 100, 0], [0, 0, 0]):
+      compared.allow_for_noise(allowances.SCATTER, np.c_[moved], np.full(1, 10))
+    np.testing.assert_allclose(compared.tolerance.size.ravel(), [4, 10, 1])
+    np.testing.assert_array_equal(
+      compared.tolerance.noise.ravel(), [0.5, 100, 0]
+    )
+
+  def test_the_compiled_judge_has_the_same_codes(self):
+    for name, code in compiled.rules.ALLOWANCES.items():
+      self.assertEqual(allowances.ALL[code].name, name)
+    for name, code in compiled.rules.DOUBTS.items():
+      self.assertEqual(ledger.Doubt(code).name.lower(), name)
 
   def test_each_is_in_a_result(self):
     result = cpu.check(_PENDULUM, steps=4)
@@ -92,7 +112,7 @@ class ShadowCapTest(parameterized.TestCase):
   )
   def test_native(self, single, double, expected):
     compared = _qacc(0.0)
-    compared.shadow_natively(_record(float(single)), _record(float(double)))
+    compared.compiled.shadow_natively([[single]], [[double]])
     self.assertAlmostEqual(compared.tolerance.size.item(), expected)
 
 
@@ -148,7 +168,7 @@ class SolverCapTest(fixture.TestCase):
 
 
 class CollisionCapTest(parameterized.TestCase):
-  def _pairs(self, kind, angle=30, tolerance=1e-6):
+  def _pairs(self, kind, angle=30, tolerance=1e-6, turn=0):
     text = _PAIR.format(kind=kind, angle=angle, tolerance=tolerance)
     mjd = mujoco.MjData(mjm := mujoco.MjModel.from_xml_string(text))
     mujoco.mj_kinematics(mjm, mjd)
@@ -156,7 +176,9 @@ class CollisionCapTest(parameterized.TestCase):
     poses = {name: getattr(mjd, name).reshape(1, -1) for name in names}
     pair = elements.pair_code(mjm, np.array([[0, 1]]))
     record = Record(states.initial(mjm), poses)
-    return collision.Pairs(mjm, record, np.zeros(1, int), pair, np.zeros(1))
+    return collision.Pairs(
+      mjm, record, np.zeros(1, int), pair, np.zeros(1), turn
+    )
 
   def test_a_closed_form_has_only_rounding(self):
     for tolerance in self._pairs('sphere', tolerance=0.1).tolerances.values():
@@ -177,8 +199,7 @@ class CollisionCapTest(parameterized.TestCase):
     self.assertLess(tolerances['dist'].size.item(), 1e-6)
 
   def test_a_turned_normal_does_not_excuse_itself(self):
-    pairs = self._pairs('sphere')
-    pairs.allow_for_normal(np.array([0.1]))
+    pairs = self._pairs('sphere', turn=0.1)
     sizes = {name: each.size.item() for name, each in pairs.tolerances.items()}
     self.assertLess(sizes.pop('normal'), 1e-4)
     self.assertSequenceAlmostEqual(list(sizes.values()), [1e-3, 0.02, 0.4])

@@ -1,10 +1,12 @@
 """A CPU MuJoCo that runs short programs: the installed one, or our builds."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import contextlib
 import functools
 import importlib
+import math
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
@@ -19,6 +21,18 @@ from mujoco_parity.engines.reference.python_evaluator import GET
 from mujoco_parity.engines.reference.python_evaluator import Op
 from mujoco_parity.engines.reference.python_evaluator import ROUND
 from mujoco_parity.engines.reference.python_evaluator import SET
+
+# An Op that waits for its input: a write has a name in place of the values.
+Step = tuple[int, str, Any]
+
+
+class Program(NamedTuple):
+  """A program that the compiled judge can run, one state at a time."""
+
+  runner: Any  # see cc/runner.h
+  place: int  # among the runner's programs
+  writes: list[str]  # the names of its inputs
+  reads: list[str]
 
 
 def calls(*names: str) -> list[Op]:
@@ -74,6 +88,13 @@ class Engine:
     """Whether a program can read a field, which is then not empty."""
     return name in self.run(gets(name), 0)
 
+  def size(self, name: str) -> int | None:
+    """Returns how many numbers a field has; 0 for a table."""
+    if name not in self._sizes:
+      with self._evaluator() as evaluator:
+        self._sizes[name] = evaluator.size(_bare(name))
+    return self._sizes[name]
+
   def run(
     self,
     program: Sequence[Op],
@@ -94,46 +115,95 @@ class Engine:
     Returns:
       What the program read, and `failed`: whether MuJoCo raised an error.
     """
-    try:
-      evaluator = self._idle.pop()
-    except IndexError:
-      evaluator = self._new()
-    if setup:
-      evaluator.run(self._usable(evaluator, setup), 1, 1, [])
-    program = self._usable(evaluator, program)
-    bare = [(kind, _bare(name), array) for kind, name, array in program]
-    # A build of another version skips an edited field whose layout differs
-    # there. It then disagrees with the reference, and is not used.
-    edits = [
-      (name, columns.tolist(), values)
-      for name, columns, values in (worlds.for_mujoco() if worlds else ())
-      if evaluator.parameter_size(name)
-      == worlds_lib.field(self._mjm, name).size
-    ]
-    arrays, errors = evaluator.run(bare, states, threads, edits)
-    self._idle.append(evaluator)
+    program, setup = self._usable(program), self._usable(setup)
+    changes = worlds.for_mujoco() if worlds and states else ()
+    with self._evaluator() as evaluator:
+      if setup:
+        evaluator.run(setup, 1, 1, [])
+      bare = [(kind, _bare(name), array) for kind, name, array in program]
+      edits = self._edits(evaluator, changes)
+      arrays, errors = evaluator.run(bare, states, threads, edits)
 
     names = [name for kind, name, _ in program if kind == GET]
     result = dict(zip(names, arrays, strict=True))
     for name, columns in batch.TABLES.items():
       if name in result:
-        rows = result[name].shape[1] // columns
-        result[name] = result[name].reshape(states, rows, columns)
+        result[name] = batch.as_table(result[name], columns)
     result['failed'] = np.zeros(states, bool)
     result['failed'][list(errors)] = True
     return result
 
-  def _usable(self, evaluator: Any, program: Sequence[Op]) -> list[Op]:
-    usable = []
-    for op in program:
-      kind, name, values = op
-      if kind != CALL and name not in self._sizes:
-        self._sizes[name] = evaluator.size(_bare(name))
-      size = self._sizes.get(name)
-      fits = size and (values is None or values.size == size * len(values))
-      if fits or kind == CALL or _bare(name).startswith(('contact', 'efc')):
-        usable.append(op)
-    return usable
+  @contextlib.contextmanager
+  def bound(
+    self,
+    programs: Mapping[str, Sequence[Step]],
+    widths: Mapping[str, int],
+    threads: int,
+    changes: Iterable[tuple[str, np.ndarray, np.ndarray]],
+  ) -> Iterator[dict[str, Program]]:
+    """Yields some programs, ready to run. Each thread has one mjData for all.
+
+    Args:
+      programs: by name, what to do in a state.
+      widths: how many numbers each of their inputs has.
+      threads: how many may run them at once.
+      changes: parameters that replace the model's, as Worlds.for_mujoco has
+        them.
+    """
+    usable = [
+      [op for op in steps if self._fits(op[0], op[1], widths.get(op[2]))]
+      for steps in programs.values()
+    ]
+    bare = [[(kind, _bare(name)) for kind, name, _ in each] for each in usable]
+    with self._evaluator() as evaluator:
+      runner = evaluator.bind(bare, threads, self._edits(evaluator, changes))
+      yield {
+        key: Program(
+          runner,
+          place,
+          [source for kind, _, source in steps if kind == SET],
+          [name for kind, name, _ in steps if kind == GET],
+        )
+        for place, (key, steps) in enumerate(zip(programs, usable, strict=True))
+      }
+
+  @contextlib.contextmanager
+  def _evaluator(self) -> Iterator[Any]:
+    """Yields an evaluator that no other caller has. An error discards it."""
+    try:
+      evaluator = self._idle.pop()
+    except IndexError:
+      evaluator = self._new()
+    yield evaluator
+    self._idle.append(evaluator)
+
+  def _edits(
+    self, evaluator: Any, changes: Iterable[tuple[str, np.ndarray, np.ndarray]]
+  ) -> list[python_evaluator.Edit]:
+    # A build of another version skips an edited field whose layout differs
+    # there. It then disagrees with the reference, and is not used.
+    return [
+      (name, columns.tolist(), values)
+      for name, columns, values in changes
+      if evaluator.parameter_size(name)
+      == worlds_lib.field(self._mjm, name).size
+    ]
+
+  def _usable(self, program: Sequence[Op]) -> list[Op]:
+    return [
+      (kind, name, values)
+      for kind, name, values in program
+      if self._fits(
+        kind, name, None if values is None else math.prod(values.shape[1:])
+      )
+    ]
+
+  def _fits(self, kind: int, name: str, width: int | None) -> bool:
+    """Whether this engine can do an operation with `width` values a state."""
+    if kind == CALL or _bare(name).startswith(('contact', 'efc')):
+      return True
+    size = self.size(name)
+    return bool(size) and width in (None, size)
 
 
 @functools.cache

@@ -83,13 +83,13 @@ def observed(mjm: mujoco.MjModel) -> tuple[str, ...]:
   return (*states_lib.EVOLVING, *seen)
 
 
-def read_rows(mjm: mujoco.MjModel, count: int) -> list[Op]:
-  """Reads what `take_rows` needs."""
+def _read_rows(mjm: mujoco.MjModel, count: int) -> list[Op]:
+  """Reads what `_take_rows` needs."""
   probe = np.tile(batch.probe(mjm.nv), (count, 1))
   return sets({'qfrc_inverse': probe}) + gets('efc', 'efc_J_product')
 
 
-def take_rows(results: batch.Batch) -> np.ndarray:
+def _take_rows(results: batch.Batch) -> np.ndarray:
   """Removes the table of constraint rows from an engine's results."""
   return np.dstack([results.pop('efc'), results.pop('efc_J_product')])
 
@@ -107,7 +107,7 @@ def whole(
 ) -> Record:
   """Runs mj_forward, and mj_step if asked, on fresh data in each state."""
   load = calls('resetData') + sets(states.parts)
-  program = load + calls('forward') + read_rows(mjm, len(states))
+  program = load + calls('forward') + _read_rows(mjm, len(states))
   if is_discrete(mjm):  # where mj_forward may leave qacc_smooth out
     program += calls('fwdAcceleration')
   program += gets(*fields.forward_arrays(mjm), 'contact', 'solver_niter')
@@ -117,7 +117,7 @@ def whole(
   return Record(
     states,
     contacts=results.pop('contact'),
-    rows=batch.sort_rows(take_rows(results)),
+    rows=batch.sort_rows(_take_rows(results)),
     iterations=results.pop('solver_niter')[:, 0],
     overflow=Trouble.take_from(results).overflow(),
     arrays=results,

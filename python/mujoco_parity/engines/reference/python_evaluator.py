@@ -5,7 +5,8 @@ version and none can be compiled. cc/fields.h and cc/constraints.h describe the
 fields.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+import contextlib
 import copy
 
 import mujoco
@@ -16,7 +17,8 @@ from mujoco_parity.core import worlds
 
 CALL, GET, SET, ROUND = range(4)
 Op = tuple[int, str, np.ndarray | None]
-# a field of the model, some of its entries, and their values in each state
+# a field of the model, some of its entries, and rows of their values; state i
+# takes row i % rows
 Edit = tuple[str, Sequence[int], np.ndarray]
 
 _WARNING = mujoco.mjtWarning
@@ -68,31 +70,15 @@ class Evaluator:
     """Returns a NaN-padded array for each GET, and MuJoCo's errors by state."""
     del threads  # the GIL would allow only one
     gets = [name for kind, name, _ in program if kind == GET]
-    rows: list[list[np.ndarray]] = [[] for _ in range(states)]
-    errors = {}
-    if edits and self._mjm is self._shared:
-      self._mjm = copy.copy(self._shared)
-    changes = [(name, np.array(at, int), values) for name, at, values in edits]
-    for state, row in enumerate(rows):
-      for name, columns, edited in changes:
-        worlds.write(self._mjm, name, columns, edited[state])
-      try:
-        for kind, name, values in program:
-          if kind == CALL:
-            getattr(mujoco, f'mj_{name}')(self._mjm, self._mjd)
-          elif kind == GET:
-            row.append(self._read(name))
-          elif values is None:
-            self._write(name, self._read(name).astype(np.float32))
-          else:
-            self._write(name, values[state].ravel())
-      except mujoco.FatalError as error:
-        errors[state] = str(error)
-        row += [np.empty(0)] * (len(gets) - len(row))
-        mujoco.mj_resetData(self._mjm, self._mjd)
-    for name, columns, _ in changes:
-      usual = worlds.field(self._shared, name)[columns]
-      worlds.write(self._mjm, name, columns, usual)
+    steps = [(kind, name) for kind, name, _ in program]
+    inputs = [values for _, _, values in program if values is not None]
+    rows, errors = [], {}
+    for state in range(states):
+      with self._in_world(edits, state):
+        row, error = self._once(steps, (values[state] for values in inputs))
+      rows.append(row)
+      if error is not None:
+        errors[state] = error
 
     arrays = []
     for at, name in enumerate(gets):
@@ -101,6 +87,58 @@ class Evaluator:
       for state, row in enumerate(rows):
         arrays[-1][state, : row[at].size] = row[at]
     return arrays, errors
+
+  def bind(
+    self,
+    programs: Sequence[Sequence[tuple[int, str]]],
+    threads: int,
+    edits: Sequence[Edit],
+  ) -> Callable[..., tuple[list[np.ndarray], bool]]:
+    """Returns a function that does what cc/runner.h does, for one thread."""
+    del threads
+
+    def run(
+      program: int, state: int, inputs: Sequence[np.ndarray]
+    ) -> tuple[list[np.ndarray], bool]:
+      with self._in_world(edits, state):
+        reads, error = self._once(programs[program], inputs)
+      return reads, error is not None
+
+    return run
+
+  @contextlib.contextmanager
+  def _in_world(self, edits: Sequence[Edit], state: int) -> Iterator[None]:
+    if edits and self._mjm is self._shared:
+      self._mjm = copy.copy(self._shared)
+    changes = [(name, np.array(at, int), values) for name, at, values in edits]
+    for name, columns, values in changes:
+      worlds.write(self._mjm, name, columns, values[state % len(values)])
+    yield
+    for name, columns, _ in changes:
+      usual = worlds.field(self._shared, name)[columns]
+      worlds.write(self._mjm, name, columns, usual)
+
+  def _once(
+    self, program: Sequence[tuple[int, str]], inputs: Iterable[np.ndarray]
+  ) -> tuple[list[np.ndarray], str | None]:
+    """Returns what a program reads in one state, and MuJoCo's error if any."""
+    reads, values = [], iter(inputs)
+    try:
+      for kind, name in program:
+        if kind == CALL:
+          getattr(mujoco, f'mj_{name}')(self._mjm, self._mjd)
+        elif kind == GET:
+          reads.append(self._read(name))
+        elif kind == ROUND:
+          self._write(name, self._read(name).astype(np.float32))
+        else:
+          self._write(name, next(values).ravel())
+    except mujoco.FatalError as error:
+      mujoco.mj_resetData(self._mjm, self._mjd)
+      unread = [name for kind, name in program if kind == GET][len(reads) :]
+      reads += [np.full(self.size(name) or 0, np.nan) for name in unread]
+      return reads, str(error)
+    return reads, None
 
   def _read(self, name: str) -> np.ndarray:
     if name in self._readers:

@@ -4,7 +4,7 @@ After a stage is read, its results are overwritten by the backend's. So a fault
 shows in the stage that makes it and in no later one.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Container, Mapping
 import dataclasses
 import enum
 from typing import NamedTuple
@@ -13,6 +13,7 @@ import mujoco
 import numpy as np
 
 from mujoco_parity.core import batch
+from mujoco_parity.core import compiled
 from mujoco_parity.core import fields
 from mujoco_parity.core import pairs
 from mujoco_parity.core.record import Record
@@ -22,7 +23,8 @@ from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.engines.reference.evaluator import calls
 from mujoco_parity.engines.reference.evaluator import gets
 from mujoco_parity.engines.reference.evaluator import Op
-from mujoco_parity.engines.reference.evaluator import sets
+from mujoco_parity.engines.reference.evaluator import SET
+from mujoco_parity.engines.reference.evaluator import Step
 
 # other forms of the poses, which later stages read
 ALIASES = ('xmat', 'ximat', 'xiquat', 'geom_xquat', 'site_xquat')
@@ -33,7 +35,11 @@ _ON_DEMAND = ('subtreeVel', 'rnePostConstraint', 'energyVel')
 _CACHES = ('flg_energypos', 'flg_energyvel', 'flg_subtreevel', 'flg_rnepost')
 _GEOMS = frozenset({'geom_xpos', 'geom_xmat'})
 _MOVED = ('step.qvel', 'step.qpos')
-_DIVERGED = 1e10  # mjMAXVAL
+# the reads from which cc/judge/alignment.cc assembles others
+_PARTIAL = tuple(
+  'efc made.efc given.efc efc_J_product before.rne after.rne '
+  'given.qfrc_constraint nefc step.nefc warning failed'.split()
+)
 _TRIED_STATES = 16
 _SAME = 1e-9  # of a field's largest number: float64's own rounding
 
@@ -136,37 +142,45 @@ def deepest(
   return depth
 
 
+def _writes(sources: Mapping[str, str]) -> list[Step]:
+  """Writes fields, each from the input of some name."""
+  return [(SET, name, source) for name, source in sources.items()]
+
+
 class _Program:
   """Builds the list of operations of one staged run."""
 
   def __init__(
-    self, mjm: mujoco.MjModel, given: Record, round_others: bool
+    self, mjm: mujoco.MjModel, given: Container[str], round_others: bool
   ) -> None:
-    self.ops: list[Op] = []
-    self._given = given
+    self.ops: list[Step] = []
+    self.given = given
     self._round_others = round_others
     self._calls = fields.forward_arrays(mjm)
-    self._rows = None
-    if given.rows is not None:
-      self._rows = np.ascontiguousarray(given.rows[..., : len(batch.ROW)])
 
   def arrays(self, *functions: str) -> list[str]:
     return [name for name, call in self._calls.items() if call in functions]
 
   def use(self, *names: str) -> None:
     """Overwrites arrays with the backend's, where it has them."""
-    given = self._given.arrays
-    self.ops += sets({name: given[name] for name in names if name in given})
+    self.ops += _writes({name: name for name in names if name in self.given})
     if self._round_others:
-      self.ops += evaluator.rounds(*(n for n in names if n not in given))
+      self.ops += evaluator.rounds(*(n for n in names if n not in self.given))
 
   def use_rows(self, *columns: str) -> None:
-    if self._rows is not None:
-      self.ops += sets(dict.fromkeys(columns, self._rows))
+    if 'efc' in self.given:
+      self.ops += _writes(dict.fromkeys(columns, 'rows'))
 
   def stage(self, function: str) -> None:
     self.ops += calls(function) + gets(*self.arrays(function))
     self.use(*self.arrays(function))
+
+
+def inputs(state: Mapping[str, np.ndarray], given: Record) -> batch.Batch:
+  """Returns a state and a backend's results, by a program's names for them."""
+  tables = {'contact': given.contacts, 'efc': given.rows}
+  present = {name: each for name, each in tables.items() if each is not None}
+  return compiled.of_state(state) | given.arrays | present
 
 
 def run(
@@ -201,7 +215,8 @@ def run(
   ops = operations(
     mjm, depth, state, given, step, collide, round_others, other_forces
   )
-  return _typed(given.states, pipeline.each_state(engine, ops, given.states))
+  results = pipeline.each_state(engine, ops, given.states)
+  return _typed(mjm, given.states, results)
 
 
 def operations(
@@ -215,51 +230,90 @@ def operations(
   other_forces: np.ndarray | None = None,
 ) -> list[Op]:
   """Returns the program of `run`, which describes the arguments."""
+  known, count = inputs(state, given), len(given)
+  if other_forces is not None:
+    known['other_forces'] = other_forces
+  program = steps(mjm, depth, known, step, collide, round_others)
+  # the compiled judge derives the same, in Measurement::Run
+  known['probe'] = np.tile(batch.probe(mjm.nv), (count, 1))
+  known['zero'] = np.zeros((count, 1))
+  if given.rows is not None:
+    known['rows'] = np.ascontiguousarray(given.rows[..., : len(batch.ROW)])
+  if any(source == 'surfaces' for _, _, source in program):
+    known['surfaces'] = pairs.with_surfaces(mjm, given)
+  return [
+    (kind, name, source and known[source]) for kind, name, source in program
+  ]
+
+
+def steps(
+  mjm: mujoco.MjModel,
+  depth: Depth,
+  names: Collection[str],
+  step: bool,
+  collide: bool = True,
+  round_others: bool = False,
+) -> list[Step]:
+  """Returns the same program for any states, given the names of its `inputs`.
+
+  If they include `other_forces`, it ends with `other_step`.
+  """
+  given = set(names)
   # a surface's velocity depends on its geom's pose
-  unplaced = pairs.has_surfaces(mjm) and not given.arrays.keys() >= _GEOMS
+  unplaced = pairs.has_surfaces(mjm) and not given >= _GEOMS
   if depth < Depth.CONTACTS or unplaced:
-    given = given.replace(contacts=None, rows=None)
+    given -= {'contact', 'efc'}
   if depth < Depth.FULL:
-    given = given.replace(rows=None)
+    given -= {'efc'}
   program = _Program(mjm, given, round_others)
   # sleep and flexes keep more in mjData than the state
   resets = depth < Depth.FULL or pipeline.sleeps(mjm)
-  load = (calls('resetData') if resets else []) + sets(state)
+  load = (calls('resetData') if resets else []) + _load(names)
 
   program.ops += load
   for function in _POSITION:
     program.stage(function)
     if function == 'kinematics':
       program.use(*ALIASES)
-  if collide or given.contacts is None or mjm.nflex:
+  if collide or 'contact' not in given or mjm.nflex:
     program.ops += calls('collision') + gets('contact')
   if depth == Depth.POSES:
     later = fields.forward_arrays(mjm).keys() - program.arrays(*_POSITION)
     program.ops += load + calls('forward', 'fwdAcceleration')
     program.ops += gets(*later, 'solver_niter')
   else:
-    _dynamics(program, mjm, given, with_gradients=collide)
+    _dynamics(program, mjm, with_gradients=collide)
   program.ops += gets('nefc')
   if step:
     last = pipeline.integrator(mjm) if depth > Depth.POSES else None
     program.ops += calls(last) if last else load + calls('step')
     program.ops += gets(*pipeline.NEXT, 'step.nefc')
-    if last and other_forces is not None:
-      program.ops += sets({**state, 'qfrc_constraint': other_forces})
-      program.ops += calls(last) + gets(*(f'other.{n}' for n in _MOVED))
+    if last and 'other_forces' in given:
+      return program.ops + other_step(last, names)
   return program.ops + gets('warning')
 
 
+def other_step(integrator: str, names: Collection[str]) -> list[Step]:
+  """Integrates again, with `other_forces` in place of qfrc_constraint."""
+  ops = _load(names) + _writes({'qfrc_constraint': 'other_forces'})
+  ops += calls(integrator)
+  return ops + gets(*(f'other.{name}' for name in _MOVED), 'warning')
+
+
+def _load(names: Collection[str]) -> list[Step]:
+  parts = [name for name in names if name.startswith('state.')]
+  return _writes({name.removeprefix('state.'): name for name in parts})
+
+
 def _dynamics(
-  program: _Program, mjm: mujoco.MjModel, given: Record, with_gradients: bool
+  program: _Program, mjm: mujoco.MjModel, with_gradients: bool
 ) -> None:
   """Adds the stages from the constraint rows to the sensors."""
-  count = len(given)
-  if given.contacts is not None:
+  if 'contact' in program.given:
     if mjm.nflex or pairs.has_surfaces(mjm):
-      program.ops += sets({'contact_rigid': pairs.with_surfaces(mjm, given)})
+      program.ops += _writes({'contact_rigid': 'surfaces'})
     else:
-      program.ops += sets({'contact': given.contacts})
+      program.ops += _writes({'contact': 'contact'})
   program.ops += calls('factorM', 'makeConstraint')
   program.ops += gets('made.efc', 'efc_KBIP')
   program.use_rows('efc_frictionloss', 'efc_D')
@@ -269,7 +323,8 @@ def _dynamics(
   # mj_fwdVelocity goes on to the forces, which are then computed again
   program.ops += calls('fwdVelocity') + gets('qfrc_bias', 'before.rne')
   program.ops += gets(*program.arrays('fwdVelocity'))
-  program.ops += pipeline.read_rows(mjm, count)
+  program.ops += _writes({'qfrc_inverse': 'probe'})
+  program.ops += gets('efc', 'efc_J_product')
   program.use(*program.arrays('fwdVelocity'))
   program.stage('passive')
   program.ops += gets('after.rne')
@@ -280,20 +335,20 @@ def _dynamics(
   smooth, solution = map(program.arrays, ('fwdAcceleration', 'fwdConstraint'))
   program.ops += calls('fwdAcceleration') + gets(*smooth)
   program.ops += calls('fwdConstraint') + gets(*solution, 'solver_niter')
-  if 'qacc' in given.arrays and with_gradients:
+  if 'qacc' in program.given and with_gradients:
     program.ops += gets('own.gradient')
     program.use('qacc')
     program.ops += gets('given.gradient')
     if not _iterates_on_forces(mjm):
       program.ops += gets('given.qfrc_constraint', 'given.efc')
-    elif given.rows is None:
+    elif 'efc' not in program.given:
       # Computing the gradient has left the forces of the backend's qacc in the
       # rows. The sensors need the solve's forces, so solve again.
       program.ops += calls('fwdConstraint')
   program.use(*smooth, *solution)
   program.use_rows('efc_force')
 
-  program.ops += sets(dict.fromkeys(_CACHES, np.zeros((count, 1))))
+  program.ops += _writes(dict.fromkeys(_CACHES, 'zero'))
   program.ops += calls('sensorPos', 'sensorVel', 'sensorAcc')
   program.ops += gets(*program.arrays('sensorAcc'))
   for function in filter(program.arrays, _ON_DEMAND):
@@ -303,33 +358,26 @@ def _dynamics(
     program.ops += gets(*program.arrays(function))
 
 
-def _typed(states: States, results: batch.Batch) -> Staged:
+def _typed(mjm: mujoco.MjModel, states: States, results: batch.Batch) -> Staged:
   """Turns a program's reads into a Staged. A repeated read has a prefix."""
 
   def gradient(name: str) -> Gradient | None:
     values = results.pop(name, None)
     return None if values is None else Gradient(values[:, 0], values[:, 1:])
 
+  parts = {name: results.pop(name) for name in _PARTIAL if name in results}
+  parts |= {name: results[name] for name in ('qacc', 'qfrc_bias')}
+  found = compiled.rules.assemble(compiled.model(mjm), parts)
+  for name in ('qfrc_bias', 'qfrc_constraint.given_qacc'):
+    if found[name].size:
+      results[name] = found[name]
   rows = None
-  if 'efc' in results:
-    rows = pipeline.take_rows(results)
-    rows[..., batch.ROW.index('force')] = np.nan
-    for name, columns in (('made', 'frictionloss D'), ('given', 'force')):
-      if (other := results.pop(f'{name}.efc', None)) is not None:
-        other = other.reshape(len(rows), -1, len(batch.ROW))[:, : rows.shape[1]]
-        at = [batch.ROW.index(column) for column in columns.split()]
-        rows[:, : other.shape[1], at] = other[..., at]
-    results['qfrc_bias'] += results.pop('after.rne') - results.pop('before.rne')
-  if 'given.qfrc_constraint' in results:
-    results['qfrc_constraint.given_qacc'] = results.pop('given.qfrc_constraint')
-
-  row_count = results.pop('nefc')[:, 0]
-  last_count = results.pop('step.nefc', row_count).ravel()
-  diverged = ~(np.abs(results['qacc']) < _DIVERGED).all(axis=1)
+  if 'efc' in parts:
+    rows = batch.as_table(found['efc'], batch.JACOBIAN + 1)
   return Staged(
-    unstable=pipeline.Trouble.take_from(results).any() | diverged,
-    row_count=row_count,
-    constrained=np.maximum(row_count, last_count) > 0,
+    unstable=found['unstable'].ravel() > 0,
+    row_count=parts['nefc'][:, 0],
+    constrained=found['constrained'].ravel() > 0,
     kbip=results.pop('efc_KBIP', None),
     own=gradient('own.gradient'),
     given=gradient('given.gradient'),

@@ -1,19 +1,21 @@
-"""Every reason why a sound float32 engine may differ, and how they combine.
+"""Every reason why a sound float32 engine may differ.
 
 In the equations, x is MuJoCo's value, eps is float32's epsilon, h the timestep,
 table(x) the field's fixed tolerance, and r the radius of a pair's smaller geom.
 docs/method.md says the same in words.
 """
 
+from typing import NamedTuple, Self
+
 import numpy as np
 
+from mujoco_parity.core import compiled
 from mujoco_parity.core.ledger import Allowance
 
-EPSILON = float(np.finfo(np.float32).eps)
-# a backend may be off by this many times the largest change among the shadows
-SAFETY = 8.0
-# the share of a field's scale past which a change is no longer called rounding
-MOST_NOISE = 0.01
+# cc/judge/tolerance.h explains these, and has the codes of the first allowances
+EPSILON: float = compiled.rules.EPSILON
+SAFETY: float = compiled.rules.SAFETY
+MOST_NOISE: float = compiled.rules.MOST_NOISE
 
 ALL: list[Allowance] = []
 
@@ -154,43 +156,20 @@ TAIL = _define(
 )
 
 
-class Tolerance:
+class Tolerance(NamedTuple):
   """The tolerance of some numbers: the largest allowance that applies to each.
 
   Attributes:
     size: the tolerances.
-    noise: the largest change that the emulated shadow has shown, uncapped.
+    noise: the largest change that a shadow has shown, uncapped.
+    source: the code of the allowance that set each.
   """
 
-  def __init__(self, rounding: np.ndarray) -> None:
-    self.size = rounding.copy()
-    self.noise = np.zeros_like(rounding)
-    self._source = np.zeros(rounding.shape, np.int8)
+  size: np.ndarray
+  noise: np.ndarray
+  source: np.ndarray
 
-  def allow(
-    self,
-    allowance: Allowance,
-    size: np.ndarray | float,
-    cap: np.ndarray | float = np.inf,
-  ) -> None:
-    """Adds an allowance; one that is NaN allows nothing."""
-    self._allow(slice(None), allowance, np.minimum(size, cap))
-
-  def _allow(
-    self, where: slice | np.ndarray, allowance: Allowance, size: np.ndarray
-  ) -> None:
-    now, source = self.size[where], self._source[where]
-    # arithmetic is many times faster here than writing through a mask
-    source += (size > now) * (allowance.code - source)
-    self.size[where], self._source[where] = np.fmax(now, size, out=now), source
-
-  def widen(
-    self, where: slice | np.ndarray, moved: np.ndarray, cap: np.ndarray
-  ) -> None:
-    """Widens the tolerances by how far an emulated shadow moved each number."""
-    self.noise[where] = np.maximum(self.noise[where], moved)
-    self._allow(where, EMULATED_SHADOW, np.minimum(SAFETY * moved, cap))
-
-  def source(self, *index: np.ndarray | slice) -> np.ndarray:
-    """Returns the code of the allowance that set each indexed tolerance."""
-    return self._source[index]
+  @classmethod
+  def of(cls, found: np.ndarray) -> Self:
+    """Takes an array of the Tolerance of cc/judge/tolerance.h."""
+    return cls(*(found[name] for name in cls._fields))

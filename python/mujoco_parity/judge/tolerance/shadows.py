@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 import copy
 import functools
+import math
 from typing import NamedTuple
 import zlib
 
@@ -11,32 +12,28 @@ import numpy as np
 
 from mujoco_parity import errors
 from mujoco_parity.core import batch
+from mujoco_parity.core import compiled
 from mujoco_parity.core import fields
-from mujoco_parity.core import layouts
 from mujoco_parity.core import parameters
 from mujoco_parity.core.record import Peak
 from mujoco_parity.core.record import Record
 from mujoco_parity.engines.reference import evaluator
 from mujoco_parity.engines.reference import native
-from mujoco_parity.judge.tolerance import gaps
+from mujoco_parity.engines.reference import staged
 from mujoco_parity.judge.tolerance.allowances import EPSILON
 
-MOST_SAMPLES = 24  # the most samples taken for a state that still fails
+# the most samples taken for a state that still fails
+MOST_SAMPLES: int = compiled.rules.MOST_SAMPLES
 
-# fields whose components are rounded as a vector, by its length
-_VECTORS = tuple('xpos xipos xanchor xaxis com cdof cvel cdof_dot'.split())
-_ROTATIONS = ('quat', 'mat')
 # An implicit integrator asks whether a force is exactly at its limit, and a
 # delay finds a sample by its exact time. Moving these would make the shadows
 # jump in ordinary states, and excuse real faults.
-_EXACT = ('actuator_force',)
 _EXACT_PARAMETERS = (
   'actuator_forcerange',
   'actuator_delay',
   'sensor_delay',
   'sensor_interval',
 )
-_MOVED_STATE = ('qpos', 'qvel', 'act', 'ctrl', 'qacc_warmstart')
 _SCALED_STATE = ('qvel', 'act', 'ctrl', 'qfrc_applied', 'xfrc_applied')
 _NEIGHBOUR_STEPS = 128  # float32 steps; with fewer, neighbours would coincide
 # the convex collider stops anywhere within ccd_tolerance, so every second
@@ -112,88 +109,61 @@ def neighbour(state: Mapping[str, np.ndarray], sample: int) -> batch.Batch:
   return moved
 
 
+def stage_inputs(arrays: batch.Batch) -> dict[str, tuple[int, ...]]:
+  """Returns the shape in one state of each array that some stage takes."""
+
+  def is_input(name: str) -> bool:
+    # no stage takes the step's results or the sensors
+    field = fields.BY_NAME.get(name)
+    return not field or ('.' not in name and field.stage != 'sensors')
+
+  return {
+    name: each.shape[1:] for name, each in arrays.items() if is_input(name)
+  }
+
+
+def patterns(
+  shapes: Mapping[str, tuple[int, ...]], sample: int
+) -> list[np.ndarray]:
+  """Returns the relative errors by which a sample moves each of some inputs."""
+  return [
+    _pattern(name.removeprefix('state.'), sample, math.prod(shape))
+    for name, shape in shapes.items()
+  ]
+
+
+def search_tolerances(mjm: mujoco.MjModel) -> np.ndarray:
+  """Returns the ccd_tolerance of the first samples; it repeats after those."""
+  return float(np.float32(mjm.opt.ccd_tolerance)) * np.array(_CCD_FACTORS)
+
+
 class Jitter:
-  """Copies of every stage's inputs, each moved by up to one float32 step."""
+  """Copies of every stage's inputs, each moved by up to one float32 step.
+
+  This applies cc/judge/jitter.h to a batch.
+  """
 
   def __init__(
     self, mjm: mujoco.MjModel, state: Mapping[str, np.ndarray], given: Record
   ) -> None:
-    self._state, self._given = state, given
-    self._sizes: dict[str, np.ndarray | None] = {
-      name: np.abs(state[name]) for name in _MOVED_STATE if name in state
-    }
-    if 'history' in state and _interpolates(mjm):
-      self._sizes['time'] = np.abs(state['time'])
-    # no stage takes the step's results or the sensors as its input
-    self._arrays = {
-      name: values
-      for name, values in given.arrays.items()
-      if name not in fields.BY_NAME or _is_input(fields.BY_NAME[name])
-    }
-    for name, values in self._arrays.items():
-      if name not in _EXACT:
-        self._sizes[name] = _size(name, values)
-    if (mass := self._arrays.get('M')) is not None:
-      # factorizing adds errors of this size, which a solve then amplifies
-      root = np.sqrt(np.abs(mass[:, mjm.M_rowadr + mjm.M_rownnz - 1]))
-      row, column = layouts.mass_entries(mjm)
-      self._sizes['M'] = root[:, row] * root[:, column]
-    if 'qacc' in self._arrays:
-      # a solver's sums keep the rounding of the points that it passed through
-      passed = [self._arrays.get(name) for name in ('qacc', 'qacc_smooth')]
-      passed.append(state['qacc_warmstart'])
-      self._sizes['qacc'] = np.abs([p for p in passed if p is not None]).max(0)
-    if given.contacts is not None:
-      self._sizes['contact'] = _contact_sizes(given.contacts)
-    if given.rows is not None:
-      self._sizes['efc'] = sizes = np.abs(given.rows)
-      sizes[..., batch.ROW.index('key')] = 0
+    self._model, self._given = compiled.model(mjm), given
+    self._parts = list(state)
+    self._inputs = staged.inputs(state, given)
 
   def sample(self, sample: int, rows: np.ndarray) -> tuple[batch.Batch, Record]:
     """Returns the moved state and the moved results of the backend."""
-    listed, given = rows.tolist(), self._given
-
-    def moved(name: str, values: np.ndarray) -> np.ndarray:
-      if name not in self._sizes:
-        return values[rows]
-      pattern = _pattern(name, sample, values[0].size)
-      result = gaps.nudged(values, self._sizes[name], pattern, listed)
-      return result.reshape(len(rows), *values.shape[1:])
-
-    return {k: moved(k, v) for k, v in self._state.items()}, Record(
-      given.states.take(rows),
-      {k: moved(k, v) for k, v in self._arrays.items()},
-      None if given.contacts is None else moved('contact', given.contacts),
-      None if given.rows is None else moved('efc', given.rows),
+    shapes = stage_inputs(self._inputs)
+    moved = compiled.rules.jitter(
+      self._model, batch.take(self._inputs, rows), shapes, patterns, sample
     )
-
-
-def _is_input(field: fields.Field) -> bool:
-  return '.' not in field.name and field.stage != 'sensors'
-
-
-def _interpolates(mjm: mujoco.MjModel) -> bool:
-  """Whether any history interpolates, so that its value varies with time."""
-  return bool(
-    mjm.actuator_history[:, 1].any() or mjm.sensor_history[:, 1].any()
-  )
-
-
-def _size(name: str, values: np.ndarray) -> np.ndarray | None:
-  if name.endswith(_ROTATIONS):
-    return None
-  width = 3 if name.endswith(_VECTORS) else 1
-  size = gaps.size(values, width)
-  return np.repeat(size, width, axis=1) if width > 1 else size
-
-
-def _contact_sizes(contacts: np.ndarray) -> np.ndarray:
-  sizes = np.abs(contacts)
-  sizes[:, :, : batch.DIST] = sizes[:, :, batch.MARGIN] = 0
-  position = sizes[:, :, batch.CONTACT['pos']]
-  position[:] = position.max(axis=2, keepdims=True)
-  sizes[:, :, batch.CONTACT['frame']] = 1
-  return sizes
+    state = {name: moved.pop(f'state.{name}') for name in self._parts}
+    contacts, efc = (
+      batch.as_table(moved.pop(name), shapes[name][1])
+      if name in moved
+      else None
+      for name in ('contact', 'efc')
+    )
+    return state, Record(self._given.states.take(rows), moved, contacts, efc)
 
 
 class Builds(NamedTuple):
@@ -208,7 +178,7 @@ class Shadows:
 
   def __init__(self, mjm: mujoco.MjModel, peak: Peak, mode: str) -> None:
     self._rounded = rounded(mjm)
-    self._emulators: dict[float, evaluator.Engine] = {}
+    self._emulator: evaluator.Engine | None = None
     self.native: Builds | None = None
     if mode == 'native' or (mode == 'auto' and native.version()):
       try:
@@ -220,11 +190,8 @@ class Shadows:
         if mode == 'native':
           raise
 
-  def emulator(self, sample: int = 0) -> evaluator.Engine:
+  def emulator(self) -> evaluator.Engine:
     """Returns the installed MuJoCo on the rounded model."""
-    factor = _CCD_FACTORS[sample % len(_CCD_FACTORS)]
-    if factor not in self._emulators:
-      mjm = self._rounded if factor == 1 else copy.copy(self._rounded)
-      mjm.opt.ccd_tolerance *= factor
-      self._emulators[factor] = evaluator.installed(mjm)
-    return self._emulators[factor]
+    if self._emulator is None:
+      self._emulator = evaluator.installed(self._rounded)
+    return self._emulator

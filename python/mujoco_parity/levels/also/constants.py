@@ -153,12 +153,9 @@ def _compare(
     width = reference.shape[1] // each.table.shape[1]
     size = np.abs(reference).reshape(len(reference), -1, width).max(axis=2)
     noise = allowances.EPSILON * ours.condition * size
-    each.tolerance.allow(
-      allowances.INVERSE_INERTIA,
-      allowances.SAFETY * noise,
-      allowances.MOST_NOISE * size,
+    each.allow_for_noise(
+      allowances.INVERSE_INERTIA, noise, allowances.MOST_NOISE * size
     )
-    each.tolerance.noise[:] = noise  # noise past the cap leaves a doubt
   return each
 
 

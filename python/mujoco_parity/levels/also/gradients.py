@@ -83,7 +83,7 @@ def _compare(
   bend = gaps.size(ours.bends[name], outputs)
   cap = field.table.around(size) + allowances.MOST_NOISE * size
   room = np.minimum(2 * bend, cap)
-  each.tolerance.allow(
+  each.allow(
     allowances.FINITE_DIFFERENCE,
     np.repeat(room, each.table.shape[1] // inputs, axis=1),
   )

@@ -55,7 +55,7 @@ def run(trial: Trial) -> None:
         mjm, field, ours[name], value.astype(float), sizes[name], trial.measured
       )
       if depth < staged.Depth.FULL:
-        each.tolerance.allow(allowances.TABLE, each.table)
+        each.allow(allowances.TABLE, each.table)
     _widen(mjm, depth, given, force, compared)
     # the inverse runs collision again, and may round the contacts differently
     scatter.allow(
@@ -134,12 +134,10 @@ def _row_terms(mjm: mujoco.MjModel, mjd: mujoco.MjData) -> np.ndarray:
 def _terms(
   mjm: mujoco.MjModel, ours: batch.Batch, given: Record, force: np.ndarray
 ) -> batch.Batch:
-  qacc = given.arrays['qacc']
-  sizes = terms.Terms(mjm, given.states.parts, ours, given)
-  smooth = sizes._inertial(qacc) + sizes.bias('dof') + sizes.passive('dof')
   return {
     'qfrc_constraint': terms.pooled_by(ours['row_terms'], mjm.dof_jntid),
-    'qfrc_inverse': smooth + np.abs(ours['qfrc_bias']) + gaps.size(force),
+    'qfrc_inverse': terms.of('inverse_force', mjm, given, ours)
+    + gaps.size(force),
   }
 
 

@@ -27,10 +27,7 @@ def allow(
   for index, rows in dense.while_failing(compared.values()):
     sample = call(States.of(jitter.sample(index, rows)[0]), rows)
     for name, each in compared.items():
-      tolerance = each.tolerance
-      moved = np.zeros_like(tolerance.size)
+      moved = np.zeros_like(each.table)
       width = each.value.shape[1] // moved.shape[1]
       moved[rows] = gaps.spread(sample[name], each.value[rows], width)
-      cap = each.table + each._most_noise
-      tolerance.allow(allowances.SCATTER, allowances.SAFETY * moved, cap)
-      np.maximum(tolerance.noise, moved, out=tolerance.noise)
+      each.allow_for_noise(allowances.SCATTER, moved)

@@ -1,0 +1,143 @@
+#include "cc/judge/dense.h"
+
+#include <stdexcept>
+
+#include "cc/judge/spatial.h"
+
+namespace mujoco_parity::judge {
+
+void Dense::RequireSize(const Numbers& values, size_t size) const {
+  if (values.size() != size) {
+    throw std::invalid_argument("a comparison of " + std::to_string(size) +
+                                " numbers is given " +
+                                std::to_string(values.size()));
+  }
+}
+
+void Dense::Start(const Numbers& reference, const Numbers& value,
+                  const Numbers& terms) {
+  const size_t elements = reference.size() / rule_->per_element;
+  RequireSize(reference, elements * rule_->per_element);
+  RequireSize(value, reference.size());
+  if (terms.size() > 1) RequireSize(terms, elements);
+  unmoved_ = reference_ = reference;
+  value_ = value;
+  for (const size_t at : rule_->quaternions) {
+    if (at + 4 > value.size()) throw std::out_of_range("no such quaternion");
+    if (Dot(&value[at], &reference[at], 4) < 0) {
+      for (size_t i = at; i < at + 4; ++i) value_[i] = -value[i];
+    }
+  }
+
+  const size_t count = reference.size() / width_;
+  const size_t per_element = rule_->per_element / width_;
+  differences_.resize(count);
+  table_.resize(count);
+  tolerances_.resize(count);
+  const double rounding = rule_->epsilons * kEpsilon;
+  double largest = 0;
+  for (size_t element = 0, i = 0; element < elements; ++element) {
+    const double summed =
+        terms.empty() ? 0 : terms[terms.size() > 1 ? element : 0];
+    for (const size_t end = i + per_element; i < end; ++i) {
+      const double* ours = &reference[i * width_];
+      const double size = Size(ours, width_);
+      const double scale = summed > size ? summed : size;
+      differences_[i] = Difference(&value_[i * width_], ours, width_);
+      table_[i] = rule_->table.Around(size);
+      tolerances_[i] = {rounding * scale + kTiny};
+      largest = std::max(largest, scale);
+    }
+  }
+  most_noise_ = kMostNoise * largest;
+  if (!rule_->measured) Allow(Allowance::kTable, table_);
+}
+
+bool Dense::Failing() const {
+  for (size_t i = 0; i < tolerances_.size(); ++i) {
+    if (tolerances_[i].IsExceededBy(differences_[i])) return true;
+  }
+  return false;
+}
+
+void Dense::Allow(Allowance allowance, const Numbers& room) {
+  RequireSize(room, tolerances_.size());
+  for (size_t i = 0; i < room.size(); ++i) {
+    tolerances_[i].Allow(allowance, room[i]);
+  }
+}
+
+void Dense::Allow(Allowance allowance, double room) {
+  for (Tolerance& each : tolerances_) each.Allow(allowance, room);
+}
+
+void Dense::Widen(const Numbers& sample) {
+  RequireSize(sample, unmoved_.size());
+  for (size_t i = 0; i < tolerances_.size(); ++i) {
+    tolerances_[i].Widen(
+        Spread(&sample[i * width_], &unmoved_[i * width_], width_),
+        table_[i] + most_noise_);
+  }
+}
+
+void Dense::WidenBy(Allowance allowance, const Numbers& moved,
+                    const Numbers& caps) {
+  RequireSize(moved, tolerances_.size());
+  if (!caps.empty()) RequireSize(caps, moved.size());
+  for (size_t i = 0; i < moved.size(); ++i) {
+    const double cap = caps.empty() ? table_[i] + most_noise_ : caps[i];
+    tolerances_[i].Widen(moved[i], cap, allowance);
+  }
+}
+
+void Dense::Prefer(const Numbers& other) {
+  RequireSize(other, value_.size());
+  const size_t size = rule_->per_element;
+  for (size_t at = 0; at < other.size(); at += size) {
+    const bool nearer = Difference(&value_[at], &other[at], size) <
+                        Difference(&value_[at], &reference_[at], size);
+    if (!nearer || !AllFinite(&other[at], size)) continue;
+    std::copy_n(&other[at], size, &reference_[at]);
+    for (size_t i = at; i < at + size; i += width_) {
+      differences_[i / width_] = Difference(&value_[i], &other[i], width_);
+    }
+  }
+}
+
+bool Dense::ShadowNatively(const Numbers& single, const Numbers& exact) {
+  if (single.size() != value_.size() || exact.size() != value_.size()) {
+    return false;
+  }
+  const Numbers noise = Each(tolerances_.size(), [&](size_t i) {
+    return Difference(&single[i * width_], &exact[i * width_], width_);
+  });
+  const double largest = Largest(noise);
+  if (largest == kInfinity) return false;
+  for (size_t i = 0; i < noise.size(); ++i) {
+    const double apart =
+        Difference(&exact[i * width_], &unmoved_[i * width_], width_);
+    if (!(apart <= Max(largest, tolerances_[i].size / kSafety))) return false;
+  }
+  for (size_t i = 0; i < noise.size(); ++i) {
+    tolerances_[i].Allow(Allowance::kNativeShadow,
+                         std::min(kSafety * noise[i], table_[i]));
+  }
+  return true;
+}
+
+void Dense::Enter(Account& account) const {
+  // Among equal errors, an account names the allowance of the last entered.
+  for (size_t i = tolerances_.size(); i--;) {
+    Excess* excess = account.Enter(differences_[i], tolerances_[i]);
+    if (!excess) continue;
+    size_t at = i * width_;
+    while (Difference(&value_[at], &reference_[at]) < differences_[i]) ++at;
+    excess->element = at / rule_->per_element;
+    excess->column = at % rule_->per_element;
+    excess->reference = reference_[at];
+    excess->value = value_[at];
+  }
+  std::reverse(account.excess.begin(), account.excess.end());
+}
+
+}  // namespace mujoco_parity::judge
