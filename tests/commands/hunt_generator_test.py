@@ -1,5 +1,6 @@
 """The models that `hunt` generates, and the plan of their features."""
 
+import contextlib
 import itertools
 import re
 
@@ -8,11 +9,16 @@ import mujoco
 import numpy as np
 
 from mujoco_parity.commands.check import checking
+from mujoco_parity.commands.hunt import steering
 from mujoco_parity.commands.hunt.generator import plan
 from mujoco_parity.commands.hunt.generator import recipes
+from mujoco_parity.commands.hunt.generator import robots
 from mujoco_parity.commands.hunt.generator import scene
 from mujoco_parity.commands.hunt.generator import worlds
 from tests import fixture
+
+_BARE = """<mujoco><worldbody><body><joint/><geom size="0.1"/></body>
+</worldbody></mujoco>"""
 
 
 def _planned(seed, families):
@@ -183,6 +189,41 @@ class PlanTest(absltest.TestCase):
     plan.add_pairs(partners, three[:2])
     self.assertEqual(plan.pairs_tried(partners), 3)
     self.assertEqual(plan.pairs_possible([*three, 'solver: PGS']), 5)
+
+
+class RobotTest(absltest.TestCase):
+  def recipe(self, path, *features):
+    snapshot = self.create_tempfile(content=robots.snapshot(str(path), None))
+    return recipes.Recipe(0, 0, features, snapshot.full_path)
+
+  def test_a_snapshot_steps_as_its_robot_does(self):
+    path = fixture.EXAMPLES / 'arm.xml'
+    own = mujoco.MjModel.from_xml_path(str(path))
+    copy = mujoco.MjModel.from_xml_string(recipes.text(self.recipe(path)))
+    ends = []
+    for mjm in (own, copy):
+      mjd = mujoco.MjData(mjm)
+      mujoco.mj_resetDataKeyframe(mjm, mjd, 0)
+      mujoco.mj_step(mjm, mjd, 20)
+      ends.append(mjd.qpos)
+    np.testing.assert_allclose(*ends, atol=1e-5)
+
+  def test_a_feature_fits_any_robot_or_is_left_out(self):
+    bare = self.create_tempfile('bare.xml', _BARE).full_path
+    for path, least in (bare, 0.5), (fixture.EXAMPLES / 'humanoid.xml', 0.85):
+      recipe, fitted = self.recipe(path), 0
+      sizes = {mujoco.MjModel.from_xml_path(str(path)).nv}
+      groups = (
+        g for g in recipes.GROUPS if g.name not in steering.NOT_FOR_ROBOTS
+      )
+      features = [f'{g.name}: {name}' for g in groups for name in g.edits]
+      for feature in features:
+        with contextlib.suppress(recipes.UnfitError):
+          sizes.add(recipes.compiled(recipe.having([feature])).nv)
+          fitted += 1
+      self.assertLen(sizes, 1)
+      self.assertGreater(fitted, least * len(features))
+    self.assertIn('<gyro', recipes.text(self.recipe(bare, 'sensor: gyro')))
 
 
 if __name__ == '__main__':

@@ -15,7 +15,7 @@ from mujoco_parity.io import models
 _DRAWS = 5  # other choices of the costly features that a family is weighed with
 _MUTATED = 0.4  # the share of a recipe's features that a robot gets
 # a robot keeps its own joints and shapes
-_NOT_FOR_ROBOTS = ('geoms', 'size', 'flex')
+NOT_FOR_ROBOTS = ('geoms', 'size', 'flex')
 
 
 def robot_of(number: int, robots: int) -> int | None:
@@ -31,7 +31,7 @@ def on_robot(recipe: Recipe, robots: Sequence[str]) -> Recipe:
   chosen = [
     feature
     for feature in recipe.features
-    if (group := recipes.FEATURES[feature][0]).name not in _NOT_FOR_ROBOTS
+    if (group := recipes.FEATURES[feature][0]).name not in NOT_FOR_ROBOTS
     and (group.costly or recipe.rng(f'{feature}?').random() < _MUTATED)
   ]
   if recipe.number == (2 * index + 1) * plan.FAMILY:

@@ -131,7 +131,7 @@ def _settled(
   mjd.qvel = 0.2 * rng.normal(size=mjm.nv)
   steps = round(_TRIAL / mjm.opt.timestep)
   plan = seeded.controls(mjm, start, steps, rng, _GENTLY if is_robot else 1)
-  for ctrl in plan['ctrl']:
+  for ctrl in plan.parts.get('ctrl', np.zeros((steps, 0))):
     mjd.ctrl = ctrl
     mujoco.mj_step(mjm, mjd)
     if mjd.warning.number.any() or not np.abs(mjd.qvel).max() < _FASTEST:

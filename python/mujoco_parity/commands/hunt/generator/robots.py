@@ -83,7 +83,7 @@ class Scene(scene_lib.Scene):
     self.targets = []
     if self.joints('hinge', 'slide'):
       self.fixed_tendon()
-    self.spatial_tendon(self.sites(self.links[0], self.links[-1]))
+    self.spatial_tendon(self.sites(self.mocap, self.links[-1]))
 
   def _ground(self) -> Node:
     """Returns the robot's own plane, or else a new one just below it."""

@@ -151,6 +151,8 @@ class Scene:
     return self.direction(4)
 
   def pick(self, items: Sequence[_Item]) -> _Item:
+    if not len(items):
+      raise ValueError('the model has no element to give it to')
     return items[int(self.rng.integers(len(items)))]
 
   def several(self, items: Sequence[_Item], count: int) -> list[_Item]:
