@@ -335,10 +335,10 @@ _CASES = (
   _of_contacts('hfield_prisms', floor=_GROUND),
 )
 # These need a batch of worlds or a second engine, and have tests of their own:
-# the first four in worlds_test.py, and the others below.
+# the first four in worlds_test.py, the last in masks_test.py, the others below.
 _APART = (
   'nan_warm_start static_geom blow_up stale_constants '
-  'other_worlds scatter rounding algorithm'
+  'other_worlds scatter rounding algorithm stale_masks'
 ).split()
 
 

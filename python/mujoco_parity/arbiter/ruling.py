@@ -1,15 +1,136 @@
-"""Says which engine is wrong in a finding."""
+"""Says which engine is wrong in a finding. docs/arbiter.md has the rules."""
 
 import dataclasses
 
+import numpy as np
+
+from mujoco_parity import errors
+from mujoco_parity import progress
+from mujoco_parity.arbiter import hearing
+from mujoco_parity.arbiter import votes
+from mujoco_parity.arbiter.votes import Outcome
+from mujoco_parity.arbiter.votes import Ruling
+from mujoco_parity.core import elements
+from mujoco_parity.core import fields
+from mujoco_parity.core import names
 from mujoco_parity.core import results
+from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.levels import comparison as comparison_lib
+
+# Under these causes, experiments have shown that the solver stops where the
+# model tells it to, and that the engines agree once it goes on.
+_CUT_SHORT = (
+  'warm_start iteration_limit line_search_limit unbalanced_step noslip_limit '
+  'mean_inertia tolerance_clamp'
+).split()
+_KEPT = 'The backend keeps a value that this call must set.'
+# the causes whose own prediction holds an engine to a law
+_BY_CAUSE = {
+  'contact_order': Ruling(
+    results.NEITHER,
+    "Each of the backend's readings is MuJoCo's reading of a real contact, and "
+    'the order of contacts is not specified.',
+  ),
+  'stale_reference': Ruling(
+    results.REFERENCE,
+    "A step must follow from its state alone, and MuJoCo's rollout is not its "
+    'own step from that state.',
+  ),
+  'not_cleared': Ruling(results.BACKEND, _KEPT),
+  'stale_constant': Ruling(results.BACKEND, _KEPT),
+}
+# the fields in which a backend is compared with itself
+_OF_ITSELF = {
+  'batch.': 'A world must not depend on the others in its batch.',
+  'reset.others.': 'A reset must leave the other worlds alone.',
+  'reset.step.': 'After a reset, a world must step as on fresh data.',
+}
 
 
 def add(
   comparison: comparison_lib.Comparison, finding: results.Finding
 ) -> results.Finding:
-  """Returns the finding with `wrong` and `wrong_evidence`."""
-  del comparison
-  evidence = f'No test of {finding.field} is independent of both engines.'
-  return dataclasses.replace(finding, wrong_evidence=evidence)
+  """Returns the finding with `wrong` and `wrong_evidence`.
+
+  Give it the finding's cause first, if one is sought.
+  """
+  tape, comparison.tape = comparison.tape, None
+  try:
+    with progress.task(f'deciding who is wrong in {finding.field}'):
+      wrong, evidence = _ruling(comparison, finding)
+  except errors.InconclusiveError as error:
+    wrong, evidence = None, f'The backend could not be run again: {error}.'
+  finally:
+    comparison.tape = tape
+  setup = comparison.setup
+  if wrong == results.BACKEND and setup.variant is not setup.mjm:
+    evidence += ' The backend runs a variant; the truth is that of the model.'
+  return dataclasses.replace(finding, wrong=wrong, wrong_evidence=evidence)
+
+
+def _ruling(
+  comparison: comparison_lib.Comparison, finding: results.Finding
+) -> Ruling:
+  cause = finding.cause.id if finding.cause else None
+  if cause in _BY_CAUSE:
+    return _BY_CAUSE[cause]
+  if finding.stage in (*fields.ALSO, 'rollout'):
+    return _outside_a_step(comparison, finding)
+  with np.errstate(all='ignore'):
+    found = hearing.Hearing(comparison, finding).votes()
+  if not found:
+    return Ruling(None, 'The difference does not show again in those states.')
+  ruling = votes.counted(found)
+  if ruling.wrong or cause not in _CUT_SHORT:
+    return ruling
+  text = (
+    "Each engine stops where the model's own limits let it, and neither is "
+    'always the one at the optimum.'
+  )
+  if any(each.outcome != Outcome.UNKNOWN for each in found):
+    text += f' {ruling.evidence}'
+  return Ruling(results.NEITHER, text)
+
+
+def _outside_a_step(
+  comparison: comparison_lib.Comparison, finding: results.Finding
+) -> Ruling:
+  if np.isfinite(finding.reference) and not np.isfinite(finding.value):
+    text = f'It is {finding.value} in the backend, and finite in MuJoCo.'
+    return Ruling(results.BACKEND, text)
+  for prefix, law in _OF_ITSELF.items():
+    if finding.field.startswith(prefix):
+      return Ruling(results.BACKEND, f"{law} Both numbers are the backend's.")
+  if finding.stage == 'rollout':
+    if (own := _own_step(comparison, finding)) is not None:
+      gap = abs(finding.value - finding.reference)
+      if abs(own - finding.reference) <= votes.NEAR * gap:
+        fresh, rolled = names.told_apart(own, finding.value)
+        return Ruling(
+          results.BACKEND,
+          'A step must follow from its state alone. From that state the '
+          f'backend gives {fresh} on fresh data, and {rolled} in its rollout.',
+        )
+  return Ruling(None, f'The arbiter has no test for {finding.field}.')
+
+
+def _own_step(
+  comparison: comparison_lib.Comparison, finding: results.Finding
+) -> float | None:
+  """Returns the backend's number for a step of its rollout, on fresh data."""
+  mjm, states = comparison.mjm, finding.where.samples
+  if states is None or pipeline.sleeps(mjm):  # sleep is no part of a state
+    return None
+  name = finding.field.removeprefix('rollout.')
+  arrays = comparison.evaluate(states.take([0]), step=True).arrays
+  kind = fields.BY_NAME[finding.field].kind
+  for index, value in enumerate(
+    arrays.get(f'step.{name}', arrays.get(name, [[]]))[0]
+  ):
+    place = (
+      elements.describe(mjm, kind, index).text,
+      elements.component(mjm, finding.field, kind, index, 0),
+    )
+    if place == (finding.element, finding.component):
+      return float(value)
+  return None

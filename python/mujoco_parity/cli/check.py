@@ -16,7 +16,7 @@ def define(values: flags.FlagValues) -> None:
   common.define_outputs(values)
   text = (
     'Further stages, of reset, set_const, batch, inverse, ray, jacobian and '
-    'gradient; or all.'
+    'gradient; or all. With laws, both engines are held to laws and symmetries.'
   )
   flags.DEFINE_list('also', [], text, flag_values=values)
   text = "Write the backend's outputs to an .npz, for --backend=trace:FILE."

@@ -76,7 +76,8 @@ def check(
     accept: a file of accepted differences.
     save_trace: where to write the backend's outputs, for 'trace:FILE'.
     also: further stages, of 'reset', 'set_const', 'batch', 'inverse', 'ray',
-      'jacobian' and 'gradient'; or 'all'.
+      'jacobian' and 'gradient'; or 'all'. With 'laws', both engines are held to
+      laws and symmetries, even where they agree.
     max_effect: accept each finding whose `largest_effect` is under this,
       unless it adds up from step to step.
 

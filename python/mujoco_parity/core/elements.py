@@ -230,6 +230,15 @@ def component(
   return None
 
 
+def speed_unit(mjm: mujoco.MjModel, dof: int) -> str:
+  joint = mjm.dof_jntid[dof]
+  linear = {
+    int(mujoco.mjtJoint.mjJNT_FREE): 3,
+    int(mujoco.mjtJoint.mjJNT_SLIDE): 1,
+  }.get(mjm.jnt_type[joint], 0)
+  return 'm/s' if dof - mjm.jnt_dofadr[joint] < linear else 'rad/s'
+
+
 def _dof(mjm: mujoco.MjModel, index: int) -> str:
   own = component(mjm, '', 'dof', index, 0)
   text = describe(mjm, 'dof', index).text

@@ -1,4 +1,4 @@
-"""What reports call the elements of a model."""
+"""What reports call the elements of a model, and how they write numbers."""
 
 import mujoco
 import numpy as np
@@ -38,3 +38,12 @@ def bodies(mjm: mujoco.MjModel, kind: str) -> np.ndarray | None:
 
 def pair(mjm: mujoco.MjModel, geom1: int, geom2: int) -> str:
   return f'geoms {name(mjm, "geom", geom1)}|{name(mjm, "geom", geom2)}'
+
+
+def told_apart(*values: float) -> list[str]:
+  """Returns numbers with enough digits to show how far they spread."""
+  digits = 3
+  if 0 < (spread := max(values) - min(values)) < np.inf:
+    scale = max(map(abs, values))
+    digits = min(max(int(np.ceil(np.log10(scale / spread))) + 2, 3), 9)
+  return [f'{each:.{digits}g}' for each in values]

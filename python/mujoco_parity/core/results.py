@@ -194,6 +194,7 @@ class Finding:
   wrong_evidence: str | None = None
 
   where: Where = _unwritten(Where())
+  effect_unit: str | None = _unwritten()  # of `largest_effect`: m/s or rad/s
 
   @property
   def signature(self) -> Signature:

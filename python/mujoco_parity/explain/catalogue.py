@@ -18,6 +18,7 @@ from mujoco_parity.explain.contacts import caps
 from mujoco_parity.explain.contacts import capsules
 from mujoco_parity.explain.contacts import convex
 from mujoco_parity.explain.contacts import height_fields
+from mujoco_parity.explain.contacts import masks
 from mujoco_parity.explain.contacts import planes
 from mujoco_parity.explain.experiments import Experiments
 from mujoco_parity.levels import comparison as comparison_lib
@@ -59,6 +60,7 @@ TABLE = (
   Entry('other_worlds', ('solver',), general_causes.other_worlds),
   Entry('contact_order', ('sensors',), general_causes.contact_order),
   Entry('small_friction', ('solver',), solver_causes.small_friction),
+  Entry('stale_masks', _COLLISION, masks.stale_masks),
   Entry('box_box_collider', _COLLISION, convex.box_box),
   Entry('box_corners', _COLLISION, planes.box_corners),
   Entry('vertex_skin', _COLLISION, planes.vertex_skin),

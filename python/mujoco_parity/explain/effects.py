@@ -34,8 +34,9 @@ class Effects:
 
   def __init__(self, comparison: comparison_lib.Comparison) -> None:
     self._comparison = comparison
-    # by states and row: the effect, and the two engines' sensor readings
-    self._known: dict[tuple[States, int], tuple[float, np.ndarray]] = {}
+    # by states and row: the effect, the two engines' sensor readings, and the
+    # dof of the effect
+    self._known: dict[tuple[States, int], tuple[float, np.ndarray, int]] = {}
 
   def __call__(self, judged: States, rows: np.ndarray) -> np.ndarray | None:
     """Returns the effect in some states, or None if the backend has no step."""
@@ -58,10 +59,12 @@ class Effects:
       return finding
     readings = [self._known[judged, row][1] for row in failing.tolist()]
     moves = fields.BY_NAME[finding.field].moves_qvel
+    dof = self._known[judged, int(failing[effects.argmax()])][2]
     return dataclasses.replace(
       finding,
       effect=float(effects[0]),
       largest_effect=float(effects.max()) if moves else None,
+      effect_unit=elements.speed_unit(self._comparison.mjm, dof),
       sensors=_sensors(self._comparison.mjm, np.array(readings)),
     )
 
@@ -126,18 +129,19 @@ class Effects:
     engine = cpu.Engine(self._comparison.mjm, starts)
     return engine.follow(interface.Plan(starts, steps)).after['qvel']
 
-  def _measure(self, states: States) -> Iterator[tuple[float, np.ndarray]]:
-    """Yields each state's effect and readings, if the backend has a step."""
+  def _measure(self, states: States) -> Iterator[tuple[float, np.ndarray, int]]:
+    """Yields each state's effect, readings and dof, if there is a step."""
     comparison = self._comparison
     theirs = comparison.evaluate(states, step=True).arrays
     if 'step.qvel' not in theirs:
       return
     ours = pipeline.whole(comparison.reference, comparison.mjm, states, True)
-    effects = np.abs(theirs['step.qvel'] - ours.arrays['step.qvel']).max(axis=1)
+    gaps = np.abs(theirs['step.qvel'] - ours.arrays['step.qvel'])
     readings = np.zeros((len(states), 2, 0))
     if 'sensordata' in theirs.keys() & ours.arrays.keys():
       readings = np.stack([ours.arrays['sensordata'], theirs['sensordata']], 1)
-    yield from zip(effects.tolist(), readings, strict=True)
+    effects, dofs = gaps.max(axis=1).tolist(), gaps.argmax(axis=1).tolist()
+    yield from zip(effects, readings, dofs, strict=True)
 
 
 def _sensors(

@@ -125,6 +125,16 @@ def read_spec(path: str) -> mujoco.MjSpec:
   return spec
 
 
+def spec(source: Source) -> mujoco.MjSpec | None:
+  """Returns the spec of a source, unless that is compiled already."""
+  if isinstance(source, Built | mujoco.MjModel):
+    return None
+  if isinstance(source, mujoco.MjSpec):
+    return source
+  path = os.fspath(source)
+  return None if path.lower().endswith('.mjb') else read_spec(path)
+
+
 def _locate_meshes(spec: mujoco.MjSpec) -> None:
   """Replaces each mesh's package:// or file:// by its path, if it is found."""
   for mesh in spec.meshes:

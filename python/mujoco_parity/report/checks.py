@@ -200,7 +200,7 @@ def _effect(found: Sequence[results.Finding]) -> Iterator[str]:
   elif effects:
     text = (
       'After one step from the same state, the velocities (qvel) differ by up '
-      f'to {max(effects):.2g} m/s or rad/s'
+      f'to {findings.largest_effect(effects[max(effects)])}'
     )
     if (states := effects[max(effects)].where.samples) is not None:
       text += f'; qvel itself reaches {abs(states["qvel"][0]).max():.2g}'

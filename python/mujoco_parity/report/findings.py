@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import math
 
 from mujoco_parity.core import fields
+from mujoco_parity.core import names
 from mujoco_parity.core import results
 from mujoco_parity.report import ranking
 from mujoco_parity.report import words
@@ -51,6 +52,11 @@ def extent(finding: results.Finding) -> str:
   return f'{text} ({100 * finding.share:.3g}%)' if finding.share else text
 
 
+def largest_effect(finding: results.Finding) -> str:
+  """Returns it with its dof's unit, which a stored finding no longer knows."""
+  return f'{finding.largest_effect:.2g} {finding.effect_unit or ""}'.rstrip()
+
+
 def title(finding: results.Finding) -> str:
   subject = f'{finding.stage}: {finding.field} of {finding.element}'
   if (others := len(finding.elements) - 1) > 0:
@@ -82,7 +88,7 @@ def sections(
 def _in_brief(finding: results.Finding) -> str:
   text = title(finding)
   if finding.largest_effect is not None:
-    text += f'; the next qvel is off by up to {finding.largest_effect:.2g}'
+    text += f'; the next qvel is off by up to {largest_effect(finding)}'
   if finding.accepted is not None:
     return f'{text}; the reason given is: {finding.accepted}'
   text += f'; cause: {finding.cause.id if finding.cause else "unexplained"}'
@@ -114,10 +120,10 @@ def _gist(finding: results.Finding) -> Iterator[str]:
   part = finding.field
   if component := finding.component:
     part += component if component.startswith('[') else f' ({component})'
-  ours, theirs = _told_apart(finding.reference, finding.value)
+  ours, theirs = names.told_apart(finding.reference, finding.value)
   text = f'In {where}, {part} is {ours} in MuJoCo and {theirs} in the backend'
   if finding.largest_effect is not None:
-    text += f'; the next qvel is off by up to {finding.largest_effect:.2g}'
+    text += f'; the next qvel is off by up to {largest_effect(finding)}'
   yield f'{text}.'
   if readings := [
     f'{sensor} reads {each.reference:.4g} in MuJoCo and {each.value:.4g} in '
@@ -134,16 +140,6 @@ def _gist(finding: results.Finding) -> Iterator[str]:
     yield (
       "It arose only from random poses, not along the model's own trajectory."
     )
-
-
-def _told_apart(one: float, other: float) -> tuple[str, str]:
-  """Returns two numbers with enough digits to show their difference."""
-  digits = 3
-  gap = abs(one - other)
-  if 0 < gap < math.inf:
-    scale = max(abs(one), abs(other))
-    digits = min(max(math.ceil(math.log10(scale / gap)) + 2, 3), 9)
-  return f'{one:.{digits}g}', f'{other:.{digits}g}'
 
 
 def _why(finding: results.Finding) -> Iterator[Block]:

@@ -10,6 +10,7 @@ import mujoco
 from mujoco_parity import errors
 from mujoco_parity import files
 from mujoco_parity import progress
+from mujoco_parity.arbiter import audit
 from mujoco_parity.commands.check import diagnosis
 from mujoco_parity.commands.check import tracing
 from mujoco_parity.core import results
@@ -146,7 +147,7 @@ class Job:
     self._announce = announce
     request = request.with_room()
     self.request, self._own = request, own
-    self.label = models.label(source)
+    self._source, self.label = source, models.label(source)
     self._change = Change.of(*request.override)
     self._given: states_lib.States | Recording | None = None
     self._notes: tuple[str, ...] = ()
@@ -440,5 +441,8 @@ class Job:
     notes: list[str] = []
     with errors.noted(notes, 'the report is not complete'):
       result = warnings.add(comparison.narrowed(), result)
+      if also_lib.LAWS in map(str.strip, request.also):
+        spec = None if request.override else models.spec(self._source)
+        result = audit.add(comparison.narrowed(), result, spec)
       result = replay.add(result, comparison.narrowed(), now=request.replay)
     return dataclasses.replace(result, notes=(*result.notes, *notes))

@@ -80,8 +80,8 @@ def explained(
       if aloud and finding.cause and finding.accepted is None:
         text = f'{finding.field} of {finding.element}'
         progress.say(f'{text}: {finding.cause.id}. {finding.cause.remedy}')
-    for index in of_levels:
-      findings[index] = ruling.add(comparison.narrowed(), findings[index])
+    for index, finding in enumerate(findings):
+      findings[index] = ruling.add(comparison.narrowed(), finding)
   return dataclasses.replace(result, findings=(*findings,), notes=(*notes,))
 
 

@@ -5,15 +5,16 @@ import itertools
 
 import mujoco
 
+from mujoco_parity.arbiter import shapes
+from mujoco_parity.arbiter.contacts import deepest
+from mujoco_parity.arbiter.contacts import Pair
 from mujoco_parity.core import elements
 from mujoco_parity.core.change import Change
 from mujoco_parity.core.results import Cause
 from mujoco_parity.engines.colliders import Way
 from mujoco_parity.explain.contacts import height_fields
 from mujoco_parity.explain.contacts import pairs
-from mujoco_parity.explain.contacts import shapes
 from mujoco_parity.explain.contacts.height_fields import MOST_CONTACTS
-from mujoco_parity.explain.contacts.pairs import Pair
 from mujoco_parity.explain.experiments import Experiments
 
 _SURFACES = {shapes.HFIELD: 'height field', shapes.MESH: 'mesh'}
@@ -29,7 +30,7 @@ def _is_capped(by_prisms: bool, pair: Pair) -> bool:
     return False
   if by_prisms:
     return len(pair.theirs) > 0 and height_fields.is_of_prisms(pair)
-  lost = pairs.deepest(pair.theirs) - pairs.deepest(pair.ours)
+  lost = deepest(pair.theirs) - deepest(pair.ours)
   return (
     len(pair.theirs) == MOST_CONTACTS
     and lost <= pair.room.dist

@@ -4,13 +4,14 @@ import itertools
 
 import numpy as np
 
+from mujoco_parity.arbiter import shapes
+from mujoco_parity.arbiter.contacts import Contact
+from mujoco_parity.arbiter.contacts import deepest
+from mujoco_parity.arbiter.contacts import Pair
+from mujoco_parity.arbiter.shapes import Shape
 from mujoco_parity.core.results import Cause
 from mujoco_parity.engines.colliders import Way
 from mujoco_parity.explain.contacts import pairs
-from mujoco_parity.explain.contacts import shapes
-from mujoco_parity.explain.contacts.pairs import Contact
-from mujoco_parity.explain.contacts.pairs import Pair
-from mujoco_parity.explain.contacts.shapes import Shape
 from mujoco_parity.explain.experiments import Experiments
 from mujoco_parity.judge.tolerance.allowances import EPSILON
 
@@ -120,7 +121,7 @@ def _lies_along(guard: float, pair: Pair) -> bool:
   if _sine(pair) > _PARALLEL or not (pair.ours and 1 <= len(pair.theirs) <= 2):
     return False
   rise = 2 * _sine(pair) * min(first.size[1], second.size[1])
-  lost = pairs.deepest(pair.theirs) - pairs.deepest(pair.ours)
+  lost = deepest(pair.theirs) - deepest(pair.ours)
 
   def is_square(contact: Contact) -> bool:
     one, other = _on_axes(pair, contact)

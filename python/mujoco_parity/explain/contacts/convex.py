@@ -7,14 +7,15 @@ face for the normal. But each contact must join the surfaces of the two geoms.
 import mujoco
 import numpy as np
 
+from mujoco_parity.arbiter import shapes
+from mujoco_parity.arbiter.contacts import Contact
+from mujoco_parity.arbiter.contacts import deepest
+from mujoco_parity.arbiter.contacts import Pair
 from mujoco_parity.core import fields
 from mujoco_parity.core.change import Change
 from mujoco_parity.core.results import Cause
 from mujoco_parity.explain import settings
 from mujoco_parity.explain.contacts import pairs
-from mujoco_parity.explain.contacts import shapes
-from mujoco_parity.explain.contacts.pairs import Contact
-from mujoco_parity.explain.contacts.pairs import Pair
 from mujoco_parity.explain.experiments import Experiments
 from mujoco_parity.judge.tolerance import collision
 
@@ -73,7 +74,7 @@ def _is_true(pair: Pair, distance: float, contact: Contact) -> bool:
 
 def _is_patch(pair: Pair) -> bool:
   """Whether all contacts are valid, and geoms that touch have at least one."""
-  distance = shapes.distance(pair.first, pair.second)
+  distance = shapes.between(pair.first, pair.second).dist
   if not pair.theirs:
     return distance >= pair.margin - pair.room.dist
   return all(_is_true(pair, distance, each) for each in pair.theirs)
@@ -108,8 +109,8 @@ def _is_no_deeper(pair: Pair) -> bool:
   The search for the depth grows a polytope from inside, so stopping early can
   only make the depth too small.
   """
-  distance = shapes.distance(pair.first, pair.second)
-  return pairs.deepest(pair.theirs) >= distance - pair.room.dist
+  distance = shapes.between(pair.first, pair.second).dist
+  return deepest(pair.theirs) >= distance - pair.room.dist
 
 
 def convex_search(trial: Experiments) -> Cause | None:

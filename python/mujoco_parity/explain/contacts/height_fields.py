@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mujoco_parity.arbiter import shapes
+from mujoco_parity.arbiter.contacts import Contact
+from mujoco_parity.arbiter.contacts import deepest
+from mujoco_parity.arbiter.contacts import Pair
 from mujoco_parity.core.change import Change
 from mujoco_parity.core.results import Cause
 from mujoco_parity.engines.colliders import Way
 from mujoco_parity.explain.contacts import pairs
 from mujoco_parity.explain.contacts import prisms as prisms_lib
-from mujoco_parity.explain.contacts import shapes
-from mujoco_parity.explain.contacts.pairs import Contact
-from mujoco_parity.explain.contacts.pairs import Pair
 from mujoco_parity.explain.experiments import Experiments
 
 MOST_CONTACTS = 4
-_CONVEX = range(shapes.SPHERE, shapes.MESH + 1)
 _POLYTOPES = (shapes.BOX, shapes.MESH)
 _UP = np.array([0.0, 0.0, 1.0])
 
@@ -26,17 +26,6 @@ class _Prism(NamedTuple):
 
   vertices: np.ndarray
   exact: Contact
-
-
-def _in_frame(pair: Pair) -> Pair:
-  """Returns the pair in the frame of its height field."""
-  field = pair.first
-  theirs = [
-    Contact(c.dist, (c.pos - field.pos) @ field.mat, c.normal @ field.mat)
-    for c in pair.theirs
-  ]
-  geom = pair.second.seen_from(field)
-  return Pair(field.seen_from(field), geom, [], theirs, pair.room)
 
 
 def _plumb(pair: Pair, prism: _Prism, points: np.ndarray) -> list[Contact]:
@@ -58,11 +47,9 @@ def _possible(pair: Pair, prism: _Prism, near: Contact) -> Iterator[Contact]:
   geom, exact = pair.second, prism.exact
   # the normal runs between the two nearest points, even where they are apart
   yield exact._replace(normal=-exact.normal) if exact.dist > 0 else exact
-  if exact.dist > pair.margin + pair.room.dist:
-    return
-  if geom.is_round:
+  if geom.is_round:  # the search can end on the wall of a prism that is apart
     yield from _plumb(pair, prism, _lowest(pair))
-  elif geom.type in _POLYTOPES:
+  elif geom.type in _POLYTOPES and exact.dist <= pair.margin + pair.room.dist:
     vertices = geom.vertices()
     off = np.linalg.norm(
       vertices - near.pos - near.normal * near.dist / 2, axis=1
@@ -110,7 +97,7 @@ def is_of_prisms(pair: Pair) -> bool:
     return False
   if not all(map(pair.has_tangents, pair.theirs)):
     return False
-  pair = _in_frame(pair)
+  pair = pair.in_first_frame()
   found = prisms_lib.under(pair.first, pair.second, pair.margin)
   exact = prisms_lib.contacts(found, pair.second, pair.margin / 2)
   near = list(map(_Prism, found, exact))
@@ -127,20 +114,20 @@ def is_of_prisms(pair: Pair) -> bool:
   if not all(owners) or len(set().union(*owners)) < len(owners):
     return False
   if not pair.theirs:
-    return pairs.deepest(exact) >= -pair.room.dist
-  kept = min(pairs.deepest(pair.theirs), 0) - pair.room.dist
+    return deepest(exact) >= -pair.room.dist
+  kept = min(deepest(pair.theirs), 0) - pair.room.dist
   return all(_least_depth(pair, prism) >= kept for prism in near)
 
 
 def has_prisms(trial: Experiments) -> bool:
   """Whether the finding is on a height field that is collided by prisms."""
   return Way.PRISMS in trial.traits.colliders and pairs.is_between(
-    trial, shapes.HFIELD, *_CONVEX
+    trial, shapes.HFIELD, *shapes.CONVEX
   )
 
 
 def _is_deeper_by_margin(pair: Pair) -> bool:
-  deeper = pairs.deepest(pair.ours) - pairs.deepest(pair.theirs)
+  deeper = deepest(pair.ours) - deepest(pair.theirs)
   return pair.margin > 0 and deeper > pair.margin and is_of_prisms(pair)
 
 
@@ -171,8 +158,10 @@ def prisms(trial: Experiments) -> Cause | None:
     'hfield_prisms',
     f'{trial.traits.title} cuts a height field into triangular prisms, '
     f'collides the geom with each one alone, and keeps up to {MOST_CONTACTS} '
-    "contacts. Where a geom meets a prism's inner wall, it measures the depth "
-    f'straight up, and MuJoCo measures it to the surface.{early}',
+    "contacts. Where its search ends on a prism's inner wall, it measures the "
+    'depth straight up, to the height of a corner if the geom is not over that '
+    'prism, and even if the two are apart. MuJoCo keeps other contacts, and '
+    f'more of them.{early}',
     "Build the ground from a plane and boxes, make the height field's cells "
     'larger than the feet, or accept the difference.',
   )

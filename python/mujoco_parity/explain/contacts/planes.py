@@ -5,13 +5,14 @@ import itertools
 import mujoco
 import numpy as np
 
+from mujoco_parity.arbiter import shapes
+from mujoco_parity.arbiter.contacts import Contact
+from mujoco_parity.arbiter.contacts import Pair
+from mujoco_parity.arbiter.contacts import world_axis
 from mujoco_parity.core.change import Change
 from mujoco_parity.core.results import Cause
 from mujoco_parity.engines.colliders import Way
 from mujoco_parity.explain.contacts import pairs
-from mujoco_parity.explain.contacts import shapes
-from mujoco_parity.explain.contacts.pairs import Contact
-from mujoco_parity.explain.contacts.pairs import Pair
 from mujoco_parity.explain.experiments import Experiments
 from mujoco_parity.judge.tolerance.allowances import EPSILON
 
@@ -128,7 +129,7 @@ def _has_world_tangent(pair: Pair) -> bool:
     np.linalg.norm(np.cross(normal, capsule.axis)) > _UPRIGHT + pair.room.frame
   ):
     return False
-  axis = pairs.world_axis(normal)  # this axis is not projected onto the plane
+  axis = world_axis(normal)  # this axis is not projected onto the plane
   tangents = np.array([axis, np.cross(normal, axis)])
   lowest = _at(pair, capsule.ends - normal * capsule.size[0])
   return pair.are([each._replace(tangents=tangents) for each in lowest])
@@ -144,7 +145,7 @@ def _tangents_lie_in_planes(trial: Experiments) -> bool:
   mjd = trial.states.to_data(mjm)
   mujoco.mj_kinematics(mjm, mjd)
   normals = mjd.geom_xmat[mjm.geom_type == shapes.PLANE, 2::3]
-  return all(abs(n @ pairs.world_axis(n)) <= EPSILON for n in normals)
+  return all(abs(n @ world_axis(n)) <= EPSILON for n in normals)
 
 
 def capsule_tangent(trial: Experiments) -> Cause | None:

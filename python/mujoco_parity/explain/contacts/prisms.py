@@ -5,15 +5,14 @@ Everything is in the frame of the height field.
 
 import itertools
 
-import mujoco
 import numpy as np
 
-from mujoco_parity.explain.contacts import shapes
-from mujoco_parity.explain.contacts.pairs import Contact
-from mujoco_parity.explain.contacts.shapes import Shape
+from mujoco_parity.arbiter import separation
+from mujoco_parity.arbiter import shapes
+from mujoco_parity.arbiter import terrain
+from mujoco_parity.arbiter.contacts import Contact
+from mujoco_parity.arbiter.shapes import Shape
 
-# the rows and columns of a cell's two triangles
-_TRIANGLES = np.array([[(1, 0), (0, 0), (1, 1)], [(0, 0), (1, 1), (0, 1)]])
 _MOST_CORNERS = 16  # `unfinished` tries every three of this many corners
 
 
@@ -28,47 +27,28 @@ def under(field: Shape, geom: Shape, lift: float) -> list[np.ndarray]:
   Returns:
     For each, (6, 3): the vertices of its top, and then of its bottom.
   """
-  asset = field.mjm.hfield(field.mjm.geom_dataid[field.geom])
-  heights, size = asset.data, asset.size
-  cells = np.array(heights.shape[::-1]) - 1
-  step = 2 * size[:2] / cells
-  low, high = (
-    np.array([sign * geom.reach(sign * axis) for axis in np.eye(3)])
-    for sign in (-1, 1)
-  )
-  first = np.floor((low[:2] + size[:2]) / step).clip(0, cells).astype(int)
-  last = np.ceil((high[:2] + size[:2]) / step).clip(0, cells).astype(int)
-  found = []
-  for column, row in itertools.product(*map(range, first, last)):
-    for places in _TRIANGLES + (row, column):
-      flat = places[:, ::-1] * step - size[:2]
-      tops = heights[*places.T].astype(float) * size[2] + lift
-      if tops.max() >= low[2]:
-        levels = np.concatenate([tops, np.full(3, -size[3])])
-        found.append(np.column_stack([np.tile(flat, (2, 1)), levels]))
-  return found
+  low, high = geom.bounds()
+  tops = terrain.triangles(field, low, high) + (0, 0, lift)
+  bottoms = tops * (1, 1, 0) - (0, 0, terrain.size(field)[3])
+  return list(np.hstack([tops, bottoms])[tops[..., 2].max(axis=1) >= low[2]])
 
 
 def contacts(
   prisms: list[np.ndarray], geom: Shape, skin: float
 ) -> list[Contact]:
-  """Returns MuJoCo's nearest or deepest point of each prism and a geom.
+  """Returns the nearest or deepest point of each prism and a geom.
 
   Args:
     prisms: as `under` returns them.
     geom: the geom, in the prisms' frame.
     skin: by how much to inflate the geom.
   """
-  spec = mujoco.MjSpec()
-  # centered on the geom, where a mesh's float32 vertices are most exact
-  for vertices in prisms:
-    shapes.add_mesh(spec, vertices - geom.pos)
-  geom.add_to(spec, origin=geom.pos)
   found = []
-  for dist, (start, end) in shapes.distances(spec):
-    normal = shapes.unit((end - start) * np.sign(dist))
-    middle = geom.pos + (start + end - normal * skin) / 2
-    found.append(Contact(dist - skin, middle, normal))
+  for vertices in prisms:
+    apart = separation.between(separation.Hull(vertices), geom)
+    normal = apart.normal
+    middle = apart.on_first + normal * (apart.dist - skin) / 2
+    found.append(Contact(apart.dist - skin, middle, normal))
   return found
 
 

@@ -43,14 +43,16 @@ _RUNS: dict[str, Callable[[Trial], None]] = {
   'gradient': gradients.run,
 }
 _ALL = 'all'
+# the arbiter's audit, which compares no call and so is not part of `all`
+LAWS = 'laws'
 _STATES = 12  # how many of the judged states each stage uses
 
 
 def require(names: Sequence[str]) -> None:
-  """Raises InputError unless each name is that of a stage, or `all`."""
+  """Raises InputError unless each name is that of a stage, `laws` or `all`."""
   for name in names:
-    if str(name).strip() not in (*_RUNS, _ALL):
-      raise errors.unknown('stage for `also`', name, (*_RUNS, _ALL))
+    if str(name).strip() not in (*_RUNS, LAWS, _ALL):
+      raise errors.unknown('stage for `also`', name, (*_RUNS, LAWS, _ALL))
 
 
 def add(

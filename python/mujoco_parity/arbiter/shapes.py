@@ -1,19 +1,22 @@
 """The geometry of one geom in one pose, in float64."""
 
-from collections.abc import Iterator
 import dataclasses
+import functools
 import itertools
 from typing import Self
 
 import mujoco
 import numpy as np
 
+from mujoco_parity.arbiter import separation
+from mujoco_parity.arbiter.inputs import UnknownError
+
 PLANE, HFIELD, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX, MESH = (
   int(getattr(mujoco.mjtGeom, f'mjGEOM_{name}'))
   for name in 'PLANE HFIELD SPHERE CAPSULE ELLIPSOID CYLINDER BOX MESH'.split()
 )
 CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
-_FAR = 1e3  # beyond any distance that matters
+CONVEX = range(SPHERE, MESH + 1)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -28,6 +31,12 @@ class Shape:
   @property
   def type(self) -> int:
     return int(self.mjm.geom_type[self.geom])
+
+  @property
+  def name(self) -> str:
+    """Its type, in words."""
+    own = mujoco.mjtGeom(self.type).name.partition('_')[2].lower()
+    return 'height field' if self.type == HFIELD else own
 
   @property
   def size(self) -> np.ndarray:
@@ -48,8 +57,9 @@ class Shape:
     half = self.axis * (self.size[1] if self.type == CAPSULE else 0)
     return np.array([self.pos - half, self.pos + half])
 
+  @functools.cached_property
   def own_vertices(self) -> np.ndarray:
-    """Returns the vertices of a box or a mesh, in its own frame."""
+    """The vertices of a box or a mesh, in its own frame."""
     if self.type == BOX:
       return CORNERS * self.size
     mesh = self.mjm.geom_dataid[self.geom]
@@ -57,25 +67,43 @@ class Shape:
     return self.mjm.mesh_vert[start : start + count].astype(float)
 
   def vertices(self) -> np.ndarray:
-    return self.pos + self.own_vertices() @ self.mat.T
+    return self.pos + self.own_vertices @ self.mat.T
 
   def seen_from(self, other: 'Shape') -> Self:
     """Returns this shape in the frame of another."""
     pos = (self.pos - other.pos) @ other.mat
     return dataclasses.replace(self, pos=pos, mat=other.mat.T @ self.mat)
 
-  def reach(self, direction: np.ndarray) -> float:
-    """Returns how far the shape extends along a unit direction."""
+  @property
+  def skin(self) -> float:
+    """The radius around its core, which is a point or a segment if round."""
+    return float(self.size[0]) if self.is_round else 0.0
+
+  def support(self, direction: np.ndarray) -> np.ndarray:
+    """Returns the point of the core that is farthest along a direction."""
     own, size = direction @ self.mat, self.size
     if self.is_round:
-      return (self.ends @ direction).max() + size[0]
+      return self.ends[int(own[2] > 0)]
     if self.type == ELLIPSOID:
-      beyond = np.linalg.norm(own * size)
+      point = size * unit(own * size)
     elif self.type == CYLINDER:
-      beyond = size[0] * np.hypot(*own[:2]) + size[1] * abs(own[2])
+      point = np.append(size[0] * unit(own[:2]), np.copysign(size[1], own[2]))
     else:
-      beyond = (self.own_vertices() @ own).max()
-    return self.pos @ direction + beyond
+      point = self.own_vertices[(self.own_vertices @ own).argmax()]
+    return self.pos + self.mat @ point
+
+  def reach(self, direction: np.ndarray) -> float:
+    """Returns how far the shape extends along a unit direction."""
+    return float(self.support(direction) @ direction) + self.skin
+
+  def bounds(self) -> np.ndarray:
+    """Returns the lowest and the highest corner of the box around it."""
+    return np.array(
+      [
+        [sign * self.reach(sign * axis) for axis in np.eye(3)]
+        for sign in (-1, 1)
+      ]
+    )
 
   @property
   def radius(self) -> float:
@@ -88,6 +116,8 @@ class Shape:
     if self.is_round:
       axis = nearest_on(self.ends, point)
       return float(np.linalg.norm(point - axis) - size[0])
+    if self.type == PLANE:
+      return float(own[2])
     if self.type == BOX:
       return float((np.abs(own) - size).max())
     if self.type == CYLINDER:
@@ -99,44 +129,25 @@ class Shape:
     start, count = self.mjm.mesh_polyadr[mesh], self.mjm.mesh_polynum[mesh]
     normals = self.mjm.mesh_polynormal[start : start + count]
     first = self.mjm.mesh_polyvertadr[start : start + count]
-    corners = self.own_vertices()[self.mjm.mesh_polyvert[first]]
+    corners = self.own_vertices[self.mjm.mesh_polyvert[first]]
     return float(((own - corners) * normals).sum(axis=1).max(initial=-np.inf))
 
-  def add_to(self, spec: mujoco.MjSpec, origin: np.ndarray) -> None:
-    """Adds the shape to a spec whose origin is at the world point `origin`."""
-    if self.type == MESH:
-      add_mesh(spec, self.vertices() - origin)
-      return
-    quat = np.zeros(4)
-    mujoco.mju_mat2Quat(quat, self.mat.ravel())
-    pos = self.pos - origin
-    spec.worldbody.add_geom(type=self.type, size=self.size, pos=pos, quat=quat)
 
+def between(first: Shape, second: Shape) -> separation.Separation:
+  """Returns the signed distance of two geoms that are convex.
 
-def add_mesh(spec: mujoco.MjSpec, vertices: np.ndarray) -> None:
-  name = str(len(spec.meshes))
-  spec.add_mesh(name=name, uservert=vertices.ravel())
-  spec.worldbody.add_geom(type=MESH, meshname=name)
-
-
-def distances(spec: mujoco.MjSpec) -> Iterator[tuple[float, np.ndarray]]:
-  """Yields each geom's signed distance to the last, and the nearest points."""
-  spec.option.ccd_tolerance, spec.option.ccd_iterations = 1e-9, 200
-  mjm = spec.compile()
-  mjd = mujoco.MjData(mjm)
-  mujoco.mj_kinematics(mjm, mjd)
-  for geom in range(last := mjm.ngeom - 1):
-    ends = np.zeros(6)
-    dist = mujoco.mj_geomDistance(mjm, mjd, geom, last, _FAR, ends)
-    yield dist, ends.reshape(2, 3)
-
-
-def distance(first: Shape, second: Shape) -> float:
-  """Returns the exact distance of two convex geoms; under 0 if they overlap."""
-  spec = mujoco.MjSpec()
-  for each in (first, second):
-    each.add_to(spec, origin=second.pos)
-  return next(distances(spec))[0]
+  One may be a plane, which then counts as the first.
+  """
+  if second.type == PLANE and first.type != PLANE:
+    first, second = second, first
+  if not (first.type in (PLANE, *CONVEX) and second.type in CONVEX):
+    raise UnknownError('the distance of these types of geom')
+  if first.type != PLANE:
+    return separation.between(first, second)
+  lowest = second.support(-first.axis)
+  height = (lowest - first.pos) @ first.axis
+  under = lowest - height * first.axis
+  return separation.Separation(height - second.skin, first.axis, under)
 
 
 def nearest_on(
