@@ -227,6 +227,23 @@ class PagesTest(browser.TestCase):
       self.assertEqual(self.text('pre'), model.rstrip('\n'))
     self.assert_reads_narrow_and_dark()
 
+  def test_survey_has_a_row_and_a_part_for_each_model(self):
+    (sound := self.folder / 'fall.xml').write_text(_FALL)
+    (broken := self.folder / '<b>.xml').write_text(
+      '<mujoco><nothing/></mujoco>'
+    )
+    with hunting.planted(hunting.Sound):
+      self.command(
+        *('survey', sound, broken, f'--out={self.folder}/reports'),
+        *(f'--backend={hunting.BACKEND}', '--steps=8'),
+        code=3,
+      )
+    self.assertCountEqual(
+      [row[:2] for row in self.rows()],
+      [[str(sound), 'match'], [str(broken), 'inconclusive']],
+    )
+    self.assert_reads_narrow_and_dark()
+
   def test_diff_shows_what_two_models_differ_in(self):
     light, heavy = self.folder / 'light.xml', self.folder / 'heavy.xml'
     for path, mass in (light, 1), (heavy, 2):

@@ -33,6 +33,7 @@ _COMMANDS = (
   'diff',
   'reduce',
   'hunt',
+  'survey',
   'bisect',
   'determinism',
   'sweep',

@@ -54,6 +54,16 @@ def _module(framework: str) -> ModuleType:
     return importlib.import_module(f'{__package__}.{framework}.task')
 
 
+def stock() -> list[str]:
+  """Returns every task in the registries of the installed frameworks."""
+  return [
+    f'{framework}:{name}'
+    for framework, module in _MODULES.items()
+    if importlib.util.find_spec(module)
+    for name in _module(framework).stock()
+  ]
+
+
 def _module_of(env: Any, title: str = 'env') -> ModuleType:
   if (framework := _framework(env)) is None:
     raise errors.InputError(

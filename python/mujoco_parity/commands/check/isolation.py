@@ -1,15 +1,16 @@
 """Checks many models in a worker process, so that a crash loses only one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 import enum
 import sys
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mujoco_parity import errors
 from mujoco_parity import progress
 from mujoco_parity.commands import worker as worker_lib
 from mujoco_parity.commands.check import checking
 from mujoco_parity.core import results
+from mujoco_parity.engines import table
 from mujoco_parity.io import models
 from mujoco_parity.tasks import loading
 
@@ -21,11 +22,23 @@ class Failure(enum.StrEnum):
   CRASH = 'crash'
   SHORTAGE = 'shortage'
   OUR_BUG = 'bug'
+  TIME = 'time'
 
 
 class Checked(NamedTuple):
   result: results.Result
   failure: Failure | None = None
+
+
+# checks a loaded model or task on the backend of some name
+Runner = Callable[[models.Source, str, checking.Request], results.Result]
+
+
+def _logged(
+  source: models.Source, name: str, request: checking.Request
+) -> results.Result:
+  job = checking.Job(source, request, announce=checking.log_verdict)
+  return job.check(name)
 
 
 def check_each(
@@ -41,53 +54,67 @@ def check_each(
       for name in backends:
         text = f'model {index + 1} of {len(sources)}, {name}: {label}'
         with progress.task(text):
-          found.append(_check_in(worker, source, name, request))
+          found.append(check_in(worker, source, name, request))
   return found
 
 
-def _check_in(
+def check_in(
   worker: worker_lib.Worker,
   source: models.Source,
-  name: str,
+  name: str | None,
   request: checking.Request,
+  run: Runner = _logged,
+  **waiting: Any,
 ) -> Checked:
+  """Returns one result from a worker, whatever became of it.
+
+  Args:
+    worker: the process.
+    source: the model or the task.
+    name: of the backend; by default a task's own, or else the usual one.
+    request: the options.
+    run: makes the result, in the worker.
+    **waiting: further arguments of `Worker.call`.
+  """
   try:
-    return worker.call(_check, source, name, request)
+    return worker.call(_check, source, name, request, run, **waiting)
   except errors.InconclusiveError as error:  # the answer itself did not fit
-    return _failed(source, name, Failure.SHORTAGE, str(error))
+    return failed(source, name, Failure.SHORTAGE, str(error))
   except worker_lib.IncidentError as incident:
     reason = f'the process that ran this model crashed ({incident.what})'
-    return _failed(source, name, Failure.CRASH, reason)
+    return failed(source, name, Failure.CRASH, reason)
   except worker_lib.BugError as error:
     print(error, file=sys.stderr)
     raised = str(error).strip().rpartition('\n')[2]
     reason = f'a bug in mujoco-parity: {raised}'
-    return _failed(source, name, Failure.OUR_BUG, reason)
+    return failed(source, name, Failure.OUR_BUG, reason)
 
 
 def _check(
-  source: models.Source, name: str, request: checking.Request
+  source: models.Source,
+  name: str | None,
+  request: checking.Request,
+  run: Runner = _logged,
 ) -> Checked:
   try:
     if loading.is_task(source):
       source = loading.load(source, name, request.device)
-      name = source.backend_for(name)
-    job = checking.Job(source, request, announce=checking.log_verdict)
-    return Checked(job.check(name))
+      name = source.backend_for(name or source.backend)
+    return Checked(run(source, name or table.DEFAULT, request))
   except errors.InputError as error:
-    return _failed(source, name, Failure.BAD_INPUT, str(error))
+    return failed(source, name, Failure.BAD_INPUT, str(error))
   except Exception as error:
     if shortage := errors.shortage(error):
-      return _failed(source, name, Failure.SHORTAGE, shortage)
+      return failed(source, name, Failure.SHORTAGE, shortage)
     raise
 
 
-def _failed(
-  source: models.Source, name: str, failure: Failure, reason: str
+def failed(
+  source: models.Source, name: str | None, failure: Failure, reason: str
 ) -> Checked:
   result = results.Result(
     models.label(source),
-    name,
+    name or table.DEFAULT,
     results.INCONCLUSIVE,
     reason=reason,
     extra={'error': failure.value},

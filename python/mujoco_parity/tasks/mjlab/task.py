@@ -44,6 +44,10 @@ _FEW_WORLDS = 2  # mjlab gives a single world no parameters of its own
 _KNOWN_WRAPPERS = (rl.RslRlVecEnvWrapper, wrappers.VideoRecorder)
 
 
+def stock() -> list[str]:
+  return tasks.list_tasks()
+
+
 def registered(name: str, backend: str | None, device: str | None) -> 'Task':
   """Returns a task of mjlab's registry, in its configuration for training."""
   del backend  # mjlab has only one

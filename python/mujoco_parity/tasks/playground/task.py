@@ -77,6 +77,10 @@ def _running(
     yield
 
 
+def stock() -> list[str]:
+  return list(tasks.ALL_ENVS)
+
+
 def registered(name: str, backend: str | None, device: str | None) -> 'Task':
   """Returns a stock task, with the randomizer and the batch of its trainer."""
   label = f'playground:{name}'
