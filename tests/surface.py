@@ -7,6 +7,10 @@ import re
 import mujoco_parity
 from tests import fixture
 
+# These defaults are now None, which stands for a task's or a report's own
+# value, and else for the old default.
+_NOW_NONE = r'(align|reduce|compare_policy): \w+ (backend|decimation) '
+
 
 def _callable(name, function):
   parameters = inspect.signature(function).parameters.values()
@@ -64,13 +68,15 @@ def listed(report):
 def broken(promised, offered):
   """Returns the promised lines that are no longer kept.
 
-  A required argument may become optional. A default may become None, which
-  stands for a task's or a report's own value, and else for the old default.
+  A required argument may become optional.
   """
   optional = {line.partition(' = ')[0] for line in offered}
   return [
     line
     for line in promised
     if line not in {*offered, *optional}
-    and line.partition(' = ')[0] + ' = None' not in offered
+    and not (
+      re.match(_NOW_NONE, line)
+      and f'{line.partition(" = ")[0]} = None' in offered
+    )
   ]
