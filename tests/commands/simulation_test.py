@@ -165,6 +165,15 @@ class SimulationTest(fixture.TestCase):
     self.assertIn(3, sizes)
     self.assertEqual(sizes[-1], expected)
 
+  def test_on_a_gpu_a_model_runs_only_in_batches_as_large_as_trainings(self):
+    sizes = set()
+    with (
+      mock.patch.object(warp.room, 'large_batch', lambda _: 5),
+      _engine_with(lambda _, d: sizes.add(min(d.nworld, 5))),
+    ):
+      self.assertMatches(fixture.check(_humanoid()[0], steps=4))
+    self.assertEqual(sizes, {5})
+
   def test_what_sets_the_failing_worlds_apart_is_named(self):
     mjm = fixture.example('humanoid')
     fields = simulations.randomized(mjm, 32, ('body_mass', 'dof_damping'))

@@ -7,6 +7,7 @@ A command is a module with a docstring, `USAGE`, `define(values)` and
 
 from collections.abc import Sequence
 import contextlib
+import gc
 import importlib
 import logging
 import os
@@ -41,6 +42,9 @@ _COMMANDS = (
   'info',
 )
 _HELP = ('-h', '--help', '--helpshort', '--helpfull')
+# Warp and JAX make millions of objects that last. With Python's usual 700,
+# collecting takes a quarter of the time in which a backend loads.
+_OBJECTS_A_COLLECTION = 50_000
 _NO_MUJOCO = (
   'MuJoCo is not installed; install mujoco-parity beside the MuJoCo that you '
   f'use, or for the newest run: pip install {table.DEFAULT_PACKAGE}'
@@ -163,8 +167,10 @@ def main() -> NoReturn:
     os.chdir(folder)
   streams.open_closed()
   common.show_progress()
+  gc.set_threshold(_OBJECTS_A_COLLECTION)
   code = run(sys.argv[1:])
   streams.settle()
+  gc.freeze()  # or Python searches all of them for cycles, only to exit
   if code == 130:
     # do not wait for a compiler's threads
     logging.shutdown()

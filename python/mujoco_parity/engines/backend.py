@@ -79,7 +79,6 @@ class Options:
   simulation: Simulation | None = None  # the user's own, to run as it is
   worlds: int | None = None  # in the user's batch
   steps: bool = False  # whether to get ready for steps, not only forward passes
-  rolls_out: bool = False  # whether to get ready for a rollout of one world
   captures: bool = False  # whether a CPU too may replay a long run from a graph
 
 

@@ -1,8 +1,9 @@
 """Finds what a user has changed in their own backend model."""
 
 import abc
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 import copy
+import dataclasses
 from typing import Any, NamedTuple
 
 import mujoco
@@ -18,7 +19,8 @@ from mujoco_parity.io import models
 _SIZES = ('nq', 'nv', 'nu', 'nbody', 'ngeom', 'nsite', 'nsensordata')
 
 
-class Simulation(NamedTuple):
+@dataclasses.dataclass(frozen=True, eq=False)
+class Simulation:
   """The user's own objects, which are only read.
 
   Attributes:
@@ -32,6 +34,14 @@ class Simulation(NamedTuple):
   model: Any
   data: Any
   mjm: mujoco.MjModel | None
+  _converted: list[Any] = dataclasses.field(default_factory=list, init=False)
+
+  def converted(self, put_model: Callable[[mujoco.MjModel], Any]) -> Any:
+    """Returns the backend's conversion of `mjm`, which experiments share."""
+    assert self.mjm is not None
+    if not self._converted:
+      self._converted.append(put_model(self.mjm))
+    return self._converted[0]
 
 
 class Live(NamedTuple):

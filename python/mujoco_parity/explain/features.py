@@ -135,8 +135,6 @@ _BASIC = (
   _zero('damping', 'passive integrator', 'tendon_damping'),
   _zero('stiffness', 'passive', 'jnt_stiffness'),
   _zero('stiffness', 'passive', 'tendon_stiffness'),
-  _zero('edge stiffness and damping', 'passive integrator',
-        'flex_edgestiffness flex_edgedamping'),
   _zero('force limit', 'actuation integrator', 'actuator_forcelimited'),
   _zero('actuator force limit', 'actuation integrator', 'jnt_actfrclimited'),
   _zero('actuatorgravcomp', 'actuation passive', 'jnt_actgravcomp'),
@@ -150,7 +148,7 @@ _OPTIONAL = (
   _zero('polynomial springs and dampers', 'passive integrator',
         'jnt_stiffnesspoly dof_dampingpoly tendon_stiffnesspoly '
         'tendon_dampingpoly'),
-  _zero('the springs and dampers of flex edges', 'passive',
+  _zero('the springs and dampers of flex edges', 'passive integrator',
         'flex_edgestiffness flex_edgedamping'),
   _zero('actuator damping', 'passive integrator',
         'actuator_damping actuator_dampingpoly'),

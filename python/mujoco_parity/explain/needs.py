@@ -59,6 +59,12 @@ class _Suspect(NamedTuple):
   removal: Change
   subject: Feature | str  # or an option, such as solver=CG
 
+  @property
+  def is_option(self) -> bool:
+    if isinstance(self.subject, str):
+      return True
+    return any(name.startswith('opt.') for name in self.subject.off)
+
 
 class _Search:
   """Removes suspects in groups, and halves a group that cures the finding."""
@@ -99,6 +105,10 @@ class _Search:
       and (replaced := settings.replaced(mjm, change := row.change(mjm)))
     ]
     suspects += (_Suspect(f.removal(), f) for f in features.of(mjm, finding))
+    if self._trial.on_gpu and self._trial.confirmed:
+      # Options are compiled in, which takes a GPU minutes, and the cause has
+      # said more than they would.
+      suspects = [each for each in suspects if not each.is_option]
     return [
       each if isinstance(each, str) else self._narrowed(each).text(mjm)
       for _, each in self._among(suspects)

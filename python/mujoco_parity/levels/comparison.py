@@ -37,6 +37,8 @@ from mujoco_parity.levels import placing
 # the memory for one call of the backend
 _HOST_BYTES, _DEVICE_BYTES = 512 << 20, 2 << 30
 _MOST_WORLDS = 8192
+# of all worlds together, in a rollout that is filled with copies
+_MOST_FILLED_STEPS = 1 << 18
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -81,6 +83,28 @@ class Setup:
     )
 
 
+def _without_copies(
+  found: interface.Rollouts, count: int
+) -> interface.Rollouts:
+  """Keeps the first worlds. Each gets any overflow of the copies that follow.
+
+  The copies share a pool of contacts, so a full one may harm only the last.
+
+  Args:
+    found: the rollouts of some worlds, repeated.
+    count: how many worlds are distinct.
+  """
+  overflow = [
+    np.bitwise_or.reduce(found.overflow[:, world::count], axis=1)
+    for world in range(count)
+  ]
+  return interface.Rollouts(
+    {name: values[:, :count].copy() for name, values in found.after.items()},
+    np.stack(overflow, axis=1),
+    found.unstable[:, :count],
+  )
+
+
 class Comparison:
   """A backend and its judge, ready for any states."""
 
@@ -88,15 +112,20 @@ class Comparison:
     self, setup: Setup, engine: backend_lib.Backend | None = None
   ) -> None:
     self.setup = setup
-    if engine is None:
-      with progress.task(f'loading {setup.backend}'):
-        engine = registry.find(setup.backend)(setup.variant, setup.options)
-    self.backend = engine
     self.mjm = alignment.reference_model(setup.mjm, setup.variant)
+    self._load(setup.variant, engine)
     self.reference = evaluator.installed(self.mjm)
     self.shadows = shadows.Shadows(self.mjm, setup.options.peak, setup.shadow)
     self.tape: trace.Tape | None = None  # records the backend, while it is set
     self._defaults = alignment.VariantDefaults(setup.mjm, setup.variant)
+
+  def _load(
+    self, mjm: mujoco.MjModel, engine: backend_lib.Backend | None = None
+  ) -> None:
+    if engine is None:
+      with progress.task(f'loading {self.setup.backend}'):
+        engine = registry.find(self.setup.backend)(mjm, self.setup.options)
+    self.backend: backend_lib.Backend = engine
     self._in_float64 = engine.same_source_in_float64(self.mjm)
 
   def under(self, change: Change) -> 'Comparison':
@@ -116,11 +145,15 @@ class Comparison:
     reloads = self.reloads(change)
     if (reloads or change.alone) and not self.backend.LIVE:
       raise errors.InconclusiveError('a recording cannot be run with a change')
-    if not change and reloads:
-      mjm = copy.copy(setup.mjm)
-      variant = mjm if setup.variant is setup.mjm else copy.copy(setup.variant)
-      setup = dataclasses.replace(setup, mjm=mjm, variant=variant)
-    return Comparison(setup, None if reloads else self.backend)
+    if change.changes_model('reference') or change.changes_model('backend'):
+      return Comparison(setup, None if reloads else self.backend)
+    # MuJoCo's side stays as it is, and is not copied
+    other = copy.copy(self)
+    other.setup, other.tape = setup, None
+    if reloads:
+      # a backend takes the user's own object as it is for the very same model
+      other._load(setup.variant if change else copy.copy(setup.variant))
+    return other
 
   def narrowed(self) -> 'Comparison':
     """Returns the same comparison, with fewer worlds around a few states.
@@ -171,18 +204,24 @@ class Comparison:
     """
     return self.backend.device != 'cpu'
 
+  def filled(self, states: States) -> States:
+    """Repeats a few states until their batch runs the kernels of training."""
+    most = len(self.setup.batch or ()) or self._chunk_size()
+    size = min(self.backend.large_batch, most)
+    if size <= len(states):
+      return states
+    return states.take(np.arange(size) % len(states))
+
   def _in_a_batch(self, states: States, step: bool) -> Record:
     if states.worlds and states.worlds.edits and not self.backend.WORLDS:
       raise errors.InconclusiveError(
         f'{self.setup.backend} cannot run worlds whose models differ'
       )
     batch = self.setup.batch
-    least = self.backend.large_batch
-    if batch is None or (self.setup.narrow and len(states) <= least):
-      size = least if batch else min(least, self._chunk_size())
-      if size <= len(states):
+    is_few = len(states) <= self.backend.large_batch
+    if batch is None or (self.setup.narrow and is_few):
+      if (filled := self.filled(states)) is states:
         return self.backend.evaluate(states, step)
-      filled = states.take(np.arange(size) % len(states))
       return self.backend.evaluate_some(filled, step, np.arange(len(states)))
     assert states.worlds and batch.worlds
     # an experiment may have given the states other parameters
@@ -197,7 +236,14 @@ class Comparison:
     """Rolls out, on the backend, a plan that was made for MuJoCo's model."""
     starts = self._defaults(self.setup.change.states(plan.starts))
     driving = {k: self._defaults.part(k, v) for k, v in plan.driving.items()}
-    found = self.backend.rollouts(interface.Plan(starts, plan.steps, driving))
+    filled = self.filled(starts)
+    if filled is starts or plan.steps * len(filled) > _MOST_FILLED_STEPS:
+      found = self.backend.rollouts(interface.Plan(starts, plan.steps, driving))
+    else:
+      rows = np.arange(len(filled)) % len(starts)
+      driving = {k: v[:, rows % v.shape[1]] for k, v in driving.items()}
+      found = self.backend.rollouts(interface.Plan(filled, plan.steps, driving))
+      found = _without_copies(found, len(starts))
     if self.tape:
       self.tape.rollout = found.world(0)
     return found

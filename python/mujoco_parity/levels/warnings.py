@@ -50,7 +50,8 @@ def _default_capacities(
 
   def in_busiest(some: States) -> dict[str, calls.Capacity]:
     rows = busiest.indices(comparison.reference, some, _BUSIEST)
-    return calls.of(comparison.backend).capacities(some.take(rows))
+    filled = comparison.filled(some.take(rows))
+    return calls.of(comparison.backend).capacities(filled)
 
   # searching many states is slow, and only worth it near a default capacity
   found = in_busiest(states.spaced(_SEARCHED))

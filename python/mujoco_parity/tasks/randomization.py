@@ -79,7 +79,10 @@ def _stale(mjm: mujoco.MjModel, states: States) -> Review:
     'the randomization leaves stale the constants that are derived from what '
     f'it changes ({", ".join(stale)}). That is no difference between the '
     'engines. Deriving them again, as set_const does, would move the next '
-    f'qvel by up to {effect:.2g}, in the {len(some)} states tried'
+    f'qvel by up to {effect:.2g}, in the {len(some)} states tried. To mend '
+    "it, call your engine's set_const after randomizing. Where there is none, "
+    "call mujoco.mj_setConst on each world's MjModel, and give each world its "
+    'own values of those constants too'
   )
   note = results.WARNING + note if effect > _NO_EFFECT else note
   return Review((*bounds.notes, note), bounds.reason)

@@ -306,7 +306,6 @@ class Job:
       self._simulation(name),
       None if batch is None else len(batch),
       steps=max(request.levels) > 1,
-      rolls_out=batch is None and 3 in request.levels,
     )
     measured = request.tolerance == 'measured'
     entries = []

@@ -169,9 +169,7 @@ class Bench:
       setup = self.job.setup(
         self.name, States(visited.parts) if own_worlds else visited
       )
-      options = dataclasses.replace(
-        setup.options, peak=self._peak, rolls_out=False
-      )
+      options = dataclasses.replace(setup.options, peak=self._peak)
       self._grown = Comparison(dataclasses.replace(setup, options=options))
     return self._grown
 

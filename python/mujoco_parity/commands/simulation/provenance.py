@@ -61,7 +61,10 @@ def require_same_model(
   )
   if held is None:
     return
-  began = {row: _began(mjm, held, row) for row in range(len(held))}
+  began = {
+    row: _began(model, held, row)
+    for row, model in enumerate(held.states.models(mjm))
+  }
   if not (known := [row for row, state in began.items() if state is not None]):
     return
   held = held.take(np.array(known))
@@ -94,7 +97,6 @@ def _began(mjm: mujoco.MjModel, held: Record, row: int) -> States | None:
     arrays['cdof'].any() and np.isfinite(np.hstack([*arrays.values()])).all()
   ):
     return None
-  mjm = held.states.model(mjm, row)
   mjd = held.states.to_data(mjm, row)
   qvel = _velocity(
     mjm, arrays['cdof'].reshape(-1, 6), arrays['cvel'].reshape(-1, 6)

@@ -1,11 +1,11 @@
 """MJX's JAX implementation, in float32 or float64."""
 
 import abc
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 import contextlib
 import functools
 import logging
-from typing import Any
+from typing import Any, Self
 
 import jax
 from jax.experimental.compilation_cache import compilation_cache
@@ -142,14 +142,39 @@ def put_model(
   mjm: mujoco.MjModel, options: backend.Options, device: Any, impl: str
 ) -> mjx.Model:
   """Converts `mjm`, or applies its changes to the user's own Model if any."""
-  m = mjx.put_model(mjm, device=device, impl=impl)
+  convert = functools.partial(mjx.put_model, device=device, impl=impl)
   if not ((theirs := options.simulation) and theirs.mjm):
-    return m
-  if theirs.mjm is mjm:
-    return mjx_worlds.first_world(theirs.model, m)
-  before = mjx.put_model(theirs.mjm, device=device, impl=impl)
+    return convert(mjm)
+  before = theirs.converted(convert)
   own = mjx_worlds.first_world(theirs.model, before)
-  return merging.merged(own, before, m, _ARRAYS)
+  if theirs.mjm is mjm:
+    return own
+  return merging.merged(own, before, convert(mjm), _ARRAYS)
+
+
+@jax.tree_util.register_pytree_node_class
+class Flat:
+  """A Model that was taken apart once, as an argument of a jitted function.
+
+  JAX takes a Model apart at every call, and MJX then hashes all of its meshes.
+  """
+
+  def __init__(self, leaves: Sequence[Any], structure: Any) -> None:
+    self._leaves, self._structure = leaves, structure
+
+  @classmethod
+  def of(cls, m: mjx.Model) -> Self:
+    return cls(*jax.tree.flatten(m))
+
+  def model(self) -> mjx.Model:
+    return self._structure.unflatten(self._leaves)
+
+  def tree_flatten(self) -> tuple[Sequence[Any], Any]:
+    return self._leaves, self._structure
+
+  @classmethod
+  def tree_unflatten(cls, structure: Any, leaves: Sequence[Any]) -> Self:
+    return cls(leaves, structure)
 
 
 def load(d: mjx.Data, parts: Mapping[str, jax.Array]) -> mjx.Data:
@@ -176,7 +201,7 @@ def spread(
 
 
 def _advance(
-  m: mjx.Model, varied: Mapping[str, jax.Array], d: mjx.Data, step: bool
+  flat: Flat, varied: Mapping[str, jax.Array], d: mjx.Data, step: bool
 ) -> mjx.Data:
   """Steps a batch of worlds, or runs their forward pass.
 
@@ -184,12 +209,12 @@ def _advance(
   share it, and so do models that differ only in what JAX takes as an argument.
 
   Args:
-    m: the model.
+    flat: the model.
     varied: its fields that have a row for each world.
     d: the batch.
     step: whether to integrate too.
   """
-  call = mjx.step if step else mjx.forward
+  m, call = flat.model(), mjx.step if step else mjx.forward
   after = jax.vmap(lambda own, d: call(m.tree_replace(own), d))(varied, d)
   # under x64 a step widens some integers, and the next would compile again
   return jax.tree.map(lambda a, b: a.astype(b.dtype), after, d)
@@ -243,6 +268,7 @@ class Backend(backend.Backend):
     with self._running():
       self._m = put_model(mjm, options, self._device, 'jax')
       self._d = mjx.make_data(mjm, device=self._device, impl='jax')
+    self._flat = Flat.of(self._m)
     self._poison = poison.Poison({
       name: np.ones(mjx_data.get(self._d, name).size, bool)
       for name in mjx_data.present(self._d, fields.forward_arrays(mjm))
@@ -292,7 +318,7 @@ class Backend(backend.Backend):
     return jax.device_put(d, self._device)
 
   def _advanced(self, varied: Any, d: mjx.Data, step: bool) -> mjx.Data:
-    return self._jitted(_advance, 'step')(self._m, varied, d, step)
+    return self._jitted(_advance, 'step')(self._flat, varied, d, step)
 
   def _collected(self, d: mjx.Data, qvel: np.ndarray) -> mjx_data.Forward:
     collect = self._jitted(_collect, 'names')
@@ -305,7 +331,7 @@ class Backend(backend.Backend):
       d = self._load(some, self._poison.columns)
       # JAX keeps what it traces here for the call that follows
       return self._jitted(_advance, 'step').trace(
-        self._m, self._varied(some), d, self._stepping
+        self._flat, self._varied(some), d, self._stepping
       )
 
   def trace(self, states: states_lib.States) -> None:

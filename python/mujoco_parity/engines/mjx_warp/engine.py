@@ -38,9 +38,12 @@ _CPU_WORLDS = 64
 
 @functools.partial(jax.jit, static_argnames='step')
 def _advance(
-  m: mjx.Model, varied: Mapping[str, jax.Array], d: mjx.Data, step: bool
+  flat: mjx_engine.Flat,
+  varied: Mapping[str, jax.Array],
+  d: mjx.Data,
+  step: bool,
 ) -> mjx.Data:
-  call = mjx.step if step else mjx.forward
+  m, call = flat.model(), mjx.step if step else mjx.forward
   return jax.vmap(lambda own, d: call(m.tree_replace(own), d))(varied, d)
 
 
@@ -85,7 +88,9 @@ class Backend(backend.Backend):
     self._on_warp = on_warp = runtime.find_device(
       'cpu' if self.device == 'cpu' else options.device
     )
-    self._worlds = options.worlds or room.large_batch(on_warp) or _CPU_WORLDS
+    # a second, smaller batch would cost more to trace than it saves
+    self.large_batch = 0 if options.worlds else room.large_batch(on_warp)
+    self._worlds = options.worlds or self.large_batch or _CPU_WORLDS
     self._room = room.Room(
       mjm, options, private.warp_types(), on_warp, private.inner
     )
@@ -94,6 +99,7 @@ class Backend(backend.Backend):
     with self._running():
       self._m = self._model()
       d = self._fresh(self._worlds)
+    self._flat = mjx_engine.Flat.of(self._m)
     self._outputs = warp_data.outputs(
       mjm, private.inner(self._m.opt), view.of(d)
     )
@@ -186,7 +192,7 @@ class Backend(backend.Backend):
 
     def run(masks: batch.Batch) -> tuple[batch.Batch, Any]:
       before = self._load(states, masks)
-      d = view.of(_advance(self._m, varied, before, together))
+      d = view.of(_advance(self._flat, varied, before, together))
       return warp_data.arrays(d, self._outputs, rows), d
 
     dense, d = self._poison.run(run)
@@ -194,7 +200,7 @@ class Backend(backend.Backend):
     record = warp_data.record(self.mjm, some, states.take(rows), dense)
     overflow = self._room.overflow(d)
     if self._stepping and not together:
-      d = view.of(_advance(self._m, varied, self._load(states, {}), True))
+      d = view.of(_advance(self._flat, varied, self._load(states, {}), True))
       overflow |= self._room.overflow(d)
     stepped = states.only(batch.STEPPED if self._stepping else ())
     for name, values in warp_data.arrays(d, stepped, rows).items():
@@ -222,7 +228,7 @@ class _Engine(mjx_engine.Engine):
       if mjx_data.present(self._d, ['overflow']):
         self.write({'overflow': np.zeros(len(self), np.int32)})
       for _ in range(count):
-        self._d = _advance(self._owner._m, self._varied, self._d, step)
+        self._d = _advance(self._owner._flat, self._varied, self._d, step)
       jax.block_until_ready(self._d)
     self._printed = printed.getvalue()
 

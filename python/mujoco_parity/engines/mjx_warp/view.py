@@ -17,7 +17,7 @@ class _Array:
 
   def __init__(self, values: Any) -> None:
     self._values = values
-    self.size = values.size
+    self.size, self.shape = values.size, values.shape
 
   def __getitem__(self, index: Any) -> '_Array':
     # on the host, since JAX would compile each new slice

@@ -8,7 +8,6 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import errors
-from mujoco_parity.core import batch
 from mujoco_parity.core import worlds as worlds_lib
 from mujoco_parity.core.states import States
 from mujoco_parity.core.worlds import Edit
@@ -94,14 +93,14 @@ def _shortcuts(mjm: mujoco.MjModel, worlds: Worlds) -> dict[str, Edit]:
     max(worlds.edits[name].values.max(), 0)
     for name in worlds.edits.keys() & {'geom_margin', 'geom_gap'}
   )
-  # The boxes are grown, never replaced: a plane's is larger already, and
-  # centered far below it.
-  halves = _half_sizes(mjm, bounded)
+  # Such a body goes without its tree of boxes, and MuJoCo tries all its geoms.
+  # To edit the boxes would copy bvh_aabb, which holds those of every mesh too.
   entries = {
     'body_sameframe': (bodies, 0),
     'geom_sameframe': (geoms, 0),
     'site_sameframe': (sites, 0),
-    'bvh_aabb': (halves, mjm.bvh_aabb.ravel()[halves] + _BOUNDLESS),
+    'body_bvhadr': (bounded, -1),
+    'body_bvhnum': (bounded, 0),
     'body_margin': (bounded, mjm.body_margin[bounded] + reach),
   }
   if 'body_gravcomp' in worlds.edits and hasattr(mjm, 'flg_gravcomp'):
@@ -111,12 +110,6 @@ def _shortcuts(mjm: mujoco.MjModel, worlds: Worlds) -> dict[str, Edit]:
     for name, (columns, values) in entries.items()
     if len(columns)
   }
-
-
-def _half_sizes(mjm: mujoco.MjModel, bodies: np.ndarray) -> np.ndarray:
-  """Returns the entries of bvh_aabb that size some bodies' bounding volumes."""
-  _, nodes = batch.expand(mjm.body_bvhadr[bodies], mjm.body_bvhnum[bodies])
-  return (6 * nodes[:, None] + np.arange(3, 6)).ravel()
 
 
 def _absent_meshes(

@@ -40,6 +40,7 @@ class _Rows:
 
   def __init__(self, array: Any, rows: np.ndarray) -> None:
     self._array, self._rows, self.size = array, rows, array.size
+    self.shape = len(rows), *array.shape[1:]
 
   def __getitem__(self, index: Any) -> '_Rows':
     return _Rows(self._array[index], self._rows)
@@ -49,7 +50,7 @@ class _Rows:
     if not (isinstance(array, wp.array) and array.size and len(self._rows)):
       return array.numpy()[self._rows]
     rows = wp.array(self._rows, dtype=int, device=array.device)
-    return wp.indexedarray(array, [rows]).contiguous().numpy()
+    return wp.indexedarray(array, [rows]).numpy()
 
 
 class _Worlds:
@@ -254,17 +255,22 @@ def _jacobian_product(
     # not a matrix product: BLAS's threads would spin on the cores we need
     return np.einsum('rd,d->r', used[world, row, : mjm.nv], probe)
 
-  values = d.efc.J.numpy()[:, 0]
   starts, sizes = (
     a.numpy()[world, row] for a in (d.efc.J_rowadr, d.efc.J_rownnz)
   )
   owner, at = batch.expand(starts, sizes)
-  at = at.clip(0, values.shape[1] - 1)  # after an overflow
-  columns = d.efc.J_colind.numpy()[world[owner], 0, at].clip(0, mjm.nv - 1)
+  at = at.clip(0, d.efc.J.shape[2] - 1)  # after an overflow
+  has_blocks = getattr(d, 'island_order', False)
+  # most of the room for entries is unused, and need not leave the device
+  used = slice(None if has_blocks else int(at.max(initial=0)) + 1)
+  values, columns = (
+    each[:, :, used].numpy()[:, 0] for each in (d.efc.J, d.efc.J_colind)
+  )
+  columns = columns[world[owner], at].clip(0, mjm.nv - 1)
   terms = values[world[owner], at] * probe[columns]
   products = np.zeros((d.nworld, d.njmax))
   products[world, row] = np.bincount(owner, terms, len(row))
-  if getattr(d, 'island_order', False):
+  if has_blocks:
     _add_island_blocks(d, values, probe, products)
   return products[world, row]
 

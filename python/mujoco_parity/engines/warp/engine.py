@@ -128,7 +128,8 @@ class Backend(backend.Backend):
       return warp_worlds.shallow_copy(theirs.model)
     m = mjw.put_model(self.mjm)
     if theirs and theirs.mjm:
-      return merging.merged(theirs.model, mjw.put_model(theirs.mjm), m, _ARRAYS)
+      before = theirs.converted(mjw.put_model)
+      return merging.merged(theirs.model, before, m, _ARRAYS)
     for name, value in vars(theirs.model.opt).items() if theirs else ():
       if not (hasattr(self.mjm.opt, name) or isinstance(value, wp.array)):
         setattr(m.opt, name, value)
@@ -190,9 +191,6 @@ class Backend(backend.Backend):
 
     def rehearsal() -> None:
       function(warp_worlds.shallow_copy(m), self._new_data(d.nworld))
-      # A rollout of one world runs other kernels.
-      if self.options.rolls_out and self._device.is_cuda:
-        mjw.step(warp_worlds.shallow_copy(m), self._new_data(1))
 
     with kernels.side_by_side(rehearsal, self.TRAITS.title):
       function(m, d)

@@ -184,6 +184,10 @@ class Task(task_lib.Task):
       _, built = self._idle.pop()
       built.fresh.restore()
       return built
+    env = self._build(count, seed)
+    return _Built(env, snapshot.Snapshot(env))
+
+  def _build(self, count: int, seed: int) -> Any:
     config = copy.deepcopy(self._config)
     config.scene.num_envs = count
     kind = type(self._users) if self._users else envs.ManagerBasedRlEnv
@@ -192,7 +196,7 @@ class Task(task_lib.Task):
         env = self._latest = kind(config, device=self.device)
         if self._users:
           _copy_worlds(self._users, env, seed)
-      return _Built(env, snapshot.Snapshot(env))
+    return env
 
   @property
   def env(self) -> Any:
@@ -241,8 +245,9 @@ class Task(task_lib.Task):
   def running(
     self, count: int, seed: int
   ) -> tuple[task_lib.Episodes, simulation.Live]:
-    episodes = self.start(count, seed)
-    return episodes, live(episodes.env)
+    # not kept for reuse, for which all of the device's arrays would be copied
+    env = self._build(count, seed)
+    return Episodes(self, env, None, seed), live(env)
 
   def _drawn(self, count: int) -> dict[str, worlds_lib.Edit]:
     episodes = self.start(count, 0)  # some fields are drawn at each reset
