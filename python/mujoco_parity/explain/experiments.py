@@ -74,7 +74,10 @@ class Experiments:
     self._controls: dict[Change, comparison_lib.Comparison] = {}
     self._outcomes: dict[Change, tuple[np.ndarray, bool]] = {}
     self._shown: dict[Change, np.ndarray] = {}
-    self.repeats = self._shows(comparison.run(self.states, self._step))
+    # every cause begins with these, so they are run once
+    self._records: dict[bool, Record] = {}
+    self._ledger = comparison.run(self.states, self._step)
+    self.repeats = self._shows(self._ledger)
 
   @classmethod
   def on_few_worlds(
@@ -153,7 +156,9 @@ class Experiments:
 
     It is None for a state that could not be judged.
     """
-    ledger = self.comparison.run(states, self._step)
+    ledger = self._ledger
+    if states is not self.states:
+      ledger = self.comparison.run(states, self._step)
     account, excess = (
       ledger.accounts[self.finding.field],
       self._own_excess(ledger),
@@ -167,7 +172,11 @@ class Experiments:
 
   def record(self, states: States, step: bool = False) -> Record:
     """Returns the backend's results, with all that can be derived from them."""
-    record = self.comparison.evaluate(states, step)
+    record: Record | None
+    if states is not self.states:
+      record = self.comparison.evaluate(states, step)
+    elif (record := self._records.get(step)) is None:
+      record = self._records[step] = self.comparison.evaluate(states, step)
     return alignment.complete(self.comparison.mjm, record)
 
   def staged(self, given: Record, **options: Any) -> staged.Staged:
