@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 import dataclasses
 import os
+import tempfile
 from unittest import mock
 
 from absl import app
@@ -10,6 +11,7 @@ from absl import flags
 
 from benchmarks import measurements
 from benchmarks import processes
+from benchmarks import quadruped
 from benchmarks import scaling
 from benchmarks import waits
 from mujoco_parity import errors
@@ -32,7 +34,7 @@ _TASKS = flags.DEFINE_list(
   'tasks', [], 'For mjlab and playground, in place of the usual ones.'
 )
 _QUADRUPED = flags.DEFINE_string(
-  'mjx_model', None, "For mjx: a model's path, in place of MJX's Barkour."
+  'mjx_model', None, "For mjx: a model's path, in place of our quadruped."
 )
 _GROWS = flags.DEFINE_list(
   'grows', list(scaling.NAMES), 'For scaling: what to take ten times of.'
@@ -108,10 +110,12 @@ def _playground() -> _Table:
 
 def _mjx() -> _Table:
   yield waits.COLUMNS
-  given = _QUADRUPED.value
-  path = _path(given) if given else measurements.quadruped()
   bench = dataclasses.replace(_bench(), cache='none')
-  yield bench.command(f'{given or "barkour"} on mjx', path, '--backend=mjx')
+  with tempfile.NamedTemporaryFile('w', suffix='.xml') as file:
+    print(quadruped.mjcf(), file=file, flush=True)
+    given = _QUADRUPED.value
+    path = _path(given) if given else file.name
+    yield bench.command(f'{given or "quadruped"} on mjx', path, '--backend=mjx')
 
 
 def _cost(name: str, count: int) -> measurements.Cost:

@@ -54,12 +54,6 @@ def hand() -> str:
   return packaged('mujoco', 'mjx/test_data/shadow_hand/scene_right.xml')
 
 
-def quadruped() -> str:
-  return packaged(
-    'mujoco', 'mjx/test_data/barkour_v0/assets/barkour_v0_mjx.xml'
-  )
-
-
 def recipe() -> str:
   return packaged('mujoco', 'doc/skills/parity/SKILL.md')
 

@@ -65,7 +65,7 @@ def _mjx_step(path: str) -> None:
 
   mjm = mujoco.MjModel.from_xml_path(path)
   m, d = mjx.put_model(mjm), mjx.make_data(mjm)
-  worlds = 16 if jax.default_backend() == 'cpu' else 256
+  worlds = 4 if jax.default_backend() == 'cpu' else 256  # as in a check
   d = jax.vmap(lambda _: d)(jax.numpy.arange(worlds))
   jax.block_until_ready(jax.jit(jax.vmap(mjx.step, (None, 0)))(m, d))
 
