@@ -1,4 +1,4 @@
-"""Every relative link in the Markdown files leads to a file and a heading."""
+"""The Markdown files' links resolve, and what is generated is current."""
 
 import collections
 import pathlib
@@ -6,6 +6,8 @@ import re
 import tempfile
 
 from absl.testing import absltest
+
+from tests import faults_page
 
 # Links also lead to the example monorepo, which Bazel cannot give to a test. So
 # this follows Bazel's symbolic link back to the source tree.
@@ -59,6 +61,15 @@ class LinksTest(absltest.TestCase):
     self.assertEqual(
       list(_broken_links(folder / 'page.md')),
       ['gone.md', 'other.md#top', 'other.md#code'],
+    )
+
+
+class GeneratedTest(absltest.TestCase):
+  def test_the_page_of_faults_is_current(self):
+    self.assertEqual(
+      faults_page.PAGE.read_text('utf-8'),
+      faults_page.text(),
+      'run tests/faults_page.py',
     )
 
 

@@ -53,7 +53,9 @@ _CAUSES = {
   'warp_flex_edge_spring': 'ignored_feature',
   'mjx_rangefinder_terrain': 'ignored_feature',
   'warp_implicit_coriolis_sign': None,
-  'mjx_mocap_child_pose': 'algorithm',
+  'mjx_mocap_child_pose': 'mocap_children',
+  'mjx_saturated_servo_implicitfast': 'saturated_derivative',
+  'mjx_gravcomp_without_actuators': 'ignored_actuatorgravcomp',
   'mjx_ellipsoid_fluid_ignored': 'ignored_feature',
   'mjx_cable_plugin_ignored': 'ignored_feature',
 }

@@ -1,4 +1,4 @@
-"""Small models from hunts on 4.2.0; docs/causes.md lists the faults."""
+"""Small models from hunts on 4.2.0 that only look like faults."""
 
 from absl.testing import absltest
 from absl.testing import parameterized
@@ -25,35 +25,7 @@ def _planted(name, change):
   return cpu.check(_model(name), cpu.faulty(record=change), keyframe=0, steps=1)
 
 
-class FaultTest(fixture.TestCase):
-  @parameterized.parameters(
-    ('warp', 'distance_under_plane', 'sensordata'),
-    ('warp', 'sparse_connect', 'efc_D'),
-    ('warp', 'implicit_fluid', 'step.qvel'),
-    ('warp', 'convex_margin', 'contact.count'),
-    ('warp', 'touch_adhesion', 'sensordata'),
-    ('warp', 'enclosed', 'sensordata'),
-    ('warp', 'normal_without_contacts', 'sensordata'),
-    ('warp', 'implicit_two_trees', 'step.qvel'),
-    ('mjx', 'sensor_in_gap', 'sensordata'),
-    ('mjx', 'actearly', 'actuator_force'),
-    ('mjx', 'actuator_damping', 'qfrc_passive'),
-    ('mjx', 'armature_between_trees', 'qacc_smooth'),
-  )
-  def test_it_is_found(self, backend, name, field):
-    self.enter_context(fixture.without_causes())
-    result = _check(_model(name), backend=backend)
-    self.assertIn(field, [finding.field for finding in result.findings])
-
-  def test_an_exception_is_no_match(self):
-    result = _check(_model('rangefinder'), backend='mjx')
-    self.assert_verdict(result, 'inconclusive')
-    self.assertIn('TypeError in mujoco.mjx._src.ray.ray', result.reason)
-
-
 class SoundTest(fixture.TestCase):
-  """These only look like faults."""
-
   @parameterized.parameters(
     'exact_filter',
     'bristle',

@@ -35,6 +35,7 @@ _COMMANDS = (
   'reduce',
   'hunt',
   'survey',
+  'faults',
   'bisect',
   'determinism',
   'sweep',

@@ -21,6 +21,8 @@ from mujoco_parity.explain.contacts import height_fields
 from mujoco_parity.explain.contacts import masks
 from mujoco_parity.explain.contacts import planes
 from mujoco_parity.explain.experiments import Experiments
+from mujoco_parity.explain.faults import entries
+from mujoco_parity.explain.faults import recognition
 from mujoco_parity.levels import comparison as comparison_lib
 
 
@@ -48,6 +50,7 @@ TABLE = (
   Entry('blow_up', _ANY, general_causes.blow_up),
   Entry('tf32', _ANY, general_causes.tf32),
   Entry('stale_constants', _ANY, worlds.stale_constants),
+  Entry('', _ANY, recognition.known_fault),  # its ids are in faults/
   Entry('inner_forward_pass', ('integrator',),
         general_causes.inner_forward_pass),
   Entry('unbalanced_step', ('integrator',), solver_causes.unbalanced_step),
@@ -84,6 +87,7 @@ TESTED = ('scatter', *(name for entry in TABLE for name in entry.ids.split()))
 # these further causes from the numbers alone; `cone` is now reported as a need.
 IDS = (
   *TESTED,
+  *(fault.id for fault in entries.everything() if fault.test),
   *'overflow stale_reference not_cleared lost_contacts stale_constant'.split(),
   *'never_hit nondeterminism cone'.split(),
 )
@@ -104,7 +108,10 @@ def explain(
       ) as trial,
     ):
       finding = dataclasses.replace(origin.located(trial), cause=cause(trial))
-      needed = needs.of(trial if trial.repeats.any() else None, mjm, finding)
+      # a known fault says what it needs, and each experiment may compile
+      is_known = entries.named(comparison.setup.backend, finding.cause)
+      searches = trial.repeats.any() and not is_known
+      needed = needs.of(trial if searches else None, mjm, finding)
   if (found := finding.cause) and found.id == 'algorithm':
     title = comparison.backend.TRAITS.title
     remedy = (

@@ -21,8 +21,8 @@ from mujoco_parity.judge.tolerance.allowances import EPSILON
 _TF32_ROUNDINGS = 2.0**13  # TF32 rounds this many times as coarsely as float32
 # of RK4: when each further pass is made, and the weight of each pass
 _RK4_TIMES, _RK4_WEIGHTS = (0.5, 0.5, 1.0), np.array([1, 2, 2, 1]) / 6
-_BLOW_UP_STEPS = 100
 _MOST_UNEXPLAINED = 0.05  # of the difference in a step of RK4
+_BLOW_UP_STEPS = 100  # within which MuJoCo must give up on a state
 
 
 def scatter(trial: Experiments) -> Cause | None:

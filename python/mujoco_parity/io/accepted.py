@@ -50,7 +50,9 @@ class CauseEntry:
   reason: str
 
   def names(self, cause: str) -> bool:
-    return _matches(self.cause, cause)
+    # the known faults that ignore one feature are kinds of `ignored_feature`
+    kind = 'ignored_feature' if cause.startswith('ignored_') else cause
+    return _matches(self.cause, cause) or _matches(self.cause, kind)
 
 
 class Grant(NamedTuple):

@@ -26,6 +26,7 @@ from mujoco_parity.engines.recorded import engine as recorded_lib
 from mujoco_parity.engines.reference import evaluator
 from mujoco_parity.engines.reference import native
 from mujoco_parity.explain import catalogue
+from mujoco_parity.explain.faults import recognition
 from mujoco_parity.io import accepted
 from mujoco_parity.io import models
 from mujoco_parity.io import trace
@@ -350,7 +351,10 @@ class Job:
       return dataclasses.replace(result, notes=(*result.notes, *heard.notes()))
     except errors.InconclusiveError as error:
       why = refusals.with_elements(self.variant, str(error))
-      return results.Result(self.label, name, results.INCONCLUSIVE, reason=why)
+      cause = recognition.known_error(name, self.variant, why)
+      return results.Result(
+        self.label, name, results.INCONCLUSIVE, reason=why, cause=cause
+      )
 
   def _check_live(self, name: str) -> results.Result:
     sample, path = self.sample_for(name), self.request.save_trace

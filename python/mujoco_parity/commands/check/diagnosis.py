@@ -12,6 +12,7 @@ from mujoco_parity.core import results
 from mujoco_parity.engines import registry
 from mujoco_parity.explain import catalogue
 from mujoco_parity.explain.effects import Effects
+from mujoco_parity.explain.faults import recognition
 from mujoco_parity.explain.review import Review
 from mujoco_parity.levels import comparison as comparison_lib
 from mujoco_parity.levels import variants
@@ -81,7 +82,8 @@ def explained(
         text = f'{finding.field} of {finding.element}'
         progress.say(f'{text}: {finding.cause.id}. {finding.cause.remedy}')
     for index, finding in enumerate(findings):
-      findings[index] = ruling.add(comparison.narrowed(), finding)
+      finding = ruling.add(comparison.narrowed(), finding)
+      findings[index] = recognition.with_ruling(result.backend, finding)
   return dataclasses.replace(result, findings=(*findings,), notes=(*notes,))
 
 

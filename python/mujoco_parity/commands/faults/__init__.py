@@ -1,0 +1,1 @@
+"""Runs the script of each known fault on the installed engines."""
