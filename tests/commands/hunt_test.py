@@ -31,6 +31,7 @@ from mujoco_parity.engines import probes
 from mujoco_parity.report import envelope
 from tests import fixture
 from tests import hunting
+from tests import tiers
 
 _LIMITED = 'joint: damping', 'joint: limit', 'sensor: gyro'
 _MORE = '<worldbody><geom type="sphere" size="0.1" pos="9 0 0"/>'
@@ -117,6 +118,7 @@ class FindingTest(_HuntTest):
       ['passive: qfrc_passive', 'integrator: step.qvel'],
     )
 
+  @tiers.scheduled
   def test_a_fault_of_a_rollout_is_reduced(self):
     with _planning(('joint: armature', 'sensor: gyro', 'sensor: jointpos')):
       _, found = self.hunt(hunting.Forgetful)
@@ -127,6 +129,7 @@ class FindingTest(_HuntTest):
     report = pathlib.Path(fault['file']).with_suffix('.md').read_text()
     self.assertIn('--keyframe=0 --steps=3', report)
 
+  @tiers.scheduled
   def test_a_robot_is_judged_as_it_is_and_mutated(self):
     robot = self.folder / 'robot.xml'
     arm = (fixture.EXAMPLES / 'arm.xml').read_text()
@@ -250,6 +253,7 @@ class ResumeTest(_HuntTest):
       self.assertEqual(ended.code, 2)
       self.assertIn(message, ended.err)
 
+  @tiers.scheduled
   def test_a_fault_of_version_1_is_still_set_aside(self):
     with _planning(()):
       self.hunt(hunting.WrongSprings)
@@ -340,6 +344,7 @@ class ScriptTest(fixture.TestCase):
     path.write_text(path.read_text().replace('</mujoco>', mended))
     self.assertEqual(follower.confirm(process)[0], state_lib.Status.UNCONFIRMED)
 
+  @tiers.scheduled
   def test_a_family_is_steered_to_kernels_that_have_not_run(self):
     recipe, probe = Recipe(0, plan.FAMILY, ()), probes.find('warp')
     draws = [['cone: elliptic'], ['integrator: RK4'], ['solver: PGS']]

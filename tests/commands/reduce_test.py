@@ -4,6 +4,8 @@ import contextlib
 import json
 import os
 import pathlib
+import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -14,6 +16,7 @@ from xml.sax import saxutils
 from absl.testing import absltest
 from absl.testing import parameterized
 import mujoco
+import mujoco_warp as mjw
 import numpy as np
 
 from mujoco_parity import files
@@ -36,6 +39,15 @@ _TILES = """
   <keyframe><key qpos="0 0 0.0295 0.9238795 0 0 0.3826834"/></keyframe>
 </mujoco>
 """ % saxutils.quoteattr(_HOSTILE)  # noqa: UP031
+_SLIDER = """
+<mujoco>
+  <worldbody>
+    <body><joint type="slide"/><geom size="0.1"/><site name="s"/></body>
+  </worldbody>
+  <sensor><velocimeter name="imu" site="s"/></sensor>
+  <keyframe><key qvel="5"/></keyframe>
+</mujoco>
+"""
 _EACH_KIND = (fixture.MODELS / 'each_kind.xml').read_text()
 
 
@@ -184,6 +196,53 @@ class ReduceTest(_Folder):
     self.assertEqual(finding['element'], 'sensor imu')
     self.assertEqual(figures['beyond_keyframe'], ['qfrc_applied'])
     self.assertEqual(figures['script_exit'], 1)
+
+  def test_a_fault_that_needs_earlier_steps(self):
+    step = mjw.step
+
+    def drifting(m, d):
+      step(m, d)
+      d.steps = getattr(d, 'steps', 0) + 1
+      if d.steps > 2:
+        d.qvel.assign(d.qvel.numpy() * 1.05)
+
+    with mock.patch.object(mjw, 'step', drifting):
+      finding, figures = self.reduce(self.write(_SLIDER), '--steps=40')
+    self.assertEqual(finding['field'], 'rollout.qvel')
+    self.assertEqual((figures['steps'], figures['script_exit']), (3, 1))
+    self.assertEqual(figures['after']['sensor'], 0)
+    self.assertEqual(runpy.run_path('out.py')['main'](), 0)
+
+  def test_where_to_look(self):
+    forces = _SLIDER.replace(
+      '<worldbody>', '<option viscosity="%d"/><worldbody>'
+    )
+    _, figures = self.reduce(
+      self.write(forces % 1),
+      f'--backend_model={self.write(forces % 2, "variant.xml")}',
+      '--steps=8',
+    )
+    culprit = figures['culprit']
+    self.assertEqual(culprit['triggers'], ['option viscosity'])
+    self.assertRegex(' '.join(culprit['triggered']), r'passive.py:\d+ _fluid')
+    file, line, name = re.split('[: ]', culprit['written_by'])
+    source = pathlib.Path(mjw.__file__).parents[1] / file
+    self.assertEqual(source.name, 'passive.py')
+    self.assertIn(f'def {name}(', source.read_text())
+    self.assertIn('kernel', source.read_text().splitlines()[int(line) - 1])
+
+  def test_a_delay_only_hides_where_a_finding_begins(self):
+    delayed = _SLIDER.replace(
+      '"imu"', '"imu" delay="1" nsample="2" cutoff="%d"'
+    )
+    result = self.result(
+      *('reduce', self.write(delayed % 90), '--out=out.xml', *_ONE_STATE),
+      f'--backend_model={self.write(delayed % 2, "variant.xml")}',
+    )
+    self.assertEqual(result['findings'][0]['field'], 'step.history')
+    self.assertRegex(
+      ' '.join(result['notes']), 'it shows earlier, in sensors: sensordata'
+    )
 
   def test_nothing_to_reduce(self):
     done = fixture.cli(

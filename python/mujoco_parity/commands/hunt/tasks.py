@@ -283,6 +283,8 @@ def follow(
   sighting = _sighting(
     reduced, reduced.findings[0], culprit.triggers if culprit else None
   )
+  if reduction.source and not sighting.known:
+    sighting = sighting._replace(known=merging.known_cause(reduction.source))
   return Followed(None, sighting, culprit, reason)
 
 

@@ -6,6 +6,8 @@ import dataclasses
 from mujoco_parity.commands.reduce import keyframe
 from mujoco_parity.commands.reduce import search
 from mujoco_parity.commands.reduce import triggers
+from mujoco_parity.core import fields
+from mujoco_parity.core import results
 from mujoco_parity.engines import backend
 from mujoco_parity.engines import probes
 
@@ -27,12 +29,11 @@ class Culprit:
 
 def find(
   case: search.Case,
-  oracle: search.Oracle,
+  trial: triggers.Trial,
   probe: probes.Probe | None,
   engine: backend.Backend,
 ) -> Culprit:
   """Removes each feature of a reduced model in turn, and watches the engine."""
-  trial = triggers.Trial(case.roots, case.finding, oracle)
 
   def run(*without: str) -> set[str]:
     with probe.watching() if probe else contextlib.nullcontext(()) as seen:
@@ -50,3 +51,27 @@ def find(
   if probe and case.finding.stage != 'rollout':
     writer = probe.last_writer(engine, keyframe.state(case.mjm), case.finding)
   return Culprit(tuple(found), writer, (*sorted(only_with),) if found else ())
+
+
+def unmasked(
+  case: search.Case, trial: triggers.Trial
+) -> tuple[str, results.Signature] | None:
+  """Returns a feature that only hides where a finding begins, and that place.
+
+  A sensor's delay, say, keeps a wrong reading out of sensordata, so that it
+  first shows in the history.
+
+  Args:
+    case: the reduced model.
+    trial: its finding.
+  """
+  inputs = fields.BY_NAME[case.finding.field].follows
+  unjudged = case.result.coverage.stages_not_judged
+  seen = {each.signature for each in case.result.findings}
+  for name in trial.features:
+    outcome = trial.outcome(name)
+    for each in outcome.result.findings if outcome else ():
+      is_behind = each.field in inputs or each.stage in unjudged
+      if is_behind and each.signature not in seen:
+        return name, each.signature
+  return None

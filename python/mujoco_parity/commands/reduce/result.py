@@ -72,6 +72,8 @@ class Reduction:
 
   result: results.Result  # of the reduced model, with the kept finding first
   figures: Figures | None = None
+  # where that finding begins, if one feature hides this; see culprit.unmasked
+  source: results.Finding | None = None
 
   @property
   def interrupted(self) -> bool:

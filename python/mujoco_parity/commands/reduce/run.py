@@ -258,16 +258,36 @@ class _Run:
       note = 'the finding is not in every run: the last check did not show it'
       last = reduction.result
       fresh = dataclasses.replace(last, notes=(*last.notes, note))
-    culprit = self._culprit(search.case)
-    return self._write(search, fresh, stopped, self._run_script(), culprit)
-
-  def _culprit(self, case: search_lib.Case) -> culprit_lib.Culprit:
+    case = search.case
+    trial = triggers.Trial(case.roots, case.finding, self.judge)
     with progress.task('looking for the triggers'):
-      job = self.judge.job([*map(mujoco.MjModel.from_xml_string, case.texts)])
-      setup = job.setup(self.backend, keyframe.state(job.mjm))
-      engine = registry.find(self.backend)(setup.variant, setup.options)
-      probe = probes.find(self.backend)
-      return culprit_lib.find(case, self.judge, probe, engine)
+      culprit = self._culprit(case, trial)
+      source = None
+      if hidden := culprit_lib.unmasked(case, trial):
+        source = self._explained(trial, *hidden)
+        note = f'without {hidden[0]}, it shows earlier, in {hidden[1]}'
+        if source and source.cause:
+          note += f', with the cause {source.cause.id}'
+        fresh = dataclasses.replace(fresh, notes=(*fresh.notes, note))
+    reduction = self._write(search, fresh, stopped, self._run_script(), culprit)
+    return dataclasses.replace(reduction, source=source)
+
+  def _culprit(
+    self, case: search_lib.Case, trial: triggers.Trial
+  ) -> culprit_lib.Culprit:
+    job = self.judge.job([*map(mujoco.MjModel.from_xml_string, case.texts)])
+    setup = job.setup(self.backend, keyframe.state(job.mjm))
+    engine = registry.find(self.backend)(setup.variant, setup.options)
+    return culprit_lib.find(case, trial, probes.find(self.backend), engine)
+
+  def _explained(
+    self, trial: triggers.Trial, feature: str, signature: results.Signature
+  ) -> results.Finding | None:
+    """Returns a finding of the model without one feature, with its cause."""
+    outcome = trial.outcome(feature)
+    assert outcome is not None
+    result = self.judge.job(outcome.models).check(self.backend)
+    return problem_lib.choose(result.findings, signature)
 
   def _run_script(self) -> tuple[int, str] | None:
     """Runs the script in this process; returns its exit code and output."""

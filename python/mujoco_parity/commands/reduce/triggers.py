@@ -8,8 +8,10 @@ at a time, removes it.
 """
 
 from collections.abc import Collection, Iterator, Sequence
+import contextlib
 import copy
 import re
+from typing import NamedTuple
 
 import mujoco
 
@@ -93,6 +95,11 @@ def _remove(root: Node, names: Collection[str], force: int) -> None:
   tree.remove(root, tree.ids(unwanted))
 
 
+class Outcome(NamedTuple):
+  models: list[mujoco.MjModel]  # the model, then the backend's variant if any
+  result: results.Result
+
+
 class Trial:
   """One finding in one model, from which features can be taken away."""
 
@@ -101,7 +108,7 @@ class Trial:
   ) -> None:
     self._roots, self._finding, self._oracle = roots, finding, oracle
     self.features = sorted({n for root in roots for n in features(root)})
-    self._answers: dict[tuple[str, ...], bool | None] = {}
+    self._outcomes: dict[tuple[str, ...], Outcome | None] = {}
 
   def _without(self, names: Sequence[str]) -> list[mujoco.MjModel] | None:
     """Returns the models without some features, with the least force."""
@@ -118,19 +125,20 @@ class Trial:
       return models
     return None
 
+  def outcome(self, *names: str) -> Outcome | None:
+    """Returns the model without some features, judged; None if it cannot be."""
+    if names not in self._outcomes:
+      self._outcomes[names] = None
+      if models := self._without(names):
+        with contextlib.suppress(errors.InconclusiveError, errors.InputError):
+          self._outcomes[names] = Outcome(models, self._oracle(models))
+    return self._outcomes[names]
+
   def shows_without(self, *names: str) -> bool | None:
     """Whether the finding is still there; None if that cannot be told."""
-    if names not in self._answers:
-      self._answers[names] = self._shows(self._without(names))
-    return self._answers[names]
-
-  def _shows(self, models: list[mujoco.MjModel] | None) -> bool | None:
-    if models is None:
+    if (outcome := self.outcome(*names)) is None:
       return None
-    try:
-      result = self._oracle(models)
-    except (errors.InconclusiveError, errors.InputError):
-      return None
+    result = outcome.result
     own = self._finding.signature
     if any(
       each.signature.family == own.family
