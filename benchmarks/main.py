@@ -110,12 +110,12 @@ def _playground() -> _Table:
 
 def _mjx() -> _Table:
   yield waits.COLUMNS
-  bench = dataclasses.replace(_bench(), cache='none')
   with tempfile.NamedTemporaryFile('w', suffix='.xml') as file:
     print(quadruped.mjcf(), file=file, flush=True)
     given = _QUADRUPED.value
     path = _path(given) if given else file.name
-    yield bench.command(f'{given or "quadruped"} on mjx', path, '--backend=mjx')
+    name = f'{given or "quadruped"} on mjx'
+    yield _bench().first_verdict(name, path, '--backend=mjx')
 
 
 def _cost(name: str, count: int) -> measurements.Cost:

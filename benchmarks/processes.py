@@ -1,4 +1,4 @@
-"""Runs benchmarks/programs.py in new processes, and measures from outside."""
+"""Runs benchmarks/programs.py in new processes, and times them from outside."""
 
 from collections.abc import Iterator, Mapping, Sequence
 import contextlib
@@ -14,14 +14,11 @@ from typing import Any
 
 import mujoco_parity
 from mujoco_parity import files
+from mujoco_parity import progress
 
-# by variable: the folder within our cache, and the files that it compiles into
-_CACHES = {
-  'WARP_CACHE_PATH': ('warp', ('wp_*.ptx', 'wp_*.cubin', 'wp_*.o')),
-  'JAX_COMPILATION_CACHE_DIR': ('jax', ('*-cache',)),
-}
-# JAX also compiles many programs of one operation, each in milliseconds
-_LEAST_PROGRAM_BYTES = 50_000
+_WARP, _JAX = 'WARP_CACHE_PATH', 'JAX_COMPILATION_CACHE_DIR'
+# JAX also compiles many programs of a few operations, each in milliseconds
+_LEAST_PROGRAM_BYTES = 200_000
 
 
 class FailedError(Exception):
@@ -36,18 +33,17 @@ class Run:
     lines: what it printed.
     first: when it printed the first of them.
     end: when it ended.
-    memory: the bytes of its peak on the host.
-    compiled: the Warp modules and the JAX programs that it added to the cache.
+    figures: what it measured itself; see programs.py. Empty if it was stopped.
+    compiled: whether the caches grew while it ran.
+    programs: how many large programs JAX's cache gained.
   """
 
   lines: Sequence[str]
   first: float
   end: float
-  memory: int
-  compiled: tuple[int, int]
-
-  def figures(self) -> dict[str, Any]:
-    return json.loads(self.lines[-1])
+  figures: Mapping[str, Any]
+  compiled: bool
+  programs: int
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,63 +61,81 @@ class Runner:
   caches: Mapping[str, str] = dataclasses.field(
     default_factory=lambda: {
       variable: os.environ.get(variable) or files.cache_folder(folder)
-      for variable, (folder, _) in _CACHES.items()
+      for variable, folder in ((_WARP, 'warp'), (_JAX, 'jax'))
     }
   )
 
   @contextlib.contextmanager
   def without_cache(self) -> Iterator['Runner']:
     with tempfile.TemporaryDirectory() as root:
-      names = (*_CACHES, 'CUDA_CACHE_PATH')
+      names = _WARP, _JAX, 'CUDA_CACHE_PATH'
       empty = {name: os.path.join(root, name) for name in names}
       yield dataclasses.replace(self, caches=empty)
 
   def warm(self, *arguments: str) -> Run:
     """Runs a program, and again if it had to compile."""
     first = self.run(*arguments)
-    return self.run(*arguments) if any(first.compiled) else first
+    return self.run(*arguments) if first.compiled else first
 
-  def run(self, *arguments: str) -> Run:
-    """Runs a program once; raises FailedError if it crashes."""
-    roots = [
-      pathlib.Path(f).parents[1] for f in (__file__, mujoco_parity.__file__)
-    ]
-    paths = [*map(str, roots), *([] if self.python else sys.path)]
-    command = [self.python or sys.executable, '-m', 'benchmarks.programs']
-    before, start = self._compiled(), time.perf_counter()
-    with tempfile.TemporaryFile('w+') as log:
-      process = subprocess.Popen(
-        [*command, *arguments, *self.flags],
-        env={**os.environ, **self.caches, 'PYTHONPATH': os.pathsep.join(paths)},
+  def run(self, *arguments: str, whole: bool = True) -> Run:
+    """Runs a program to its end, or if not `whole`, to its first line.
+
+    Raises:
+      FailedError: if it crashes.
+    """
+    python = self.python or sys.executable
+    before, start = self._cached(), time.perf_counter()
+    with (
+      tempfile.TemporaryFile('w+') as log,
+      tempfile.NamedTemporaryFile('w+') as out,
+      subprocess.Popen(
+        [
+          python,
+          '-m',
+          'benchmarks.programs',
+          out.name,
+          *arguments,
+          *self.flags,
+        ],
+        env=self._environment(),
         stdout=subprocess.PIPE,
         stderr=None if '--phases' in self.flags else log,
         text=True,
-      )
+      ) as process,
+    ):
       assert process.stdout is not None
-      with process.stdout as printed:
-        lines = [printed.readline()]
-        first = time.perf_counter() - start
-        lines += printed
-      _, status, usage = os.wait4(process.pid, 0)
-      end = time.perf_counter() - start
-      process.returncode = os.waitstatus_to_exitcode(status)
-      verdicts = (0, 1, 3) if arguments[0] == 'check' and lines[0] else (0,)
-      if process.returncode not in verdicts:
+      lines = [process.stdout.readline()]
+      first = time.perf_counter() - start
+      if not whole:
+        process.kill()
+      lines += process.stdout
+      code, end = process.wait(), time.perf_counter() - start
+      figures = json.loads(out.read() or '{}')
+      if not (figures if whole else lines[0]):
         log.seek(0)
         said = log.read().strip().rpartition('\n')[2]
-        raise FailedError(f'{arguments[0]} gave {process.returncode}: {said}')
-    modules, programs = (
-      len(now - old) for now, old in zip(self._compiled(), before, strict=True)
+        raise FailedError(f'{" ".join(arguments)} gave {code}: {said}')
+    progress.say(f'{" ".join(arguments[:2])}: {first:.1f} s, then {end:.1f} s')
+    new = self._cached() - before
+    sizes = (
+      path.stat().st_size for path in new if path.name.endswith('-cache')
     )
-    return Run(lines, first, end, 1024 * usage.ru_maxrss, (modules, programs))
+    programs = sum(size >= _LEAST_PROGRAM_BYTES for size in sizes)
+    return Run(lines, first, end, figures, bool(new), programs)
 
-  def _compiled(self) -> list[set[pathlib.Path]]:
-    return [
-      {
-        path
-        for pattern in patterns
-        for path in pathlib.Path(self.caches[variable]).rglob(pattern)
-        if folder == 'warp' or path.stat().st_size >= _LEAST_PROGRAM_BYTES
-      }
-      for variable, (folder, patterns) in _CACHES.items()
+  def _environment(self) -> dict[str, str]:
+    roots = [
+      str(pathlib.Path(file).parents[1])
+      for file in (__file__, mujoco_parity.__file__)
     ]
+    return {
+      **os.environ,
+      **self.caches,
+      # as in our own cache
+      'JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS': '0',
+      'PYTHONPATH': os.pathsep.join(roots + ([] if self.python else sys.path)),
+    }
+
+  def _cached(self) -> set[pathlib.Path]:
+    warp, jax = (pathlib.Path(self.caches[name]) for name in (_WARP, _JAX))
+    return {*warp.glob('*/wp_*'), *jax.glob('*-cache')}

@@ -1,12 +1,13 @@
 """The programs that the benchmark times, each in a process of its own.
 
-    python -m benchmarks.programs PROGRAM SOURCE [--backend=B] [--device=D]
+    python -m benchmarks.programs OUT PROGRAM SOURCE [--backend=B] [--device=D]
 
-A program imports only what it needs, since the imports are timed too. Its last
-line may be JSON, with the figures that only it can take.
+A program imports only what it needs, since the imports are timed too. It
+writes the figures that only it can take to the file OUT, as JSON.
 """
 
 import argparse
+import gc
 import importlib
 import json
 import logging
@@ -17,7 +18,8 @@ import sys
 import time
 from typing import Any
 
-_MJLAB_WORLDS = 4096
+_VERDICTS = (0, 1, 3)  # as exit codes
+_GPU_WORLDS = 4096
 _CPU_WORLDS = 32  # as in a check of a task
 _ACTIONS = 48  # taken by a live environment before it is checked
 _ROLLOUT_STEPS = 100
@@ -31,11 +33,16 @@ def check(asked: argparse.Namespace) -> None:
   names = [name for name in ('backend', 'device') if getattr(asked, name)]
   flags = [f'--{name}={getattr(asked, name)}' for name in names]
   sys.argv[1:] = ['check', asked.source, *flags]
-  main.main()
+  try:
+    main.main()
+  except SystemExit as ended:
+    if ended.code not in _VERDICTS:
+      raise
 
 
 def step(asked: argparse.Namespace) -> None:
   """Loads a model or builds a task, and takes one plain step."""
+  gc.set_threshold(50_000)  # as our command does, or this would be no floor
   framework, _, name = asked.source.partition(':')
   if framework == 'mjlab':
     _mjlab(name, asked.device, 1)
@@ -45,6 +52,7 @@ def step(asked: argparse.Namespace) -> None:
     _mjx_step(asked.source)
   else:
     _warp_step(asked.source, asked.device)
+  gc.freeze()
 
 
 def _warp_step(path: str, device: str | None) -> None:
@@ -54,7 +62,8 @@ def _warp_step(path: str, device: str | None) -> None:
 
   mjm = mujoco.MjModel.from_xml_path(path)
   with wp.ScopedDevice(device):
-    mjw.step(mjw.put_model(mjm), mjw.make_data(mjm))
+    worlds = _GPU_WORLDS if wp.get_device().is_cuda else _CPU_WORLDS
+    mjw.step(mjw.put_model(mjm), mjw.make_data(mjm, nworld=worlds))
     wp.synchronize()
 
 
@@ -106,7 +115,7 @@ def _mjlab(name: str, device: str | None, actions: int) -> Any:
   device = device or ('cuda:0' if torch.cuda.is_available() else 'cpu')
   config = registry.load_env_cfg(name)
   config.seed = 0
-  config.scene.num_envs = _CPU_WORLDS if device == 'cpu' else _MJLAB_WORLDS
+  config.scene.num_envs = _CPU_WORLDS if device == 'cpu' else _GPU_WORLDS
   env = envs.ManagerBasedRlEnv(config, device=device)
   env.reset()
   shape = env.num_envs, env.action_manager.total_action_dim
@@ -116,7 +125,21 @@ def _mjlab(name: str, device: str | None, actions: int) -> Any:
 
 
 def _peak_memory() -> int:
-  return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+  """Returns the bytes of the peak; getrusage would count the parent's too."""
+  status = pathlib.Path('/proc/self/status').read_text()
+  found = re.search(r'VmHWM:\s*(\d+)', status)
+  usage = resource.getrusage(resource.RUSAGE_SELF)
+  return 1024 * (int(found[1]) if found else usage.ru_maxrss)
+
+
+def _kernels() -> set[str]:
+  """Returns the modules of kernels that Warp has compiled or loaded."""
+  context = sys.modules.get('warp._src.context')
+  return {
+    f'{module.name} {loaded.module_hash.hex()}'
+    for module in getattr(context, 'user_modules', {}).values()
+    for loaded in module.execs.values()
+  }
 
 
 def live(asked: argparse.Namespace) -> dict[str, Any]:
@@ -135,9 +158,9 @@ def live(asked: argparse.Namespace) -> dict[str, Any]:
   logger = logging.getLogger('mujoco_parity')
   logger.setLevel(logger.level or logging.INFO)
   logger.addFilter(note)
-  memory, start = _peak_memory(), time.time()
+  memory, kernels, start = _peak_memory(), _kernels(), time.time()
   (result,) = mujoco_parity.check_simulation(env).results
-  end, memory = time.time(), _peak_memory() - memory
+  end = time.time()
   for _ in range(_ROLLOUT_STEPS):
     env.sim.step()
   wp.synchronize()
@@ -145,7 +168,8 @@ def live(asked: argparse.Namespace) -> dict[str, Any]:
     'verdict': result.verdict,
     'first': min([*announced, end]) - start,
     'end': end - start,
-    'memory': memory,
+    'memory_before': memory,
+    'more': len(_kernels() - kernels),
     'floor': time.time() - end,
     'states': result.states,
   }
@@ -207,6 +231,7 @@ def _log_phases() -> None:
 def main() -> None:
   programs = {each.__name__: each for each in (check, step, live, recipe)}
   parser = argparse.ArgumentParser(description=__doc__)
+  parser.add_argument('out', type=pathlib.Path)
   parser.add_argument('program', choices=programs)
   parser.add_argument('source')
   for name in ('backend', 'device', 'recipe'):
@@ -215,8 +240,9 @@ def main() -> None:
   asked = parser.parse_args()
   if asked.phases:
     _log_phases()
-  if figures := programs[asked.program](asked):
-    print(f'\n{json.dumps(figures)}')
+  figures = programs[asked.program](asked) or {}
+  figures |= {'memory': _peak_memory(), 'kernels': sorted(_kernels())}
+  asked.out.write_text(json.dumps(figures))
 
 
 if __name__ == '__main__':

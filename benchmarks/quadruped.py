@@ -28,11 +28,11 @@ _ROBOT = """
   <option cone="elliptic" impratio="100"/>
   <default>
     <joint axis="0 1 0" damping="2" armature=".01" frictionloss=".2"/>
-    <geom type="capsule" condim="1"/>
+    <geom type="capsule"/>
     <position kp="50" forcerange="-24 24" inheritrange="1"/>
   </default>
   <worldbody>
-    <geom type="plane" size="0 0 .05" condim="3"/>
+    <geom type="plane" size="0 0 .05"/>
     <body pos="0 0 .3">
       <freejoint/>
       <geom size=".055" fromto="-.15 0 0 .15 0 0" mass="7"/>

@@ -3,20 +3,21 @@
 from collections.abc import Iterator, Sequence
 import contextlib
 import dataclasses
+import re
 
 from benchmarks import measurements
 from benchmarks import processes
-from mujoco_parity.tasks import choosing
 
 COLUMNS = (
   'check',
   'verdict',
   'printed after',
   'ended after',
-  'memory',
   'floor',
   'recipe',
-  'compiled',
+  'more memory',
+  'more kernels',
+  'JAX programs',
 )
 CACHES = ('warm', 'trained', 'none')
 
@@ -36,40 +37,56 @@ class Bench:
   cache: str
   recipe: bool
 
-  def command(self, name: str, source: str, *flags: str) -> Sequence[str]:
+  def command(self, name: str, source: str) -> Sequence[str]:
     """Times `check`. Its floor is a process that takes one plain step."""
-    floor, ours = self._both(
-      ('step', source, *flags), ('check', source, *flags)
+    if self.cache == 'warm':
+      ours, floor = (self.runner.warm(p, source) for p in ('check', 'step'))
+    else:
+      with self.runner.without_cache() as first:
+        floor = first.run('step', source)
+        with self.runner.without_cache() as empty:
+          runner = first if self.cache == 'trained' else empty
+          ours = runner.run('check', source)
+    # "In 200 states", or "in 27 of 224 states"
+    states = re.search(r'([\d,]+) states?\b', ''.join(ours.lines[1:]))
+    count = int(states[1].replace(',', '')) if states else 0
+    more = {*ours.figures['kernels']} - {*floor.figures['kernels']}
+    return (
+      name,
+      ours.lines[0].partition(':')[0],
+      *map(_seconds, (ours.first, ours.end, floor.end)),
+      self._recipe(source, count),
+      _memory(ours.figures['memory'] - floor.figures['memory']),
+      str(len(more)),
+      str(ours.programs),
     )
+
+  def first_verdict(self, name: str, *arguments: str) -> Sequence[str]:
+    """Times `check` up to its verdict, and one plain step, with no cache."""
+    with self.runner.without_cache() as runner:
+      ours = runner.run('check', *arguments, whole=False)
+    with self.runner.without_cache() as runner:
+      floor = runner.run('step', *arguments)
     verdict = ours.lines[0].partition(':')[0]
-    words = ''.join(ours.lines[1:2]).replace(',', '').split()
-    states = next(
-      (
-        int(words[at - 1])
-        for at, w in enumerate(words)
-        if w.startswith('state')
-      ),
-      choosing.DEFAULT_STATES,
-    )
-    memory = ours.memory - floor.memory
-    recipe = '' if flags else self._recipe(source, states)
-    return _row(
-      name, verdict, ours.first, ours.end, memory, floor.end, recipe, ours
-    )
+    times = _seconds(ours.first), '', _seconds(floor.end)
+    return name, verdict, *times, '', '', '', str(ours.programs)
 
   def live(self, name: str, source: str) -> Sequence[str]:
     """Times check_simulation. Its floor is 100 plain steps of the batch."""
-    with self._runner() as runner:
-      if self.cache == 'trained':
-        runner.run('step', source)
-      ours = (runner.warm if self.cache == 'warm' else runner.run)(
-        'live', source
-      )
-    found = ours.figures()
-    figures = (found[k] for k in ('verdict', 'first', 'end', 'memory', 'floor'))
-    verdict, first, end, memory, floor = figures
-    recipe = self._recipe(source, found['states'])
-    return _row(name, verdict, first, end, memory, floor, recipe, ours)
+    with self._runner() as runner:  # the environment compiles its own kernels
+      ours = runner.run('live', source)
+      if self.cache == 'warm' and ours.compiled and ours.figures['more']:
+        ours = runner.run('live', source)
+    found = ours.figures
+    return (
+      name,
+      found['verdict'],
+      *(_seconds(found[each]) for each in ('first', 'end', 'floor')),
+      self._recipe(source, found['states']),
+      _memory(found['memory'] - found['memory_before']),
+      str(found['more']),
+      str(ours.programs),
+    )
 
   @contextlib.contextmanager
   def _runner(self) -> Iterator[processes.Runner]:
@@ -79,54 +96,24 @@ class Bench:
       with self.runner.without_cache() as runner:
         yield runner
 
-  def _both(
-    self, floor: Sequence[str], ours: Sequence[str]
-  ) -> tuple[processes.Run, processes.Run]:
-    if self.cache == 'warm':
-      return self.runner.warm(*floor), self.runner.warm(*ours)
-    with self._runner() as runner:
-      first = runner.run(*floor)
-      if self.cache == 'trained':
-        return first, runner.run(*ours)
-    with self._runner() as runner:
-      return first, runner.run(*ours)
-
   def recipe_a_state(self, source: str) -> float | None:
-    """Returns the recipe's seconds a state, or None if it cannot run there."""
+    """Returns the recipe's seconds a state, or None if it is not run."""
     if not self.recipe:
       return None
-    try:
-      run = self.runner.run(
-        'recipe', source, f'--recipe={measurements.recipe()}'
-      )
-    except processes.FailedError:
-      return None
-    return run.figures()['a_state']
+    document = f'--recipe={measurements.recipe()}'
+    with contextlib.suppress(processes.FailedError):
+      return self.runner.run('recipe', source, document).figures['a_state']
+    return None
 
   def _recipe(self, source: str, states: int) -> str:
     if (seconds := self.recipe_a_state(source)) is None:
       return 'fails' if self.recipe else ''
-    return f'{seconds * states:.1f} s'
+    return _seconds(seconds * states)
 
 
-def _row(
-  name: str,
-  verdict: str,
-  first: float,
-  end: float,
-  memory: int,
-  floor: float,
-  recipe: str,
-  run: processes.Run,
-) -> Sequence[str]:
-  modules, programs = run.compiled
-  return (
-    name,
-    verdict,
-    f'{first:.1f} s',
-    f'{end:.1f} s',
-    f'{memory / 2**30:+.2f} GiB',
-    f'{floor:.1f} s',
-    recipe,
-    f'{modules} modules, {programs} programs',
-  )
+def _seconds(seconds: float) -> str:
+  return f'{seconds:.1f} s'
+
+
+def _memory(size: int) -> str:
+  return f'{size / 2**30:.2f} GiB'

@@ -22,6 +22,10 @@ class Poison:
   def __init__(self, columns: Mapping[str, np.ndarray]) -> None:
     self.columns = dict(columns)
 
+  def none(self) -> batch.Batch:
+    """Returns masks that fill no column."""
+    return {name: np.zeros_like(mask) for name, mask in self.columns.items()}
+
   def run(
     self, engine: Callable[[batch.Batch], tuple[batch.Batch, _Rest]]
   ) -> tuple[batch.Batch, _Rest]:
@@ -35,7 +39,7 @@ class Poison:
     if not any(nan.any() for nan in unwritten.values()):
       return outputs, rest
 
-    clean, _ = engine({k: np.zeros_like(v) for k, v in self.columns.items()})
+    clean, _ = engine(self.none())
     spared = False
     for name, nan in unwritten.items():
       zero = (nan & (clean[name] == 0)).any(axis=0)

@@ -87,15 +87,20 @@ def compilation_cached() -> Iterator[None]:
     yield
     return
 
-  def use(folder: str | None) -> None:
+  def use(folder: str | None, least_seconds: float) -> None:
+    # a task is built by hundreds of programs that JAX finds too quick to keep
+    jax.config.update(
+      'jax_persistent_cache_min_compile_time_secs', least_seconds
+    )
     jax.config.update('jax_compilation_cache_dir', folder)
     compilation_cache.reset_cache()  # it would keep its first folder for good
 
-  use(_cache_folder())
+  least = jax.config.jax_persistent_cache_min_compile_time_secs
+  use(_cache_folder(), 0)
   try:
     yield
   finally:
-    use(before)
+    use(before, least)
 
 
 @functools.cache
@@ -313,6 +318,7 @@ class Backend(backend.Backend):
     return jax.device_put(found, self._device)
 
   def _load(self, states: states_lib.States, masks: batch.Batch) -> mjx.Data:
+    masks = masks or self._poison.none()  # so that one program serves for both
     d = spread(self._d, self._known(states).parts, masks, len(states))
     # placed as a step's outputs are, or the second step would compile again
     return jax.device_put(d, self._device)

@@ -156,6 +156,7 @@ class Backend(backend.Backend):
     """Returns fresh data with a world in each state, and NaN under masks."""
     fresh = self._fresh(len(states))
     known = states.only(mjx_data.present(fresh, states.parts))
+    masks = masks or self._poison.none()  # so that one program serves for both
     return mjx_engine.spread(fresh, known, masks, len(states))
 
   def _varied(self, states: States) -> dict[str, Any]:
