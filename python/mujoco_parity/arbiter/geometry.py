@@ -90,14 +90,14 @@ def _by_own_depth(pair: Pair, contact: Contact) -> Flaw:
   )
   slants = [_slant(pair, *each) for each in ends]
   found = [Flaw(min(slants), 'a contact whose normal is that of neither geom')]
-  # A search may end in the plane of a face, just beyond the face's edge. And a
-  # normal that is within its tolerance moves the ends of a deep contact.
-  share = _MOST_SLANT if _is_patch(pair) else pair.room.normal**2
-  room = pair.room.dist + share * abs(contact.dist)
-  for (shape, *end), slant in zip(ends, slants, strict=True):
-    name, off = shape.name, _off_surface(pair, shape, *end)
+  for (shape, end, out), slant in zip(ends, slants, strict=True):
+    name, off = shape.name, _off_surface(pair, shape, end, out)
+    # a normal that is within its tolerance moves the ends of a deep contact
+    share = pair.room.normal**2
+    if _is_patch(pair) and abs(shape.reach(out) - end @ out) <= pair.room.dist:
+      share = _MOST_SLANT  # an end in a face's plane may be beyond its edge
     text = f'a contact that ends {_mm(off)} off the surface of the {name}'
-    found.append(Flaw(off / room, text))
+    found.append(Flaw(off / (pair.room.dist + share * abs(contact.dist)), text))
     # with a convex geom, these leave no choice of the normal
     is_smooth = shape.is_round or shape.type == shapes.PLANE
     if is_smooth and pair.first.type != shapes.HFIELD:
@@ -217,7 +217,9 @@ class Truth:
       yield Flaw((pair.margin - self._most) / pair.room.dist, 'no contact')
       return
     dist = deepest(contacts)
-    off = max(self._least - dist, dist - self._most)
+    # a few corners that span a slanted patch may miss its very deepest point
+    spread = _is_patch(pair) * np.ptp([each.dist for each in contacts])
+    off = max(self._least - dist, dist - self._most - spread)
     yield Flaw(off / pair.room.dist, f'its deepest contact {_depth(dist)}')
     for each in contacts:
       flaw = _by_own_depth(pair, each)
