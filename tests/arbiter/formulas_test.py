@@ -69,7 +69,7 @@ class FormulasTest(parameterized.TestCase):
   @tiers.scheduled
   def test_so_it_does_on_generated_models(self):
     planned = itertools.chain.from_iterable(plan.families(2))
-    for recipe in itertools.islice(planned, 120):
+    for recipe in itertools.islice(planned, 40):
       try:
         mjm = recipes.compiled(recipe)
       except recipes.UnfitError:

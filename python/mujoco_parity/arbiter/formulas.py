@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
@@ -39,9 +39,17 @@ def _at_optimum(given: Inputs) -> np.ndarray:
   return problem.forces(problem.solution) @ problem.jacobian
 
 
-def _at_own_qacc(given: Inputs) -> np.ndarray:
+def _own_forces(given: Inputs) -> tuple[optimum.Problem, np.ndarray]:
+  """Returns the problem, and the rows' forces at the engine's qacc."""
+  if given.mjm.opt.solver == mujoco.mjtSolver.mjSOL_PGS:
+    raise UnknownError('the forces of PGS, which do not follow from its qacc')
   problem = optimum.Problem(given)
-  return problem.forces(given['qacc']) @ problem.jacobian
+  return problem, problem.forces(given['qacc'])
+
+
+def _at_own_qacc(given: Inputs) -> np.ndarray:
+  problem, forces = _own_forces(given)
+  return forces @ problem.jacobian
 
 
 def _speeds(given: Inputs, name: str) -> np.ndarray:
@@ -117,6 +125,7 @@ TABLE = {
 
   'subtree_linvel': _F(_POSES, sensors.subtree_velocities),
   'subtree_angmom': _F("the bodies' momentum", sensors.subtree_momenta),
+  'cacc': _F(_POSES, mechanics.body_accelerations),
   'energy': _F("the bodies' heights and speeds", mechanics.energies),
 
   'step.time': _F("the model's timestep",
@@ -183,8 +192,8 @@ def _of_rows(given: Inputs, name: str) -> Iterator[tuple[int, int, float]]:
   """Yields each constraint row's element, column and true value."""
   mjm, found = given.mjm, constraints.of(given)
   if name == 'efc_force':
-    problem = optimum.Problem(given)
-    forces = dict(zip(problem.keys, problem.forces(given['qacc']), strict=True))
+    problem, own = _own_forces(given)
+    forces = dict(zip(problem.keys, own, strict=True))
   for each in found:
     match name:
       case 'efc.count':
@@ -272,7 +281,7 @@ class Truth:
     mjm = given.mjm
     if field.kind == 'row':
       # each contact of a pair has a row of that name
-      found = [v for *at, v in self._rows if at == [element, column]]
+      found = [v for *at, v in self._whole() if at == [element, column]]
       return found or [0] * (field.name == 'efc.count')
     if field.kind == 'pair':
       geoms = elements.pair_of(mjm, np.array(element))
@@ -286,16 +295,24 @@ class Truth:
       each.reshape(elements.count(mjm, field.kind, each.size), -1)[
         element, column
       ]
-      for each in self._arrays
+      for each in self._whole()
     ]
 
   @functools.cached_property
-  def _rows(self) -> list[tuple[int, int, float]]:
-    return list(_of_rows(self._given, self._field.name))
+  def _worked_out(self) -> list[Any] | UnknownError:
+    """The rows or the arrays, or why there are none; either may take long."""
+    name = self._field.name
+    try:
+      if self._field.kind == 'row':
+        return list(_of_rows(self._given, name))
+      if name not in TABLE:
+        raise UnknownError(name)
+      found = TABLE[name].values(self._given)
+      return found if isinstance(found, list) else [found]
+    except UnknownError as error:
+      return error
 
-  @functools.cached_property
-  def _arrays(self) -> list[np.ndarray]:
-    if self._field.name not in TABLE:
-      raise UnknownError(self._field.name)
-    found = TABLE[self._field.name].values(self._given)
-    return found if isinstance(found, list) else [found]
+  def _whole(self) -> list[Any]:
+    if isinstance(self._worked_out, UnknownError):
+      raise self._worked_out
+    return self._worked_out

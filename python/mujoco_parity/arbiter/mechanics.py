@@ -75,6 +75,15 @@ def body_velocities(given: Inputs) -> np.ndarray:
   return _at_tree_centers(given, given.motion.velocities)
 
 
+def body_accelerations(given: Inputs) -> np.ndarray:
+  """Returns cvel's rate of change, with the world rising against gravity."""
+  motion = given.motion
+  linear, spin = np.split(motion.velocities, 2, axis=1)
+  rates = _at_tree_centers(given, motion.accelerations(given['qacc']))
+  rates[:, 3:] -= np.cross(spin, linear) + given.gravity
+  return rates
+
+
 def tendon_lengths(given: Inputs) -> np.ndarray:
   """Returns the lengths in each configuration; NaN for one that wraps."""
   mjm, motion = given.mjm, given.motion

@@ -172,7 +172,7 @@ class Motion(Poses):
   def __init__(
     self, mjm: mujoco.MjModel, state: Mapping[str, np.ndarray]
   ) -> None:
-    self._qvel = state['qvel']
+    self._state, self._qvel = state, state['qvel']
     self._time = _CURVE_STEP / (np.abs(self._qvel).max() or 1)
     along, across = self._time * self._qvel, _STEP * np.eye(mjm.nv)
     moves = np.vstack([0 * along, along, -along, across, -across])
@@ -213,7 +213,7 @@ class Motion(Poses):
 
   def on_dofs(self, wrenches: np.ndarray) -> np.ndarray:
     """Returns the joint forces of a force and a torque on each body."""
-    return np.einsum('dbi,bi->d', self.jacobians, wrenches)
+    return np.einsum('dbi,...bi->...d', self.jacobians, wrenches)
 
   def momenta(self, velocities: np.ndarray) -> np.ndarray:
     """Returns the bodies' momenta, for velocities laid out as `jacobians`."""
@@ -225,12 +225,28 @@ class Motion(Poses):
   def velocities(self) -> np.ndarray:
     return np.tensordot(self._qvel, self.jacobians, 1)
 
-  def momentum_rates(self, qacc: np.ndarray) -> np.ndarray:
+  def accelerations(
+    self, qacc: np.ndarray, qvel: np.ndarray | None = None
+  ) -> np.ndarray:
+    """Returns the rates of `velocities`; `qvel` may have several rows."""
+    qvel = self._qvel if qvel is None else qvel
+    time = _CURVE_STEP / (np.abs(qvel).max() or 1)
+    moves = time * np.atleast_2d(qvel)
+    frames = Poses(self._mjm, self._state, np.vstack([moves, -moves])).inertial
+    pos, mat = self.inertial.pos[0], matrix(self.inertial.quat[0])
+    linear = np.add(*np.split(frames.pos, 2)) - 2 * pos
+    angular = _axial(np.add(*np.split(frames.mat, 2)) - 2 * mat, mat)
+    curves = np.dstack([linear, angular]).reshape(*qvel.shape[:-1], -1, 6)
+    return curves / time**2 + np.tensordot(qacc, self.jacobians, 1)
+
+  def momentum_rates(
+    self, qacc: np.ndarray, qvel: np.ndarray | None = None
+  ) -> np.ndarray:
     """Returns the force and the torque that each body needs for a qacc."""
-    frames, spin = self.inertial, self.velocities[:, 3:]
-    curves = np.hstack([self.curve(frames.pos), self.turn_curve(frames.mat)])
-    rates = self.momenta(curves + np.tensordot(qacc, self.jacobians, 1))
-    rates[:, 3:] += np.cross(spin, turned(self.inertias, spin))
+    qvel = self._qvel if qvel is None else qvel
+    rates = self.momenta(self.accelerations(qacc, qvel))
+    spin = np.tensordot(qvel, self.jacobians[..., 3:], 1)
+    rates[..., 3:] += np.cross(spin, turned(self.inertias, spin))
     return rates
 
   @functools.cached_property

@@ -1,8 +1,5 @@
 """The true next state of the integrators that take one forward pass."""
 
-from collections.abc import Callable
-import dataclasses
-
 import mujoco
 import numpy as np
 
@@ -16,19 +13,6 @@ from mujoco_parity.core import layouts
 _INTEGRATOR = mujoco.mjtIntegrator
 _FASTER = 1e-6  # the step of a difference in velocity
 _GYROSCOPIC_SINCE = 3011000  # before, a lone body took a midpoint step
-
-
-def _slopes(
-  force: Callable[[np.ndarray], np.ndarray],
-  qvel: np.ndarray,
-  dofs: np.ndarray,
-  step: float,
-) -> np.ndarray:
-  """Returns a force's derivative by the velocity of each of some dofs."""
-  slopes = np.zeros((len(qvel), len(qvel)))
-  for dof, change in zip(dofs, step * np.eye(len(qvel))[dofs], strict=True):
-    slopes[:, dof] = (force(qvel + change) - force(qvel - change)) / (2 * step)
-  return slopes
 
 
 def _of_lone_bodies(mjm: mujoco.MjModel) -> np.ndarray:
@@ -50,11 +34,12 @@ def _require_one_pass(given: Inputs) -> None:
 def _force_slopes(given: Inputs) -> np.ndarray:
   """Returns the derivative by qvel of the forces that are taken implicitly."""
   mjm, qvel = given.mjm, given.state['qvel']
-  dofs = np.arange(mjm.nv)
   is_euler = mjm.opt.integrator == _INTEGRATOR.mjINT_EULER
-  slopes = _slopes(
-    lambda v: mechanics.damping(given, v, not is_euler), qvel, dofs, _FASTER
+  faster, slower = (
+    np.array([mechanics.damping(given, v, not is_euler) for v in qvel + step])
+    for step in (_FASTER * np.eye(mjm.nv), -_FASTER * np.eye(mjm.nv))
   )
+  slopes = (faster - slower).T / (2 * _FASTER)
   if is_euler:
     return slopes * given.allows('EULERDAMP')
 
@@ -63,21 +48,27 @@ def _force_slopes(given: Inputs) -> np.ndarray:
     faster, slower = (actuators.forces(given, s * _FASTER) for s in (1, -1))
     moments = given.jacobian('actuator_moment', mjm.nu)
     slopes += moments.T * (faster - slower) / (2 * _FASTER) @ moments
-  # a force between two branches of the tree stays explicit
   related = np.zeros_like(slopes, bool)
   related[layouts.mass_entries(mjm)] = True
-  related |= mjm.dof_bodyid == mjm.dof_bodyid[:, None]
-  slopes *= related | related.T
+  # releases differ in how much of such a force they leave explicit
+  if (np.abs(slopes) > 1e-7 * np.abs(slopes).max())[
+    ~(related | related.T)
+  ].any():
+    raise UnknownError('implicit damping between dofs that M does not couple')
 
-  def bias(velocity: np.ndarray) -> np.ndarray:
-    state = {**given.state, 'qvel': velocity}
-    return mechanics.bias_force(dataclasses.replace(given, state=state))
-
+  dofs = np.arange(mjm.nv)
   if mjm.opt.integrator == _INTEGRATOR.mjINT_IMPLICITFAST:
     dofs = _of_lone_bodies(mjm)
   if len(dofs):
     given.require_none('tendon_armature')
-  return slopes - _slopes(bias, qvel, dofs, 1.0)  # exact, as it is quadratic
+    # the bias force is quadratic in qvel, so a step of 1 is exact
+    motion, steps = given.motion, np.eye(mjm.nv)[dofs]
+    faster, slower = (
+      motion.on_dofs(motion.momentum_rates(0 * qvel, qvel + sign * steps))
+      for sign in (1, -1)
+    )
+    slopes[:, dofs] -= (faster - slower).T / 2
+  return slopes
 
 
 def velocities(given: Inputs) -> list[np.ndarray]:
