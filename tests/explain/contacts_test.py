@@ -108,6 +108,14 @@ class EnginesTest(parameterized.TestCase):
         self.assertContainsSubset(causes, found)
         self.assertEqual(set().union(*found.values()), {None}, found)
 
+  @absltest.skipUnless(_VERSION == '4.2.0', 'the pose was found on 4.2.0')
+  def test_a_foot_in_the_air_gets_a_contact_from_a_prism(self):
+    (finding,) = _check(_model('airborne'), 'warp').findings
+    self.assertEqual((finding.reference, finding.value), (0, 1))
+    self.assertEqual(finding.cause.id, 'hfield_prisms')
+    self.assertEqual(finding.wrong, 'backend')
+    self.assertIn('do not touch', finding.wrong_evidence)
+
   def test_a_moved_geom_is_a_finding_of_its_own(self):
     mjm = _model('primitives')
     moved = fixture.variant(

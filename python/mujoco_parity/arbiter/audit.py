@@ -24,7 +24,6 @@ from mujoco_parity.arbiter import symmetries
 from mujoco_parity.arbiter.inputs import Inputs
 from mujoco_parity.arbiter.inputs import UnknownError
 from mujoco_parity.arbiter.symmetries import Runs
-from mujoco_parity.core import batch
 from mujoco_parity.core import elements
 from mujoco_parity.core import fields
 from mujoco_parity.core import results
@@ -169,13 +168,10 @@ class _Audit:
     mjm = self._mjm
     old, new = (symmetries.invariants(mjm, each) for each in (before, after))
     same = _has_converged(mjm, before) & _has_converged(mjm, after)
+    same &= symmetry.has_same_contacts(before, after)
     if before.contacts is not None and after.contacts is not None:
       old['contact.dist'] = symmetries.depths(before, _DEEPEST)
       new['contact.dist'] = symmetries.depths(after, _DEEPEST)
-      counts = batch.counts(before.contacts), batch.counts(after.contacts)
-      same &= (counts[0] == counts[1]) & (
-        symmetry.keeps_contacts | (counts[0] == 0)
-      )
     for name in (each for each in old if each in new):
       for row in range(len(before)):
         gaps = np.nan_to_num(np.abs(new[name][row] - old[name][row]))

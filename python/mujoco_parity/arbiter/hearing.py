@@ -1,6 +1,7 @@
 """Runs both engines again in a few of a finding's states, and takes votes."""
 
 from collections.abc import Callable, Iterator
+import contextlib
 import functools
 
 import mujoco
@@ -31,6 +32,7 @@ from mujoco_parity.levels import comparison as comparison_lib
 # often than one gives a false one.
 _STATES, _CONTACT_STATES = 8, 32
 _PAIRS = 4  # in each state
+_AFTER_CONTACTS = fields.STAGES[fields.STAGES.index('collision') :]
 
 
 def _off(value: float, valid: np.ndarray) -> float:
@@ -73,12 +75,10 @@ class Hearing:
 
   def votes(self) -> list[Vote]:
     """Returns a vote for each state that shows the finding again."""
-    if self._field.name in fields.PLACEMENT:
-      return list(self._each(self._by_geometry))
-    found = list(self._each(self._by_formula))
-    if all(each.outcome == Outcome.UNKNOWN for each in found):
-      return self._by_symmetry() or found
-    return found
+    is_placed = self._field.name in fields.PLACEMENT
+    return list(
+      self._each(self._by_geometry if is_placed else self._by_formula)
+    )
 
   def _each(
     self, test: Callable[[mujoco.MjModel, int], Vote]
@@ -140,8 +140,6 @@ class Hearing:
         f' Their costs are {costs[0]:.2g} and {costs[1]:.2g} over the least.'
       )
     outcome = Outcome.of(*is_right)
-    if outcome == Outcome.BOTH:
-      text += ' Both are off.'
     if outcome == Outcome.REFERENCE:
       # MuJoCo was given the backend's earlier stages, which may be the fault
       own = formulas.Truth(formulas.inputs(mjm, self._unstaged, row), field)
@@ -184,34 +182,36 @@ class Hearing:
       return worst._replace(outcome=Outcome.BOTH)
     return worst
 
-  def _by_symmetry(self) -> list[Vote]:
+  def votes_by_symmetry(self) -> list[Vote]:
     """Returns the votes of the first symmetry that only one engine breaks."""
-    field = self._field
-    usual = symmetries.Runs(self._unstaged, self._theirs)
+    if self._field.name not in symmetries.invariants(self._mjm, self._theirs):
+      return []
     for symmetry in symmetries.WITHOUT_COMPILING:
-      if field.name not in symmetries.invariants(self._mjm, self._theirs):
-        break
-      try:
-        again = symmetry.run(self._comparison, self._given, self._step)
-      except UnknownError:
-        continue
-      ours, theirs = symmetries.changes(self._mjm, usual, again, field.name)
-      found = []
-      for row, (number, *_) in self._failing.items():
-        at, gap = (
-          (row, number['element']),
-          number['value'] - number['reference'],
-        )
-        outcome = Outcome.UNKNOWN
-        sizes = np.abs([ours[at], theirs[at]]) / abs(gap)
-        if sizes.max() > 2 * NEAR and sizes.min() < NEAR * min(sizes.max(), 1):
-          outcome = Outcome.BACKEND if sizes.argmax() else Outcome.REFERENCE
-        text = (
-          f'{self._labels[row]}, {self._name(number)} must stay the same '
-          f'{symmetry.text}. It changes by {abs(ours[at]):.2g} in MuJoCo and '
-          f'by {abs(theirs[at]):.2g} in the backend.'
-        )
-        found.append(Vote(outcome, text))
-      if any(each.outcome != Outcome.UNKNOWN for each in found):
-        return found
+      with contextlib.suppress(UnknownError):
+        found = list(self._under(symmetry))
+        if any(each.outcome != Outcome.UNKNOWN for each in found):
+          return found
     return []
+
+  def _under(self, symmetry: symmetries.Symmetry) -> Iterator[Vote]:
+    field, usual = self._field, symmetries.Runs(self._unstaged, self._theirs)
+    again = symmetry.run(self._comparison, self._given, self._step)
+    ours, theirs = symmetries.changes(self._mjm, usual, again, field.name)
+    is_kept = np.all(
+      list(map(symmetry.has_same_contacts, usual, again)), axis=0
+    )
+    is_kept |= field.stage not in _AFTER_CONTACTS
+    for row, (number, *_) in self._failing.items():
+      at = row, number['element']
+      changes = np.abs([ours[at], theirs[at]])
+      shares = changes / abs(number['value'] - number['reference'])
+      least, most = np.sort(shares)
+      outcome = Outcome.UNKNOWN
+      if is_kept[row] and most > 2 * NEAR and least < NEAR * min(most, 1):
+        outcome = Outcome.BACKEND if shares.argmax() else Outcome.REFERENCE
+      yield Vote(
+        outcome,
+        f'{self._labels[row]}, {self._name(number)} must stay the same '
+        f'{symmetry.text}. It changes by {changes[0]:.2g} in MuJoCo and by '
+        f'{changes[1]:.2g} in the backend.',
+      )

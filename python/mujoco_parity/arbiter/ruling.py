@@ -1,5 +1,7 @@
 """Says which engine is wrong in a finding. docs/arbiter.md has the rules."""
 
+import collections
+from collections.abc import Sequence
 import dataclasses
 
 import numpy as np
@@ -56,7 +58,10 @@ def add(
   """
   tape, comparison.tape = comparison.tape, None
   try:
-    with progress.task(f'deciding who is wrong in {finding.field}'):
+    with (
+      progress.task(f'deciding who is wrong in {finding.field}'),
+      np.errstate(all='ignore'),
+    ):
       wrong, evidence = _ruling(comparison, finding)
   except errors.InconclusiveError as error:
     wrong, evidence = None, f'The backend could not be run again: {error}.'
@@ -76,19 +81,34 @@ def _ruling(
     return _BY_CAUSE[cause]
   if finding.stage in (*fields.ALSO, 'rollout'):
     return _outside_a_step(comparison, finding)
-  with np.errstate(all='ignore'):
-    found = hearing.Hearing(comparison, finding).votes()
-  if not found:
+  heard = hearing.Hearing(comparison, finding)
+  if not (found := heard.votes()):
     return Ruling(None, 'The difference does not show again in those states.')
   ruling = votes.counted(found)
-  if ruling.wrong or cause not in _CUT_SHORT:
-    return ruling
+  if cause in _CUT_SHORT:
+    return ruling if ruling.wrong else _both_cut_short(found)
+  if all(each.outcome == Outcome.UNKNOWN for each in found):
+    return votes.counted(heard.votes_by_symmetry() or found)
+  return ruling
+
+
+def _both_cut_short(found: Sequence[votes.Vote]) -> Ruling:
   text = (
-    "Each engine stops where the model's own limits let it, and neither is "
-    'always the one at the optimum.'
+    "Each engine stops where the model's own limits let it, and they agree "
+    'once both go on.'
   )
-  if any(each.outcome != Outcome.UNKNOWN for each in found):
-    text += f' {ruling.evidence}'
+  if known := [each for each in found if each.outcome != Outcome.UNKNOWN]:
+    counts = collections.Counter(each.outcome for each in known)
+    ours, theirs = (
+      counts[Outcome.NEITHER] + counts[other]
+      for other in (Outcome.BACKEND, Outcome.REFERENCE)
+    )
+    text += f' {known[0].evidence}'
+    if len(known) > 1:
+      text += (
+        f' Of {len(known)} states tried, MuJoCo has the exact value in {ours} '
+        f'and the backend in {theirs}.'
+      )
   return Ruling(results.NEITHER, text)
 
 
@@ -124,9 +144,8 @@ def _own_step(
   name = finding.field.removeprefix('rollout.')
   arrays = comparison.evaluate(states.take([0]), step=True).arrays
   kind = fields.BY_NAME[finding.field].kind
-  for index, value in enumerate(
-    arrays.get(f'step.{name}', arrays.get(name, [[]]))[0]
-  ):
+  (values,) = arrays.get(f'step.{name}', arrays.get(name, np.zeros((1, 0))))
+  for index, value in enumerate(values):
     place = (
       elements.describe(mjm, kind, index).text,
       elements.component(mjm, finding.field, kind, index, 0),

@@ -63,6 +63,13 @@ class Symmetry(NamedTuple):
   run: Callable[[comparison_lib.Comparison, States, bool], Runs]
   keeps_contacts: bool = True
 
+  def has_same_contacts(self, before: Record, after: Record) -> np.ndarray:
+    """Returns the states in which what follows the contacts must be kept."""
+    if before.contacts is None or after.contacts is None:
+      return np.zeros(len(before), bool)
+    old, new = batch.counts(before.contacts), batch.counts(after.contacts)
+    return (old == new) & (self.keeps_contacts | (old == 0))
+
 
 def runs(
   comparison: comparison_lib.Comparison, states: States, step: bool

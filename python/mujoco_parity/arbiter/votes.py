@@ -63,6 +63,8 @@ def counted(votes: Sequence[Vote]) -> Ruling:
       wrong = results.NEITHER
   shown = alone if len(alone) > 1 else shown[:1]
   texts = [next(v.evidence for v in votes if v.outcome == o) for o in shown]
+  if shown == [Outcome.BOTH]:
+    texts.insert(0, 'Both are off.')
   if len(counts) > 1:
     parts = [f'in {counts[o]} {o.value}' for o in Outcome if counts[o]]
     texts.append(f'Of {len(votes)} states tried, {", ".join(parts)}.')
