@@ -15,6 +15,7 @@ from mujoco_parity.judge.tolerance import terms
 from mujoco_parity.judge.tolerance.allowances import EPSILON
 from mujoco_parity.judge.tolerance.allowances import SAFETY
 
+_TRIED_STEPS = 4
 _FURTHER = 16  # more shadows, to look for chaos that the first does not show
 
 
@@ -34,15 +35,27 @@ def shadow(
 ) -> tuple[str, Trajectory]:
   """Returns the kind of shadow, `native` or `emulated`, and its rollout."""
   if shadows.native and not pipeline.sleeps(mjm):
-    (single, one), (double, other) = (
-      pipeline.rollout(engine, plan) for engine in shadows.native
-    )
-    noise = np.maximum.accumulate(distance(single['qpos'], double['qpos']))
-    apart = distance(double['qpos'], reference['qpos'])
-    sound = not (one.any() | other.any()).any()
-    if sound and (apart <= noise + EPSILON).all():
+    # a build of another version is slow, and most often disagrees at once
+    for steps in sorted({min(_TRIED_STEPS, len(plan)), len(plan)}):
+      single = _native(shadows.native, plan.take(slice(steps)), reference)
+      if single is None:
+        break
+    if single is not None:
       return 'native', single
   return 'emulated', _perturbed(mjm, shadows.emulator(), plan, reference, 0, 1)
+
+
+def _native(
+  builds: shadows_lib.Builds, plan: States, reference: Trajectory
+) -> Trajectory | None:
+  """Returns the float32 rollout, if the float64 one follows the reference."""
+  (single, one), (double, other) = (
+    pipeline.rollout(engine, plan) for engine in builds
+  )
+  noise = np.maximum.accumulate(distance(single['qpos'], double['qpos']))
+  apart = distance(double['qpos'], reference['qpos'][: len(plan)])
+  sound = not (one.any() | other.any()).any()
+  return single if sound and (apart <= noise + EPSILON).all() else None
 
 
 def further(
