@@ -128,7 +128,7 @@ def _explore(
     rng = np.random.default_rng([seed, index])
     home = homes[index % len(homes)]
     spreads = (1, 1, 1, 0.5, 0.5, 0.2, 0.05, 0.01, 0)
-    starts = States.join([seeded.scattered(mjm, home, rng, s) for s in spreads])
+    starts = seeded.scattered(mjm, home, rng, *spreads)
     sound = _violation(engine, starts) <= allowed[index % len(homes)]
     start = starts.take([int(sound.argmax()) if sound.any() else -1])
     if index % 2:

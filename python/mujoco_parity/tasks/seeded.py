@@ -62,10 +62,13 @@ def scattered(
   mjm: mujoco.MjModel,
   home: states_lib.States,
   rng: np.random.Generator,
-  spread: float,
+  *spreads: float,
 ) -> states_lib.States:
-  """Returns a state near `home`; at spread 1 joints cover their ranges."""
-  qpos = home['qpos'][0].astype(float)
+  """Returns a state near `home` for each spread; at 1, joints cover ranges."""
+  qpos = np.tile(home['qpos'].astype(float), (len(spreads), 1))
+  draws = [(*rng.random((3, mjm.nv)), rng.normal(size=mjm.nv)) for _ in spreads]
+  share, past, side, normal = np.swapaxes(draws, 0, 1)
+  spread = np.array(spreads, float)[:, None]
   joint = mjm.dof_jntid
   kind, limited = mjm.jnt_type[joint], mjm.jnt_limited[joint]
   low, high = mjm.jnt_range[joint].T
@@ -73,22 +76,22 @@ def scattered(
     kind == int(each)
     for each in (_JOINT.mjJNT_FREE, _JOINT.mjJNT_BALL, _JOINT.mjJNT_SLIDE)
   )
-  share, past, side = rng.random((3, mjm.nv))
   # without a range, only angles move: a body that slid might leave the scene
   angular = ~slides & ~(free & (np.arange(mjm.nv) < mjm.jnt_dofadr[joint] + 3))
   turn = (2 * share - 1) * np.where(ball, 0.7 * np.where(limited, high, 1), 2)
   share = np.where(
     past < _PAST_LIMIT, np.where(side < 0.5, -0.003, 1.003), share
   )
-  within = low + share * (high - low) - qpos[mjm.jnt_qposadr[joint]]
+  within = low + share * (high - low) - qpos[:, mjm.jnt_qposadr[joint]]
   turn = np.where(limited & ~ball, within, turn * angular)
-  mujoco.mj_integratePos(mjm, qpos, turn, spread)
+  for pose, rate, time in zip(qpos, turn, spreads, strict=True):
+    mujoco.mj_integratePos(mjm, pose, rate.copy(), time)
 
-  speed = np.where(slides, 0.2, 1.0) * max(spread, 0.1)
-  changes = {'qpos': [qpos], 'qvel': [speed * rng.normal(size=mjm.nv)]}
+  speed = np.where(slides, 0.2, 1.0) * np.maximum(spread, 0.1)
+  changes = {'qpos': qpos, 'qvel': speed * normal}
   if mjm.nu == len(mjm.actuator_trntype) > 0:
-    changes['ctrl'] = [home['ctrl'][0] + _servo_shift(mjm, turn * spread)]
-  return home.replace(changes)
+    changes['ctrl'] = home['ctrl'] + _servo_shift(mjm, turn * spread)
+  return home.repeat(len(spreads)).replace(changes)
 
 
 def barely_past_limits(
@@ -125,9 +128,9 @@ def _servo_shift(mjm: mujoco.MjModel, turn: np.ndarray) -> np.ndarray:
   servo = (
     (mjm.actuator_trntype == 0) & (mjm.actuator_biastype == 1) & (gain != 0)
   )
-  moved = turn[mjm.jnt_dofadr[mjm.actuator_trnid[servo, 0]]]
-  shift = np.zeros(mjm.nu)
-  shift[servo] = (
+  moved = turn[:, mjm.jnt_dofadr[mjm.actuator_trnid[servo, 0]]]
+  shift = np.zeros((len(turn), mjm.nu))
+  shift[:, servo] = (
     moved * mjm.actuator_gear[servo, 0] * stiffness[servo] / gain[servo]
   )
   return shift
