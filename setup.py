@@ -15,7 +15,7 @@ from setuptools.command import build_ext
 
 _SOURCE = 'mujoco_parity._source.cc'
 # the same options as in tools/cc.bzl
-_OPTIONS = ['-O2', '-ffp-contract=off', '-fvisibility=hidden', '-std=c++17']
+_OPTIONS = ['-O3', '-ffp-contract=off', '-fvisibility=hidden', '-std=c++17']
 _NEEDS = """mujoco-parity cannot compile its judge: {}
 It needs a C++17 compiler (`c++`, or the one that $CXX names), Python's headers
 and pybind11. On Debian or Ubuntu: `apt install g++ python3-dev`. With conda:

@@ -101,28 +101,42 @@ void EachRow(const mjData* d, Visit visit) {
 }
 
 void ReadRows(const mjData* d, Values& out) {
+  out.resize(out.size() + size_t(d->nefc) * kRowColumns);
+  double* next = out.data() + out.size() - size_t(d->nefc) * kRowColumns;
   EachRow(d, [&](int i, double key) {
-    out.insert(out.end(),
-               {key, d->efc_pos[i], d->efc_margin[i], d->efc_frictionloss[i],
-                d->efc_D[i], d->efc_vel[i], d->efc_aref[i], d->efc_force[i]});
+    const double row[kRowColumns] = {
+        key,         d->efc_pos[i], d->efc_margin[i], d->efc_frictionloss[i],
+        d->efc_D[i], d->efc_vel[i], d->efc_aref[i],   d->efc_force[i]};
+    next = std::copy_n(row, kRowColumns, next);
   });
+}
+
+// Returns the row of a sorted table that has a key, or null. Most often that is
+// row `next`, which is set to the one after it.
+const double* FindRow(const double* table, size_t rows, double key,
+                      size_t& next) {
+  if (next >= rows || table[next * kRowColumns] != key) {
+    // NaN compares false, so the padding sorts last
+    next = 0;
+    for (size_t high = rows; next < high;) {
+      const size_t middle = (next + high) / 2;
+      if (table[middle * kRowColumns] < key) {
+        next = middle + 1;
+      } else {
+        high = middle;
+      }
+    }
+    if (next == rows || table[next * kRowColumns] != key) return nullptr;
+  }
+  return table + next++ * kRowColumns;
 }
 
 Field RowColumn(mjData* d, int column) {
   auto write = [=](const double* table, size_t count) {
+    size_t next = 0;
     EachRow(d, [&](int i, double key) {
-      // NaN compares false, so the padding sorts last
-      size_t low = 0, high = count / kRowColumns;
-      while (low < high) {
-        const size_t middle = (low + high) / 2;
-        if (table[middle * kRowColumns] < key) {
-          low = middle + 1;
-        } else {
-          high = middle;
-        }
-      }
-      const double* row = table + low * kRowColumns;
-      if (row >= table + count || row[0] != key) return;
+      const double* row = FindRow(table, count / kRowColumns, key, next);
+      if (!row) return;
       const double value = row[column];
       if (!std::isfinite(value)) return;
       if (column == kColumnFrictionLoss) d->efc_frictionloss[i] = value;

@@ -5,7 +5,6 @@
 #include <csetjmp>
 #include <cstdint>
 #include <cstdio>
-#include <mutex>
 #include <utility>
 
 #include "cc/version.h"
@@ -42,8 +41,8 @@ void Timed(const std::function<void()>& call) {
 }  // namespace
 
 void Guard(const std::function<void()>& call) {
-  static std::once_flag installed;
-  std::call_once(installed, InstallHandler<Handle>);
+  [[maybe_unused]] static const bool installed =
+      (InstallHandler<Handle>(), true);
 
   std::jmp_buf here;
   if (setjmp(here)) {

@@ -17,9 +17,9 @@ class Column {
       : table_{std::unique_ptr<double[]>(new double[width * states]), width},
         ragged_(width ? 0 : states) {}
 
-  void Put(size_t state, const std::vector<double>& values) {
+  void Put(size_t state, Span values) {
     if (!ragged_.empty()) {
-      ragged_[state] = values;
+      ragged_[state].assign(values.data, values.data + values.size);
     } else {
       Fill(state, values);
     }
@@ -32,14 +32,16 @@ class Column {
     if (!ragged_.empty()) {
       table_.values.reset(new double[table_.width * ragged_.size()]);
     }
-    for (size_t i = 0; i < ragged_.size(); ++i) Fill(i, ragged_[i]);
+    for (size_t i = 0; i < ragged_.size(); ++i) {
+      Fill(i, {ragged_[i].data(), ragged_[i].size()});
+    }
     return std::move(table_);
   }
 
  private:
-  void Fill(size_t state, const std::vector<double>& values) {
+  void Fill(size_t state, Span values) {
     double* row = table_.values.get() + state * table_.width;
-    std::fill(std::copy(values.begin(), values.end(), row), row + table_.width,
+    std::fill(std::copy_n(values.data, values.size, row), row + table_.width,
               NAN);
   }
 
@@ -62,10 +64,10 @@ std::map<size_t, std::string> RunStates(const World& world, mjData* d,
       inputs.push_back({op.values + state * op.width, op.width});
     }
     world.Load(state);
-    if (auto error = routine.Run(inputs.data())) errors[state] = *error;
-    for (size_t i = 0; i < columns.size(); ++i) {
-      columns[i].Put(state, routine.reads()[i]);
-    }
+    auto take = [&](size_t read, Span values) {
+      columns[read].Put(state, values);
+    };
+    if (auto error = routine.Run(inputs.data(), take)) errors[state] = *error;
   }
   return errors;
 }

@@ -173,17 +173,21 @@ TEST(Programs, ShareAThreadsDataAndReturnTheirErrors) {
   const Programs programs(evaluator, {{Set("qpos", nullptr)}, {Get("qpos")}}, 2,
                           {});
   const double values[] = {5, 6};
-  Span output;
+  double output = 0;
+  auto take = [](void* to, size_t, Span read) noexcept {
+    *static_cast<double*>(to) = read.data[0];
+    return true;
+  };
   auto run = [&](size_t thread, size_t program, size_t size = 1) {
     const Span input{values, size};
-    Runner::Call call{thread, program, 0, &input, &output, ""};
+    Runner::Call call{thread, program, 0, &input, take, &output, ""};
     return programs.runner()->run(programs.runner()->self, &call);
   };
   EXPECT_EQ(run(1, 0), Runner::kDone);
   EXPECT_EQ(run(1, 1), Runner::kDone);
-  EXPECT_EQ(output.data[0], 5);
+  EXPECT_EQ(output, 5);
   EXPECT_EQ(run(0, 1), Runner::kDone);
-  EXPECT_EQ(output.data[0], 0);
+  EXPECT_EQ(output, 0);
   EXPECT_EQ(run(0, 0, 2), Runner::kRefused);
   EXPECT_EQ(run(2, 0), Runner::kRefused);
 }

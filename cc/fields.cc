@@ -1,6 +1,9 @@
 #include "cc/fields.h"
 
+#include <algorithm>
 #include <cmath>
+#include <cstdint>
+#include <cstring>
 #include <type_traits>
 #include <utility>
 
@@ -22,15 +25,31 @@ void Assign(Type* to, double value) {
 }
 
 template <typename Type>
+void Assign(Type* to, const double* values, size_t size) {
+  // Adding one to the exponent carries into the top bit only if the number is
+  // not finite. Unlike std::isfinite, this is vectorized.
+  constexpr uint64_t kExponent = 0x7FFull << 52, kOne = 1ull << 52;
+  uint64_t carried = 0;
+  for (size_t i = 0; i < size; ++i) {
+    uint64_t bits;
+    std::memcpy(&bits, values + i, sizeof(bits));
+    carried |= (bits & kExponent) + kOne;
+  }
+  if (carried >> 63) {
+    for (size_t i = 0; i < size; ++i) Assign(to + i, values[i]);
+  } else {
+    std::copy_n(values, size, to);
+  }
+}
+
+template <typename Type>
 std::optional<Field> Array(Type* data, size_t size) {
   if constexpr (std::is_arithmetic_v<Type>) {
-    return Field{size,
-                 [=](Values& out) { out.insert(out.end(), data, data + size); },
-                 [=](const double* values, size_t) {
-                   for (size_t i = 0; i < size; ++i) {
-                     Assign(data + i, values[i]);
-                   }
-                 }};
+    Field field{
+        size, [=](Values& out) { out.insert(out.end(), data, data + size); },
+        [=](const double* values, size_t) { Assign(data, values, size); }};
+    if constexpr (std::is_same_v<Type, double>) field.in_place = data;
+    return field;
   }
   return std::nullopt;
 }
@@ -51,7 +70,9 @@ std::optional<Field> Member(const mjModel* m, mjData* d,
 Field Mass(const std::vector<mjtNum*>& entries) {
   return {entries.size(),
           [=](Values& out) {
-            for (const mjtNum* entry : entries) out.push_back(*entry);
+            out.resize(out.size() + entries.size());
+            double* next = out.data() + out.size() - entries.size();
+            for (const mjtNum* entry : entries) *next++ = *entry;
           },
           [=](const double* values, size_t) {
             for (mjtNum* entry : entries) Assign(entry, *values++);

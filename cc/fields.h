@@ -19,6 +19,8 @@ struct Field {
   std::function<void(std::vector<double>&)> read;
   // Overwrites them, except where the new value is not finite.
   std::function<void(const double* values, size_t count)> write;
+  // Where mjData has just those values, if it does.
+  const double* in_place = nullptr;
 };
 
 // Besides the arrays and scalars of mjData there are:

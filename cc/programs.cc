@@ -46,12 +46,9 @@ bool Programs::RunOrThrow(const Runner::Call& call) {
                                         programs_[call.program]);
   }
   own.world->Load(call.state);
-  const bool sound = !routine->Run(call.inputs);
-  Span* output = call.outputs;
-  for (const auto& read : routine->reads()) {
-    *output++ = {read.data(), read.size()};
-  }
-  return sound;
+  return !routine->Run(call.inputs, [&](size_t read, Span values) {
+    if (!call.take(call.taker, read, values)) throw std::bad_alloc();
+  });
 }
 
 }  // namespace mujoco_parity

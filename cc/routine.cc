@@ -59,10 +59,9 @@ Routine::Routine(const mjModel* m, mjData* d, const std::vector<Op>& program)
     }
     if (op.kind == Op::kGet) sizes_.push_back(step.field.size);
   }
-  reads_.resize(sizes_.size());
 }
 
-std::optional<std::string> Routine::Run(const Span* inputs) {
+std::optional<std::string> Routine::Run(const Span* inputs, const Take& take) {
   size_t read = 0;
   try {
     for (const auto& [kind, name, call, field] : steps_) {
@@ -71,9 +70,13 @@ std::optional<std::string> Routine::Run(const Span* inputs) {
           Guard(call);
           break;
         case Op::kGet:
-          reads_[read].clear();
-          field.read(reads_[read]);
-          ++read;
+          if (field.in_place) {
+            take(read++, {field.in_place, field.size});
+            break;
+          }
+          scratch_.clear();
+          field.read(scratch_);
+          take(read++, {scratch_.data(), scratch_.size()});
           break;
         case Op::kSet:
           if (field.size && inputs->size != field.size) {
@@ -85,14 +88,17 @@ std::optional<std::string> Routine::Run(const Span* inputs) {
           ++inputs;
           break;
         case Op::kRound:
-          rounded_.clear();
-          field.read(rounded_);
-          for (double& value : rounded_) value = static_cast<float>(value);
-          field.write(rounded_.data(), rounded_.size());
+          scratch_.clear();
+          field.read(scratch_);
+          for (double& value : scratch_) value = static_cast<float>(value);
+          field.write(scratch_.data(), scratch_.size());
       }
     }
   } catch (const EngineError& error) {
-    for (; read < reads_.size(); ++read) reads_[read].assign(sizes_[read], NAN);
+    for (; read < sizes_.size(); ++read) {
+      scratch_.assign(sizes_[read], NAN);
+      take(read, {scratch_.data(), scratch_.size()});
+    }
     // the error may have left frames on mjData's stack
     Guard([this] { mj_resetData(m_, d_); });
     return error.what();

@@ -34,13 +34,12 @@ class Routine {
   // Looks every name up once. Throws std::invalid_argument for a wrong one.
   Routine(const mjModel* m, mjData* d, const std::vector<Op>& program);
 
-  // Runs the program, given the values of each kSet. If MuJoCo raises an error,
-  // returns its message; what was yet to be read is then NaN, or an empty
-  // table.
-  std::optional<std::string> Run(const Span* inputs);
+  // Takes what a kGet has read, given its place among them.
+  using Take = std::function<void(size_t read, Span values)>;
 
-  // What each kGet read in the last run.
-  const std::vector<std::vector<double>>& reads() const { return reads_; }
+  // Runs the program, given the values of each kSet. If MuJoCo raises an error,
+  // returns its message; what was yet to be read is then NaN or an empty table.
+  std::optional<std::string> Run(const Span* inputs, const Take& take);
 
  private:
   struct Step {
@@ -53,9 +52,8 @@ class Routine {
   const mjModel* m_;
   mjData* d_;
   std::vector<Step> steps_;
-  std::vector<std::vector<double>> reads_;
   std::vector<size_t> sizes_;  // of each read; 0 for a table
-  std::vector<double> rounded_;
+  std::vector<double> scratch_;
 };
 
 }  // namespace mujoco_parity

@@ -25,7 +25,9 @@ struct Runner {
     size_t program;
     size_t state;        // chooses the row of each edit
     const Span* inputs;  // one for each write of the program
-    Span* outputs;  // one for each read, valid until the thread's next call
+    // Takes each read in turn, while it is valid. False means no memory.
+    bool (*take)(void* taker, size_t read, Span values) noexcept;
+    void* taker;
     const char* message;  // set if the call is refused
   };
 

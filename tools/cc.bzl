@@ -6,7 +6,7 @@ load("@rules_cc//cc:cc_test.bzl", "cc_test")
 
 # Set here, not in .bazelrc, so that they hold in another root module too.
 COPTS = [
-    "-O2",
+    "-O3",
     "-Wall",
     "-ffp-contract=off",
     "-fvisibility=hidden",

@@ -38,10 +38,9 @@ struct Account {
   // the caller says what number it is.
   Excess* Enter(double difference, const Tolerance& tolerance) {
     const double own = difference / tolerance.size;
-    if (own >= error || std::isnan(own)) {
-      error = own;
-      allowance = tolerance.source;
-    }
+    // without branches, which would be hard to predict
+    allowance = own >= error ? tolerance.source : allowance;
+    error = Max(error, own);
     return own > 1 ? &Exceed(difference, tolerance) : nullptr;
   }
 

@@ -7,30 +7,44 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "cc/judge/numbers.h"
 
 namespace mujoco_parity::judge {
 
-// A view of a text, with its hash. That of a literal costs next to nothing.
+// A view of a text, with its hash. The compiler works out that of a literal.
 struct Name {
   template <size_t kSize>
-  constexpr Name(const char (&literal)[kSize])
-      : Name(std::string_view(literal, kSize - 1)) {}
-  constexpr Name(std::string_view view) : text(view) {
-    for (const char letter : text) hash = (hash ^ letter) * 0x100000001b3;
-  }
+  [[gnu::always_inline]] constexpr Name(const char (&literal)[kSize])
+      : text(literal, kSize - 1),
+        hash(Hash(literal, std::make_index_sequence<kSize - 1>())) {}
   constexpr Name(std::string_view view, uint64_t known)
       : text(view), hash(known) {}
 
+  // 64-bit FNV-1a
+  static constexpr uint64_t kEmpty = 0xcbf29ce484222325;
+  static constexpr uint64_t Mix(uint64_t hash, char letter) {
+    return (hash ^ letter) * 0x100000001b3;
+  }
+  template <size_t... kAt>
+  [[gnu::always_inline]] static constexpr uint64_t Hash(
+      const char* letters, std::index_sequence<kAt...>) {
+    uint64_t hash = kEmpty;
+    ((hash = Mix(hash, letters[kAt])), ...);
+    return hash;
+  }
+
   std::string_view text;
-  uint64_t hash = 0xcbf29ce484222325;  // 64-bit FNV-1a
+  uint64_t hash;
 };
 
 // A Name that owns its text.
 class Key {
  public:
-  Key(std::string text) : text_(std::move(text)), hash_(Name(text_).hash) {}
+  Key(std::string text) : text_(std::move(text)) {
+    for (const char letter : text_) hash_ = Name::Mix(hash_, letter);
+  }
 
   operator Name() const { return {text_, hash_}; }
   bool operator==(Name other) const { return hash_ == other.hash; }
@@ -38,7 +52,7 @@ class Key {
 
  private:
   std::string text_;
-  uint64_t hash_;
+  uint64_t hash_ = Name::kEmpty;
 };
 
 // The names are those of a Record's arrays, with `state.NAME` for the parts of

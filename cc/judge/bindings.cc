@@ -97,9 +97,8 @@ py::tuple FromAccounts(const std::vector<Account>& accounts) {
 struct Denses {
   Denses(py::handle field, py::handle reference, py::handle value,
          py::handle terms)
-      : rule(ToRule(field)) {
-    const auto ours = Split(reference), theirs = Split(value),
-               summed = Split(terms);
+      : rule(ToRule(field)), ours(Split(reference)), theirs(Split(value)) {
+    const auto summed = Split(terms);
     for (size_t i = 0; i < ours.size(); ++i) {
       states.emplace_back(rule).Start(ours[i], theirs.at(i), summed.at(i));
     }
@@ -123,6 +122,7 @@ struct Denses {
   }
 
   const Rule rule;
+  const std::vector<Numbers> ours, theirs;
   std::vector<Dense> states;
 };
 

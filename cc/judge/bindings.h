@@ -52,8 +52,8 @@ Rule ToRule(py::handle rule);
 std::unique_ptr<Jitter> ToJitter(const Model& m, py::handle shapes,
                                  py::handle patterns);
 
-// Takes a plan.Plan, and returns the parts of a ledger.
-py::dict JudgePlan(py::handle plan, size_t threads);
+// Takes a Plan and a Work of judge/plan.py; returns the parts of a ledger.
+py::dict JudgePlan(py::handle plan, py::handle work, size_t threads);
 
 }  // namespace mujoco_parity::judge
 

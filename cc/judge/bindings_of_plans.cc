@@ -26,17 +26,19 @@ class PythonRunner {
       inputs.append(Array(call->inputs[i].size, call->inputs[i].data));
     }
     const py::tuple result = self.function_(call->program, call->state, inputs);
-    self.reads_.clear();
+    size_t read = 0;
     for (const py::handle each : result[0]) {
-      const Numbers& read = self.reads_.emplace_back(ToVector(each));
-      call->outputs[self.reads_.size() - 1] = {read.data(), read.size()};
+      const Array values = ToArray(each);
+      if (!call->take(call->taker, read++,
+                      {values.data(), size_t(values.size())})) {
+        return Runner::kNoMemory;
+      }
     }
     return result[1].cast<bool>() ? Runner::kFailed : Runner::kDone;
   }
 
   const py::handle function_;
   const size_t writes_;
-  std::vector<Numbers> reads_;
   const Runner runner_{this, Run};
 };
 
@@ -95,14 +97,14 @@ void ReadFields(py::handle from, Plan& plan) {
   }
 }
 
-void ReadCallbacks(py::handle from, Plan& plan) {
-  plan.within_rounding = [from](size_t state, int sample) {
+void ReadCallbacks(py::handle work, Plan& plan) {
+  plan.within_rounding = [work](size_t state, int sample) {
     const py::gil_scoped_acquire lock;
-    return ToVector(from.attr("within_rounding")(state, sample));
+    return ToVector(work.attr("within_rounding")(state, sample));
   };
-  plan.placed = [from](size_t state, Arrays& reached) {
+  plan.placed = [work](size_t state, Arrays& reached) {
     const py::gil_scoped_acquire lock;
-    for (const auto [name, values] : py::dict(from.attr("placed")(state))) {
+    for (const auto [name, values] : py::dict(work.attr("placed")(state))) {
       reached.Put(Key(name.cast<std::string>())) = ToVector(values);
     }
   };
@@ -117,7 +119,7 @@ py::dict FromLedger(const Ledger& ledger) {
   py::list excess;
   for (const auto& each : ledger.excess)
     excess.append(FromVector<Excess>(each));
-  return py::dict("errors"_a = FromVector<double>(ledger.errors),
+  return py::dict("errors"_a = FromVector<float>(ledger.errors),
                   "allowances"_a = FromVector<int8_t>(ledger.allowances),
                   "excess"_a = excess,
                   "native"_a = FromVector<bool>(ledger.native),
@@ -200,21 +202,21 @@ std::unique_ptr<Jitter> ToJitter(const Model& m, py::handle shapes,
   });
 }
 
-py::dict JudgePlan(py::handle from, size_t threads) {
+py::dict JudgePlan(py::handle from, py::handle work, size_t threads) {
   py::list kept;
   Plan plan;
   plan.model = from.attr("model").cast<std::shared_ptr<Model>>();
-  plan.edits = ToEdits(from.attr("edits"), kept);
-  plan.batch = ToBatch(from.attr("arrays"), kept);
+  plan.edits = ToEdits(work.attr("edits"), kept);
+  plan.batch = ToBatch(work.attr("arrays"), kept);
   plan.probe = ToVector(from.attr("probe"));
-  const py::object moved = from.attr("moved"), patterns = from.attr("patterns");
+  const py::object moved = work.attr("moved"), patterns = work.attr("patterns");
   plan.jitter = ToJitter(*plan.model, moved, patterns);
   ReadFields(from, plan);
-  ReadCallbacks(from, plan);
+  ReadCallbacks(work, plan);
 
   std::deque<PythonRunner> in_python;
   auto program = [&](const char* name) {
-    return ToProgram(from.attr("programs").attr("get")(name), in_python);
+    return ToProgram(work.attr("programs").attr("get")(name), in_python);
   };
   plan.reference = program("reference");
   plan.other_step = program("other_step");

@@ -1,10 +1,25 @@
 #include "cc/judge/dense.h"
 
 #include <stdexcept>
+#include <type_traits>
 
 #include "cc/judge/spatial.h"
 
 namespace mujoco_parity::judge {
+namespace {
+
+// Calls loop(width). The usual widths are constants, so that the compiler
+// unrolls the loops over an element's numbers.
+template <typename Loop>
+void WithWidth(size_t width, Loop loop) {
+  if (width == 1) return loop(std::integral_constant<size_t, 1>());
+  if (width == 3) return loop(std::integral_constant<size_t, 3>());
+  if (width == 6) return loop(std::integral_constant<size_t, 6>());
+  if (width == 9) return loop(std::integral_constant<size_t, 9>());
+  loop(width);
+}
+
+}  // namespace
 
 void Dense::RequireSize(const Numbers& values, size_t size) const {
   if (values.size() != size) {
@@ -20,12 +35,15 @@ void Dense::Start(const Numbers& reference, const Numbers& value,
   RequireSize(reference, elements * rule_->per_element);
   RequireSize(value, reference.size());
   if (terms.size() > 1) RequireSize(terms, elements);
-  unmoved_ = reference_ = reference;
-  value_ = value;
+  unmoved_ = &reference;
+  given_ = &value;
+  aligned_.clear();
+  preferred_.clear();
   for (const size_t at : rule_->quaternions) {
     if (at + 4 > value.size()) throw std::out_of_range("no such quaternion");
     if (Dot(&value[at], &reference[at], 4) < 0) {
-      for (size_t i = at; i < at + 4; ++i) value_[i] = -value[i];
+      if (aligned_.empty()) aligned_ = value;
+      for (size_t i = at; i < at + 4; ++i) aligned_[i] = -value[i];
     }
   }
 
@@ -35,25 +53,32 @@ void Dense::Start(const Numbers& reference, const Numbers& value,
   table_.resize(count);
   tolerances_.resize(count);
   const double rounding = rule_->epsilons * kEpsilon;
+  const Fixed table = rule_->table;
+  const double* theirs = this->value().data();
   double largest = 0;
-  for (size_t element = 0, i = 0; element < elements; ++element) {
-    const double summed =
-        terms.empty() ? 0 : terms[terms.size() > 1 ? element : 0];
-    for (const size_t end = i + per_element; i < end; ++i) {
-      const double* ours = &reference[i * width_];
-      const double size = Size(ours, width_);
-      const double scale = summed > size ? summed : size;
-      differences_[i] = Difference(&value_[i * width_], ours, width_);
-      table_[i] = rule_->table.Around(size);
-      tolerances_[i] = {rounding * scale + kTiny};
-      largest = std::max(largest, scale);
+  bool within = true;
+  WithWidth(width_, [&](auto width) {
+    for (size_t element = 0, i = 0; element < elements; ++element) {
+      const double summed =
+          terms.empty() ? 0 : terms[terms.size() > 1 ? element : 0];
+      for (const size_t end = i + per_element; i < end; ++i) {
+        const double* ours = &reference[i * width];
+        const double size = Size(ours, width), scale = std::max(size, summed);
+        differences_[i] = Difference(theirs + i * width, ours, width);
+        table_[i] = table.Around(size);
+        tolerances_[i] = {rounding * scale + kTiny};
+        largest = std::max(largest, scale);
+        within &= differences_[i] <= tolerances_[i].size;
+      }
     }
-  }
+  });
+  within_rounding_ = within;
   most_noise_ = kMostNoise * largest;
   if (!rule_->measured) Allow(Allowance::kTable, table_);
 }
 
 bool Dense::Failing() const {
+  if (within_rounding_) return false;
   for (size_t i = 0; i < tolerances_.size(); ++i) {
     if (tolerances_[i].IsExceededBy(differences_[i])) return true;
   }
@@ -72,12 +97,17 @@ void Dense::Allow(Allowance allowance, double room) {
 }
 
 void Dense::Widen(const Numbers& sample) {
-  RequireSize(sample, unmoved_.size());
-  for (size_t i = 0; i < tolerances_.size(); ++i) {
-    tolerances_[i].Widen(
-        Spread(&sample[i * width_], &unmoved_[i * width_], width_),
-        table_[i] + most_noise_);
-  }
+  RequireSize(sample, value().size());
+  const double *moved = sample.data(), *ours = unmoved_->data();
+  const double* table = table_.data();
+  const double most_noise = most_noise_;
+  WithWidth(width_, [&](auto width) {
+    for (Tolerance& each : tolerances_) {
+      each.Widen(Spread(moved, ours, width), *table++ + most_noise);
+      moved += width;
+      ours += width;
+    }
+  });
 }
 
 void Dense::WidenBy(Allowance allowance, const Numbers& moved,
@@ -91,21 +121,23 @@ void Dense::WidenBy(Allowance allowance, const Numbers& moved,
 }
 
 void Dense::Prefer(const Numbers& other) {
-  RequireSize(other, value_.size());
+  RequireSize(other, value().size());
   const size_t size = rule_->per_element;
   for (size_t at = 0; at < other.size(); at += size) {
-    const bool nearer = Difference(&value_[at], &other[at], size) <
-                        Difference(&value_[at], &reference_[at], size);
+    const bool nearer = Difference(&value()[at], &other[at], size) <
+                        Difference(&value()[at], &reference()[at], size);
     if (!nearer || !AllFinite(&other[at], size)) continue;
-    std::copy_n(&other[at], size, &reference_[at]);
+    within_rounding_ = false;
+    if (preferred_.empty()) preferred_ = *unmoved_;
+    std::copy_n(&other[at], size, &preferred_[at]);
     for (size_t i = at; i < at + size; i += width_) {
-      differences_[i / width_] = Difference(&value_[i], &other[i], width_);
+      differences_[i / width_] = Difference(&value()[i], &other[i], width_);
     }
   }
 }
 
 bool Dense::ShadowNatively(const Numbers& single, const Numbers& exact) {
-  if (single.size() != value_.size() || exact.size() != value_.size()) {
+  if (single.size() != value().size() || exact.size() != value().size()) {
     return false;
   }
   const Numbers noise = Each(tolerances_.size(), [&](size_t i) {
@@ -115,7 +147,7 @@ bool Dense::ShadowNatively(const Numbers& single, const Numbers& exact) {
   if (largest == kInfinity) return false;
   for (size_t i = 0; i < noise.size(); ++i) {
     const double apart =
-        Difference(&exact[i * width_], &unmoved_[i * width_], width_);
+        Difference(&exact[i * width_], &(*unmoved_)[i * width_], width_);
     if (!(apart <= Max(largest, tolerances_[i].size / kSafety))) return false;
   }
   for (size_t i = 0; i < noise.size(); ++i) {
@@ -126,16 +158,27 @@ bool Dense::ShadowNatively(const Numbers& single, const Numbers& exact) {
 }
 
 void Dense::Enter(Account& account) const {
+  if (within_rounding_ && most_noise_ < kInfinity && !tolerances_.empty()) {
+    size_t worst = 0;
+    double largest = 0;
+    for (size_t i = 0; i < tolerances_.size(); ++i) {
+      const double error = differences_[i] / tolerances_[i].size;
+      worst = error > largest ? i : worst;
+      largest = std::max(largest, error);
+    }
+    account.Enter(differences_[worst], tolerances_[worst]);
+    return;
+  }
   // Among equal errors, an account names the allowance of the last entered.
   for (size_t i = tolerances_.size(); i--;) {
     Excess* excess = account.Enter(differences_[i], tolerances_[i]);
     if (!excess) continue;
     size_t at = i * width_;
-    while (Difference(&value_[at], &reference_[at]) < differences_[i]) ++at;
+    while (Difference(&value()[at], &reference()[at]) < differences_[i]) ++at;
     excess->element = at / rule_->per_element;
     excess->column = at % rule_->per_element;
-    excess->reference = reference_[at];
-    excess->value = value_[at];
+    excess->reference = reference()[at];
+    excess->value = value()[at];
   }
   std::reverse(account.excess.begin(), account.excess.end());
 }

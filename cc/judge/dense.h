@@ -26,7 +26,8 @@ class Dense {
       : rule_(&rule), width_(rule.measured ? rule.per_element : 1) {}
 
   // Begins anew. `terms` is the size of the terms that are summed into each
-  // element; it may also hold one size for all, or none.
+  // element; it may also hold one size for all, or none. The first two
+  // arguments are borrowed.
   void Start(const Numbers& reference, const Numbers& value,
              const Numbers& terms);
 
@@ -55,8 +56,10 @@ class Dense {
 
   void Enter(Account& account) const;
 
-  const Numbers& value() const { return value_; }
-  const Numbers& reference() const { return reference_; }
+  const Numbers& value() const { return aligned_.empty() ? *given_ : aligned_; }
+  const Numbers& reference() const {
+    return preferred_.empty() ? *unmoved_ : preferred_;
+  }
   // These have an entry for each tolerance.
   const Numbers& table() const { return table_; }
   const std::vector<Tolerance>& tolerances() const { return tolerances_; }
@@ -66,11 +69,15 @@ class Dense {
 
   const Rule* rule_;
   size_t width_;  // of the numbers that share a tolerance
-  Numbers value_, reference_;
-  Numbers unmoved_;  // the reference before any Prefer, which shadows are near
+  const Numbers* given_ = nullptr;
+  const Numbers* unmoved_ = nullptr;  // the reference that the shadows are near
+  // Copies of those, if a quaternion was flipped or another reference
+  // preferred.
+  Numbers aligned_, preferred_;
   Numbers differences_, table_;
   std::vector<Tolerance> tolerances_;
   double most_noise_ = 0;
+  bool within_rounding_ = false;  // if so, no allowance need be looked at
 };
 
 }  // namespace mujoco_parity::judge

@@ -12,7 +12,7 @@ namespace mujoco_parity::judge {
 // See core/ledger.py. None of it depends on the number of threads.
 struct Ledger {
   // a row for each state, and a column for each field
-  Numbers errors;
+  std::vector<float> errors;
   std::vector<Allowance> allowances;
   std::vector<std::vector<Excess>> excess;  // for each field, sorted by state
 

@@ -23,6 +23,21 @@ bool HasBalance(const Arrays& given) {
          given.Has("qfrc_constraint");
 }
 
+// A field that is part of an array is gathered in `part`.
+const Numbers& Read(const Field& field, const Arrays& arrays, Numbers& part) {
+  const Numbers& values = arrays[field.array];
+  if (!field.stride) return values;
+  const size_t width = field.rule.per_element;
+  const size_t elements = values.size() / field.stride;
+  part.resize(elements * width);
+  for (size_t k = 0; k < width; ++k) {
+    for (size_t i = 0; i < elements; ++i) {
+      part[i * width + k] = values[i * field.stride + field.first + k];
+    }
+  }
+  return part;
+}
+
 }  // namespace
 
 Measurement::Measurement(const Plan& plan, size_t thread)
@@ -89,22 +104,6 @@ bool Measurement::Failing() const {
                      [](const Compared& each) { return each.dense.Failing(); });
 }
 
-// A field that is part of an array is gathered in one of two scratch arrays.
-const Numbers& Measurement::Read(const Field& field, const Arrays& arrays,
-                                 int scratch) {
-  const Numbers& values = arrays[field.array];
-  if (!field.stride) return values;
-  const size_t width = field.rule.per_element;
-  Numbers& part = scratch_[scratch];
-  part.resize(values.size() / field.stride * width);
-  for (size_t i = 0; i < values.size() / field.stride; ++i) {
-    for (size_t k = 0; k < width; ++k) {
-      part[i * width + k] = values[i * field.stride + field.first + k];
-    }
-  }
-  return part;
-}
-
 // Returns whether MuJoCo raised an error.
 bool Measurement::Call(const Program& program, size_t state,
                        const Arrays& inputs, Arrays& reads) {
@@ -113,18 +112,27 @@ bool Measurement::Call(const Program& program, size_t state,
     const Numbers& values = inputs[name];
     inputs_.push_back({values.data(), values.size()});
   }
-  outputs_.resize(program.reads.size());
-  Runner::Call call{thread_,        program.index,   state,
-                    inputs_.data(), outputs_.data(), ""};
+  struct Taker {
+    const Program& program;
+    Arrays& reads;
+  } taker{program, reads};
+  auto take = [](void* pointer, size_t read, Span values) noexcept {
+    const auto& [program, reads] = *static_cast<Taker*>(pointer);
+    try {
+      reads.Put(program.reads[read])
+          .assign(values.data, values.data + values.size);
+      return true;
+    } catch (const std::exception&) {
+      return false;
+    }
+  };
+  Runner::Call call{thread_, program.index, state, inputs_.data(),
+                    take,    &taker,        ""};
+  reads.Clear();
   const Runner::Outcome outcome =
       program.runner->run(program.runner->self, &call);
   if (outcome == Runner::kNoMemory) throw std::bad_alloc();
   if (outcome == Runner::kRefused) throw std::runtime_error(call.message);
-  reads.Clear();
-  for (size_t i = 0; i < outputs_.size(); ++i) {
-    const auto [data, size] = outputs_[i];
-    reads.Put(program.reads[i]).assign(data, data + size);
-  }
   return outcome == Runner::kFailed;
 }
 
@@ -212,7 +220,8 @@ void Measurement::Start() {
   for (Compared& each : compared_) {
     const Field& field = each.field;
     each.unbalanced = each.crossed = false;
-    each.dense.Start(Read(field, ours_), Read(field, given_, 1),
+    each.dense.Start(Read(field, ours_, each.our_part),
+                     Read(field, given_, each.their_part),
                      terms.Of(field.terms, field.bodies));
     if (each.carried && each.dense.Failing()) {
       each.dense.Prefer(Carried(m_, field.name, field.bodies, ours_, given_));
@@ -237,7 +246,8 @@ void Measurement::Sample(int sample) {
   for (Compared& each : compared_) {
     const Field& field = each.field;
     if (!other_.Has(field.array) || (field.solved && !same_problem)) continue;
-    if (!sample || each.dense.Failing()) each.dense.Widen(Read(field, other_));
+    if (!sample || each.dense.Failing())
+      each.dense.Widen(Read(field, other_, parts_[0]));
   }
   if (contacts_ && (!sample || contacts_->Failing())) {
     contacts_->Widen(other_["contact"]);
@@ -252,8 +262,9 @@ bool Measurement::ShadowNatively() {
   Run(plan_.exact, given_, exact_);
   bool covers = false;
   for (Compared& each : compared_) {
-    const bool agrees = each.dense.ShadowNatively(Read(each.field, other_),
-                                                  Read(each.field, exact_, 1));
+    const bool agrees =
+        each.dense.ShadowNatively(Read(each.field, other_, parts_[0]),
+                                  Read(each.field, exact_, parts_[1]));
     covers |= agrees && each.field.name == "qacc";
   }
   return covers;

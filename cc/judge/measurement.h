@@ -36,11 +36,10 @@ class Measurement {
     Dense dense;
     bool carried;
     bool unbalanced = false, crossed = false;
+    Numbers our_part = {}, their_part = {};  // if it is part of an array
   };
 
   Dense* Find(Name name);
-  const Numbers& Read(const Field& field, const Arrays& arrays,
-                      int scratch = 0);
   bool Call(const Program& program, size_t state, const Arrays& inputs,
             Arrays& reads);
   void Run(const Program& program, Arrays& inputs, Arrays& results,
@@ -72,8 +71,8 @@ class Measurement {
   size_t state_ = 0;
   Arrays given_, ours_;  // the backend's results with the state; MuJoCo's
   Arrays moved_, other_, exact_;  // the inputs and results of further runs
-  std::vector<Span> inputs_, outputs_;
-  Numbers scratch_[2];
+  std::vector<Span> inputs_;
+  Numbers parts_[2];
 
   // MuJoCo's own imbalance, if it was added to the step of M qacc. If its
   // solver converged all the same, `balanced_` has that step without it.

@@ -16,8 +16,8 @@ using Ints = std::vector<int>;
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // Unlike std::max and std::fmax, these give NaN if either number is NaN.
-inline double Max(double a, double b) { return a > b || a != a ? a : b; }
-inline double Min(double a, double b) { return a < b || a != a ? a : b; }
+inline double Max(double a, double b) { return b != b ? b : std::max(a, b); }
+inline double Min(double a, double b) { return b != b ? b : std::min(a, b); }
 inline double Clip(double x, double low, double high) {
   return Min(Max(x, low), high);
 }
@@ -29,11 +29,12 @@ inline bool AllFinite(const double* values, size_t count) {
 
 // Returns the largest absolute value.
 inline double Largest(const double* values, size_t count) {
-  double largest = 0;
+  double largest = 0, sum = 0;
   for (size_t i = 0; i < count; ++i) {
-    largest = Max(largest, std::abs(values[i]));
+    largest = std::max(largest, std::abs(values[i]));
+    sum += std::abs(values[i]);
   }
-  return largest;
+  return std::isnan(sum) ? NAN : largest;
 }
 inline double Largest(const Numbers& values) {
   return Largest(values.data(), values.size());
@@ -69,11 +70,20 @@ inline Numbers PooledBy(Numbers values, const Ints& groups) {
 // not finite counts as `bad`; otherwise a reference that is not counts as 0.
 inline double Gap(const double* value, const double* reference, size_t count,
                   double bad) {
-  double largest = 0;
+  // Nearly all numbers are finite, and one sum shows that without a branch
+  // each.
+  double largest = 0, sum = 0;
   for (size_t i = 0; i < count; ++i) {
-    double gap = std::abs(value[i] - reference[i]);
-    if (!(gap < kInfinity)) gap = std::isfinite(value[i]) ? 0 : bad;
+    const double gap = std::abs(value[i] - reference[i]);
     largest = std::max(largest, gap);
+    sum += gap;
+  }
+  if (sum < kInfinity) return largest;
+  largest = 0;
+  for (size_t i = 0; i < count; ++i) {
+    const double gap = std::abs(value[i] - reference[i]);
+    if (gap < kInfinity) largest = std::max(largest, gap);
+    if (!std::isfinite(value[i])) largest = std::max(largest, bad);
   }
   return largest;
 }
@@ -92,18 +102,17 @@ inline double Spread(const double* sample, const double* reference,
 
 // Returns the largest absolute value that is finite.
 inline double Size(const double* values, size_t count = 1) {
-  double largest = 0;
+  double largest = 0;  // std::max keeps it if the other is NaN
   for (size_t i = 0; i < count; ++i) {
-    const double size = std::abs(values[i]);
-    if (size < kInfinity) largest = std::max(largest, size);
+    largest = std::max(largest, std::abs(values[i]));
+  }
+  if (largest < kInfinity) return largest;
+  largest = 0;
+  for (size_t i = 0; i < count; ++i) {
+    if (std::isfinite(values[i]))
+      largest = std::max(largest, std::abs(values[i]));
   }
   return largest;
-}
-
-// Returns the Size of each `width` neighbouring numbers.
-inline Numbers Sizes(const Numbers& values, size_t width) {
-  return Each(values.size() / width,
-              [&](size_t i) { return Size(&values[i * width], width); });
 }
 
 }  // namespace mujoco_parity::judge

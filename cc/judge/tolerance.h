@@ -43,12 +43,8 @@ struct Tolerance {
 
   // An allowance that is NaN allows nothing.
   void Allow(Allowance allowance, double room) {
-    if (room > size) {
-      size = room;
-      source = allowance;
-    } else if (std::isnan(size)) {
-      size = room;
-    }
+    source = room > size ? allowance : source;
+    size = std::isnan(size) ? room : std::max(size, room);
   }
 
   // Allows for a number that rounding was seen to move.

@@ -129,8 +129,9 @@ class Account:
 
   def status(self) -> np.ndarray:
     """Returns the Status of each state."""
-    status = np.where(np.isnan(self.error), Status.NOT_COMPARED, Status.PASSED)
-    np.maximum.at(status, self.excess['state'], self.excess['status'])
+    status = (~np.isnan(self.error)).astype(np.int8)  # NOT_COMPARED or PASSED
+    if len(self.excess):
+      np.maximum.at(status, self.excess['state'], self.excess['status'])
     return status
 
 
@@ -194,7 +195,8 @@ class Ledger:
     return dataclasses.replace(self, accounts=accounts)
 
   @staticmethod
-  def join(parts: Sequence['Ledger']) -> 'Ledger':
+  def join(parts: Sequence['Ledger'], states: States) -> 'Ledger':
+    """Joins the ledgers of consecutive parts of `states`."""
     starts = np.cumsum([0, *(len(part.states) for part in parts)])[:-1]
 
     def account(name: str) -> Account:
@@ -219,7 +221,7 @@ class Ledger:
     exercised = zip(*(part.exercised for part in parts), strict=True)
     return Ledger(
       first.mjm,
-      States.join([part.states for part in parts]),
+      states,
       {name: account(name) for name in first.accounts},
       Facts(measures=measures, **arrays),
       Exercised(*(np.unique(np.concatenate(each)) for each in exercised)),
@@ -243,7 +245,7 @@ class Ledger:
     largest = np.full(len(self.states), np.nan)
     for account in self._of_stage(stage):
       own = account.status() != Status.FOLLOWS
-      np.fmax(largest, account.error, out=largest, where=own)
+      np.fmax(largest, np.where(own, account.error, np.nan), out=largest)
     return largest
 
   def doubts(self) -> np.ndarray:

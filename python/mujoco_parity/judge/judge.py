@@ -4,6 +4,7 @@ plan.py works out what is compared. cc/judge/measurement.cc then judges each
 state without Python's lock, on the thread that runs MuJoCo for it.
 """
 
+from collections.abc import Hashable
 import dataclasses
 from typing import Any
 
@@ -17,6 +18,7 @@ from mujoco_parity.core import threads
 from mujoco_parity.core.record import Record
 from mujoco_parity.engines.reference import evaluator
 from mujoco_parity.engines.reference import staged
+from mujoco_parity.judge import alignment
 from mujoco_parity.judge import comparand
 from mujoco_parity.judge import plan as plan_lib
 from mujoco_parity.judge import unmatched
@@ -35,6 +37,7 @@ class Judge:
     shadows: the engines that show how far float32 moves MuJoCo's results.
     depth: up to which stage MuJoCo can be given a backend's results.
     measured: false to add the table's tolerances to every field.
+    plans: those made so far, which other judges of this reference may share.
   """
 
   mjm: mujoco.MjModel
@@ -42,21 +45,22 @@ class Judge:
   shadows: shadows_lib.Shadows
   depth: staged.Depth
   measured: bool = True
+  plans: dict[Hashable, plan_lib.Plan] = dataclasses.field(default_factory=dict)
 
   def __call__(self, record: Record) -> ledger.Ledger:
     """Returns the ledger before blame.settle, so every excess is FAILED."""
     count = threads.each(len(record), _FEWEST_STATES)
+    known = alignment.with_known_rows(record)
     with np.errstate(all='ignore'):
-      plan = plan_lib.Plan(
-        self.mjm, self.reference, self.depth, self.measured, record
-      )
-      with plan.bound(self.shadows, count):
-        try:
-          found = compiled.rules.judge(plan, count)
-        except ValueError as error:
-          raise errors.InconclusiveError(
-            f"the backend's results cannot be judged: {error}"
-          ) from error
+      try:
+        plan = self._plan(known)
+        work = plan_lib.Work(plan, known)
+        with work.bound(self.shadows, count):
+          found = compiled.rules.judge(plan, work, count)
+      except ValueError as error:
+        raise errors.InconclusiveError(
+          f"the backend's results cannot be judged: {error}"
+        ) from error
       accounts = _accounts(plan, found)
       if record.rows is not None and not plan.rows:
         accounts |= unmatched.of_rows(self.mjm, record)
@@ -70,16 +74,26 @@ class Judge:
       self.mjm, record.states, accounts, facts, exercised, plan.whole
     )
 
+  def _plan(self, record: Record) -> plan_lib.Plan:
+    key = self.depth, self.measured, plan_lib.signature(record)
+    if key not in self.plans:
+      self.plans[key] = plan_lib.Plan(
+        self.mjm, self.reference, self.depth, self.measured, record
+      )
+    return self.plans[key]
+
 
 def _accounts(
   plan: plan_lib.Plan, found: dict[str, Any]
 ) -> dict[str, ledger.Account]:
   compared = [*plan.dense, *plan.contacts, *plan.rows]
   shape = len(found['native']), len(compared)
-  error, allowance = (found[n].reshape(shape) for n in ('errors', 'allowances'))
+  error, allowance = (
+    found[n].reshape(shape).T.copy() for n in ('errors', 'allowances')
+  )
   return {
     each.name: ledger.Account(
-      error[:, at], allowance[:, at], comparand.excesses(found['excess'][at])
+      error[at], allowance[at], comparand.excesses(found['excess'][at])
     )
     for at, each in enumerate(compared)
   }

@@ -1,11 +1,10 @@
-"""Works out, once for a record, what is compared and what MuJoCo must run.
+"""Works out once what is compared, and what MuJoCo must run in each state.
 
 cc/judge/plan.h reads the result, and describes its parts.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 import contextlib
-import math
 from typing import NamedTuple
 
 import mujoco
@@ -74,8 +73,14 @@ def whole_stages(
   return frozenset(whole)
 
 
+def signature(record: Record) -> Hashable:
+  """Returns what records must have in common to share a Plan."""
+  arrays = staged.inputs(record.states.parts, record)
+  return tuple((name, each.shape[-1]) for name, each in arrays.items())
+
+
 class Plan:
-  """How to judge the states of one record."""
+  """How to judge any record that has the same arrays as a given one."""
 
   def __init__(
     self,
@@ -85,56 +90,36 @@ class Plan:
     measured: bool,
     record: Record,
   ) -> None:
-    record = alignment.with_known_rows(record)
-    self._mjm, self._reference, self._depth = mjm, reference, depth
-    self._states = record.states
-    self._exact = alignment.exact_state(mjm, record.states)
-    self.model, self.edits = compiled.model(mjm), compiled.edits(record.states)
-    self.arrays = staged.inputs(self._exact, record) | self._flags(record)
+    self.mjm, self.reference, self._depth = mjm, reference, depth
+    self.model, self.probe = compiled.model(mjm), batch.probe(mjm.nv)
     self.whole = whole_stages(mjm, depth, record)
     self.residuals = depth > staged.Depth.POSES
-    self.probe = batch.probe(mjm.nv)
 
-    # the first state shows which arrays each state has once it is complete
+    # one state shows which arrays each has once it is complete
     first = alignment.complete(mjm, record.take(slice(1)))
-    self._first = staged.inputs(self._exact, first)
-    self.moved = shadows_lib.stage_inputs(self._first)
-    self.patterns = shadows_lib.patterns
-    self._step = any(name in record.arrays for name in pipeline.NEXT)
-    self._steps = self._of_reference()
-    self.programs: dict[str, evaluator.Program] = {}
+    given = staged.inputs(first.states.parts, first)
+    self.widths = {name: each.size for name, each in given.items()}
+    self.moved = shadows_lib.stage_inputs(given)
+    self._step = any(name in given for name in pipeline.NEXT)
+    self.of_reference = self._of_reference(list(given), first.states)
+    self.emulated = self._program(self.moved, round_others=True)
+    self.native = self._program(given, collide=False)
 
     self.dense = list(self._dense(first, measured, len(record)))
     self.contacts, self.rows = (
       [self._of_table(name, measured) for name in each]
       for each in _tables(record, depth)
     )
-    self.placed = placed.Placed(
-      mjm,
-      States(self._exact, record.states.worlds),
-      record.contacts,
-      [each.name for each in self.dense if each.from_contacts],
-    )
-
-  def within_rounding(self, state: int, sample: int) -> np.ndarray:
-    pose = {'qpos': self._exact['qpos'][state, None]}
-    return shadows_lib.within_rounding(pose, sample)['qpos']
-
-  def _flags(self, record: Record) -> batch.Batch:
-    """Returns the inputs that are one number a state."""
-    found = {n: v for n in _FLAGS if (v := getattr(record, n)) is not None}
-    if 'history' in self._exact:
-      shifts = (self._exact[n] - record.states[n] for n in ('time', 'history'))
-      found['clock_shift'] = np.abs(np.hstack(list(shifts))).max(axis=1)
-    return found
 
   def _program(
     self, given: Collection[str], **options: bool
   ) -> list[evaluator.Step]:
-    return staged.steps(self._mjm, self._depth, given, self._step, **options)
+    return staged.steps(self.mjm, self._depth, given, self._step, **options)
 
-  def _of_reference(self) -> dict[str, list[evaluator.Step]]:
-    given, integrator = list(self._first), pipeline.integrator(self._mjm)
+  def _of_reference(
+    self, given: list[str], states: States
+  ) -> dict[str, list[evaluator.Step]]:
+    integrator = pipeline.integrator(self.mjm)
     if self._step and integrator and 'integrator' not in self.whole:
       return {
         'reference': self._program([*given, 'other_forces']),
@@ -142,42 +127,20 @@ class Plan:
         'of_forces': self._program(given, collide=False),
       }
     programs = {'reference': self._program(given)}
-    if self._step and not pipeline.step_keeps_forward(self._mjm):
-      programs['plain'] = self._program(compiled.of_state(self._exact))
+    if self._step and not pipeline.step_keeps_forward(self.mjm):
+      programs['plain'] = self._program(compiled.of_state(states.parts))
     return programs
-
-  @contextlib.contextmanager
-  def bound(self, shadows: shadows_lib.Shadows, threads: int) -> Iterator[None]:
-    """Gives the plan its programs, on engines that are its own meanwhile."""
-    worlds, count = self._states.worlds, len(self._states)
-    edits = list(worlds.for_mujoco()) if worlds else []
-    tolerances = np.repeat(shadows_lib.search_tolerances(self._mjm), count)
-    search = 'opt.ccd_tolerance', np.zeros(1, int), tolerances[:, None]
-    emulated = {'emulated': self._program(self.moved, round_others=True)}
-    engines = [
-      (self._reference, self._steps, edits),
-      (shadows.emulator(), emulated, [search, *edits]),
-    ]
-    if shadows.native:
-      native = self._program(self._first, collide=False)
-      engines.append((shadows.native.single, {'single': native}, edits))
-      engines.append((shadows.native.double, {'exact': native}, edits))
-    widths = {n: math.prod(each.shape[1:]) for n, each in self._first.items()}
-    with contextlib.ExitStack() as stack:
-      stack.callback(self.programs.clear)
-      for engine, programs, changes in engines:
-        bound = engine.bound(programs, widths, threads, changes)
-        self.programs |= stack.enter_context(bound)
-      yield
 
   def _our_widths(self) -> dict[str, int]:
     """Returns how many numbers MuJoCo gives for each array."""
     reads = [
-      n for kind, n, _ in self._steps['reference'] if kind == evaluator.GET
+      n
+      for kind, n, _ in self.of_reference['reference']
+      if kind == evaluator.GET
     ]
-    widths = {name: self._reference.size(name) or 0 for name in reads}
+    widths = {name: self.reference.size(name) or 0 for name in reads}
     widths[_IMPLIED] = widths.get('given.qfrc_constraint', 0)
-    widths[_RESIDUAL] = self._mjm.nv * self.residuals
+    widths[_RESIDUAL] = self.mjm.nv * self.residuals
     return widths
 
   def _dense(
@@ -199,7 +162,7 @@ class Plan:
       fine = measured and (field.stage not in by_table or field.name == _CLOCK)
       own = field.read(first.arrays)
       assert own is not None
-      yield self._compared(field, dense.rule(self._mjm, field, own.size, fine))
+      yield self._compared(field, dense.rule(self.mjm, field, own.size, fine))
 
   def _of_table(self, name: str, measured: bool) -> Compared:
     field = fields.BY_NAME[name]
@@ -213,7 +176,7 @@ class Plan:
 
     array, stride, columns = field.part or (field.name, 0, slice(0, None))
     bodies, whole = (
-      names.bodies(self._mjm, field.kind),
+      names.bodies(self.mjm, field.kind),
       field.stage in self.whole,
     )
     return Compared(
@@ -230,6 +193,63 @@ class Plan:
       bodies=() if bodies is None else bodies,
       from_contacts=whole and field.name in _FROM_CONTACTS,
     )
+
+
+class Work:
+  """What the compiled judge needs of one record, besides its plan."""
+
+  patterns = staticmethod(shadows_lib.patterns)
+
+  def __init__(self, plan: Plan, record: Record) -> None:
+    self._plan, self._states = plan, record.states
+    self._exact = alignment.exact_state(plan.mjm, record.states)
+    self.edits = compiled.edits(record.states)
+    self.arrays = staged.inputs(self._exact, record) | self._flags(record)
+    # the tables' lengths differ from record to record
+    self.moved = {
+      name: self.arrays[name].shape[1:] if len(shape) > 1 else shape
+      for name, shape in plan.moved.items()
+    }
+    self.programs: dict[str, evaluator.Program] = {}
+    self.placed = placed.Placed(
+      plan.mjm,
+      States(self._exact, record.states.worlds),
+      record.contacts,
+      [each.name for each in plan.dense if each.from_contacts],
+    )
+
+  def within_rounding(self, state: int, sample: int) -> np.ndarray:
+    pose = {'qpos': self._exact['qpos'][state, None]}
+    return shadows_lib.within_rounding(pose, sample)['qpos']
+
+  def _flags(self, record: Record) -> batch.Batch:
+    """Returns the inputs that are one number a state."""
+    found = {n: v for n in _FLAGS if (v := getattr(record, n)) is not None}
+    if 'history' in self._exact:
+      shifts = (self._exact[n] - record.states[n] for n in ('time', 'history'))
+      found['clock_shift'] = np.abs(np.hstack(list(shifts))).max(axis=1)
+    return found
+
+  @contextlib.contextmanager
+  def bound(self, shadows: shadows_lib.Shadows, threads: int) -> Iterator[None]:
+    """Fills `programs`, on engines that are this work's own meanwhile."""
+    plan, worlds, count = self._plan, self._states.worlds, len(self._states)
+    edits = list(worlds.for_mujoco()) if worlds else []
+    tolerances = np.repeat(shadows_lib.search_tolerances(plan.mjm), count)
+    search = 'opt.ccd_tolerance', np.zeros(1, int), tolerances[:, None]
+    engines = [
+      (plan.reference, plan.of_reference, edits),
+      (shadows.emulator(), {'emulated': plan.emulated}, [search, *edits]),
+    ]
+    if shadows.native:
+      engines.append((shadows.native.single, {'single': plan.native}, edits))
+      engines.append((shadows.native.double, {'exact': plan.native}, edits))
+    with contextlib.ExitStack() as stack:
+      stack.callback(self.programs.clear)
+      for engine, programs, changes in engines:
+        bound = engine.bound(programs, plan.widths, threads, changes)
+        self.programs |= stack.enter_context(bound)
+      yield
 
 
 def _tables(record: Record, depth: staged.Depth) -> tuple[Sequence[str], ...]:

@@ -1,5 +1,6 @@
 """Levels 1 and 2: streams states through a backend and the judge."""
 
+from collections.abc import Hashable
 import copy
 import dataclasses
 import functools
@@ -29,6 +30,7 @@ from mujoco_parity.judge import alignment
 from mujoco_parity.judge import blame
 from mujoco_parity.judge import findings
 from mujoco_parity.judge.judge import Judge
+from mujoco_parity.judge.plan import Plan
 from mujoco_parity.judge.tolerance import collision
 from mujoco_parity.judge.tolerance import shadows
 from mujoco_parity.levels import neighbours
@@ -116,6 +118,7 @@ class Comparison:
     self._load(setup.variant, engine)
     self.reference = evaluator.installed(self.mjm)
     self.shadows = shadows.Shadows(self.mjm, setup.options.peak, setup.shadow)
+    self._plans: dict[Hashable, Plan] = {}
     self.tape: trace.Tape | None = None  # records the backend, while it is set
     self._defaults = alignment.VariantDefaults(setup.mjm, setup.variant)
 
@@ -254,33 +257,37 @@ class Comparison:
       self.reference, self.mjm, states.without_bad_warm_starts(), step
     )
     return Judge(
-      self.mjm, self.reference, self.shadows, depth, self.setup.measured
+      self.mjm,
+      self.reference,
+      self.shadows,
+      depth,
+      self.setup.measured,
+      self._plans,
     )
 
   def run(self, states: States, step: bool) -> Ledger:
     """Judges the forward pass in each state, and one step if asked."""
-    raw = self._unsettled(self.setup.change.states(states), step)
+    states = self.setup.change.states(states)
+    judge = functools.partial(
+      self._unsettled, self.judge(states, step), step=step
+    )
+    raw = judge(states)
     settled = blame.settle(raw, self.setup.accepted)
     if not self.backend.LIVE:
       return settled
     tape, self.tape = self.tape, None
-    judge = functools.partial(self._unsettled, step=step)
     marked = neighbours.mark_lasting(raw, settled, judge)
     self.tape = tape
     return blame.settle(marked, self.setup.accepted) if marked else settled
 
-  def _unsettled(self, states: States, step: bool) -> Ledger:
-    judge, parts = self.judge(states, step), []
-    name = self.setup.backend
+  def _unsettled(self, judge: Judge, states: States, step: bool) -> Ledger:
+    name, parts = self.setup.backend, []
     with progress.task(f'running {name}', len(states), 'states') as task:
       for rows in threads.slices(len(states), self._chunk_size()):
         parts.append(self._chunk(judge, states.take(rows), step))
         task.done = rows.stop
-    ledger = Ledger.join(parts)
-    if states.without_bad_warm_starts() is states:
-      return ledger
-    # MuJoCo was not given those NaNs, and an experiment needs them back
-    return dataclasses.replace(ledger, states=states)
+    # MuJoCo was not given a bad warm start, and an experiment needs it back
+    return Ledger.join(parts, states)
 
   def findings(self, ledger: Ledger) -> list[results.Finding]:
     return findings.of(ledger, self.setup.accepted)

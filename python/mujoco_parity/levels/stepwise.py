@@ -72,7 +72,7 @@ def against_mujoco(
     )
     accounts = steps_lib.accounts(compared)
     parts.append(Ledger.bare(comparison.mjm, fresh.states, accounts))
-  return dict(Ledger.join(parts).accounts), np.concatenate(constrained)
+  return dict(Ledger.join(parts, states).accounts), np.concatenate(constrained)
 
 
 class Steps:

@@ -30,7 +30,7 @@ from mujoco_parity.core import threads
 # setup.py puts the folder cc/ here
 _ROOT = pathlib.Path(__file__).parents[2] / '_source'
 # the same options as in tools/cc.bzl
-_OPTIONS = ('-O2', '-ffp-contract=off', '-fvisibility=hidden', '-std=c++17')
+_OPTIONS = ('-O3', '-ffp-contract=off', '-fvisibility=hidden', '-std=c++17')
 
 
 class BuildError(Exception):
