@@ -46,13 +46,16 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
   sources, backends, request = asked.sources, asked.backends, asked.request
   if values.save_trace and len(sources) * len(backends) > 1:
     raise errors.InputError('--save_trace takes one model and one backend')
+  # the text may begin with the worst of several verdicts, or follow a report
+  reports = common.report_paths(values)
+  leads = len(backends) == 1 and not any(map(streams.is_output, reports))
   said = ''
 
   def announce(result: results.Result) -> None:
     nonlocal said
-    if len(backends) == 1:
+    if leads:
       said = streams.say_early(checks.headline(result))
-    else:  # the report begins with the worst of all verdicts
+    else:
       checking.log_verdict(result)
 
   if len(sources) == 1:

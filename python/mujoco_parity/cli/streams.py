@@ -29,6 +29,14 @@ def width() -> int | None:
   return min(shutil.get_terminal_size().columns, _WIDEST)
 
 
+def is_output(path: str) -> bool:
+  """Whether a path leads to the standard output, as /dev/stdout does."""
+  try:
+    return os.path.samestat(os.stat(path), os.fstat(1))
+  except OSError:
+    return False
+
+
 def say_early(line: str) -> str:
   """Prints a text's first line ahead of it; returns what has been printed."""
   try:

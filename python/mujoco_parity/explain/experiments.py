@@ -106,7 +106,8 @@ class Experiments:
   def under(self, change: Change) -> comparison_lib.Comparison:
     """Returns the changed comparison. Only the latest is kept in memory."""
     if change not in self._latest:
-      self._latest = {change: self.comparison.under(change)}
+      self._latest.clear()  # before the next is made
+      self._latest[change] = self.comparison.under(change)
     return self._latest[change]
 
   def vanishes(self, change: Change) -> bool | None:
