@@ -13,6 +13,7 @@ from mujoco_parity import errors
 from mujoco_parity import progress
 from mujoco_parity.commands import runs
 from mujoco_parity.commands.check import checking
+from mujoco_parity.commands.check import diagnosis
 from mujoco_parity.commands.policy import attribution
 from mujoco_parity.commands.policy import bench as bench_lib
 from mujoco_parity.commands.policy import describing
@@ -34,7 +35,6 @@ from mujoco_parity.engines import console
 from mujoco_parity.engines import refusals
 from mujoco_parity.engines import registry
 from mujoco_parity.engines import table
-from mujoco_parity.explain import catalogue
 from mujoco_parity.io import models
 from mujoco_parity.levels import overflows
 from mujoco_parity.levels import variants
@@ -284,10 +284,13 @@ def _explained(
     ranked = [each for group in ranking.groups(findings) for each in group]
     ranked = [each for each in ranked if each.stage in blamed]
     ranked.sort(key=lambda each: blamed.index(each.stage))
-    explained = []
+    explained: list[results.Finding] = []
     for finding in ranked[:_MOST_EXPLAINED]:
       require_time()
-      explained.append(catalogue.explain(bench.comparison, finding))
+      alone = dataclasses.replace(result, findings=(finding,))
+      alone = diagnosis.explained(bench.comparison, alone)
+      explained += alone.findings
+      notes += alone.notes
       findings = [explained[-1] if f is finding else f for f in findings]
 
     unfinished = 'the remedies'
