@@ -27,7 +27,7 @@ def _damping_times(scale):
   return cpu.faulty(model=lambda mjm: mjm.actuator_damping.__imul__(scale))
 
 
-def _distance_of(value):
+def _reading(value):
   return cpu.faulty(record=lambda r: r.arrays['sensordata'].fill(value))
 
 
@@ -70,7 +70,8 @@ class EntriesTest(parameterized.TestCase):
 class RecognitionTest(fixture.TestCase):
   @parameterized.parameters(
     ('mjx_ignored_actuator_damping', _damping_times, 0, 0.01),
-    ('warp_sensors_without_contacts', _distance_of, 1, 0.99),
+    ('warp_sensors_without_contacts', _reading, 1, 0.99),
+    ('warp_inside_mesh_site', _reading, 0, 0.01),
     ('mjx_connect_acceleration', _centripetal_times, 0, 0.01),
   )
   def test_it_is_named_and_a_near_miss_is_not(self, name, engine, own, near):
