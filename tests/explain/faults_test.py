@@ -110,9 +110,7 @@ class RecognitionTest(fixture.TestCase):
     clad = mujoco.MjModel.from_xml_string(
       fault.model.replace('</mujoco>', asset)
     )
-    said = (
-      'MJX raised TypeError in mujoco.mjx._src.ray.ray, line 272: out of range'
-    )
+    said = 'TypeError in mujoco.mjx._src.ray.ray, line 2: Slice size at index 0'
     self.assertEqual(recognition.known_error('mjx', bare, said).id, fault.id)
     self.assertIsNone(recognition.known_error('mjx', clad, said))
     elsewhere = said.replace('ray.ray', 'ray.ray_geom')

@@ -67,7 +67,7 @@ class Test:
     fields: the fields in which it shows; a stage stands for all of its own.
     edit: statements that change `m` so that MuJoCo has the fault too.
     patch: or statements that turn MuJoCo's results `d` into the backend's.
-    error: or the exception that the engine raises, as `TYPE in FUNCTION`.
+    error: or a pattern for the exception, its place and its message.
   """
 
   when: str

@@ -18,6 +18,7 @@ and MuJoCo's enumerators, such as mjGEOM_BOX, as numbers.
 import copy
 import dataclasses
 import functools
+import re
 from typing import Any
 
 import mujoco
@@ -79,9 +80,9 @@ def known_error(backend: str, mjm: mujoco.MjModel, reason: str) -> Cause | None:
   """Returns the fault that made an engine raise, given what we said of that."""
   for fault in entries.of(backend):
     test = fault.test
-    if test and test.error and f'{test.error},' in reason:
+    if test and test.error and re.search(test.error, reason):
       if can_show(test, mjm):
-        return _cause(fault, 'This model has just what it takes.')
+        return _cause(fault, 'The exception and its place are the same.')
   return None
 
 
