@@ -26,7 +26,7 @@ from mujoco_parity.core import results
 # finding needs some of them, so they tell no fault from another.
 _LAYOUT = (
   'pos quat axis size fromto anchor relpose gear coef polycoef divisor mocap '
-  'contype conaffinity objtype reftype timestep resolution'
+  'contype conaffinity objtype reftype timestep resolution dim element vertex'
 ).split()
 _DESCRIPTIONS = 'mujoco compiler statistic size inertial mesh hfield numeric'
 # elements that are features in themselves
