@@ -86,7 +86,9 @@ def _ruling(
     return Ruling(None, 'The difference does not show again in those states.')
   ruling = votes.counted(found)
   if cause in _CUT_SHORT:
-    return ruling if ruling.wrong else _both_cut_short(found)
+    # a variant may have other limits than the model's own
+    is_variant = comparison.setup.variant is not comparison.setup.mjm
+    return ruling if ruling.wrong or is_variant else _both_cut_short(found)
   if all(each.outcome == Outcome.UNKNOWN for each in found):
     return votes.counted(heard.votes_by_symmetry() or found)
   return ruling
