@@ -158,10 +158,10 @@ def prisms(trial: Experiments) -> Cause | None:
     'hfield_prisms',
     f'{trial.traits.title} cuts a height field into triangular prisms, '
     f'collides the geom with each one alone, and keeps up to {MOST_CONTACTS} '
-    "contacts. Where its search ends on a prism's inner wall, it measures the "
-    'depth straight up, to the height of a corner if the geom is not over that '
-    'prism, and even if the two are apart. MuJoCo keeps other contacts, and '
-    f'more of them.{early}',
+    'contacts that are far apart; MuJoCo keeps others. Where its search ends '
+    "on a prism's inner wall, it measures the depth straight up, to the height "
+    'of a corner if the geom is not over that prism, and even if the two are '
+    f'apart.{early}',
     "Build the ground from a plane and boxes, make the height field's cells "
     'larger than the feet, or accept the difference.',
   )
