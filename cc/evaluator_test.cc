@@ -74,15 +74,6 @@ TEST(Evaluator, ThreadsGiveTheSameResults) {
   EXPECT_GT(three.tables[0].values[4], 0);
 }
 
-TEST(Gaps, PoolsAndMarksWhatIsNotFinite) {
-  const double value[] = {1, 5, NAN, 0, 7, 2},
-               reference[] = {2, 2, 0, 0, NAN, 1};
-  double out[3];
-  Gaps(value, reference, 3, 2, INFINITY, out);
-  EXPECT_EQ(std::vector<double>(out, out + 3),
-            (std::vector<double>{3, INFINITY, 1}));
-}
-
 TEST(Evaluator, RoundsAField) {
   const double qpos[] = {0.1};
   const Results results = Evaluator(Slider()).Run(

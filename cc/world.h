@@ -43,8 +43,8 @@ class World {
   std::vector<std::function<void(size_t)>> writers_;
 };
 
-// Makes a World for each thread. An array that is edited alike in all states,
-// such as the bounding volumes of large meshes, is copied once for them all.
+// Makes a World for each thread. An array that is edited alike in all states is
+// copied once for them all.
 class Worlds {
  public:
   // The model and the edits' values must outlive it.

@@ -9,6 +9,7 @@ import mujoco
 import numpy as np
 
 from mujoco_parity import errors
+from mujoco_parity.core import compiled as compiled_lib
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.core import worlds
 from mujoco_parity.core.record import Peak
@@ -60,6 +61,14 @@ def _failing(ledger):
 
 
 class CompiledTest(parameterized.TestCase):
+  @parameterized.parameters(np.inf, 0)
+  def test_gaps_are_pooled_and_mark_what_is_not_finite(self, bad):
+    value = [[1, -3, np.nan, 1, 5, 2, np.inf, 0]]
+    reference = [[0, 0, 0, 0, np.nan, 0, np.inf, 0]]
+    np.testing.assert_array_equal(
+      compiled_lib.rules.gaps(value, reference, 2, bad), [[3, bad or 1, 2, bad]]
+    )
+
   def test_a_sound_record_passes_in_each_world(self):
     self.assertEmpty(_failing(_judged(*_sound())))
 
