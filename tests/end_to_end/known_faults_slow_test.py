@@ -22,6 +22,15 @@ _LIVE = [f for f in entries.everything() if mujoco.__version__ in f.shown]
 # a script of its own makes other calls than a check does
 _NAMED = [f for f in _LIVE if f.cause_id and not f.script.compare]
 
+# a pose in which the convex search goes astray on a CPU
+_ASTRAY = """<mujoco><worldbody>
+  <geom type="capsule" size="0.036966 0.058186" pos="-0.03 0.04 0.04"
+        quat="0.017511 0.32958 -0.628 0.70476"/>
+  <body><freejoint/><geom type="ellipsoid" size="0.085994 0.053216 0.054208"/>
+  </body></worldbody><keyframe>
+  <key qpos="-0.065546 -0.059143 0.07141 -0.76703 -0.016678 -0.53557 0.35292"/>
+</keyframe></mujoco>"""
+
 
 def _each(faults):
   return parameterized.named_parameters((each.name, each) for each in faults)
@@ -81,6 +90,20 @@ class KnownFaultsTest(fixture.TestCase):
       (same,) = (f for f in found if f.signature == finding.signature)
       self.assertIsNone(same.cause)
       self.assertEqual(finding.wrong, fault.wrong, finding.wrong_evidence)
+
+  @parameterized.parameters((0, ['convex_search_diverges']), (5e-5, []))
+  def test_a_cure_does_not_mend_a_wrong_geom(self, growth, causes):
+    mjm = mujoco.MjModel.from_xml_string(_ASTRAY)
+    result = fixture.check(
+      mjm,
+      backend_model=fixture.variant(mjm, 'geom_size', (0, 0), shift=growth),
+      keyframe=0,
+      steps=1,
+      levels=(1,),
+      device='cpu',
+    )
+    self.assert_fails(result, 'contact.dist')
+    self.assertEqual(_causes(result), causes)
 
   @_each(_LIVE)
   def test_the_source_has_the_function(self, fault):

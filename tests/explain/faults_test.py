@@ -55,7 +55,8 @@ class EntriesTest(parameterized.TestCase):
     if test := fault.test:
       self.assertNotIn(fault.id, catalogue.TESTED)
       self.assertIsNone(fault.cause)
-      self.assertLen(list(filter(None, (test.edit, test.patch, test.error))), 1)
+      ways = test.edit, test.patch, test.cure, test.error
+      self.assertLen(list(filter(None, ways)), 1)
       self.assertContainsSubset(test.fields, {*fields.STAGES, *fields.BY_NAME})
       self.assertTrue(recognition.can_show(test, mjm))
 

@@ -79,6 +79,7 @@ TABLE = (
   Entry('ccd_iteration_limit', _COLLISION, convex.convex_search),
   Entry('contact_patch', _COLLISION, convex.contact_patch),
   Entry('falling_impedance', ('constraints',), solver_causes.falling_impedance),
+  Entry('', _ANY, recognition.cured_fault),
   Entry('rounding algorithm', _ANY, general_causes.rounding_or_algorithm),
 )
 # fmt: on

@@ -67,6 +67,7 @@ class Test:
     fields: the fields in which it shows; a stage stands for all of its own.
     edit: statements that change `m` so that MuJoCo has the fault too.
     patch: or statements that turn MuJoCo's results `d` into the backend's.
+    cure: or statements that keep the backend's `m` alone clear of the fault.
     error: or a pattern for the exception, its place and its message.
   """
 
@@ -74,6 +75,7 @@ class Test:
   fields: Sequence[str] = ()
   edit: str | None = None
   patch: str | None = None
+  cure: str | None = None
   error: str | None = None
 
 

@@ -1,7 +1,7 @@
 """Names the known fault that predicts a finding's numbers.
 
 A finding that only looks like a known fault is not named. An entry's test has
-to reproduce the backend, within the judge's tolerances, in one of two ways:
+to account for the backend, within the judge's tolerances, in one of three ways:
 
   edit   MuJoCo is given a model with the fault built in, and then agrees with
          the backend. Each stage is judged on the backend's own inputs, so the
@@ -10,8 +10,11 @@ to reproduce the backend, within the judge's tolerances, in one of two ways:
          backend then agrees with MuJoCo once that change is taken from its
          numbers. For a field of a step, `d` is after the step, and `before` is
          the forward pass that it starts from.
+  cure   For a fault of rounding, whose numbers nothing predicts, the backend
+         alone gets a setting that would only make a sound engine less exact,
+         and then agrees with MuJoCo.
 
-Both are a few lines of Python in our own data, which see `m`, `np`, `mujoco`,
+Each is a few lines of Python in our own data, which see `m`, `np`, `mujoco`,
 and MuJoCo's enumerators, such as mjGEOM_BOX, as numbers.
 """
 
@@ -63,16 +66,30 @@ def can_show(test: entries.Test, mjm: mujoco.MjModel) -> bool:
 
 
 def known_fault(trial: Experiments) -> Cause | None:
-  """Returns the first of the backend's faults whose test holds."""
+  """Returns the first of the backend's faults that predicts its numbers."""
+  return _first(trial, by_cure=False)
+
+
+def cured_fault(trial: Experiments) -> Cause | None:
+  """Tries the cures, which prove less, and load the backend again."""
+  return _first(trial, by_cure=True)
+
+
+def _first(trial: Experiments, by_cure: bool) -> Cause | None:
   finding = trial.finding
   for fault in entries.of(trial.setup.backend):
     test = fault.test
     if not (test and {finding.field, finding.stage} & {*test.fields}):
       continue
+    if bool(test.cure) != by_cure:
+      continue
     # a variant that lacks a feature is not ignoring it
     if can_show(test, trial.setup.variant) and _holds(trial, fault.id, test):
       title = trial.traits.title
-      return _cause(fault, f"With that fault, MuJoCo gives {title}'s numbers.")
+      proof = f"With that fault, MuJoCo gives {title}'s numbers."
+      if test.cure:
+        proof = f"Kept clear of it, {title} gives MuJoCo's numbers."
+      return _cause(fault, proof)
   return None
 
 
@@ -105,6 +122,9 @@ def _cause(fault: entries.Fault, proof: str) -> Cause:
 def _holds(trial: Experiments, name: str, test: entries.Test) -> bool:
   if test.patch:
     return trial.confirms(functools.partial(_agrees_without, trial, test.patch))
+  if test.cure:
+    cure = functools.partial(_run, test.cure)
+    return trial.confirms(under=Change.editing(name, cure, only='backend'))
   assert test.edit
   edit = functools.partial(_run, test.edit)
   return trial.confirms(under=Change.editing(name, edit, only='reference'))
