@@ -218,7 +218,8 @@ class PagesTest(browser.TestCase):
     found = result['extra']['hunt']['findings']
     self.assertLen(found, 2)
     self.assertEqual(
-      self.rows(), [[each['title'], '1', each['status']] for each in found]
+      self.rows(),
+      [[each['title'], '1', 'not decided', each['status']] for each in found],
     )
     for number, each in enumerate(found):
       self.browser.click(f'[data-result="{number}"]')

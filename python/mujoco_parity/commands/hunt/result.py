@@ -253,13 +253,15 @@ def _curve(state: State) -> Iterator[Block]:
   """Yields whether the hunt is still finding new faults and new code."""
   *_, last = points = coverage_lib.curve(state)
   latest = [
-    f'no new {name} came after the first '
-    f'{next(p.models for p in points if getattr(p, column) == total)}'
-    for name, column in (('fault', 'faults'), ('kernel', 'kernels'))
+    f'{next(p.models for p in points if getattr(p, column) == total)} to {aim}'
+    for aim, column in (
+      ('find these faults', 'faults'),
+      ('reach these kernels', 'kernels'),
+    )
     if (total := getattr(last, column))
   ]
   if latest:
-    yield f'Of {words.count(last.models, "model")}, {", and ".join(latest)}.'
+    yield f'Of {words.count(last.models, "model")}, it took {", and ".join(latest)}.'
     columns = 'models', 'faults', 'known differences', 'kernels'
     rows = [[*map(str, each)] for each in points]
     yield Verbose([document.Table(columns, rows)], 'New faults against models')
