@@ -261,7 +261,8 @@ def _curve(state: State) -> Iterator[Block]:
     if (total := getattr(last, column))
   ]
   if latest:
-    yield f'Of {words.count(last.models, "model")}, it took {", and ".join(latest)}.'
+    models = words.count(last.models, 'model')
+    yield f'Of {models}, it took {", and ".join(latest)}.'
     columns = 'models', 'faults', 'known differences', 'kernels'
     rows = [[*map(str, each)] for each in points]
     yield Verbose([document.Table(columns, rows)], 'New faults against models')
