@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 import concurrent.futures
 import dataclasses
+import hashlib
 import json
+import os
 import pathlib
+import re
 import threading
 import time
 from typing import Any
-import urllib.parse
 
 from mujoco_parity import errors
 from mujoco_parity import progress
@@ -24,6 +26,7 @@ from mujoco_parity.report import envelope
 from mujoco_parity.tasks import loading
 
 _ENDING = '.survey.json'
+_LONGEST_STEM = 80
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,7 +92,7 @@ def survey(
         extra = {**found.extra, rows.FLAGS: flags}
         found = dataclasses.replace(found, extra=extra)
         report = envelope.Report(versions, (found,))
-        report.save(folder / f'{urllib.parse.quote_plus(source)}{_ENDING}')
+        report.save(folder / _file_name(source))
         progress.LOGGER.info('%s: %s', errors.printable(source), found.verdict)
         shown.done += 1
 
@@ -98,6 +101,13 @@ def survey(
     finally:
       abandoned.set()
   return _entries(folder)
+
+
+def _file_name(source: str) -> str:
+  """Returns a name that any file system takes, and that no other source has."""
+  stem = re.sub(r'[^A-Za-z0-9-]', '_', source)[-_LONGEST_STEM:]
+  digest = hashlib.sha256(os.fsencode(source)).hexdigest()
+  return f'{stem}-{digest[:8]}{_ENDING}'
 
 
 def _stock() -> list[str]:
