@@ -217,9 +217,13 @@ class PagesTest(browser.TestCase):
       )
     found = result['extra']['hunt']['findings']
     self.assertLen(found, 2)
+    rulings = 'the backend is wrong', 'not decided'  # the springs; the crash
     self.assertEqual(
       self.rows(),
-      [[each['title'], '1', 'not decided', each['status']] for each in found],
+      [
+        [each['title'], '1', ruling, each['status']]
+        for each, ruling in zip(found, rulings, strict=True)
+      ],
     )
     for number, each in enumerate(found):
       self.browser.click(f'[data-result="{number}"]')
