@@ -65,6 +65,14 @@ Model::Model(Source source) : source_(std::move(source)) {
   solver_table = {table.at(0), table.at(1)};
   source_ = nullptr;
 
+  // an older MuJoCo lacks these arrays, and has one of each for an actuator
+  for (int i = 0; i < nactuator; ++i) {
+    const int outputs = actuator_outnum.empty() ? 1 : actuator_outnum[i];
+    actuator_of.insert(actuator_of.end(), outputs, i);
+    control_of.push_back(actuator_ctrladr.empty() ? i
+                         : actuator_ctrlnum[i]    ? actuator_ctrladr[i]
+                                                  : -1);
+  }
   for (size_t sensor = 0; sensor < sensor_dim.size(); ++sensor) {
     const int dim = sensor_dim[sensor], samples = sensor_history[2 * sensor];
     sensor_of.insert(sensor_of.end(), dim, sensor);

@@ -69,6 +69,7 @@ class Model {
   INTS(actuator_trntype); INTS(actuator_dyntype); INTS(actuator_gaintype);
   INTS(actuator_biastype); INTS(actuator_actadr); INTS(actuator_actnum);
   INTS(actuator_actearly); INTS(actuator_ctrllimited); INTS(actuator_history);
+  INTS(actuator_ctrladr); INTS(actuator_ctrlnum); INTS(actuator_outnum);
   REALS(actuator_ctrlrange); REALS(actuator_gear);
   INTS(sensor_type); INTS(sensor_needstage); INTS(sensor_dim); INTS(sensor_adr);
   INTS(sensor_objtype); INTS(sensor_objid); INTS(sensor_reftype);
@@ -118,6 +119,8 @@ class Model {
   Parameters usual;
   Fixed solver_table;  // the fixed tolerance of qacc
 
+  Ints actuator_of;      // the actuator of each number of actuator_force
+  Ints control_of;       // each actuator's first number of ctrl, or -1
   Ints sensor_of;        // the sensor of each number of sensordata
   Ints history_slots;    // where `history` holds samples of sensors
   Ints history_columns;  // the number of sensordata that each is a sample of

@@ -51,12 +51,13 @@ double Terms::TendonSpeed() {
   return Unstored() * speed;
 }
 
-// The gear of each actuator whose moment is a difference of Jacobians.
+// The gear of each output whose moment is a difference of Jacobians.
 Numbers Terms::LeverGear() {
-  if (ours_["actuator_force"].size() != size_t(m_.nactuator)) return {};
-  return Each(m_.nactuator, [&](int i) {
-    const bool joint = m_.actuator_trntype[i] <= m_.mjTRN_JOINTINPARENT;
-    return joint ? 0 : Largest(&m_.actuator_gear[6 * i], 6);
+  if (ours_["actuator_force"].size() != m_.actuator_of.size()) return {};
+  return Each(m_.actuator_of.size(), [&](int out) {
+    const int type = m_.actuator_trntype[m_.actuator_of[out]];
+    const bool joint = type <= m_.mjTRN_JOINTINPARENT;
+    return joint ? 0 : Largest(&m_.actuator_gear[6 * out], 6);
   });
 }
 
@@ -97,9 +98,10 @@ double Terms::ActiveTension() {
 // of a muscle.
 Numbers Terms::Actuator() {
   const Numbers& force = ours_["actuator_force"];
-  if (m_.nactuator != m_.nu || force.size() != size_t(m_.nu)) return {};
-  const Numbers& length = ours_.Sized("actuator_length", m_.nu);
-  const Numbers& velocity = ours_.Sized("actuator_velocity", m_.nu);
+  const size_t outputs = m_.actuator_of.size();
+  if (force.size() != outputs) return {};
+  const Numbers& length = ours_.Sized("actuator_length", outputs);
+  const Numbers& velocity = ours_.Sized("actuator_velocity", outputs);
   const Numbers& ctrl = given_.Sized("state.ctrl", m_.nu);
   const Numbers& act = given_.Sized("state.act", m_.na);
   const Numbers early = Activation();
@@ -109,15 +111,18 @@ Numbers Terms::Actuator() {
       const int last = LastActivation(m_, i);
       return std::abs(act[last]) + early[last] * m_.actuator_actearly[i];
     }
-    const double* range = &m_.actuator_ctrlrange[2 * i];
-    return m_.actuator_ctrllimited[i] ? Clip(ctrl[i], range[0], range[1])
-                                      : ctrl[i];
+    const int at = m_.control_of[i];
+    if (at < 0) return 0.0;
+    const double* range = &m_.actuator_ctrlrange[2 * at];
+    return m_.actuator_ctrllimited[at] ? Clip(ctrl[at], range[0], range[1])
+                                       : ctrl[at];
   };
-  auto affine = [&](const double* prm, int i) {
+  auto affine = [&](const double* prm, int out) {
     return std::abs(prm[0]) +
-           (std::abs(prm[1] * length[i]) + std::abs(prm[2] * velocity[i]));
+           (std::abs(prm[1] * length[out]) + std::abs(prm[2] * velocity[out]));
   };
-  return Each(m_.nu, [&](int i) {
+  return Each(outputs, [&](int out) {
+    const int i = m_.actuator_of[out];
     const double* gain = RowOf(m_, own_.actuator_gainprm, i);
     const double* bias = RowOf(m_, own_.actuator_biasprm, i);
     const int gain_type = m_.actuator_gaintype[i];
@@ -126,16 +131,16 @@ Numbers Terms::Actuator() {
       // its curves begin as peak * x^2, where x is a difference of two lengths
       const double peak =
           bias[kMuscleForce] < 0
-              ? bias[kMuscleScale] / Max(own_.actuator_acc0[i], kLeast)
+              ? bias[kMuscleScale] / Max(own_.actuator_acc0[out], kLeast)
               : bias[kMuscleForce];
-      return std::sqrt(std::abs(peak * force[i]));
+      return std::sqrt(std::abs(peak * force[out]));
     }
     if (gain_type > m_.mjGAIN_AFFINE || bias_type > m_.mjBIAS_AFFINE)
       return 0.0;
     const double factor =
-        gain_type == m_.mjGAIN_AFFINE ? affine(gain, i) : std::abs(gain[0]);
+        gain_type == m_.mjGAIN_AFFINE ? affine(gain, out) : std::abs(gain[0]);
     return factor * std::abs(input(i)) +
-           (bias_type == m_.mjBIAS_AFFINE ? affine(bias, i) : 0);
+           (bias_type == m_.mjBIAS_AFFINE ? affine(bias, out) : 0);
   });
 }
 

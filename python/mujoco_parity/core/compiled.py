@@ -22,6 +22,7 @@ except ImportError as error:
 # what only some versions of MuJoCo have
 _OPTIONAL = frozenset(
   'flg_adhesion flg_surfacevel geom_adhesion geom_surfacevel pair_adhesion '
+  'actuator_ctrladr actuator_ctrlnum actuator_outnum '
   'mjtDyn.mjDYN_PID mjtDyn.mjDYN_DCMOTOR'.split()
 )
 
