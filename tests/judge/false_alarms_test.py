@@ -3,7 +3,10 @@
 from absl.testing import absltest
 from absl.testing import parameterized
 import mujoco
+import numpy as np
 
+from mujoco_parity.core import states as states_lib
+from mujoco_parity.judge import alignment
 from tests import cpu
 from tests import fixture
 
@@ -20,6 +23,16 @@ _PEBBLE = """<mujoco><option integrator="{}"/><worldbody>
   <actuator><adhesion body="pebble" ctrlrange="0 1" gain="50"/></actuator>
   <sensor><touch site="skin"/></sensor>
 </mujoco>"""
+
+_SERVOS = """<mujoco><worldbody>
+  <body><joint name="a" ref="57"/><geom size=".1" pos=".1 0 0"/></body>
+  <body pos="1 0 0"><joint name="b"/><geom size=".1"/></body></worldbody>
+  <actuator>{}<position joint="a" kp="1e4"/></actuator></mujoco>"""
+_DELAYED = """<mujoco><option timestep="0.004"/><worldbody>
+  <body><joint name="a" axis="0 1 0"/><geom size=".1" pos=".3 0 0"/></body>
+  </worldbody><sensor>
+  <jointvel joint="a" delay="0.0101" nsample="8" interp="linear"/>
+</sensor></mujoco>"""
 
 
 class FalseAlarmTest(fixture.TestCase):
@@ -40,6 +53,33 @@ class FalseAlarmTest(fixture.TestCase):
     with fixture.without_causes():
       result = cpu.check(mjm, cpu.faulty(model=change), levels=(1, 2))
     self.assert_verdict(result, 'match' if gain == 1 else 'differs')
+
+  @absltest.skipUnless(hasattr(mujoco.mjtDyn, 'mjDYN_PID'), 'it has no pid')
+  def test_a_servo_keeps_its_tolerance_beside_an_actuator_of_three_inputs(self):
+    def off(record):
+      record.arrays['actuator_force'][:, -1] += 1
+
+    tolerances = []
+    for other in ('<motor joint="b"/>', '<pid joint="b" input="pos vel ff"/>'):
+      mjm = mujoco.MjModel.from_xml_string(_SERVOS.format(other))
+      ctrl = np.zeros((1, mjm.nu))
+      ctrl[0, -1] = mjm.qpos0[0]  # so that two large terms cancel
+      with fixture.without_causes():
+        result = cpu.check(mjm, cpu.faulty(record=off), ctrl=ctrl, levels=(1,))
+      tolerances.append(
+        (result.findings[0].allowance, result.findings[0].tolerance)
+      )
+    self.assertEqual(*tolerances)
+
+  @parameterized.parameters((0.52 - 4e-5, False), (0.52 - 2e-6, True))
+  def test_only_rounding_is_taken_out_of_a_clock(self, time, is_rounding):
+    mjm = mujoco.MjModel.from_xml_string(_DELAYED)
+    states = states_lib.initial(mjm).replace({'time': np.array([[time]])})
+    self.assertAlmostEqual(
+      alignment.exact_state(mjm, states)['time'].item(),
+      0.52 if is_rounding else time,
+      delta=1e-7,
+    )
 
 
 if __name__ == '__main__':

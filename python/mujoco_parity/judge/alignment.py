@@ -17,9 +17,11 @@ from mujoco_parity.core import states as states_lib
 from mujoco_parity.core.record import Record
 from mujoco_parity.core.states import States
 from mujoco_parity.engines.reference import pipeline
+from mujoco_parity.judge.tolerance.allowances import EPSILON
 
 _THRESHOLDS = ('jnt_range', 'jnt_margin', 'tendon_range', 'tendon_margin')
-# In timesteps: a time this near the grid was on it before rounding.
+
+# In timesteps: a time further from the grid is never put back on it.
 _NEAR = 0.01
 _MASS_LAYOUT = re.compile(r'M_|map|body_simple|dof_simplenum')
 
@@ -101,10 +103,15 @@ def exact_state(mjm: mujoco.MjModel, states: States) -> batch.Batch:
     ):
       is_time[start] = kind == 'sensor'
       is_time[start + 2 : start + 2 + count] = True
+  timestep = np.array(mjm.opt.timestep)
+  if states.worlds and 'opt.timestep' in states.worlds.edits:
+    timestep = states.worlds.filled('opt.timestep', timestep)
   for name, columns in (('time', True), ('history', is_time)):
-    steps = state[name] / mjm.opt.timestep
-    near = columns & (np.abs(steps - steps.round()) < _NEAR)
-    state[name] = np.where(near, steps.round() * mjm.opt.timestep, state[name])
+    steps = state[name] / timestep
+    # each of n additions rounds a sum of up to n timesteps
+    rounding = np.minimum(EPSILON * (np.abs(steps) + 1) ** 2, _NEAR)
+    near = columns & (np.abs(steps - steps.round()) < rounding)
+    state[name] = np.where(near, steps.round() * timestep, state[name])
   # a sensor ticks on the grid of its own interval, which need not be the
   # timestep's
   for sensor in np.flatnonzero(mjm.sensor_interval[:, 0] > 0):
