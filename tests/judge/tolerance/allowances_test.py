@@ -158,13 +158,17 @@ class SolverCapTest(fixture.TestCase):
     )
     np.testing.assert_allclose(room, [[0] * 4, [0, 0.2, 0.2, 0.2]])
 
-  @parameterized.parameters((0.005, 0), (0.05, 0.05))
-  def test_a_historys_clock_is_moved_by_a_hundredth_of_a_step(self, off, left):
+  @parameterized.parameters(
+    (700, 0.005, 0), (700, 0.05, 0.05), (7, 0.005, 0.005)
+  )
+  def test_a_historys_clock_is_moved_by_at_most_a_hundredth_of_a_step(
+    self, steps, off, left
+  ):
     start = states.initial(_PENDULUM)
     parts = {**start.parts, 'history': np.zeros((1, 0))}
-    parts['time'] = np.array([[0.002 * (7 + off)]])
+    parts['time'] = np.array([[0.002 * (steps + off)]])
     moved = alignment.exact_state(_PENDULUM, states.States(parts))
-    self.assertAlmostEqual(moved['time'].item() / 0.002, 7 + left)
+    self.assertAlmostEqual(moved['time'].item() / 0.002, steps + left)
 
 
 class CollisionCapTest(parameterized.TestCase):
