@@ -84,7 +84,11 @@ def invariants(mjm: mujoco.MjModel, record: Record) -> batch.Batch:
   found = {name: record.arrays[name].astype(float) for name in kept}
   if 'sensordata' in record.arrays:
     same = [sensors.kind(mjm, each) in _SENSORS for each in range(mjm.nsensor)]
-    mask = np.repeat(same, mjm.sensor_dim)
+    # a camera that tracks or aims is placed by the world's own axes
+    aimed = mjm.cam_mode != int(mujoco.mjtCamLight.mjCAMLIGHT_FIXED)
+    of_aimed = mjm.sensor_objtype == int(mujoco.mjtObj.mjOBJ_CAMERA)
+    of_aimed &= np.isin(mjm.sensor_objid, np.flatnonzero(aimed))
+    mask = np.repeat(np.array(same, bool) & ~of_aimed, mjm.sensor_dim)
     found['sensordata'] = np.where(mask, record.arrays['sensordata'], np.nan)
   return found
 
