@@ -36,35 +36,35 @@ class Sound(installed.Backend):
     return None
 
 
-class WrongSprings(Sound):
+class _Scaled(Sound):
+  """Runs a model in which some fields are multiplied by FACTORS."""
+
+  FACTORS = {}
+
+  def __init__(self, mjm, options):
+    super().__init__(mjm, options)
+    other = copy.copy(mjm)
+    for name, factor in self.FACTORS.items():
+      getattr(other, name)[:] *= factor
+    self._engine = evaluator.installed(other)
+
+
+class WrongSprings(_Scaled):
   """Has springs that are 1% too stiff."""
 
-  def __init__(self, mjm, options):
-    super().__init__(mjm, options)
-    stiffer = copy.copy(mjm)
-    stiffer.jnt_stiffness *= 1.01
-    self._engine = evaluator.installed(stiffer)
+  FACTORS = {'jnt_stiffness': 1.01}
 
 
-class WrongSpringsAndDampers(Sound):
+class WrongSpringsAndDampers(_Scaled):
   """Has two faults of one field."""
 
-  def __init__(self, mjm, options):
-    super().__init__(mjm, options)
-    other = copy.copy(mjm)
-    other.jnt_stiffness *= 1.01
-    other.dof_damping *= 1.01
-    self._engine = evaluator.installed(other)
+  FACTORS = {'jnt_stiffness': 1.01, 'dof_damping': 1.01}
 
 
-class WrongCutoffs(Sound):
+class WrongCutoffs(_Scaled):
   """Has one fault, which shows in every type of sensor."""
 
-  def __init__(self, mjm, options):
-    super().__init__(mjm, options)
-    other = copy.copy(mjm)
-    other.sensor_cutoff *= 1.1
-    self._engine = evaluator.installed(other)
+  FACTORS = {'sensor_cutoff': 1.1}
 
 
 class Forgetful(Sound):

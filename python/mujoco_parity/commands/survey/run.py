@@ -93,7 +93,7 @@ def survey(
         found = dataclasses.replace(found, extra=extra)
         report = envelope.Report(versions, (found,))
         report.save(folder / _file_name(source))
-        progress.LOGGER.info('%s: %s', errors.printable(source), found.verdict)
+        progress.say(f'{source}: {found.verdict}')
         shown.done += 1
 
     try:
