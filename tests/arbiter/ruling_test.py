@@ -9,6 +9,7 @@ import mujoco
 import numpy as np
 
 import mujoco_parity
+from mujoco_parity.arbiter import votes
 from mujoco_parity.core import batch
 from mujoco_parity.engines import registry
 from tests import blames
@@ -97,6 +98,39 @@ class GeometryTest(parameterized.TestCase):
   def test_other_points_may_be_true(self, floor, geom, change, wrong):
     finding = _findings(_scene(floor, geom), _in_contacts(change))[0]
     self.assertEqual(finding.wrong, wrong, finding.wrong_evidence)
+
+  def test_a_rare_false_contact_is_found_among_valid_ones(self):
+    mjm = _scene(_TABLE)
+    qpos = np.tile(mjm.key_qpos, (200, 1))
+    qpos[:, 0] = np.arange(200) * 1e-4
+
+    def change(record):
+      _all_but_the_first(record)
+      is_rare = np.isclose(record.states['qpos'][:, 0], 1e-4)
+      cpu.contact_columns(record, 'pos')[is_rare] += (0.3, 0, 0)
+
+    options = {'keyframe': None, 'steps': None, 'levels': (1,)}
+    finding = _findings(
+      mjm, _in_contacts(change), states={'qpos': qpos}, **options
+    )[0]
+    self.assertEqual(finding.wrong, 'backend')
+    self.assertIn('in 1 only the backend is wrong', finding.wrong_evidence)
+
+  @parameterized.parameters(
+    (1, 0, 'backend'),
+    (6, 1, None),
+    (20, 20, None),
+    (12, 1, 'backend'),
+    (2, 20, 'reference'),
+  )
+  def test_of_two_faulty_engines_only_a_clear_majority_is_blamed(
+    self, backend, reference, wrong
+  ):
+    found = [votes.Vote(votes.Outcome.BACKEND, 'Theirs.')] * backend
+    found += [votes.Vote(votes.Outcome.REFERENCE, 'Ours.')] * reference
+    ruling = votes.counted(found)
+    self.assertEqual(ruling.wrong, wrong)
+    self.assertEqual('Ours.' in ruling.evidence, reference > 0)
 
   def test_a_pair_that_the_model_filters_has_no_true_contact(self):
     mjm = _scene(geom='size=".05" contype="2" conaffinity="2"')

@@ -319,6 +319,13 @@ _CASES = (
     _keeping(2),
     Traits(colliders={Way.CONTACT_LIMITS: None}),
   ),
+  _Case(
+    'box_face_depth',
+    _scene(floor=_TABLE, geom=_BOX),
+    _keeping(4, deeper=1e-3),
+    _enabled('mjDSBL_NATIVECCD'),
+    traits=_SEARCHES,
+  ),
   _of_contacts('box_corners', geom=_BOX),
   _of_contacts('vertex_skin', geom='type="mesh" mesh="wedge"'),
   _of_contacts('capsule_tangent', geom='type="capsule" size=".02 .03"'),

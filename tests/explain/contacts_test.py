@@ -116,6 +116,15 @@ class EnginesTest(parameterized.TestCase):
     self.assertEqual(finding.wrong, 'backend')
     self.assertIn('do not touch', finding.wrong_evidence)
 
+  @absltest.skipUnless(_VERSION == '4.2.0', 'the pose was found on 4.2.0')
+  def test_crossing_edges_get_the_depth_of_a_face(self):
+    mjm = _model('crossing')
+    (finding,) = _check(mjm, 'warp').findings
+    self.assertEqual(finding.cause.id, 'box_face_depth')
+    self.assertEqual(finding.wrong, 'backend')
+    found = _causes(_check(mjm, 'warp', backend_model=_resized(mjm, 1e-4)))
+    self.assertEqual(set().union(*found.values()), {None})
+
   def test_a_moved_geom_is_a_finding_of_its_own(self):
     mjm = _model('primitives')
     moved = fixture.variant(

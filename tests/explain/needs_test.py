@@ -68,26 +68,6 @@ class NeedsTest(absltest.TestCase):
     engine = _wrong_solve(lambda _, record: 50 * (len(record) > 1))
     self.assertEqual(_check(engine).findings[0].cause.id, 'other_worlds')
 
-  def test_a_contact_sensor_that_reads_another_contact(self):
-    path = fixture.CASES / 'warp_contact_sensor_unsorted.xml'
-    text = path.read_text().replace('num="2"', 'num="1"')
-    mjm = mujoco.MjModel.from_xml_string(text)
-    mjm.geom_size[2, 0] += 1e-4  # so that one contact is the deepest
-
-    def race(record):
-      """On CUDA, a sensor's order is not even that of the contacts."""
-      return record.replace(contacts=record.contacts[:, ::-1].copy(), rows=None)
-
-    engine = cpu.faulty(record=race)
-    (finding,) = cpu.check(mjm, engine, keyframe=0, steps=1).findings
-    self.assertEqual(finding.cause.id, 'contact_order')
-
-    def wrong(record):
-      record.arrays['sensordata'][:, 1] += 0.01
-
-    result = cpu.check(mjm, cpu.faulty(record=wrong), keyframe=0, steps=1)
-    self.assertIsNone(result.findings[0].cause)
-
   def test_a_marginal_finding_gets_no_cause_by_luck(self):
     """The fault shows in half of all states and settings, as rounding might."""
 

@@ -30,7 +30,7 @@ from mujoco_parity.levels import comparison as comparison_lib
 
 # Contacts get more states, since two engines choose other valid ones far more
 # often than one gives a false one.
-_STATES, _CONTACT_STATES = 8, 32
+_STATES, _CONTACT_STATES = (8,), (32, 32, 64, 128)  # in each round
 _PAIRS = 4  # in each state
 _AFTER_CONTACTS = fields.STAGES[fields.STAGES.index('collision') :]
 
@@ -39,18 +39,29 @@ def _off(value: float, valid: np.ndarray) -> float:
   return float(np.nan_to_num(np.abs(valid - value), nan=np.inf).min())
 
 
+def rounds(finding: results.Finding) -> Iterator[np.ndarray]:
+  """Yields failing states for each hearing; the first has the worst state."""
+  left = finding.where.failing
+  is_placed = finding.field in fields.PLACEMENT
+  for most in _CONTACT_STATES if is_placed else _STATES:
+    if len(left):
+      chosen = states_lib.spaced(len(left), most)
+      yield left[chosen]
+      left = np.delete(left, chosen)
+
+
 class Hearing:
   """One finding of levels 1 and 2, in some of its states."""
 
   def __init__(
-    self, comparison: comparison_lib.Comparison, finding: results.Finding
+    self,
+    comparison: comparison_lib.Comparison,
+    finding: results.Finding,
+    rows: np.ndarray,
   ) -> None:
     assert finding.where.judged is not None
     self._comparison, self._mjm = comparison, comparison.mjm
     self._field = field = fields.BY_NAME[finding.field]
-    failing = finding.where.failing
-    most = _CONTACT_STATES if field.name in fields.PLACEMENT else _STATES
-    rows = failing[states_lib.spaced(len(failing), most)]
     # at level 3, a report's numbers are those of the rollout's steps
     self._labels = [f'In state {row}' for row in rows]
     if finding.level == 3:

@@ -12,7 +12,6 @@ from mujoco_parity.arbiter import hearing
 from mujoco_parity.arbiter import votes
 from mujoco_parity.arbiter.votes import Outcome
 from mujoco_parity.arbiter.votes import Ruling
-from mujoco_parity.core import elements
 from mujoco_parity.core import fields
 from mujoco_parity.core import names
 from mujoco_parity.core import results
@@ -80,9 +79,13 @@ def _ruling(
   if cause in _BY_CAUSE:
     return _BY_CAUSE[cause]
   if finding.stage in (*fields.ALSO, 'rollout'):
-    return _outside_a_step(comparison, finding)
-  heard = hearing.Hearing(comparison, finding)
-  if not (found := heard.votes()):
+    return _outside_a_step(comparison.narrowed(), finding)
+  # a finding may need the user's whole batch
+  for where in dict.fromkeys((comparison.narrowed(), comparison)):
+    heard, found = _hear(where, finding)
+    if found:
+      break
+  else:
     return Ruling(None, 'The difference does not show again in those states.')
   ruling = votes.counted(found)
   if cause in _CUT_SHORT:
@@ -92,6 +95,29 @@ def _ruling(
   if all(each.outcome == Outcome.UNKNOWN for each in found):
     return votes.counted(heard.votes_by_symmetry() or found)
   return ruling
+
+
+def _hear(
+  comparison: comparison_lib.Comparison, finding: results.Finding
+) -> tuple[hearing.Hearing, list[votes.Vote]]:
+  """Takes votes in more and more states, until an engine is blamed.
+
+  Args:
+    comparison: the backend and its judge.
+    finding: one of levels 1 and 2.
+
+  Returns:
+    The hearing of the first states, and the votes of all.
+  """
+  first, *further = hearing.rounds(finding)
+  heard = hearing.Hearing(comparison, finding, first)
+  found = heard.votes()
+  for rows in further:
+    is_testable = any(each.outcome != Outcome.UNKNOWN for each in found)
+    if not is_testable or votes.blamed(found):
+      break
+    found += hearing.Hearing(comparison, finding, rows).votes()
+  return heard, found
 
 
 def _both_cut_short(found: Sequence[votes.Vote]) -> Ruling:
@@ -145,13 +171,6 @@ def _own_step(
     return None
   name = finding.field.removeprefix('rollout.')
   arrays = comparison.evaluate(states.take([0]), step=True).arrays
-  kind = fields.BY_NAME[finding.field].kind
   (values,) = arrays.get(f'step.{name}', arrays.get(name, np.zeros((1, 0))))
-  for index, value in enumerate(values):
-    place = (
-      elements.describe(mjm, kind, index).text,
-      elements.component(mjm, finding.field, kind, index, 0),
-    )
-    if place == (finding.element, finding.component):
-      return float(value)
-  return None
+  index = finding.where.index
+  return float(values[index]) if index < len(values) else None

@@ -3,6 +3,7 @@
 import collections
 from collections.abc import Sequence
 import enum
+import math
 from typing import NamedTuple
 
 from mujoco_parity.core import results
@@ -10,6 +11,7 @@ from mujoco_parity.core import results
 # An engine is right if it is this share of the engines' difference from the
 # truth, or nearer. The other is then at least four times as far.
 NEAR = 0.2
+_UNLIKELY = 0.01  # the chance below which a majority of the states is no luck
 
 
 class Outcome(enum.Enum):
@@ -46,22 +48,33 @@ _BLAMED = {
 }
 
 
-def counted(votes: Sequence[Vote]) -> Ruling:
-  """Returns the ruling on some states, which come with the worst first.
+def blamed(votes: Sequence[Vote]) -> Outcome | None:
+  """Returns the outcome that blames an engine, if the states agree on one.
 
-  An engine is blamed if it alone is wrong in some states, the other is never
-  wrong alone, and at most half of the states are unclear.
+  That engine alone must be wrong in some states, and at most half of the states
+  may be unclear. If the other is at times wrong alone too, it must be so much
+  less often that two equally faulty engines would not give it (a sign test).
   """
   counts = collections.Counter(vote.outcome for vote in votes)
-  unclear = counts[Outcome.BOTH] + counts[Outcome.UNKNOWN]
-  alone = [each for each in _BLAMED if counts[each]]
-  wrong, shown = None, [each for each in Outcome if counts[each]]
-  if 2 * unclear <= len(votes):
-    if len(alone) == 1:
-      wrong, shown = _BLAMED[alone[0]], alone
-    elif not (alone or counts[Outcome.BOTH]):
-      wrong = results.NEITHER
-  shown = alone if len(alone) > 1 else shown[:1]
+  if 2 * (counts[Outcome.BOTH] + counts[Outcome.UNKNOWN]) > len(votes):
+    return None
+  other, worse = sorted(_BLAMED, key=counts.__getitem__)
+  fewer, alone = counts[other], counts[other] + counts[worse]
+  chance = sum(math.comb(alone, k) for k in range(fewer + 1)) / 2**alone
+  return worse if alone and (not fewer or chance <= _UNLIKELY) else None
+
+
+def counted(votes: Sequence[Vote]) -> Ruling:
+  """Returns the ruling on some states, which come with the worst first."""
+  counts = collections.Counter(vote.outcome for vote in votes)
+  wrong = None
+  if outcome := blamed(votes):
+    wrong = _BLAMED[outcome]
+  elif counts.keys() <= {Outcome.NEITHER, Outcome.UNKNOWN}:
+    is_clear = counts[Outcome.UNKNOWN] <= counts[Outcome.NEITHER]
+    wrong = results.NEITHER if is_clear else None
+  shown = sorted(counts.keys() & _BLAMED, key=lambda o: (-counts[o], o.name))
+  shown = shown or [next(each for each in Outcome if counts[each])]
   texts = [next(v.evidence for v in votes if v.outcome == o) for o in shown]
   if shown == [Outcome.BOTH]:
     texts.insert(0, 'Both are off.')

@@ -110,6 +110,7 @@ class Where:
     variety: the type of its geom pair, constraint or sensor.
     judged: all the states that were judged.
     failing: the indices of the states that fail, the worst first.
+    index: that of the worst element in its field.
   """
 
   locus: Element | None = None
@@ -118,6 +119,7 @@ class Where:
   failing: np.ndarray = dataclasses.field(
     default_factory=lambda: np.zeros(0, int)
   )
+  index: int = 0
 
   @property
   def samples(self) -> States | None:

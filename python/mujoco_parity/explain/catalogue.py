@@ -19,6 +19,7 @@ from mujoco_parity.explain.contacts import capsules
 from mujoco_parity.explain.contacts import convex
 from mujoco_parity.explain.contacts import height_fields
 from mujoco_parity.explain.contacts import masks
+from mujoco_parity.explain.contacts import order
 from mujoco_parity.explain.contacts import planes
 from mujoco_parity.explain.experiments import Experiments
 from mujoco_parity.explain.faults import entries
@@ -61,10 +62,11 @@ TABLE = (
   Entry('noslip_limit', _SOLVES, solver_causes.noslip_limit),
   Entry('tolerance_clamp', _SOLVES, solver_causes.tolerance_clamp),
   Entry('other_worlds', ('solver',), general_causes.other_worlds),
-  Entry('contact_order', ('sensors',), general_causes.contact_order),
+  Entry('contact_order', ('sensors',), order.contact_order),
   Entry('small_friction', ('solver',), solver_causes.small_friction),
   Entry('stale_masks', _COLLISION, masks.stale_masks),
   Entry('box_box_collider', _COLLISION, convex.box_box),
+  Entry('box_face_depth', _COLLISION, convex.box_face_depth),
   Entry('box_corners', _COLLISION, planes.box_corners),
   Entry('vertex_skin', _COLLISION, planes.vertex_skin),
   Entry('capsule_tangent', _COLLISION, planes.capsule_tangent),
@@ -100,6 +102,8 @@ def explain(
   """Returns the finding with what it needs, and its cause if one is found."""
   mjm = comparison.setup.mjm
   if finding.stage == 'rollout' or finding.cause:
+    found = finding.cause or order.by_own_number(comparison, finding)
+    finding = dataclasses.replace(finding, cause=found)
     needed = needs.of(None, mjm, finding)
   else:
     with (
@@ -130,7 +134,8 @@ def explain(
 def cause(trial: Experiments) -> Cause | None:
   """Returns the first cause that is confirmed."""
   if not trial.repeats.any():
-    return general_causes.scatter(trial)
+    found = order.by_own_number(trial.comparison, trial.finding)
+    return found or general_causes.scatter(trial)
   for entry in TABLE:
     if trial.finding.stage in entry.stages and (found := entry.test(trial)):
       return found

@@ -117,6 +117,10 @@ class Experiments:
     except errors.InconclusiveError:
       return None
 
+  def is_absent(self, change: Change, states: States) -> np.ndarray:
+    """Returns where the finding does not show under a change; no control."""
+    return ~self._shows(self.under(change).run(states, self._step))
+
   def curing(self, change: Change) -> tuple[str, ...]:
     """Returns a change's overrides if the finding goes away under them."""
     return change.overrides if self.vanishes(change) else ()
@@ -181,12 +185,7 @@ class Experiments:
     return alignment.complete(self.comparison.mjm, record)
 
   def staged(self, given: Record, **options: Any) -> staged.Staged:
-    """Returns MuJoCo's results for each stage, given the backend's record."""
-    mjm, engine = self.comparison.mjm, self.comparison.reference
-    step = 'step.qvel' in given.arrays
-    depth = staged.deepest(engine, mjm, given.states, step)
-    state = alignment.exact_state(mjm, given.states)
-    return staged.run(engine, mjm, depth, state, given, step, **options)
+    return from_inputs(self.comparison, given, **options)
 
   def _own_excess(self, ledger: Ledger) -> np.ndarray:
     """Returns what is out of tolerance in the finding's field and variety."""
@@ -288,6 +287,17 @@ class Experiments:
       )
     )
     return before != after and 'cpu' in self.comparison.backend.devices()
+
+
+def from_inputs(
+  comparison: comparison_lib.Comparison, given: Record, **options: Any
+) -> staged.Staged:
+  """Returns MuJoCo's results for each stage, given the backend's record."""
+  mjm, engine = comparison.mjm, comparison.reference
+  step = 'step.qvel' in given.arrays
+  depth = staged.deepest(engine, mjm, given.states, step)
+  state = alignment.exact_state(mjm, given.states)
+  return staged.run(engine, mjm, depth, state, given, step, **options)
 
 
 def _quietly(prediction: Test, states: States) -> np.ndarray:

@@ -1,13 +1,10 @@
 """Known causes that are neither in a collider nor in the solver."""
 
-import functools
-
 import mujoco
 import numpy as np
 
 from mujoco_parity.core import batch
 from mujoco_parity.core.change import Change
-from mujoco_parity.core.record import Record
 from mujoco_parity.core.results import Cause
 from mujoco_parity.core.results import Finding
 from mujoco_parity.core.states import States
@@ -88,80 +85,6 @@ def other_worlds(trial: Experiments) -> Cause | None:
     f'In {trial.traits.title}, one world changes another. The engines agree '
     'when each state runs without the other worlds of its batch.',
     f'Report it to the developers of {trial.traits.title}.',
-  )
-
-
-def _rotated(record: Record, by: int) -> Record:
-  """Returns a record in which each state's contact `by` comes first."""
-  assert record.contacts is not None
-  count = batch.counts(record.contacts).clip(1)[:, None]
-  places = np.arange(record.contacts.shape[1])
-  order = np.where(places < count, (places + by) % count, places)
-  contacts = np.take_along_axis(record.contacts, order[..., None], axis=1)
-  if (rows := record.rows) is not None:
-    kind, ids, _ = batch.split_keys(np.nan_to_num(rows[..., 0]))
-    moved = np.where(np.isin(kind, batch.CONTACT_ROWS), (ids - by) % count, ids)
-    rows = rows.copy()
-    rows[..., 0] += batch.row_keys(kind, moved) - batch.row_keys(kind, ids)
-    rows = batch.sort_rows(rows)
-  return record.replace(contacts=contacts, rows=rows)
-
-
-def _reads_real_contacts(
-  trial: Experiments, sensors: np.ndarray, states: States
-) -> np.ndarray:
-  """Returns where each sensor slot holds MuJoCo's reading of some contact."""
-  mjm, given = trial.mjm, trial.record(states)
-  if given.contacts is None:
-    return np.zeros(len(states), bool)
-  # Without rows, MuJoCo solves again.
-  share = 1e-2 if given.rows is None else 1e-4
-
-  def slots(record: Record, sensor: int) -> np.ndarray:
-    start, count = mjm.sensor_adr[sensor], mjm.sensor_intprm[sensor, 2]
-    values = record.arrays['sensordata'][:, start:]
-    return values[:, : mjm.sensor_dim[sensor]].reshape(len(record), count, -1)
-
-  found = [np.zeros(slots(given, each).shape[:2], bool) for each in sensors]
-  left = np.arange(len(states))
-  for by in range(max(batch.counts(given.contacts).max(), 1)):
-    some = given.take(left)
-    ours = trial.staged(_rotated(some, by)).record
-    for sensor, is_real in zip(sensors, found, strict=True):
-      theirs, own = slots(some, sensor), slots(ours, sensor)
-      # a slot that MuJoCo leaves empty must be empty
-      expected = np.where(own.any(axis=2, keepdims=True), own[:, :1], 0)
-      room = share * (1 + np.abs(expected))
-      room += 64 * EPSILON * np.abs(expected).max(axis=2, keepdims=True)
-      is_real[left] |= (np.abs(theirs - expected) <= room).all(axis=2)
-    if not len(left := np.flatnonzero(~np.hstack(found).all(axis=1))):
-      break
-  return ~np.isin(np.arange(len(states)), left)
-
-
-def contact_order(trial: Experiments) -> Cause | None:
-  if trial.finding.signature.types != ('contact',):
-    return None
-  # the second number of a contact sensor is its `reduce`: none, mindist, ...
-  unsorted = np.flatnonzero(
-    (trial.mjm.sensor_type == int(mujoco.mjtSensor.mjSENS_CONTACT))
-    & (trial.mjm.sensor_intprm[:, 1] == 0)
-  )
-
-  def sort(mjm: mujoco.MjModel) -> None:
-    mjm.sensor_intprm[unsorted, 1] = 1
-
-  if not len(unsorted) or not trial.confirms(
-    functools.partial(_reads_real_contacts, trial, unsorted),
-    under=Change.editing('reduce="mindist"', sort),
-  ):
-    return None
-  return Cause(
-    'contact_order',
-    'A contact sensor without `reduce` reads the first contacts that match it, '
-    'and the engines list their contacts in different orders. Each reading is '
-    'right for another of the contacts.',
-    'Give the sensor reduce="mindist", "maxforce" or "netforce".',
   )
 
 

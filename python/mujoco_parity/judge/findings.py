@@ -127,5 +127,5 @@ def _finding(
     allowance=allowances.ALL[worst['allowance']].name,
     world=int(worlds.number[state]) if worlds else None,
     failing_worlds=len(set(worlds.number[states])) if worlds else None,
-    where=results.Where(locus, variety, ledger.states, states),
+    where=results.Where(locus, variety, ledger.states, states, index),
   )

@@ -82,7 +82,7 @@ def explained(
         text = f'{finding.field} of {finding.element}'
         progress.say(f'{text}: {finding.cause.id}. {finding.cause.remedy}')
     for index, finding in enumerate(findings):
-      finding = ruling.add(comparison.narrowed(), finding)
+      finding = ruling.add(comparison, finding)
       findings[index] = recognition.with_ruling(result.backend, finding)
   return dataclasses.replace(result, findings=(*findings,), notes=(*notes,))
 

@@ -20,6 +20,7 @@ from mujoco_parity.explain.experiments import Experiments
 from mujoco_parity.judge.tolerance import collision
 
 _MOST_FOR_BOXES = 4
+_BOX_COLLIDER = Change.of('flag.nativeccd=disable')
 _MOST_SLANT = 0.1  # radians between two faces that a collider takes as touching
 
 
@@ -39,7 +40,7 @@ def _is_searched(trial: Experiments) -> bool:
 def _is_true(pair: Pair, distance: float, contact: Contact) -> bool:
   """Whether a contact is valid for two geoms that are `distance` apart."""
   first, second, room = pair.first, pair.second, pair.room
-  normal, half = contact.normal, contact.normal * contact.dist / 2
+  normal = contact.normal
   if not pair.has_tangents(contact):
     return False
   # a collider may give every point the depth and normal of the whole pair
@@ -49,7 +50,15 @@ def _is_true(pair: Pair, distance: float, contact: Contact) -> bool:
     most = abs(distance) / 2 + room.pos
     if max(first.outside(contact.pos), second.outside(contact.pos)) <= most:
       return True
-  # or it measures each point's own depth, from a face of either geom
+  deepest = distance - _MOST_SLANT**2 * abs(distance)
+  return contact.dist >= deepest - room.dist and _joins_surfaces(pair, contact)
+
+
+def _joins_surfaces(pair: Pair, contact: Contact) -> bool:
+  """Whether a contact has its own depth, from a face of either geom."""
+  first, second, room = pair.first, pair.second, pair.room
+  normal, half = contact.normal, contact.normal * contact.dist / 2
+  tilt = room.normal * min(first.radius, second.radius)
   ends = (
     (first, contact.pos - half, normal),
     (second, contact.pos + half, -normal),
@@ -64,12 +73,7 @@ def _is_true(pair: Pair, distance: float, contact: Contact) -> bool:
     is_near = shape.outside(end) <= slack + beside
     return is_near and shape.outside(end + 2 * slack * out) > room.dist
 
-  deepest = distance - _MOST_SLANT**2 * abs(distance)
-  return bool(
-    all(map(is_on_surface, (0, 1)))
-    and min(under) <= slack + tilt
-    and contact.dist >= deepest - room.dist
-  )
+  return bool(all(map(is_on_surface, (0, 1))) and min(under) <= slack + tilt)
 
 
 def _is_patch(pair: Pair) -> bool:
@@ -84,22 +88,52 @@ def _is_patch_of_boxes(pair: Pair) -> bool:
   return len(pair.theirs) <= _MOST_FOR_BOXES and _is_patch(pair)
 
 
-def box_box(trial: Experiments) -> Cause | None:
-  change = Change.of('flag.nativeccd=disable')
-  if not (
+def _is_between_faces(pair: Pair) -> bool:
+  """Whether all contacts join two faces of boxes that are nearly parallel."""
+  return 0 < len(pair.theirs) <= _MOST_FOR_BOXES and all(
+    pair.has_tangents(each)
+    and _joins_surfaces(pair, each)
+    and np.abs(each.normal @ box.mat).max() >= np.cos(_MOST_SLANT)
+    for each in pair.theirs
+    for box in (pair.first, pair.second)
+  )
+
+
+def _is_of_boxes(trial: Experiments, rule: pairs.Rule) -> bool:
+  return (
     trial.traits.convex_search
     and pairs.is_between(trial, shapes.BOX, shapes.BOX)
-    and pairs.confirms(trial, _is_patch_of_boxes, under=change)
-  ):
+    and pairs.confirms(trial, rule, under=_BOX_COLLIDER)
+  )
+
+
+def box_box(trial: Experiments) -> Cause | None:
+  if not _is_of_boxes(trial, _is_patch_of_boxes):
     return None
   return Cause(
     'box_box_collider',
     f'{trial.traits.title} gives two boxes to its convex collider, which makes '
-    'up to 4 contacts, and MuJoCo to a box collider, which makes up to 8. Both '
-    'sets of contacts are true ones. With nativeccd disabled, the engines '
-    'agree.',
+    'up to 4 contacts, and MuJoCo to a box collider, which makes up to 8. In '
+    'nearly all of these states, both sets of contacts are true ones. With '
+    'nativeccd disabled, the engines agree.',
     'Set <flag nativeccd="disable"/>, or accept the difference.',
-    change.overrides,
+    _BOX_COLLIDER.overrides,
+  )
+
+
+def box_face_depth(trial: Experiments) -> Cause | None:
+  if not _is_of_boxes(
+    trial, lambda pair: _is_patch_of_boxes(pair) or _is_between_faces(pair)
+  ):
+    return None
+  return Cause(
+    'box_face_depth',
+    'Where the edges of two nearly parallel boxes cross, '
+    f"{trial.traits.title}'s convex collider takes the normal and the depth "
+    'from two faces, though the boxes overlap less in another direction. With '
+    'nativeccd disabled, the engines agree.',
+    'Set <flag nativeccd="disable"/>.',
+    _BOX_COLLIDER.overrides,
   )
 
 
