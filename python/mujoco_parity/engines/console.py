@@ -186,19 +186,31 @@ def filtered(
     diversion.end()
 
 
-def _without_warnings(lines: bytes) -> bytes:
+def _without_warnings(printed: bytes) -> bytes:
   """Counts and removes the lines that engines printed."""
+  # each world of a batch may print the same line, which is then read once
+  lines = printed.splitlines(keepends=True)
+  left = {
+    line: _without_warning(line, count)
+    for line, count in collections.Counter(lines).items()
+  }
+  return b''.join(map(left.__getitem__, lines))
+
+
+def _without_warning(line: bytes, count: int) -> bytes:
+  """Returns what no engine printed of a line that came `count` times."""
   for title, pattern, _ in _vocabularies:
-    warnings = [each['warning'] for each in pattern().finditer(lines)]
-    for warning, count in collections.Counter(filter(None, warnings)).items():
+    if not (found := pattern().search(line)):
+      continue
+    if warning := found['warning']:
       text = warning.decode(errors='replace')
       words = re.split(r' - | ?[:,(=]| \d', text.removeprefix('Warning: '))[0]
       for _, buffer in list(_buffers):
         buffer.write(text + '\n')
       for tally in _tallies[:1]:
         tally.warnings[title, words] += count
-    lines = pattern().sub(b'', lines)
-  return lines
+    return line[: found.start()]
+  return line
 
 
 def _flush_devices() -> None:
