@@ -13,17 +13,13 @@ def explain(options: backend.Options, bits: int) -> tuple[str, results.Cause]:
   )
   if bits & (Overflow.CONTACTS | Overflow.ROWS):
     full = {'nconmax': Overflow.CONTACTS, 'njmax': Overflow.ROWS}
-    # the capacities that the user gave, and that were too small
-    small = {
-      name: size
-      for name, bit in full.items()
-      if bits & bit and (size := getattr(options, name))
-    }
-    listed = [f'{name}={size}' for name, size in small.items()]
-    nconmax = 2 * max(peak.contacts, small.get('nconmax', 1))
-    njmax = 2 * max(peak.rows, small.get('njmax', 1))
+    # the capacities that were too small, with their sizes if the user gave any
+    small = {n: getattr(options, n) for n, bit in full.items() if bits & bit}
+    listed = [f'{n}={size}' if size else n for n, size in small.items()]
+    nconmax = 2 * max(peak.contacts, small.get('nconmax') or 1)
+    njmax = 2 * max(peak.rows, small.get('njmax') or 1)
     return (
-      f'a buffer overflowed: {", ".join(listed) or "contacts or rows"}',
+      f'a buffer overflowed: {", ".join(listed)}',
       results.Cause(
         'overflow',
         f'the backend reported the overflow; {needs}',
