@@ -14,6 +14,7 @@ from mujoco_parity.report.document import Labelled
 from mujoco_parity.report.document import Section
 from mujoco_parity.report.document import Verbose
 
+_UNEXPLAINED = 'unexplained'
 _IN_FULL = 3  # causes in a default report
 _IN_BRIEF = 5  # and the further ones that get a line each
 _SAME_COST = 2.0**-23  # one step of a float32
@@ -91,7 +92,9 @@ def _in_brief(finding: results.Finding) -> str:
     text += f'; the next qvel is off by up to {largest_effect(finding)}'
   if finding.accepted is not None:
     return f'{text}; the reason given is: {finding.accepted}'
-  text += f'; cause: {finding.cause.id if finding.cause else "unexplained"}'
+  text += (
+    f'; cause: {finding.cause.id if finding.cause else _no_cause(finding)}'
+  )
   return f'{text}; {RULINGS[finding.wrong]}' if finding.wrong else text
 
 
@@ -142,13 +145,22 @@ def _gist(finding: results.Finding) -> Iterator[str]:
     )
 
 
+def _no_cause(finding: results.Finding) -> str:
+  # every search for a cause names what the finding needs
+  was_left = finding.stage in fields.STAGES and not finding.needs
+  return 'not sought' if was_left else _UNEXPLAINED
+
+
 def _why(finding: results.Finding) -> Iterator[Block]:
   if finding.accepted is not None:
     yield Labelled('accepted', finding.accepted)
   elif finding.cause:
     yield from cause(finding.cause)
   else:
-    yield Labelled('cause', 'unexplained: No known difference accounts for it.')
+    text = _no_cause(finding)
+    if text == _UNEXPLAINED:
+      text += ': No known difference accounts for it.'
+    yield Labelled('cause', text)
     yield from _leads(finding)
 
 
