@@ -56,6 +56,10 @@ def _with_a_further_fault(backend, finding):
 
   def faulty(self, states, step):
     record = evaluate(self, states, step)
+    if name.startswith('contact.'):  # a count cannot be off by a tenth
+      contacts = record.contacts.copy()
+      contacts[..., batch.DIST] *= 1.1
+      return record.replace(contacts=contacts)
     if name.startswith('efc_'):
       rows = record.rows.copy()
       rows[..., batch.ROW.index(name.removeprefix('efc_'))] += extra
@@ -87,7 +91,12 @@ class KnownFaultsTest(fixture.TestCase):
         mock.patch.object(needs, 'of', return_value=()),
       ):
         found = _check(fault).findings
-      (same,) = (f for f in found if f.signature == finding.signature)
+      (same,) = (
+        f
+        for f in found
+        if f.signature.family == finding.signature.family
+        and (f.field == finding.field or f.stage == 'collision')
+      )
       self.assertIsNone(same.cause)
       self.assertEqual(finding.wrong, fault.wrong, finding.wrong_evidence)
 

@@ -10,6 +10,7 @@ from mujoco_parity.core import results
 from mujoco_parity.explain import catalogue
 from mujoco_parity.explain.faults import entries
 from mujoco_parity.explain.faults import recognition
+from mujoco_parity.explain.faults import rules
 from tests import cpu
 from tests import fixture
 
@@ -55,7 +56,8 @@ class EntriesTest(parameterized.TestCase):
     if test := fault.test:
       self.assertNotIn(fault.id, catalogue.TESTED)
       self.assertIsNone(fault.cause)
-      ways = test.edit, test.patch, test.cure, test.error
+      ways = test.edit, test.patch, test.cure, test.rule, test.error
+      self.assertIn(test.rule, (None, *rules.RULES))
       self.assertLen(list(filter(None, ways)), 1)
       self.assertContainsSubset(test.fields, {*fields.STAGES, *fields.BY_NAME})
       self.assertTrue(recognition.can_show(test, mjm))

@@ -68,6 +68,7 @@ class Test:
     edit: statements that change `m` so that MuJoCo has the fault too.
     patch: or statements that turn MuJoCo's results `d` into the backend's.
     cure: or statements that keep the backend's `m` alone clear of the fault.
+    rule: or the name in rules.py of a test that its answer is a valid one.
     error: or a pattern for the exception, its place and its message.
   """
 
@@ -76,6 +77,7 @@ class Test:
   edit: str | None = None
   patch: str | None = None
   cure: str | None = None
+  rule: str | None = None
   error: str | None = None
 
 

@@ -1,7 +1,7 @@
 """Names the known fault that predicts a finding's numbers.
 
 A finding that only looks like a known fault is not named. An entry's test has
-to account for the backend, within the judge's tolerances, in one of three ways:
+to account for the backend, within the judge's tolerances, in one of four ways:
 
   edit   MuJoCo is given a model with the fault built in, and then agrees with
          the backend. Each stage is judged on the backend's own inputs, so the
@@ -13,9 +13,11 @@ to account for the backend, within the judge's tolerances, in one of three ways:
   cure   For a fault of rounding, whose numbers nothing predicts, the backend
          alone gets a setting that would only make a sound engine less exact,
          and then agrees with MuJoCo.
+  rule   Where there are many right answers, a function of rules.py finds that
+         the backend's is one of them.
 
-Each is a few lines of Python in our own data, which see `m`, `np`, `mujoco`,
-and MuJoCo's enumerators, such as mjGEOM_BOX, as numbers.
+The first three are a few lines of Python in our own data, which see `m`, `np`,
+`mujoco`, and MuJoCo's enumerators, such as mjGEOM_BOX, as numbers.
 """
 
 import copy
@@ -39,6 +41,8 @@ from mujoco_parity.core.results import Finding
 from mujoco_parity.core.states import States
 from mujoco_parity.explain.experiments import Experiments
 from mujoco_parity.explain.faults import entries
+from mujoco_parity.explain.faults import rules
+from mujoco_parity.judge.tolerance.allowances import EPSILON
 
 
 @functools.cache
@@ -89,6 +93,8 @@ def _first(trial: Experiments, by_cure: bool) -> Cause | None:
       proof = f"With that fault, MuJoCo gives {title}'s numbers."
       if test.cure:
         proof = f"Kept clear of it, {title} gives MuJoCo's numbers."
+      elif test.rule:
+        proof = f"{title}'s answer passes the test for a valid one."
       return _cause(fault, proof)
   return None
 
@@ -120,6 +126,8 @@ def _cause(fault: entries.Fault, proof: str) -> Cause:
 
 
 def _holds(trial: Experiments, name: str, test: entries.Test) -> bool:
+  if test.rule:
+    return rules.RULES[test.rule](trial)
   if test.patch:
     return trial.confirms(functools.partial(_agrees_without, trial, test.patch))
   if test.cure:
@@ -187,5 +195,10 @@ def _take_away(
     column = batch.ROW.index(name.removeprefix('efc_'))
     theirs[:, column] -= (theirs[:, :1] == keys) @ change[own]
   elif field.name in record.arrays:
-    record.arrays[field.name][row] -= change
+    theirs = record.arrays[field.name][row]
+    theirs -= change
+    # in float32, a far larger change leaves nothing of MuJoCo's number
+    rounding = 64 * EPSILON * np.abs(change).max(initial=0)
+    is_lost = np.maximum(np.abs(plain), np.abs(theirs)) <= rounding
+    np.copyto(theirs, plain, where=is_lost & (change != 0))
   return bool(change.any())
