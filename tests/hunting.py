@@ -9,6 +9,7 @@ import threading
 import time
 from unittest import mock
 
+import mujoco
 import numpy as np
 
 from mujoco_parity import errors
@@ -65,6 +66,33 @@ class WrongCutoffs(_Scaled):
   """Has one fault, which shows in every type of sensor."""
 
   FACTORS = {'sensor_cutoff': 1.1}
+
+
+class LargeEllipsoids(Sound):
+  """Has one fault, which shows in many pairs and in the sensors of distance."""
+
+  SHAPES = (mujoco.mjtGeom.mjGEOM_ELLIPSOID,)
+
+  def __init__(self, mjm, options):
+    super().__init__(mjm, options)
+    other = copy.copy(mjm)
+    other.geom_size[np.isin(mjm.geom_type, self.SHAPES)] *= 1.02
+    self._engine = evaluator.installed(other)
+
+
+class LargeEllipsoidsAndCapsules(LargeEllipsoids):
+  SHAPES = (*LargeEllipsoids.SHAPES, mujoco.mjtGeom.mjGEOM_CAPSULE)
+
+
+class LargeEllipsoidsAndLongDistances(LargeEllipsoids):
+  """Also has distance sensors that read a millimetre too much on any shape."""
+
+  def evaluate(self, states, step):
+    record, mjm = super().evaluate(states, step), self.mjm
+    own = mjm.sensor_type == mujoco.mjtSensor.mjSENS_GEOMDIST
+    if own.any():
+      record.arrays['sensordata'][:, mjm.sensor_adr[own]] += 1e-3
+    return record
 
 
 class Forgetful(Sound):

@@ -105,6 +105,42 @@ class FindingTest(_HuntTest):
     )
     self.assertIn(fault['name'], (self.out / f'{fault["name"]}.md').read_text())
 
+  def test_one_fault_of_a_shape_is_one_in_its_pairs_and_sensors(self):
+    with _planning(
+      ('geoms: ellipsoid-box', 'sensor: distance'),
+      ('geoms: sphere-ellipsoid', 'contact: margin'),
+    ):
+      _, found = self.hunt(hunting.LargeEllipsoids)
+    (fault,) = found['findings']
+    self.assertEqual(fault['title'], 'collision: contact of any-ellipsoid')
+    self.assertEqual(fault['models'], [0, 1])
+    self.assertContainsSubset(
+      [
+        'collision: contact.dist (ellipsoid, plane)',
+        'collision: contact.dist (ellipsoid, sphere)',
+        'sensors: sensordata (geomdist)',
+      ],
+      fault['symptoms'],
+    )
+    self.assertCountEqual(
+      [path.stem for path in self.out.glob('*.md')], [fault['name']]
+    )
+
+  @parameterized.parameters(
+    (hunting.LargeEllipsoidsAndCapsules, 'collision: contact of any-capsule'),
+    (
+      hunting.LargeEllipsoidsAndLongDistances,
+      'sensors: sensordata of geomdist',
+    ),
+  )
+  def test_a_second_fault_of_the_same_pair_is_listed(self, backend, second):
+    with _planning(('geoms: capsule-ellipsoid', 'sensor: distance')):
+      _, found = self.hunt(backend)
+    self.assertCountEqual(
+      [each['title'].partition(';')[0] for each in found['findings']],
+      ['collision: contact of any-ellipsoid', second],
+    )
+
   def test_two_faults_of_one_field_are_two(self):
     with _planning((), ('joint: damping',), ()):
       _, found = self.hunt(hunting.WrongSpringsAndDampers)
@@ -399,6 +435,21 @@ class MergingTest(parameterized.TestCase):
       self.entry(4, None),
     )
     self.assertEqual(shared, [[0, 2, 4], [1], [3]])
+
+  def test_a_collision_is_told_by_the_shapes_that_it_needs(self):
+    def collision(number, shapes, *triggers):
+      entry = self.entry(number, triggers, 'collision', field='contact.dist')
+      entry.key = entry.key.with_shapes(shapes.split())
+      return entry
+
+    shared = self.merged(
+      collision(0, 'cylinder sdf', 'geom gap', 'geom margin'),
+      collision(1, 'any sdf'),
+      collision(2, 'any any', 'geom solimp'),
+      collision(3, 'capsule capsule'),
+      collision(4, 'box capsule'),
+    )
+    self.assertEqual(shared, [[1, 0], [2], [3], [4]])
 
   def test_a_fault_shows_later_only_if_its_stage_is_not_judged(self):
     shared = self.merged(

@@ -5,8 +5,13 @@ would settle it is a fix of the engine. What stands in for that fix is the
 removal of a finding's triggers, which together select the code at fault. So a
 finding is an earlier fault if each trigger of that fault removes it too. One
 shared trigger is not enough: an integrator can have several faults.
+
+The shapes that a collision needs select its collider, and so count as triggers
+do: a fault that needs only an SDF is one, whatever the SDF touches.
 """
 
+from collections import Counter
+from collections.abc import Sequence
 import hashlib
 import re
 from typing import NamedTuple, Self
@@ -33,6 +38,7 @@ class Key(NamedTuple):
     stage: where it arises.
     field: the output that differs.
     subject: the type of its pair, constraint or sensor; for a crash, its place.
+      Once a pair is reduced, `any` stands for a shape that is not needed.
     finite: whether the backend's value is finite.
     triggers: see reduce.triggers; None if no saved state was reduced.
     unjudged: the stages that are not compared in its model, whose faults can
@@ -55,6 +61,21 @@ class Key(NamedTuple):
     # shows it
     subject = '' if signature.stage == 'rollout' else '-'.join(types)
     return cls(signature.stage, field, subject, signature.finite)
+
+  def with_shapes(self, shapes: Sequence[str]) -> Self:
+    """Returns the key with what a collision was found to need of its pair."""
+    return self._replace(subject='-'.join(shapes)) if shapes else self
+
+  @property
+  def _needs_a_shape(self) -> bool:
+    shapes = {*self.subject.split('-')} - {triggers_lib.ANY}
+    is_measured = self.triggers is not None and 'flex' not in shapes
+    return self.stage == 'collision' and is_measured and bool(shapes)
+
+  def _has_pair_of(self, other: Self) -> bool:
+    """Whether the other's pair has each shape that this one needs."""
+    ours, theirs = (Counter(key.subject.split('-')) for key in (self, other))
+    return (ours - theirs).keys() <= {triggers_lib.ANY}
 
   @property
   def symptom(self) -> tuple[str, str, str, bool]:
@@ -93,6 +114,12 @@ class Key(NamedTuple):
   def covers(self, other: Self) -> bool:
     """Whether the other is this fault, by the triggers that were measured."""
     if not self.triggers:
+      if self._needs_a_shape and self._has_pair_of(other):
+        # Its collider is wrong whatever else a model has, so further triggers
+        # cannot be told from those that only bring two geoms into contact.
+        other = other._replace(subject=self.subject, triggers=())
+      elif other.triggers is None and self._has_pair_of(other):
+        other = other._replace(subject=self.subject)
       # what cannot be reduced cannot be told from a fault of the same symptom
       alike = other.triggers in (self.triggers, None)
       return alike and self.symptom == other.symptom
@@ -106,6 +133,11 @@ class Key(NamedTuple):
     own = self.triggers or ()
     if not ({*own} <= {*trial.features} and (own or self.covers(other))):
       return False
+    if self.stage == 'collision' and not own:
+      if not self.covers(other._replace(triggers=()).with_shapes(trial.shapes)):
+        return False
+      if self._needs_a_shape:
+        return True
     if not all(map(trial.is_triggered_by, own)):
       return False
     if own and self._can_be_part_of(other):

@@ -24,6 +24,7 @@ from mujoco_parity.commands.hunt.generator import worlds
 from mujoco_parity.commands.reduce import culprit as culprit_lib
 from mujoco_parity.commands.reduce import outputs
 from mujoco_parity.commands.reduce import run as reduce_lib
+from mujoco_parity.commands.reduce.result import Reduction
 from mujoco_parity.commands.reduce.result import Stopped
 from mujoco_parity.core import results
 from mujoco_parity.core import states as states_lib
@@ -212,13 +213,9 @@ def _accepted(
   return recipe.having(kept), left_out
 
 
-def _sighting(
-  result: results.Result,
-  finding: results.Finding,
-  triggers: tuple[str, ...] | None = None,
-) -> Sighting:
+def _sighting(result: results.Result, finding: results.Finding) -> Sighting:
   key = merging.Key.of(finding.signature)._replace(
-    triggers=triggers, unjudged=result.coverage.stages_not_judged
+    unjudged=result.coverage.stages_not_judged
   )
   known = merging.known_cause(finding)
   return Sighting(key, finding.signature, known, envelope.plain(finding))
@@ -264,27 +261,42 @@ def follow(
   finding = next((f for f in result.findings if f.signature == signature), None)
   if finding is None:
     return Followed(reason=result.reason or 'it did not show a second time')
+  written = outputs.Outputs(os.fspath(target.folder / f'{name}.xml'))
+  start = time.monotonic()
   with models.quiet():
     reducer = reduce_lib.Reducer(job, [path], target.backend, finding)
-    if faults and (trial := reducer.trial()):
-      key = _sighting(result, finding).key
-      for fault in faults:
-        if fault.is_in(key, trial):
-          return Followed(same=fault)
-    written = outputs.Outputs(os.fspath(target.folder / f'{name}.xml'))
-    reduction = reducer.reduce(written, time.monotonic(), *budget)
-  if reduction is None:
-    return Followed(reason=reducer.why_gone())
+    followed = None
+    # A symptom is dropped for its source, which is in an earlier field.
+    while True:
+      if faults and (trial := reducer.trial()):
+        key = _sighting(result, finding).key
+        if same := next((f for f in faults if f.is_in(key, trial)), None):
+          return Followed(same=same)
+      if not (reduction := reducer.reduce(written, start, *budget)):
+        return followed or Followed(reason=reducer.why_gone())
+      followed, source = _followed(reduction), reduction.source
+      assert followed.sighting
+      if not source or followed.sighting.known:
+        return followed
+      result, finding = source.outcome.result, source.finding
+      reducer = reducer.of_source(source)
+
+
+def _followed(reduction: Reduction) -> Followed:
   reduced, figures = reduction.result, reduction.figures
   assert figures is not None
   culprit, reason = figures.culprit, None
   if figures.stopped == Stopped.BUDGET:
     reason = 'a larger --reduce_budget may find a smaller model'
-  sighting = _sighting(
-    reduced, reduced.findings[0], culprit.triggers if culprit else None
-  )
+  sighting = _sighting(reduced, reduced.findings[0])
   if reduction.source and not sighting.known:
-    sighting = sighting._replace(known=merging.known_cause(reduction.source))
+    known = merging.known_cause(reduction.source.finding)
+    sighting = sighting._replace(known=known)
+  if culprit and reduction.trial:
+    key = sighting.key._replace(triggers=culprit.triggers)
+    if not sighting.known:  # each other shape can cost a compile
+      key = key.with_shapes(reduction.trial.shapes)
+    sighting = sighting._replace(key=key)
   return Followed(None, sighting, culprit, reason)
 
 

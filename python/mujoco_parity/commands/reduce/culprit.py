@@ -2,8 +2,11 @@
 
 import contextlib
 import dataclasses
+import functools
+from typing import NamedTuple
 
 from mujoco_parity.commands.reduce import keyframe
+from mujoco_parity.commands.reduce import pairs
 from mujoco_parity.commands.reduce import search
 from mujoco_parity.commands.reduce import triggers
 from mujoco_parity.core import fields
@@ -53,25 +56,59 @@ def find(
   return Culprit(tuple(found), writer, (*sorted(only_with),) if found else ())
 
 
-def unmasked(
-  case: search.Case, trial: triggers.Trial
-) -> tuple[str, results.Signature] | None:
-  """Returns a feature that only hides where a finding begins, and that place.
+class Source(NamedTuple):
+  """An earlier finding, of which the reduced one is only a symptom.
+
+  Attributes:
+    edit: what was done to the reduced model to show it, in words.
+    outcome: that model.
+    finding: the earlier finding in it.
+  """
+
+  edit: str
+  outcome: triggers.Outcome
+  finding: results.Finding
+
+
+def source(case: search.Case, trial: triggers.Trial) -> Source | None:
+  """Returns where a reduced model's finding begins, if that is elsewhere."""
+  if case.finding.stage == 'collision':
+    return _unmasked(case, trial)
+  return _unmasked(case, trial) or _in_collider(case, trial)
+
+
+def _unmasked(case: search.Case, trial: triggers.Trial) -> Source | None:
+  """Looks behind each feature, which may only hide where a finding begins.
 
   A sensor's delay, say, keeps a wrong reading out of sensordata, so that it
   first shows in the history.
-
-  Args:
-    case: the reduced model.
-    trial: its finding.
   """
   inputs = fields.BY_NAME[case.finding.field].follows
   unjudged = case.result.coverage.stages_not_judged
   seen = {each.signature for each in case.result.findings}
   for name in trial.features:
-    outcome = trial.outcome(name)
-    for each in outcome.result.findings if outcome else ():
-      is_behind = each.field in inputs or each.stage in unjudged
-      if is_behind and each.signature not in seen:
-        return name, each.signature
+    if outcome := trial.outcome(name):
+      for each in outcome.result.findings:
+        is_behind = each.field in inputs or each.stage in unjudged
+        if is_behind and each.signature not in seen:
+          return Source(f'without {name}', outcome, each)
+  return None
+
+
+def _in_collider(case: search.Case, trial: triggers.Trial) -> Source | None:
+  """Looks in the collider that a sensor of distance calls.
+
+  The contacts of the same two geoms must differ, and one change must remove
+  both findings: that of the geoms into spheres. A sensor that is wrong on
+  spheres too is thus a fault of its own.
+  """
+  for geoms in pairs.measured(case.root, case.mjm):
+    pair_up = functools.partial(pairs.pair_up, case.mjm, geoms)
+    if not (paired := trial.edited(pair_up)):
+      continue
+    placed = (f for f in paired.result.findings if f.field in fields.PLACEMENT)
+    if contacts := next(placed, None):
+      plain = trial.edited(pair_up, *pairs.as_spheres(case.mjm, geoms))
+      if plain and plain.result.verdict == results.MATCH:
+        return Source("with the sensor's geoms as a pair", paired, contacts)
   return None

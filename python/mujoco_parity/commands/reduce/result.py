@@ -5,6 +5,8 @@ import dataclasses
 import enum
 
 from mujoco_parity.commands.reduce.culprit import Culprit
+from mujoco_parity.commands.reduce.culprit import Source
+from mujoco_parity.commands.reduce.triggers import Trial
 from mujoco_parity.core import results
 from mujoco_parity.engines import registry
 from mujoco_parity.report import checks
@@ -72,8 +74,8 @@ class Reduction:
 
   result: results.Result  # of the reduced model, with the kept finding first
   figures: Figures | None = None
-  # where that finding begins, if one feature hides this; see culprit.unmasked
-  source: results.Finding | None = None
+  source: Source | None = None  # where that finding begins, if elsewhere
+  trial: Trial | None = None  # for further experiments on that finding
 
   @property
   def interrupted(self) -> bool:

@@ -111,6 +111,13 @@ class Reducer:
     self._target, self._wanted = self._problem.target()
     self.why_gone = self._problem.why_gone
 
+  def of_source(self, source: culprit_lib.Source) -> 'Reducer':
+    """Returns a reducer for the finding in which a reduced one begins."""
+    texts = map(keyframe.render, source.outcome.roots)
+    specs = [mujoco.MjSpec.from_string(text) for text in texts]
+    job = self._judge.job(source.outcome.models)
+    return Reducer(job, specs, self._judge.backend, source.finding)
+
   def _start(self, search: search_lib.Search, wanted: Sequence[str]) -> bool:
     if self._target.stage == 'rollout':
       return passes.start_rollout(search, self._problem.rollouts())
@@ -123,7 +130,7 @@ class Reducer:
     )
     if not self._start(search, wanted=()):
       return None
-    return triggers.Trial(search.case.roots, search.case.finding, self._judge)
+    return triggers.Trial(search.case, self._judge)
 
   def reduce(
     self,
@@ -259,18 +266,17 @@ class _Run:
       last = reduction.result
       fresh = dataclasses.replace(last, notes=(*last.notes, note))
     case = search.case
-    trial = triggers.Trial(case.roots, case.finding, self.judge)
+    trial = triggers.Trial(case, self.judge)
     with progress.task('looking for the triggers'):
       culprit = self._culprit(case, trial)
-      source = None
-      if hidden := culprit_lib.unmasked(case, trial):
-        source = self._explained(trial, *hidden)
-        note = f'without {hidden[0]}, it shows earlier, in {hidden[1]}'
-        if source and source.cause:
-          note += f', with the cause {source.cause.id}'
+      if source := culprit_lib.source(case, trial):
+        source = self._explained(source)
+        note = f'{source.edit}, it shows earlier, in {source.finding.signature}'
+        if cause := source.finding.cause:
+          note += f', with the cause {cause.id}'
         fresh = dataclasses.replace(fresh, notes=(*fresh.notes, note))
     reduction = self._write(search, fresh, stopped, self._run_script(), culprit)
-    return dataclasses.replace(reduction, source=source)
+    return dataclasses.replace(reduction, source=source, trial=trial)
 
   def _culprit(
     self, case: search_lib.Case, trial: triggers.Trial
@@ -280,14 +286,11 @@ class _Run:
     engine = registry.find(self.backend)(setup.variant, setup.options)
     return culprit_lib.find(case, trial, probes.find(self.backend), engine)
 
-  def _explained(
-    self, trial: triggers.Trial, feature: str, signature: results.Signature
-  ) -> results.Finding | None:
-    """Returns a finding of the model without one feature, with its cause."""
-    outcome = trial.outcome(feature)
-    assert outcome is not None
-    result = self.judge.job(outcome.models).check(self.backend)
-    return problem_lib.choose(result.findings, signature)
+  def _explained(self, source: culprit_lib.Source) -> culprit_lib.Source:
+    """Gives a source's finding its cause."""
+    result = self.judge.job(source.outcome.models).check(self.backend)
+    again = problem_lib.choose(result.findings, source.finding.signature)
+    return source._replace(finding=again or source.finding)
 
   def _run_script(self) -> tuple[int, str] | None:
     """Runs the script in this process; returns its exit code and output."""

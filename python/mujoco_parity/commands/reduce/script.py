@@ -17,6 +17,7 @@ import numpy as np
 from mujoco_parity.core import batch
 from mujoco_parity.core import elements
 from mujoco_parity.core import fields
+from mujoco_parity.core import pairs
 from mujoco_parity.core import results
 from mujoco_parity.core import states as states_lib
 from mujoco_parity.engines import registry
@@ -126,7 +127,9 @@ def _reader(
       f"get('contact.{name}').reshape(-1, {part.stop - part.start})[slots]"
     )
     value = _CONTACT.get(name, column)
-    return ['contacts'], {'value': value, **_pair(mjm, finding.where.locus)}
+    pair = _pair(mjm, finding.where.locus)
+    reach = _reach(mjm, finding, pair['geoms'])
+    return ['contacts'], {'value': value, 'reach': reach, **pair}
   if field.kind == 'row':
     value = _ROWS.get(field.name, f'np.sort(get({field.name!r})[rows])[None]')
     slots = {
@@ -182,6 +185,19 @@ def _pair(mjm: mujoco.MjModel, locus: elements.Element) -> dict[str, Any]:
     'geoms': [int(i) + mjm.ngeom * (kind == 'flex') for kind, i in members],
     'flexes': _FLEXES if locus.kind == 'flex' else '',
   }
+
+
+def _reach(
+  mjm: mujoco.MjModel, finding: results.Finding, geoms: Sequence[int]
+) -> str:
+  """Returns the distance from which the judge leaves a pair's contacts out."""
+  assert finding.where.judged is not None
+  state, margin = finding.where.failing[:1], np.zeros(1)
+  reach = pairs.reach(
+    mjm, finding.where.judged, state, np.array([geoms]), margin
+  )
+  # a contact in the gap counts if a sensor or adhesion reads it
+  return 'np.inf' if reach[0] > 0 else "get('contact.includemargin')"
 
 
 def _width(mjm: mujoco.MjModel, name: str) -> int:
