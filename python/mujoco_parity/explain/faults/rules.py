@@ -16,7 +16,7 @@ from mujoco_parity.arbiter.contacts import deepest
 from mujoco_parity.arbiter.contacts import Pair
 from mujoco_parity.core import batch
 from mujoco_parity.core.states import States
-from mujoco_parity.explain import general_causes
+from mujoco_parity.explain.contacts import order
 from mujoco_parity.explain.contacts import pairs
 from mujoco_parity.explain.experiments import Experiments
 
@@ -109,7 +109,7 @@ def _sensor_ties(trial: Experiments) -> bool:
       return np.zeros(len(states), bool)
     theirs = given.arrays['sensordata']
     orders = range(max(batch.counts(given.contacts).max(), 1))
-    runs = (trial.staged(general_causes._rotated(given, by)) for by in orders)
+    runs = (trial.staged(order._rotated(given, by)) for by in orders)
     ours = np.array([each.record.arrays['sensordata'] for each in runs])
     alike = np.isclose(theirs, ours, rtol=1e-4, atol=1e-5)
     found = np.ones(len(states), bool)
