@@ -137,6 +137,10 @@ class ModelTest(fixture.TestCase):
       with self.assertRaisesRegex(recipes.UnfitError, 'unstable'):
         recipes.text(_recipe('stiff'))
 
+  def test_what_mujoco_does_not_support_is_refused(self):
+    with self.assertRaisesRegex(recipes.UnfitError, 'sleeping under RK4'):
+      recipes.text(_recipe('integrator: RK4', 'mode: sleep'))
+
   def test_each_world_has_its_own_values_and_constants(self):
     recipe = _recipe('per world: body_mass', 'per world: opt.timestep')
     job = checking.Job(recipes.compiled(recipe), checking.Request(steps=16))

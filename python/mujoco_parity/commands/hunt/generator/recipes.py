@@ -18,6 +18,7 @@ from mujoco_parity.commands.hunt.generator import sensors
 from mujoco_parity.commands.hunt.generator import shapes
 from mujoco_parity.commands.hunt.generator import worlds
 from mujoco_parity.core import states as states_lib
+from mujoco_parity.engines.reference import pipeline
 from mujoco_parity.io import models
 from mujoco_parity.tasks import seeded
 
@@ -94,6 +95,9 @@ def _written(
     if not recipe.robot:
       raise
     raise UnfitError('the robot has no element to give it to') from error
+  is_rk4 = mjm.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4
+  if is_rk4 and pipeline.sleeps(mjm):  # by its manual; it raises no error
+    raise UnfitError('MuJoCo does not support sleeping under RK4')
   return scene, mjm
 
 
