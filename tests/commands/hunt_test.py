@@ -126,6 +126,15 @@ class FindingTest(_HuntTest):
       [path.stem for path in self.out.glob('*.md')], [fault['name']]
     )
 
+  @tiers.scheduled
+  def test_a_force_that_follows_from_wrong_contacts_is_their_symptom(self):
+    features = 'geoms: ellipsoid-box', 'contact: adhesion'
+    with _planning((*features, 'integrator: discrete')):
+      _, found = self.hunt(hunting.LargeEllipsoids)
+    (fault,) = found['findings']
+    self.assertEqual(fault['title'], 'collision: contact of any-ellipsoid')
+    self.assertIn('passive: qfrc_passive', fault['symptoms'])
+
   @parameterized.parameters(
     (hunting.LargeEllipsoidsAndCapsules, 'collision: contact of any-capsule'),
     (

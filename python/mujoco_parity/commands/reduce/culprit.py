@@ -8,6 +8,7 @@ from typing import NamedTuple
 from mujoco_parity.commands.reduce import keyframe
 from mujoco_parity.commands.reduce import pairs
 from mujoco_parity.commands.reduce import search
+from mujoco_parity.commands.reduce import tree
 from mujoco_parity.commands.reduce import triggers
 from mujoco_parity.core import fields
 from mujoco_parity.core import results
@@ -96,19 +97,46 @@ def _unmasked(case: search.Case, trial: triggers.Trial) -> Source | None:
 
 
 def _in_collider(case: search.Case, trial: triggers.Trial) -> Source | None:
-  """Looks in the collider that a sensor of distance calls.
+  """Looks in the colliders, where MuJoCo's value comes from its own.
 
-  The contacts of the same two geoms must differ, and one change must remove
-  both findings: that of the geoms into spheres. A sensor that is wrong on
-  spheres too is thus a fault of its own.
+  That is so in a sensor of distance, and in a model whose constraint rows are
+  not judged, since MuJoCo cannot be given the backend's contacts there.
   """
+  if 'constraints' in case.result.coverage.stages_not_judged:
+    if found := _in_contacts(case, trial, 'in the same model'):
+      return found
   for geoms in pairs.measured(case.root, case.mjm):
     pair_up = functools.partial(pairs.pair_up, case.mjm, geoms)
-    if not (paired := trial.edited(pair_up)):
-      continue
-    placed = (f for f in paired.result.findings if f.field in fields.PLACEMENT)
-    if contacts := next(placed, None):
-      plain = trial.edited(pair_up, *pairs.as_spheres(case.mjm, geoms))
-      if plain and plain.result.verdict == results.MATCH:
-        return Source("with the sensor's geoms as a pair", paired, contacts)
+    words = "with the sensor's geoms as a pair"
+    if found := _in_contacts(case, trial, words, pair_up):
+      return found
+  return None
+
+
+def _in_contacts(
+  case: search.Case, trial: triggers.Trial, words: str, *edits: tree.Edit
+) -> Source | None:
+  """Returns contacts that differ, if one change removes them and the finding.
+
+  That change makes spheres of their geoms. A finding that stays on spheres is a
+  fault of its own.
+
+  Args:
+    case: the reduced model.
+    trial: its finding.
+    words: say what the edits do.
+    *edits: bring the contacts to light.
+  """
+  if not (shown := trial.edited(*edits)):
+    return None
+  placed = [f for f in shown.result.findings if f.field in fields.PLACEMENT]
+  spheres = [
+    edit
+    for locus in (each.where.locus for each in placed)
+    if locus and locus.kind == 'geom'
+    for edit in pairs.as_spheres(case.mjm, [*map(int, locus.ids)])
+  ]
+  if spheres and (plain := trial.edited(*edits, *spheres)):
+    if plain.result.verdict == results.MATCH:
+      return Source(words, shown, placed[0])
   return None
