@@ -128,7 +128,7 @@ def _reader(
     )
     value = _CONTACT.get(name, column)
     pair = _pair(mjm, finding.where.locus)
-    reach = _reach(mjm, finding, pair['geoms'])
+    reach = _reach(mjm, pair['geoms'])
     return ['contacts'], {'value': value, 'reach': reach, **pair}
   if field.kind == 'row':
     value = _ROWS.get(field.name, f'np.sort(get({field.name!r})[rows])[None]')
@@ -187,14 +187,11 @@ def _pair(mjm: mujoco.MjModel, locus: elements.Element) -> dict[str, Any]:
   }
 
 
-def _reach(
-  mjm: mujoco.MjModel, finding: results.Finding, geoms: Sequence[int]
-) -> str:
+def _reach(mjm: mujoco.MjModel, geoms: Sequence[int]) -> str:
   """Returns the distance from which the judge leaves a pair's contacts out."""
-  assert finding.where.judged is not None
-  state, margin = finding.where.failing[:1], np.zeros(1)
+  states = states_lib.initial(mjm, 0 if mjm.nkey else None)
   reach = pairs.reach(
-    mjm, finding.where.judged, state, np.array([geoms]), margin
+    mjm, states, np.zeros(1, int), np.array([geoms]), np.zeros(1)
   )
   # a contact in the gap counts if a sensor or adhesion reads it
   return 'np.inf' if reach[0] > 0 else "get('contact.includemargin')"
