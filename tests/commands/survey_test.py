@@ -52,7 +52,7 @@ class SurveyTest(fixture.TestCase):
     self.assertIn('qfrc_passive', difference['finding'])
     self.assertEqual(difference['share'], 1)
     self.assertIn('3 tasks', ended.out)
-    self.assertRegex(ended.out, r'(?s)lack a cause.*sprung\.xml: unknown')
+    self.assertRegex(ended.out, r'(?s)lack a cause.*sprung\.xml: qfrc_passive')
 
   def test_resume_keeps_only_the_reports_of_the_same_flags(self):
     model = self.model('sprung.xml', stiffness=5)

@@ -44,6 +44,7 @@ class Entry:
   row: rows.Row
   flags: str  # those of the check that are not at their defaults
   versions: Mapping[str, str]
+  findings: Sequence[Mapping[str, Any]]  # as they are stored
 
   @classmethod
   def of(cls, report: Mapping[str, Any]) -> Self:
@@ -60,6 +61,7 @@ class Entry:
       row=rows.Row(**row),
       flags=result['extra'][rows.FLAGS],
       versions=report['versions'],
+      findings=result['findings'],
     )
 
   def stands_for(self, flags: str, versions: Mapping[str, str]) -> bool:
@@ -112,6 +114,26 @@ def _cause(difference: rows.Difference) -> str:
   return difference.cause or f'unknown, in {difference.finding}'
 
 
+def _setting(differences: Sequence[rows.Difference]) -> str:
+  """Returns the overrides of the largest difference that has any."""
+  for each in differences:
+    if text := ' '.join(each.overrides):
+      return text if each is differences[0] else f'{text}, for {each.cause}'
+  return 'none found'
+
+
+def _unanswered(entry: Entry) -> Iterator[str]:
+  for each in entry.findings:
+    cause, share, wrong = each['cause'], each['share'], each['wrong']
+    if (share or 0) > _COMMON and not (cause and wrong):
+      yield (
+        f'{entry.model}: {each["field"]} of {each["element"]}, in '
+        f'{_percent(share)} of the states; '
+        f'{cause["id"] if cause else "no known cause"}; '
+        f'{findings.RULINGS[wrong]}'
+      )
+
+
 def _cells(number: int, entry: Entry) -> list[Any]:
   cause = share = wrong = setting = words.NONE
   if differences := entry.row.differences:
@@ -119,7 +141,7 @@ def _cells(number: int, entry: Entry) -> list[Any]:
     cause = _cause(largest)
     share = 'a rollout' if largest.share is None else _percent(largest.share)
     wrong = findings.RULINGS[largest.wrong]
-    setting = ' '.join(largest.overrides) or 'none found'
+    setting = _setting(differences)
   return [
     document.Link(entry.model, number),
     document.Status(entry.verdict),
@@ -139,13 +161,7 @@ def _open_questions(entries: Sequence[Entry]) -> Iterator[Block]:
     if each.verdict == results.INCONCLUSIVE
   ]:
     yield document.Items('These have no verdict:', reasons)
-  if unanswered := [
-    f'{entry.model}: {_cause(each)}, in {_percent(each.share)} of the states; '
-    f'{findings.RULINGS[each.wrong]}'
-    for entry in entries
-    for each in entry.row.differences
-    if (each.share or 0) > _COMMON and not (each.cause and each.wrong)
-  ]:
+  if unanswered := [text for each in entries for text in _unanswered(each)]:
     lead = (
       f'These are in more than {_COMMON:.0%} of the states, and lack a cause '
       "or the arbiter's answer:"
