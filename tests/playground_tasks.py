@@ -26,6 +26,8 @@ SUBSTEPS, PUSH_STEP, FALL = 5, 3, 0.35
 class Hopper(mjx_env.MjxEnv):
   """Holds its hip at a commanded angle, and falls if it pitches too far."""
 
+  njmax = 64
+
   def __init__(self, impl='warp', xml=XML):
     super().__init__(
       config_dict.create(
@@ -46,7 +48,7 @@ class Hopper(mjx_env.MjxEnv):
       qvel=jax.random.uniform(start, (3,), minval=-0.5, maxval=0.5),
       impl=self._config.impl,
       naconmax=256,
-      njmax=64,
+      njmax=self.njmax,
     )
     data = mjx.forward(self.mjx_model, data)
     command = jax.random.uniform(command, (1,), minval=-0.3, maxval=0.3)

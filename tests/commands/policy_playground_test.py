@@ -79,6 +79,17 @@ class PlaygroundTest(fixture.TestCase):
     keyed = self._compare(lambda observation, key: (_policy(observation), {}))
     self.assertEqual(_figures(plain), _figures(keyed))
 
+  @tiers.scheduled
+  def test_an_overflow_names_the_tasks_own_capacity(self):
+    env = tasks.Hopper('warp')
+    env.njmax = 3  # a foot on the floor has 4 rows
+    report = mujoco_parity.compare_policy(
+      env, _policy, episodes=_EPISODES, steps=3, margin=1e9
+    )
+    (result,) = report.results
+    self.assertEqual(result.reason, 'a buffer overflowed: njmax=3')
+    self.assertIn('nconmax=16 ', result.cause.remedy)
+
   def test_a_backend_model_is_traced_to_its_stage(self):
     # the task randomizes this field, and the worlds' values would hide it
     variant = fixture.variant(self.task.mjm, 'geom_friction', scale=2)

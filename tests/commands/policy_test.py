@@ -197,6 +197,9 @@ class VerdictTest(_Case):
     report = walking.compare(terminate=walker.fell, episodes=104, steps=30)
     self.assert_report(report, 'match')
     self.assertGreater(_metrics(report)['speed']['backend'], 0.4)
+    self.assertRegex(
+      str(report), r'within the margins: .* in speed \(.*% of it'
+    )
 
   @parameterized.parameters(
     ('slippery', 'contact.friction', 'geom_friction'),

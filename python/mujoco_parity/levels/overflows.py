@@ -15,9 +15,12 @@ def explain(options: backend.Options, bits: int) -> tuple[str, results.Cause]:
     full = {'nconmax': Overflow.CONTACTS, 'njmax': Overflow.ROWS}
     # the capacities that were too small, with their sizes if the user gave any
     small = {n: getattr(options, n) for n, bit in full.items() if bits & bit}
-    listed = [f'{n}={size}' if size else n for n, size in small.items()]
+    listed = [n if size is None else f'{n}={size}' for n, size in small.items()]
     nconmax = 2 * max(peak.contacts, small.get('nconmax') or 1)
     njmax = 2 * max(peak.rows, small.get('njmax') or 1)
+    # nor may a capacity that was enough shrink
+    nconmax = max(nconmax, options.nconmax or 0)
+    njmax = max(njmax, options.njmax or 0)
     return (
       f'a buffer overflowed: {", ".join(listed)}',
       results.Cause(

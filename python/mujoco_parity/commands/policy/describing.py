@@ -122,7 +122,10 @@ def _answer(found: Comparison, figures: Figures) -> Iterator[str]:
     else:
       yield f'A gap is shown, but not that it passes its margin: {text}.'
   elif found.result.verdict == results.MATCH:
-    yield f'The policy achieves on {title} what it does on MuJoCo.'
+    yield (
+      f'The policy achieves on {title} what it does on MuJoCo, to within the '
+      f'margins: {_margins(figures)}.'
+    )
 
   if name := figures.unconverged:
     metric = metrics[name]
@@ -146,6 +149,18 @@ def _answer(found: Comparison, figures: Figures) -> Iterator[str]:
     yield 'MuJoCo is not shown to be far from its converged solver.'
   if figures.stages:
     yield _origin(found, figures)
+
+
+def _margins(figures: Figures) -> str:
+  """Returns the gaps that a match has ruled out."""
+  texts = []
+  for name, metric in figures.metrics.items():
+    if metric.required:
+      texts.append(f'{metric.margin:.3g} in {name}')
+      if _has_percent(metric, metric.reference):
+        share = _percent(metric.margin / abs(metric.reference), sign='')
+        texts[-1] += f' ({share} of it)'
+  return words.some(texts)
 
 
 def _sentence(name: str, metric: Metric, title: str) -> str:

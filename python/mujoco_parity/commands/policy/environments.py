@@ -18,6 +18,8 @@ from mujoco_parity.core.states import States
 from mujoco_parity.core.worlds import Worlds
 from mujoco_parity.engines import cpu
 from mujoco_parity.engines import interface
+from mujoco_parity.engines import registry
+from mujoco_parity.engines import simulation
 from mujoco_parity.io import checkpoints
 from mujoco_parity.tasks import swap
 from mujoco_parity.tasks import task as task_lib
@@ -137,6 +139,11 @@ class Subject(episodes.Subject):
     if metric == episodes.DURATION:
       return Kind.SHARE
     return Kind[self._reductions.get(metric.removeprefix(_OWN), 'mean').upper()]
+
+  def own_capacities(self) -> simulation.Capacities:
+    _, live = self.task.running(self.round_size, self._seed_of(0))
+    reader = registry.reader(live.mjm, live.model)
+    return reader.capacities(live.data, self.round_size)
 
   def is_detail(self, metric: str) -> bool:
     totals = episodes.RETURN, episodes.DURATION, episodes.TERMINATED

@@ -16,6 +16,7 @@ from mujoco_parity import progress
 from mujoco_parity.commands.policy.options import Options
 from mujoco_parity.core.change import Change
 from mujoco_parity.core.states import States
+from mujoco_parity.engines import simulation
 from mujoco_parity.tasks.task import Physics
 
 RETURN, TERMINATED, DURATION = 'return', 'terminated', 'duration'
@@ -141,6 +142,10 @@ class Subject(abc.ABC):
   @abc.abstractmethod
   def kind(self, metric: str) -> Kind:
     """Returns how a metric's steps add up."""
+
+  def own_capacities(self) -> simulation.Capacities:
+    """Returns the sizes of the buffers of the framework's own engine."""
+    return simulation.Capacities()
 
   def is_detail(self, metric: str) -> bool:
     """Whether a metric can show a gap, but need not be shown to have none."""

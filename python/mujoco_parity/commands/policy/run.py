@@ -212,6 +212,10 @@ def _compare(bench: bench_lib.Bench) -> Comparison:
   result = results.Result(subject.label, bench.name, verdict)
   if backend.overflow and (spoilt or verdict != results.DIFFERS):
     options = bench.comparison.setup.options
+    if bench.untouched:
+      options = dataclasses.replace(
+        options, **subject.own_capacities()._asdict()
+      )
     reason, cause = overflows.explain(options, backend.overflow)
     result = dataclasses.replace(
       result, verdict=results.INCONCLUSIVE, reason=reason, cause=cause
