@@ -28,16 +28,32 @@ def each(states: int, fewest: int = _FEWEST_STATES) -> int:
   return max(min(getattr(_own, 'share', None) or count(), states // fewest), 1)
 
 
-def run(function: Callable[[_In], _Out], items: Iterable[_In]) -> list[_Out]:
-  """Returns the results in order. An interrupt drops what has not begun."""
+def run(
+  function: Callable[[_In], _Out],
+  items: Iterable[_In],
+  most: int | None = None,
+  abandoned: threading.Event | None = None,
+) -> list[_Out]:
+  """Returns the results in order. An interrupt drops what has not begun.
+
+  Args:
+    function: is called with each item.
+    items: the work.
+    most: how many calls may run at once; by default, one a core.
+    abandoned: is set once no result is wanted any more, as after an error or
+      Ctrl-C, so that a long call can end early.
+  """
   listed = list(items)
-  workers = max(min(count(), len(listed)), 1)
+  workers = max(min(most or count(), len(listed)), 1)
+  share = max(count() // workers, 1)
   pool = concurrent.futures.ThreadPoolExecutor(
-    workers, initializer=setattr, initargs=(_own, 'share', count() // workers)
+    workers, initializer=setattr, initargs=(_own, 'share', share)
   )
   try:
     return list(pool.map(function, listed))
   finally:
+    if abandoned:
+      abandoned.set()
     pool.shutdown(cancel_futures=True)
 
 

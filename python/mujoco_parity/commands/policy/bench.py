@@ -1,7 +1,6 @@
 """Runs one task's episodes on MuJoCo, on its shadow and on a backend."""
 
 from collections.abc import Callable, Iterable, Sequence
-import concurrent.futures
 import contextlib
 import dataclasses
 import functools
@@ -58,19 +57,6 @@ def on_backend(comparison: Comparison) -> Physics:
     return comparison.backend.start(states)
 
   return start
-
-
-def _side_by_side(
-  runs: Sequence[Callable[[], Any]], width: int, abandoned: threading.Event
-) -> list[Any]:
-  """Returns the runs' results. An error or Ctrl-C sets `abandoned`."""
-  if width == 1:
-    return [run() for run in runs]
-  with concurrent.futures.ThreadPoolExecutor(width) as pool:
-    try:
-      return list(pool.map(operator.call, runs))
-    finally:
-      abandoned.set()
 
 
 class Bench:
@@ -152,11 +138,12 @@ class Bench:
     else:
       self._visited = self._visited or reference().visited
       backend = self.with_room(self.comparison, on_backend, own, [number])
-    # While one run is in Python, the others keep the cores busy with MuJoCo.
-    width = threads.count() if self.subject.runs_side_by_side else 1
-    ours, rounded, best = _side_by_side(
-      (reference, shadow, converged), width, abandoned
-    )
+    runs: list[Callable[[], Any]] = [reference, shadow, converged]
+    found: Iterable[Any] = map(operator.call, runs)
+    if self.subject.runs_side_by_side:
+      # While one run is in Python, the others keep the cores busy with MuJoCo.
+      found = threads.run(operator.call, runs, abandoned=abandoned)
+    ours, rounded, best = found
     return ours, backend, rounded, best or ours
 
   @property

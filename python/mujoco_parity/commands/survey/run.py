@@ -1,7 +1,6 @@
 """Checks each task in a process of its own, and keeps a report of each."""
 
 from collections.abc import Sequence
-import concurrent.futures
 import dataclasses
 import hashlib
 import json
@@ -81,10 +80,7 @@ def survey(
   sources = sources or _stock()
   due = [s for s in sources if not (options.resume and s in finished)]
   abandoned = threading.Event()
-  with (
-    progress.task('checking', len(due), 'tasks') as shown,
-    concurrent.futures.ThreadPoolExecutor(options.workers) as pool,
-  ):
+  with progress.task('checking', len(due), 'tasks') as shown:
 
     def check(source: str) -> None:
       found = _checked(source, request, options, abandoned)
@@ -96,10 +92,7 @@ def survey(
         progress.say(f'{source}: {found.verdict}')
         shown.done += 1
 
-    try:
-      list(pool.map(check, dict.fromkeys(due)))
-    finally:
-      abandoned.set()
+    threads.run(check, dict.fromkeys(due), options.workers, abandoned)
   return _entries(folder)
 
 
