@@ -9,6 +9,9 @@ import mujoco
 import numpy as np
 
 import mujoco_parity
+from mujoco_parity.arbiter import contacts
+from mujoco_parity.arbiter import geometry
+from mujoco_parity.arbiter import shapes
 from mujoco_parity.arbiter import votes
 from mujoco_parity.core import batch
 from mujoco_parity.engines import registry
@@ -68,6 +71,20 @@ def _moved(by):
   return lambda record: cpu.contact_columns(record, 'pos').__iadd__(by)
 
 
+def _ball_on_plane(mjm, *deeper):
+  """Returns a pair in which each engine's contact is too deep by a length."""
+  plane, ball = (
+    shapes.Shape(mjm, geom, np.array([0, 0, height]), np.eye(3))
+    for geom, height in enumerate((0, 0.04))
+  )
+  up, *tangents = np.eye(3)[[2, 0, 1]]
+  ours, theirs = (
+    [contacts.Contact(-0.01 - by, -0.005 * up, up, np.array(tangents))]
+    for by in deeper
+  )
+  return contacts.Pair(plane, ball, ours, theirs, contacts.Room(*[1e-5] * 4))
+
+
 class PlantedTest(parameterized.TestCase):
   @classmethod
   def setUpClass(cls):
@@ -117,20 +134,27 @@ class GeometryTest(parameterized.TestCase):
     self.assertIn('in 1 only the backend is wrong', finding.wrong_evidence)
 
   @parameterized.parameters(
-    (1, 0, 'backend'),
-    (6, 1, None),
-    (20, 20, None),
-    (12, 1, 'backend'),
-    (2, 20, 'reference'),
+    (0, 2e-3, 'backend'),
+    (2e-4, 2e-3, 'backend'),
+    (1e-3, 2e-3, None),
   )
-  def test_of_two_faulty_engines_only_a_clear_majority_is_blamed(
-    self, backend, reference, wrong
+  def test_of_two_faulty_engines_only_the_far_worse_is_blamed(
+    self, ours, theirs, wrong
   ):
-    found = [votes.Vote(votes.Outcome.BACKEND, 'Theirs.')] * backend
-    found += [votes.Vote(votes.Outcome.REFERENCE, 'Ours.')] * reference
+    # each engine has a false contact in a state of its own
+    mjm = _scene(geom='size=".05"')
+    found = [
+      geometry.vote(_ball_on_plane(mjm, *deeper))
+      for deeper in ((ours, 0), (0, theirs))
+    ]
     ruling = votes.counted(found)
     self.assertEqual(ruling.wrong, wrong)
-    self.assertEqual('Ours.' in ruling.evidence, reference > 0)
+    self.assertEqual('in 1 only MuJoCo is wrong' in ruling.evidence, ours > 0)
+
+  @parameterized.parameters((2e-4, 'backend'), (1.9e-3, None))
+  def test_what_both_get_wrong_alike_blames_neither(self, ours, wrong):
+    vote = geometry.vote(_ball_on_plane(_scene(geom='size=".05"'), ours, 2e-3))
+    self.assertEqual(votes.counted([vote]).wrong, wrong)
 
   def test_a_pair_that_the_model_filters_has_no_true_contact(self):
     mjm = _scene(geom='size=".05" contype="2" conaffinity="2"')

@@ -247,4 +247,5 @@ def vote(pair: Pair) -> Vote:
     Outcome.of(ours.size <= 1, theirs.size <= 1),
     f'{truth}. MuJoCo has {_described(ours, len(pair.ours))}, and the backend '
     f'has {_described(theirs, len(pair.theirs))}.',
+    (ours.size if ours.size > 1 else 0, theirs.size if theirs.size > 1 else 0),
   )

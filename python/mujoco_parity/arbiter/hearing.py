@@ -28,9 +28,11 @@ from mujoco_parity.engines.reference import staged
 from mujoco_parity.judge import alignment
 from mujoco_parity.levels import comparison as comparison_lib
 
-# Contacts get more states, since two engines choose other valid ones far more
-# often than one gives a false one.
-_STATES, _CONTACT_STATES = (8,), (32, 32, 64, 128)  # in each round
+_STATES = 8
+# Two engines choose other valid contacts far more often than one gives a false
+# one. So contacts get more states, those of the largest effect first, and the
+# votes are counted after each of these numbers of them.
+_CONTACT_STATES = (32, 64, 128, 256)
 _PAIRS = 4  # in each state
 _AFTER_CONTACTS = fields.STAGES[fields.STAGES.index('collision') :]
 
@@ -39,15 +41,14 @@ def _off(value: float, valid: np.ndarray) -> float:
   return float(np.nan_to_num(np.abs(valid - value), nan=np.inf).min())
 
 
-def rounds(finding: results.Finding) -> Iterator[np.ndarray]:
-  """Yields failing states for each hearing; the first has the worst state."""
-  left = finding.where.failing
-  is_placed = finding.field in fields.PLACEMENT
-  for most in _CONTACT_STATES if is_placed else _STATES:
-    if len(left):
-      chosen = states_lib.spaced(len(left), most)
-      yield left[chosen]
-      left = np.delete(left, chosen)
+def rounds(finding: results.Finding) -> list[np.ndarray]:
+  """Returns failing states for each hearing; the first has the worst state."""
+  failing, effects = finding.where.failing, finding.where.effects
+  if finding.field not in fields.PLACEMENT:
+    return [failing[states_lib.spaced(len(failing), _STATES)]]
+  if effects is not None:
+    failing = failing[np.argsort(-effects, kind='stable')]
+  return [rows for rows in np.split(failing, _CONTACT_STATES)[:-1] if len(rows)]
 
 
 class Hearing:
@@ -190,8 +191,9 @@ class Hearing:
       found.append(vote._replace(evidence=text))
     worst = min(found, key=lambda each: list(Outcome).index(each.outcome))
     if {Outcome.BACKEND, Outcome.REFERENCE} <= {each.outcome for each in found}:
-      return worst._replace(outcome=Outcome.BOTH)
-    return worst
+      worst = worst._replace(outcome=Outcome.BOTH)
+    ours, theirs = np.max([each.misses or (0, 0) for each in found], axis=0)
+    return worst._replace(misses=(ours, theirs))
 
   def votes_by_symmetry(self) -> list[Vote]:
     """Returns the votes of the first symmetry that only one engine breaks."""

@@ -4,6 +4,7 @@ import collections
 from collections.abc import Sequence
 import enum
 import math
+import operator
 from typing import NamedTuple
 
 from mujoco_parity.core import results
@@ -11,7 +12,6 @@ from mujoco_parity.core import results
 # An engine is right if it is this share of the engines' difference from the
 # truth, or nearer. The other is then at least four times as far.
 NEAR = 0.2
-_UNLIKELY = 0.01  # the chance below which a majority of the states is no luck
 
 
 class Outcome(enum.Enum):
@@ -30,9 +30,40 @@ class Outcome(enum.Enum):
     return cls.REFERENCE if backend_is_right else cls.BOTH
 
 
+def _is_far_less(miss: float, other: float) -> bool:
+  return miss < NEAR * (miss + other)
+
+
 class Vote(NamedTuple):
+  """What one state shows.
+
+  Attributes:
+    outcome: who is wrong.
+    evidence: sentences that say how.
+    misses: how far MuJoCo and the backend are from the truth, in tolerances, or
+      0 if within them. Without these, to be wrong alone outweighs all else.
+  """
+
   outcome: Outcome
   evidence: str
+  misses: tuple[float, float] | None = None
+
+  def miss(self, blaming: Outcome) -> float:
+    """Returns the miss of the engine that an outcome blames, if it is its own.
+
+    What both get wrong about alike is no part of their difference.
+
+    Args:
+      blaming: `BACKEND` or `REFERENCE`.
+    """
+    if self.misses is None:
+      return math.inf if self.outcome == blaming else 0.0
+    own = self.misses[blaming == Outcome.BACKEND]
+    return own if _is_far_less(min(self.misses), own) else 0.0
+
+  @property
+  def is_clear(self) -> bool:
+    return self.outcome == Outcome.NEITHER or any(map(self.miss, _BLAMED))
 
 
 class Ruling(NamedTuple):
@@ -51,17 +82,14 @@ _BLAMED = {
 def blamed(votes: Sequence[Vote]) -> Outcome | None:
   """Returns the outcome that blames an engine, if the states agree on one.
 
-  That engine alone must be wrong in some states, and at most half of the states
-  may be unclear. If the other is at times wrong alone too, it must be so much
-  less often that two equally faulty engines would not give it (a sign test).
+  At most half of the states may be unclear, and that engine's own misses must
+  add up to four times the other's.
   """
-  counts = collections.Counter(vote.outcome for vote in votes)
-  if 2 * (counts[Outcome.BOTH] + counts[Outcome.UNKNOWN]) > len(votes):
+  if 2 * sum(vote.is_clear for vote in votes) < len(votes):
     return None
-  other, worse = sorted(_BLAMED, key=counts.__getitem__)
-  fewer, alone = counts[other], counts[other] + counts[worse]
-  chance = sum(math.comb(alone, k) for k in range(fewer + 1)) / 2**alone
-  return worse if alone and (not fewer or chance <= _UNLIKELY) else None
+  sums = {each: sum(vote.miss(each) for vote in votes) for each in _BLAMED}
+  other, worse = sorted(sums, key=sums.__getitem__)
+  return worse if _is_far_less(sums[other], sums[worse]) else None
 
 
 def counted(votes: Sequence[Vote]) -> Ruling:
@@ -73,10 +101,16 @@ def counted(votes: Sequence[Vote]) -> Ruling:
   elif counts.keys() <= {Outcome.NEITHER, Outcome.UNKNOWN}:
     is_clear = counts[Outcome.UNKNOWN] <= counts[Outcome.NEITHER]
     wrong = results.NEITHER if is_clear else None
-  shown = sorted(counts.keys() & _BLAMED, key=lambda o: (-counts[o], o.name))
-  shown = shown or [next(each for each in Outcome if counts[each])]
-  texts = [next(v.evidence for v in votes if v.outcome == o) for o in shown]
-  if shown == [Outcome.BOTH]:
+  # the clearest state against each engine, the blamed one first
+  shown = [
+    max(votes, key=operator.methodcaller('miss', each))
+    for each in sorted(_BLAMED, key=lambda each: each != outcome)
+    if any(vote.miss(each) for vote in votes)
+  ]
+  if not shown:
+    shown = [min(votes, key=lambda vote: list(Outcome).index(vote.outcome))]
+  texts = [vote.evidence for vote in shown]
+  if shown[0].outcome == Outcome.BOTH:
     texts.insert(0, 'Both are off.')
   if len(counts) > 1:
     parts = [f'in {counts[o]} {o.value}' for o in Outcome if counts[o]]

@@ -111,6 +111,7 @@ class Where:
     judged: all the states that were judged.
     failing: the indices of the states that fail, the worst first.
     index: that of the worst element in its field.
+    effects: the effect in each of `failing`, once it is measured.
   """
 
   locus: Element | None = None
@@ -120,6 +121,7 @@ class Where:
     default_factory=lambda: np.zeros(0, int)
   )
   index: int = 0
+  effects: np.ndarray | None = None
 
   @property
   def samples(self) -> States | None:

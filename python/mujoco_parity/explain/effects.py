@@ -61,7 +61,7 @@ class Effects:
     moves = fields.BY_NAME[finding.field].moves_qvel
     dof = self._known[judged, int(failing[effects.argmax()])][2]
     return dataclasses.replace(
-      finding,
+      finding.at(effects=effects),
       effect=float(effects[0]),
       largest_effect=float(effects.max()) if moves else None,
       effect_unit=elements.speed_unit(self._comparison.mjm, dof),

@@ -113,7 +113,9 @@ class Review:
     ])  # fmt: skip
     if not gone.any():
       return None
-    return dataclasses.replace(finding.at(failing=failing[gone]), cause=cause)
+    return dataclasses.replace(
+      finding.at(failing=failing[gone], effects=None), cause=cause
+    )
 
   def _cause(self, trial: Experiments) -> results.Cause | None:
     """Returns the cause. A finding that an accepted cause hid may share it."""
