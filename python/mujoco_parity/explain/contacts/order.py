@@ -42,7 +42,7 @@ def _unsorted(mjm: mujoco.MjModel) -> np.ndarray:
   )
 
 
-def _rotated(record: Record, by: int) -> Record:
+def rotated(record: Record, by: int) -> Record:
   """Returns a record in which each state's contact `by` comes first."""
   assert record.contacts is not None
   count = batch.counts(record.contacts).clip(1)[:, None]
@@ -82,7 +82,7 @@ def _reads_real_contacts(trial: Experiments, states: States) -> np.ndarray:
   left = np.arange(len(states))
   for by in range(max(batch.counts(given.contacts).max(), 1)):
     some = given.take(left)
-    ours = trial.staged(_rotated(some, by)).record
+    ours = trial.staged(rotated(some, by)).record
     for sensor, is_real in zip(sensors, found, strict=True):
       theirs, expected = _slots(mjm, some, sensor), _of_first(mjm, ours, sensor)
       room = share * (1 + np.abs(expected))
@@ -112,7 +112,7 @@ def by_own_number(comparison: Comparison, finding: Finding) -> Cause | None:
     votes.NEAR * abs(finding.value - finding.reference),
   )
   for by in range(batch.counts(given.contacts).max()):
-    ours = experiments.from_inputs(comparison, _rotated(given, by)).record
+    ours = experiments.from_inputs(comparison, rotated(given, by)).record
     readings = _of_first(mjm, ours, sensor).ravel()
     expected = readings[where.index - mjm.sensor_adr[sensor]]
     if abs(expected - finding.value) <= room:

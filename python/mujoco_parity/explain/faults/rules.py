@@ -109,7 +109,7 @@ def _sensor_ties(trial: Experiments) -> bool:
       return np.zeros(len(states), bool)
     theirs = given.arrays['sensordata']
     orders = range(max(batch.counts(given.contacts).max(), 1))
-    runs = (trial.staged(order._rotated(given, by)) for by in orders)
+    runs = (trial.staged(order.rotated(given, by)) for by in orders)
     ours = np.array([each.record.arrays['sensordata'] for each in runs])
     alike = np.isclose(theirs, ours, rtol=1e-4, atol=1e-5)
     found = np.ones(len(states), bool)
