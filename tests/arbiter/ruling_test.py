@@ -151,10 +151,19 @@ class GeometryTest(parameterized.TestCase):
     self.assertEqual(ruling.wrong, wrong)
     self.assertEqual('in 1 only MuJoCo is wrong' in ruling.evidence, ours > 0)
 
-  @parameterized.parameters((2e-4, 'backend'), (1.9e-3, None))
-  def test_what_both_get_wrong_alike_blames_neither(self, ours, wrong):
-    vote = geometry.vote(_ball_on_plane(_scene(geom='size=".05"'), ours, 2e-3))
-    self.assertEqual(votes.counted([vote]).wrong, wrong)
+  @parameterized.parameters(
+    (9e-3, 8e-3, 'backend'),  # a flaw that both share is no difference
+    (9e-3, 1e-3, None),
+  )
+  def test_a_state_in_which_both_are_off_never_blames_by_itself(
+    self, ours, theirs, wrong
+  ):
+    mjm = _scene(geom='size=".05"')
+    found = [
+      geometry.vote(_ball_on_plane(mjm, *deeper))
+      for deeper in ((ours, theirs), (0, 1e-4))
+    ]
+    self.assertEqual(votes.counted(found).wrong, wrong)
 
   def test_a_pair_that_the_model_filters_has_no_true_contact(self):
     mjm = _scene(geom='size=".05" contype="2" conaffinity="2"')

@@ -82,14 +82,15 @@ _BLAMED = {
 def blamed(votes: Sequence[Vote]) -> Outcome | None:
   """Returns the outcome that blames an engine, if the states agree on one.
 
-  At most half of the states may be unclear, and that engine's own misses must
-  add up to four times the other's.
+  That engine alone must be wrong in some state, at most half of the states may
+  be unclear, and its own misses must add up to four times the other's.
   """
   if 2 * sum(vote.is_clear for vote in votes) < len(votes):
     return None
   sums = {each: sum(vote.miss(each) for vote in votes) for each in _BLAMED}
   other, worse = sorted(sums, key=sums.__getitem__)
-  return worse if _is_far_less(sums[other], sums[worse]) else None
+  is_alone = any(vote.outcome == worse for vote in votes)
+  return worse if is_alone and _is_far_less(sums[other], sums[worse]) else None
 
 
 def counted(votes: Sequence[Vote]) -> Ruling:
