@@ -95,6 +95,12 @@ class CommandTest(fixture.TestCase):
       (run,) = self.run_faults().values()
     self.assertEqual(run['status'], 'skipped')
 
+  def test_so_is_one_that_it_cannot_run(self):
+    error = mujoco.FatalError('mj_island: no tree found')
+    with mock.patch.object(mujoco, 'mj_fwdPosition', side_effect=error):
+      (run,) = self.run_faults('warp_box_corners').values()
+    self.assertEqual(run['status'], 'skipped')
+
   @parameterized.parameters(
     ('tracking_camera_qaut', 'tracking_camera_quat'),
     ('--backend=pinocchio', 'unknown backend'),

@@ -14,8 +14,10 @@ import mujoco
 from mujoco_parity import errors
 from mujoco_parity import files
 from mujoco_parity.commands.reduce import script as reduce_script
+from mujoco_parity.core import states as states_lib
 from mujoco_parity.engines import registry
 from mujoco_parity.engines import scripts
+from mujoco_parity.explain.faults import entries
 from mujoco_parity.explain.faults.entries import Fault
 
 MARK = 'Written by mujoco-parity faults'
@@ -28,11 +30,14 @@ _WIDTH = 80
 
 
 def model(fault: Fault) -> mujoco.MjModel | None:
-  """Returns the fault's model, or None if this MuJoCo lacks what it uses."""
+  """Returns the fault's model, or None if this MuJoCo cannot run it."""
   try:
-    return mujoco.MjModel.from_xml_string(fault.model)
-  except ValueError:
+    mjm = mujoco.MjModel.from_xml_string(fault.model)
+    if fault.backend != entries.MUJOCO:  # whose own fault may be this error
+      mujoco.mj_fwdPosition(mjm, states_lib.initial(mjm, 0).to_data(mjm))
+  except (ValueError, mujoco.FatalError):
     return None
+  return mjm
 
 
 def render(fault: Fault, mjm: mujoco.MjModel, device: str | None) -> str:
