@@ -85,6 +85,12 @@ def _ball_on_plane(mjm, *deeper):
   return contacts.Pair(plane, ball, ours, theirs, contacts.Room(*[1e-5] * 4))
 
 
+def _ruling(*states):
+  """Returns the ruling on states, each with both engines' excess of depth."""
+  mjm = _scene(geom='size=".05"')
+  return votes.counted([geometry.vote(_ball_on_plane(mjm, *s)) for s in states])
+
+
 class PlantedTest(parameterized.TestCase):
   @classmethod
   def setUpClass(cls):
@@ -123,8 +129,10 @@ class GeometryTest(parameterized.TestCase):
 
     def change(record):
       _all_but_the_first(record)
-      is_rare = np.isclose(record.states['qpos'][:, 0], 1e-4)
+      is_rare = np.isclose(record.states['qpos'][:, 0], 150e-4)
       cpu.contact_columns(record, 'pos')[is_rare] += (0.3, 0, 0)
+      if 'step.qvel' in record.arrays:  # so that it has the least effect
+        record.arrays['step.qvel'][~is_rare] += 1
 
     options = {'keyframe': None, 'steps': None, 'levels': (1,)}
     finding = _findings(
@@ -132,6 +140,7 @@ class GeometryTest(parameterized.TestCase):
     )[0]
     self.assertEqual(finding.wrong, 'backend')
     self.assertIn('in 1 only the backend is wrong', finding.wrong_evidence)
+    self.assertIn('Of 200 states', finding.wrong_evidence)
 
   @parameterized.parameters(
     (0, 2e-3, 'backend'),
@@ -142,12 +151,7 @@ class GeometryTest(parameterized.TestCase):
     self, ours, theirs, wrong
   ):
     # each engine has a false contact in a state of its own
-    mjm = _scene(geom='size=".05"')
-    found = [
-      geometry.vote(_ball_on_plane(mjm, *deeper))
-      for deeper in ((ours, 0), (0, theirs))
-    ]
-    ruling = votes.counted(found)
+    ruling = _ruling((ours, 0), (0, theirs))
     self.assertEqual(ruling.wrong, wrong)
     self.assertEqual('in 1 only MuJoCo is wrong' in ruling.evidence, ours > 0)
 
@@ -158,12 +162,7 @@ class GeometryTest(parameterized.TestCase):
   def test_a_state_in_which_both_are_off_never_blames_by_itself(
     self, ours, theirs, wrong
   ):
-    mjm = _scene(geom='size=".05"')
-    found = [
-      geometry.vote(_ball_on_plane(mjm, *deeper))
-      for deeper in ((ours, theirs), (0, 1e-4))
-    ]
-    self.assertEqual(votes.counted(found).wrong, wrong)
+    self.assertEqual(_ruling((ours, theirs), (0, 1e-4)).wrong, wrong)
 
   def test_a_pair_that_the_model_filters_has_no_true_contact(self):
     mjm = _scene(geom='size=".05" contype="2" conaffinity="2"')
