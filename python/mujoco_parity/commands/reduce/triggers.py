@@ -105,6 +105,9 @@ def _remove(root: Node, names: Collection[str], force: int) -> None:
   tree.remove(root, tree.ids(unwanted))
 
 
+_Loaded = tuple[Sequence[Node], list[mujoco.MjModel]]
+
+
 class Outcome(NamedTuple):
   """An edited model, then the backend's variant if any, and their result."""
 
@@ -121,9 +124,7 @@ class Trial:
     self.features = sorted({n for root in case.roots for n in features(root)})
     self._outcomes: dict[tuple[str, ...], Outcome | None] = {}
 
-  def _loaded(
-    self, *edits: tree.Edit
-  ) -> tuple[Sequence[Node], list[mujoco.MjModel]] | None:
+  def _loaded(self, *edits: tree.Edit) -> _Loaded | None:
     """Returns the trees under some edits, and their models if they load."""
     roots = copy.deepcopy(self._case.roots)
     try:
@@ -138,7 +139,10 @@ class Trial:
 
   def edited(self, *edits: tree.Edit) -> Outcome | None:
     """Returns the model under some edits, judged; None if it cannot be."""
-    if loaded := self._loaded(*edits):
+    return self._judged(self._loaded(*edits))
+
+  def _judged(self, loaded: _Loaded | None) -> Outcome | None:
+    if loaded:
       with contextlib.suppress(errors.InconclusiveError, errors.InputError):
         return Outcome(*loaded, self._oracle(loaded[1]))
     return None
@@ -149,8 +153,8 @@ class Trial:
       edits = (
         functools.partial(_remove, names=names, force=f) for f in range(3)
       )
-      edit = next(filter(self._loaded, edits), None)
-      self._outcomes[names] = self.edited(edit) if edit else None
+      loaded = next(filter(None, map(self._loaded, edits)), None)
+      self._outcomes[names] = self._judged(loaded)
     return self._outcomes[names]
 
   def _is_among(self, result: results.Result) -> bool:

@@ -90,12 +90,16 @@ def _is_patch_of_boxes(pair: Pair) -> bool:
 
 def _is_between_faces(pair: Pair) -> bool:
   """Whether all contacts join two faces of boxes that are nearly parallel."""
+
+  def is_along_an_axis(contact: Contact, box: shapes.Shape) -> bool:
+    return np.abs(contact.normal @ box.mat).max() >= np.cos(_MOST_SLANT)
+
   return 0 < len(pair.theirs) <= _MOST_FOR_BOXES and all(
     pair.has_tangents(each)
+    and is_along_an_axis(each, pair.first)
+    and is_along_an_axis(each, pair.second)
     and _joins_surfaces(pair, each)
-    and np.abs(each.normal @ box.mat).max() >= np.cos(_MOST_SLANT)
     for each in pair.theirs
-    for box in (pair.first, pair.second)
   )
 
 

@@ -58,7 +58,7 @@ def rotated(record: Record, by: int) -> Record:
   return record.replace(contacts=contacts, rows=rows)
 
 
-def _slots(mjm: mujoco.MjModel, record: Record, sensor: int) -> np.ndarray:
+def slots(mjm: mujoco.MjModel, record: Record, sensor: int) -> np.ndarray:
   """Returns a sensor's readings as (states, slots, numbers)."""
   start, count = mjm.sensor_adr[sensor], mjm.sensor_intprm[sensor, 2]
   values = record.arrays['sensordata'][:, start:]
@@ -67,7 +67,7 @@ def _slots(mjm: mujoco.MjModel, record: Record, sensor: int) -> np.ndarray:
 
 def _of_first(mjm: mujoco.MjModel, ours: Record, sensor: int) -> np.ndarray:
   """Returns MuJoCo's first reading, in each of the slots that it fills."""
-  own = _slots(mjm, ours, sensor)
+  own = slots(mjm, ours, sensor)
   return np.where(own.any(axis=2, keepdims=True), own[:, :1], 0)
 
 
@@ -78,13 +78,13 @@ def _reads_real_contacts(trial: Experiments, states: States) -> np.ndarray:
     return np.zeros(len(states), bool)
   share = _OTHER_SOLVE if given.rows is None else _SAME_SOLVE
   sensors = _unsorted(mjm)
-  found = [np.zeros(_slots(mjm, given, s).shape[:2], bool) for s in sensors]
+  found = [np.zeros(slots(mjm, given, s).shape[:2], bool) for s in sensors]
   left = np.arange(len(states))
   for by in range(max(batch.counts(given.contacts).max(), 1)):
     some = given.take(left)
     ours = trial.staged(rotated(some, by)).record
     for sensor, is_real in zip(sensors, found, strict=True):
-      theirs, expected = _slots(mjm, some, sensor), _of_first(mjm, ours, sensor)
+      theirs, expected = slots(mjm, some, sensor), _of_first(mjm, ours, sensor)
       room = share * (1 + np.abs(expected))
       room += 64 * EPSILON * np.abs(expected).max(axis=2, keepdims=True)
       is_real[left] |= (np.abs(theirs - expected) <= room).all(axis=2)

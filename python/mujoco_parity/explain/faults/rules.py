@@ -107,16 +107,13 @@ def _sensor_ties(trial: Experiments) -> bool:
     given = trial.record(states)
     if given.contacts is None or given.rows is None:
       return np.zeros(len(states), bool)
-    theirs = given.arrays['sensordata']
     orders = range(max(batch.counts(given.contacts).max(), 1))
-    runs = (trial.staged(order.rotated(given, by)) for by in orders)
-    ours = np.array([each.record.arrays['sensordata'] for each in runs])
-    alike = np.isclose(theirs, ours, rtol=1e-4, atol=1e-5)
+    runs = [trial.staged(order.rotated(given, by)).record for by in orders]
     found = np.ones(len(states), bool)
-    for each in sensors:
-      own = alike[..., mjm.sensor_adr[each] :][..., : mjm.sensor_dim[each]]
-      slots = own.reshape(*own.shape[:2], mjm.sensor_intprm[each, 2], -1)
-      found &= slots.all(axis=3).any(axis=0).all(axis=1)
+    for sensor in sensors.tolist():
+      theirs, *ours = (order.slots(mjm, r, sensor) for r in (given, *runs))
+      alike = np.isclose(theirs, np.array(ours), rtol=1e-4, atol=1e-5)
+      found &= alike.all(axis=3).any(axis=0).all(axis=1)
     return found
 
   return trial.finding.signature.types == ('contact',) and trial.confirms(holds)
